@@ -1,0 +1,18 @@
+"""Audio inside the program is mono float32 at one rate, whichever engine made it."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+SAMPLE_RATE = 24_000
+SAMPLE_BYTES = 2
+
+Samples = NDArray[np.float32]
+
+
+def silence(seconds: float) -> Samples:
+    return np.zeros(round(seconds * SAMPLE_RATE), np.float32)
+
+
+def to_pcm(samples: Samples) -> bytes:
+    """16-bit little-endian samples. Overshoots clip instead of wrapping."""
+    return np.clip(np.rint(samples * 32768), -32768, 32767).astype("<i2").tobytes()

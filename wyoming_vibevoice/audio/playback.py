@@ -1,0 +1,17 @@
+"""Follows a listener who plays audio as soon as it arrives, as Home Assistant's speakers do."""
+
+import math
+from dataclasses import dataclass
+
+from wyoming_vibevoice.audio import SAMPLE_RATE
+
+
+@dataclass(slots=True)
+class Playback:
+    dry_at: float = -math.inf  # when the audio sent so far runs out
+    stalled_s: float = 0.0  # time spent with nothing to play, after the first audio
+
+    def add(self, samples: int, now: float) -> None:
+        if -math.inf < self.dry_at < now:
+            self.stalled_s += now - self.dry_at
+        self.dry_at = max(self.dry_at, now) + samples / SAMPLE_RATE

@@ -1,0 +1,16 @@
+"""WAV headers for audio whose length is not known yet, which `wave` cannot write to a pipe."""
+
+import struct
+
+from wyoming_vibevoice.audio import SAMPLE_BYTES, SAMPLE_RATE
+
+_UNKNOWN = 0xFFFFFFFF
+
+
+def wav_header(pcm_bytes: int = _UNKNOWN) -> bytes:
+    return struct.pack(
+        "<4sI4s 4sIHHIIHH 4sI",
+        *(b"RIFF", min(36 + pcm_bytes, _UNKNOWN), b"WAVE"),
+        *(b"fmt ", 16, 1, 1, SAMPLE_RATE, SAMPLE_RATE * SAMPLE_BYTES, SAMPLE_BYTES, 16),
+        *(b"data", pcm_bytes),
+    )

@@ -1,0 +1,46 @@
+"""Failures whose message is written for the user. `code` is what Wyoming clients see."""
+
+
+class SpeechError(Exception):
+    code = "failed"
+
+
+class SettingsError(SpeechError):
+    code = "bad-setting"
+
+
+class ModelError(SpeechError):
+    """The model's files, or the device asked for, cannot be used."""
+
+    code = "bad-model"
+
+
+class VoiceError(SpeechError):
+    code = "bad-voice"
+
+
+class DownloadError(SpeechError):
+    """A file could not be fetched or stored. Trying again later may help."""
+
+    code = "download-failed"
+
+
+class RequestError(SpeechError):
+    code = "bad-request"
+
+
+class LimitError(SpeechError):
+    code = "limit"
+
+
+class UnavailableError(SpeechError):
+    """Nothing can speak at the moment."""
+
+    code = "unavailable"
+
+
+def explain(error: BaseException) -> str:
+    """One line on any failure, foreseen or not."""
+    if isinstance(error, SpeechError):
+        return str(error)
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

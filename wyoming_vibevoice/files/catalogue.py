@@ -1,0 +1,99 @@
+"""The catalogue in `voices/`, laid over the data folder and the user's own voice files."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from wyoming_vibevoice.files.remote import RemoteFile
+from wyoming_vibevoice.files.voices import Voice, base_language, voice_files
+
+_PACKAGE = Path(__file__).parent.parent
+_LANGUAGE_PREFIX = re.compile(r"([a-z]{2,3})(?:[-_]([A-Z]{2}))?[-_]")
+
+
+def read_catalogue() -> dict[str, Any]:
+    # A wheel has the folder inside the package; a checkout has it alongside.
+    root = _PACKAGE if (_PACKAGE / "voices").is_dir() else _PACKAGE.parent
+    return tomllib.loads((root / "voices" / "catalogue.toml").read_text(encoding="utf-8"))
+
+
+class Catalogue:
+    def __init__(
+        self, data_dir: Path, model: Path | None, entries: dict[str, Any] | None = None
+    ) -> None:
+        self._entries = entries or read_catalogue()
+        self._pinned = model is None
+        self.model_folder = model or data_dir / "models" / "vibevoice"
+        self._piper_folder = data_dir / "models" / "piper"
+        self.user_folder = data_dir / "voices"
+
+    def default_voice(self, engine: str) -> str:
+        return str(self._entries[engine]["default_voice"])
+
+    def model_files(self) -> list[RemoteFile]:
+        return [
+            RemoteFile(_url(file["url"]), self.model_folder / name, file["checksum"], file["size"])
+            for name, file in self._entries["vibevoice"]["files"].items()
+            if self._pinned
+        ]
+
+    def languages_of(self, voice_name: str) -> tuple[str, ...]:
+        """The tags implied by a name like `sp-Spk0_woman` or `de_DE-thorsten-high`, if any."""
+        prefix = _LANGUAGE_PREFIX.match(voice_name)
+        if not prefix:
+            return ()
+        if prefix[2]:
+            return f"{prefix[1]}-{prefix[2]}", prefix[1]
+        languages = self._entries["languages"]
+        known = languages.get(prefix[1]) or next(
+            (tags for tags in languages.values() if prefix[1] in tags), ()
+        )
+        return tuple(known)
+
+    def vibevoice_voices(self) -> list[Voice]:
+        """Lists folders, so keep it off the event loop. A user's file replaces its namesake."""
+        entry, folder = self._entries["vibevoice"], self.model_folder / "voices"
+        voices = {}
+        for name, blob in entry["voices"].items() if self._pinned else ():
+            file = RemoteFile(f"{entry['voices_url']}/{name}.pt", folder / f"{name}.pt", blob)
+            voices[name] = self._voice("vibevoice", file.path, downloads=(file,))
+        for source in [self.user_folder] if self._pinned else [folder, self.user_folder]:
+            for path, version in voice_files(source, ".pt"):
+                voices[path.stem] = self._voice("vibevoice", path, version=version)
+        return list(voices.values())
+
+    def piper_voices(self) -> list[Voice]:
+        """Like `vibevoice_voices`."""
+        entry, voices = self._entries["piper"], {}
+        for name, files in entry["voices"].items():
+            locale, speaker, quality = name.split("-")
+            url = _url(f"{entry['url']}/{base_language(locale)}/{locale}/{speaker}/{quality}/{name}")
+            downloads = tuple(
+                RemoteFile(url + suffix, self._piper_folder / (name + suffix), *files[part])
+                for part, suffix in (("config", ".onnx.json"), ("model", ".onnx"))
+            )
+            voices[name] = self._voice("piper", downloads[-1].path, downloads=downloads)
+        for path, version in voice_files(self.user_folder, ".onnx"):
+            voices[path.stem] = self._voice("piper", path, version=version)
+        return list(voices.values())
+
+    def _voice(self, engine: str, path: Path, **source: Any) -> Voice:
+        name = path.stem
+        languages = self.languages_of(name)
+        label = _LANGUAGE_PREFIX.sub("", name, count=1) if languages else name
+        languages = languages or tuple(self._entries["languages"]["en"])
+        if engine == "piper":
+            # Lower case sorts last, and Home Assistant offers the first label by default.
+            label = f"{label.replace('-', ' ').lower()} (Piper, {languages[0]})"
+        else:
+            experimental = "" if base_language(languages[0]) == "en" else ", experimental"
+            label = f"{label.replace('_', ', ')} ({languages[0]}{experimental})"
+        return Voice(name, engine, label, languages, path, **source)
+
+
+def _url(url: str) -> str:
+    """Follow the Hugging Face clients' setting for a mirror."""
+    hub = "https://huggingface.co"
+    return url.replace(hub, (os.environ.get("HF_ENDPOINT") or hub).rstrip("/"), 1)

@@ -1,0 +1,140 @@
+"""Downloads that resume, check themselves, and repair a damaged copy."""
+
+import asyncio
+import logging
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from http import HTTPStatus
+from pathlib import Path
+
+import aiohttp
+from filelock import AsyncFileLock
+
+from wyoming_vibevoice.errors import DownloadError, explain
+from wyoming_vibevoice.files.remote import RemoteFile
+
+_LOGGER = logging.getLogger(__name__)
+
+MAX_RESUMES = 50  # of one file in one go, and only while each gets further
+SPARE_DISK_BYTES = 200_000_000  # Home Assistant shares the disk
+LOG_INTERVAL_S = 5.0
+_TIMEOUT = aiohttp.ClientTimeout(connect=15, sock_read=60)
+_WRITE_BYTES = 1 << 20
+
+Report = Callable[[str], None]  # told how far a download is, whenever bytes arrive
+
+
+async def fetch(files: Sequence[RemoteFile], report: Report = lambda _: None) -> None:
+    """Make sure that each file is in place and right. Uses the network only if one is not."""
+    try:
+        missing = await asyncio.to_thread(lambda: [f for f in files if not f.matches(f.path)])
+        if not missing:
+            return
+        await asyncio.to_thread(_make_room, missing)
+        async with aiohttp.ClientSession(
+            timeout=_TIMEOUT, trust_env=True, read_bufsize=_WRITE_BYTES
+        ) as session:
+            for file in missing:
+                # Another process, such as `say` beside a server, may be after the same file.
+                async with AsyncFileLock(_partial(file).with_name(f"{file.path.name}.lock")):
+                    if not await asyncio.to_thread(file.matches, file.path):
+                        await _Download(session, file, report).run()
+    except OSError as error:
+        raise DownloadError(f"cannot store downloads in {files[0].path.parent}: {error}") from error
+
+
+def _partial(file: RemoteFile) -> Path:
+    return file.path.parent / ".partial" / file.path.name
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+def _make_room(files: Sequence[RemoteFile]) -> None:
+    for file in files:
+        _partial(file).parent.mkdir(parents=True, exist_ok=True)
+        if file.path.exists() and not file.matches(file.path):
+            _LOGGER.warning("%s is damaged; downloading it again", file.path)
+            file.path.unlink(missing_ok=True)
+    folder = files[0].path.parent
+    needed = SPARE_DISK_BYTES + sum(file.max_size - _size(_partial(file)) for file in files)
+    if (free := shutil.disk_usage(folder).free) < needed:
+        raise DownloadError(
+            f"{folder} has {free / 1e6:,.0f} MB free, but the download needs "
+            f"{needed / 1e6:,.0f} MB; free some space or choose another --data-dir"
+        )
+
+
+class _Download:
+    def __init__(self, session: aiohttp.ClientSession, file: RemoteFile, report: Report) -> None:
+        self._session = session
+        self._file = file
+        self._report = report
+        self._partial = _partial(file)
+        self._have = 0
+        self._logged_at = time.monotonic()
+
+    async def run(self) -> None:
+        # The first try may build on a bad part from an earlier run; the second starts clean.
+        for _ in range(2):
+            await self._complete_partial()
+            if await asyncio.to_thread(self._file.matches, self._partial):
+                await asyncio.to_thread(self._partial.replace, self._file.path)
+                _LOGGER.info("Downloaded %s", self._file.path.name)
+                return
+            await asyncio.to_thread(self._partial.unlink, missing_ok=True)
+        raise self._failure("it arrived twice with the wrong checksum")
+
+    async def _complete_partial(self) -> None:
+        self._have = await asyncio.to_thread(_size, self._partial)
+        for resumes_left in reversed(range(MAX_RESUMES)):
+            had = self._have
+            if had >= self._file.max_size:
+                return
+            try:
+                await self._request_rest()
+                return
+            except (aiohttp.ClientError, TimeoutError) as error:
+                if self._have <= had or not resumes_left:
+                    raise self._failure(explain(error)) from error
+                _LOGGER.debug("Resuming %s after: %s", self._file.path.name, explain(error))
+
+    async def _request_rest(self) -> None:
+        headers = {"Accept-Encoding": "identity"}
+        if self._have:
+            headers["Range"] = f"bytes={self._have}-"
+        async with self._session.get(self._file.url, headers=headers) as response:
+            if response.status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE and self._have:
+                return
+            if response.status not in (HTTPStatus.OK, HTTPStatus.PARTIAL_CONTENT):
+                raise self._failure(f"the server answered HTTP {response.status}")
+            start = self._have if response.status == HTTPStatus.PARTIAL_CONTENT else 0
+            length, size = response.content_length, self._file.size
+            # Checked before writing, so that a captive portal's page cannot replace gigabytes.
+            if length is not None and size is not None and start + length != size:
+                raise self._failure(f"the server offers {start + length} bytes, not {size}")
+            await self._store(response.content, start)
+        if size is not None and self._have < size:
+            raise aiohttp.ClientPayloadError("the connection closed early")
+
+    async def _store(self, body: aiohttp.StreamReader, start: int) -> None:
+        with await asyncio.to_thread(self._partial.open, "ab" if start else "wb") as out:
+            self._have = start
+            async for block in body.iter_chunked(_WRITE_BYTES):
+                if self._have + len(block) > self._file.max_size:
+                    raise self._failure(f"it is larger than {self._file.max_size} bytes")
+                self._have += await asyncio.to_thread(out.write, block)
+                self._show_progress()
+
+    def _show_progress(self) -> None:
+        total = f" of {self._file.size / 1e6:,.0f}" if self._file.size else ""
+        progress = f"{self._file.path.name}: {self._have / 1e6:,.0f}{total} MB"
+        self._report(progress)
+        if time.monotonic() - self._logged_at >= LOG_INTERVAL_S:
+            self._logged_at = time.monotonic()
+            _LOGGER.info("Downloading %s", progress)
+
+    def _failure(self, cause: str) -> DownloadError:
+        return DownloadError(f"cannot download {self._file.url}: {cause}")

@@ -1,0 +1,1 @@
+"""VibeVoice-Realtime: the network, its loop, and the thread that runs it."""

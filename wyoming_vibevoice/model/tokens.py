@@ -1,0 +1,36 @@
+"""Text to token ids, whole or as it arrives."""
+
+import re
+from pathlib import Path
+
+from tokenizers import Tokenizer as TokenizerFile
+
+from wyoming_vibevoice.errors import ModelError
+
+END_OF_TEXT = "\n"
+# Ends at a letter or digit, or else before a space: the tokenizer never merges across either.
+_SETTLED = re.compile(r".*(?:[^\W_]|\S(?= ))", re.DOTALL)
+
+
+class Tokenizer:
+    def __init__(self, path: Path, vocabulary: int) -> None:
+        try:
+            self._compiled = TokenizerFile.from_file(path).compile()
+        except Exception as error:  # the library raises plain Exception
+            raise ModelError(f"cannot read {path}: {error}") from error
+        if (size := self._compiled.get_vocab_size()) > vocabulary:
+            raise ModelError(f"{path} has {size} tokens, but the model knows only {vocabulary}")
+
+    def __call__(self, text: str) -> list[int]:
+        # A user who writes "<|endoftext|>" means those characters.
+        return self._compiled.encode(text, add_special_tokens=False, encode_special_tokens=True).ids
+
+
+def split_settled(words: str) -> tuple[str, str]:
+    """Split whole words into what later text cannot retokenise, and the punctuation after it.
+
+    Punctuation merges with what follows it: ".\\n" is one token, and not that of ".".
+    """
+    settled = _SETTLED.match(words)
+    end = settled.end() if settled else 0
+    return words[:end], words[end:]
