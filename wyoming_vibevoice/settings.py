@@ -76,7 +76,9 @@ def _one_of(*choices: str) -> vol.In:
 
 def _between(kind: type, low: float, high: float) -> vol.All:
     noun = "a whole number" if kind is int else "a number"
-    return vol.All(vol.Coerce(kind), vol.Range(low, high), msg=f"must be {noun} from {low} to {high}")
+    return vol.All(
+        vol.Coerce(kind), vol.Range(low, high), msg=f"must be {noun} from {low} to {high}"
+    )
 
 
 def _setting(name: str, default: object, description: str) -> vol.Optional:

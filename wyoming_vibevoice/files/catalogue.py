@@ -69,7 +69,9 @@ class Catalogue:
         entry, voices = self._entries["piper"], {}
         for name, files in entry["voices"].items():
             locale, speaker, quality = name.split("-")
-            url = _url(f"{entry['url']}/{base_language(locale)}/{locale}/{speaker}/{quality}/{name}")
+            url = _url(
+                f"{entry['url']}/{base_language(locale)}/{locale}/{speaker}/{quality}/{name}"
+            )
             downloads = tuple(
                 RemoteFile(url + suffix, self._piper_folder / (name + suffix), *files[part])
                 for part, suffix in (("config", ".onnx.json"), ("model", ".onnx"))
@@ -82,15 +84,9 @@ class Catalogue:
     def _voice(self, engine: str, path: Path, **source: Any) -> Voice:
         name = path.stem
         languages = self.languages_of(name)
-        label = _LANGUAGE_PREFIX.sub("", name, count=1) if languages else name
-        languages = languages or tuple(self._entries["languages"]["en"])
-        if engine == "piper":
-            # Lower case sorts last, and Home Assistant offers the first label by default.
-            label = f"{label.replace('-', ' ').lower()} (Piper, {languages[0]})"
-        else:
-            experimental = "" if base_language(languages[0]) == "en" else ", experimental"
-            label = f"{label.replace('_', ', ')} ({languages[0]}{experimental})"
-        return Voice(name, engine, label, languages, path, **source)
+        speaker = _LANGUAGE_PREFIX.sub("", name, count=1) if languages else name
+        english = tuple(self._entries["languages"]["en"])
+        return Voice(name, engine, speaker, languages or english, path, **source)
 
 
 def _url(url: str) -> str:

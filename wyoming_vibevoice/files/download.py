@@ -28,7 +28,7 @@ Report = Callable[[str], None]  # told how far a download is, whenever bytes arr
 async def fetch(files: Sequence[RemoteFile], report: Report = lambda _: None) -> None:
     """Make sure that each file is in place and right. Uses the network only if one is not."""
     try:
-        missing = await asyncio.to_thread(lambda: [f for f in files if not f.matches(f.path)])
+        missing = await asyncio.to_thread(missing_files, files)
         if not missing:
             return
         await asyncio.to_thread(_make_room, missing)
@@ -42,6 +42,15 @@ async def fetch(files: Sequence[RemoteFile], report: Report = lambda _: None) ->
                         await _Download(session, file, report).run()
     except OSError as error:
         raise DownloadError(f"cannot store downloads in {files[0].path.parent}: {error}") from error
+
+
+def missing_files(files: Sequence[RemoteFile]) -> list[RemoteFile]:
+    """Those that are absent or damaged."""
+    return [file for file in files if not file.matches(file.path)]
+
+
+def space_needed(missing: Sequence[RemoteFile]) -> int:
+    return SPARE_DISK_BYTES + sum(file.max_size - _size(_partial(file)) for file in missing)
 
 
 def _partial(file: RemoteFile) -> Path:
@@ -59,7 +68,7 @@ def _make_room(files: Sequence[RemoteFile]) -> None:
             _LOGGER.warning("%s is damaged; downloading it again", file.path)
             file.path.unlink(missing_ok=True)
     folder = files[0].path.parent
-    needed = SPARE_DISK_BYTES + sum(file.max_size - _size(_partial(file)) for file in files)
+    needed = space_needed(files)
     if (free := shutil.disk_usage(folder).free) < needed:
         raise DownloadError(
             f"{folder} has {free / 1e6:,.0f} MB free, but the download needs "

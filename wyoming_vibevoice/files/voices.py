@@ -12,11 +12,23 @@ from wyoming_vibevoice.files.remote import RemoteFile
 class Voice:
     name: str
     engine: str
-    label: str
+    speaker: str  # the name without its language
     languages: tuple[str, ...]  # tags, the most exact first
     path: Path
     downloads: tuple[RemoteFile, ...] = ()
     version: tuple[int, int] | None = None  # of a user's file, so that a replaced one is reread
+
+    @property
+    def experimental(self) -> bool:
+        return self.engine == "vibevoice" and base_language(self.languages[0]) != "en"
+
+    @property
+    def label(self) -> str:
+        if self.engine == "piper":
+            # Lower case sorts last, and Home Assistant offers the first label by default.
+            return f"{self.speaker.replace('-', ' ').lower()} (Piper, {self.languages[0]})"
+        notes = self.languages[0] + (", experimental" if self.experimental else "")
+        return f"{self.speaker.replace('_', ', ')} ({notes})"
 
 
 def base_language(tag: str) -> str:

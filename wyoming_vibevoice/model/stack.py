@@ -48,7 +48,11 @@ class Attention:
     def __call__(
         self, x: Tensor, rotation: tuple[Tensor, Tensor], spans: Sequence[_Span], layer: int
     ) -> Tensor:
-        heads, kv_heads, head_width = self.config.heads, self.config.kv_heads, self.config.head_width
+        heads, kv_heads, head_width = (
+            self.config.heads,
+            self.config.kv_heads,
+            self.config.head_width,
+        )
         qkv = self.qkv(x).view(len(x), -1, head_width).transpose(0, 1)  # (heads, rows, head width)
         _rotate(qkv[: heads + kv_heads], *rotation)
         queries, new_kv = qkv[:heads], qkv[heads:].unflatten(0, (2, kv_heads))

@@ -1,0 +1,1 @@
+"""One reply from text to sound, the same way for every front door."""

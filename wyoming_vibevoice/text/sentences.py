@@ -23,7 +23,7 @@ _CLAUSE_END = re.compile(rf"[,;:、，；：][{_CLOSERS}]*$")
 _ABBREVIATION = re.compile(r"\W*(?:(?:[^\W\d]\.)+|(?:Mrs?|Ms|Dr|Prof|St|vs)\.)")
 _NUMBER_THAT_MAY_GO_ON = re.compile(r"\d\.$")
 _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufeff]")
-_STRAIGHT_QUOTES = str.maketrans("‘’“”„", "''\"\"\"")
+_STRAIGHT_QUOTES = str.maketrans("‘’“”„", '\'\'"""')
 
 
 class SentenceCutter:

@@ -1,0 +1,161 @@
+"""Check this machine and the files on it, without using the network."""
+
+import argparse
+import asyncio
+import os
+import platform
+import shutil
+import socket
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing
+from typing import Literal, NamedTuple
+
+import psutil
+
+from wyoming_vibevoice import __version__
+from wyoming_vibevoice.audio import SAMPLE_RATE
+from wyoming_vibevoice.engines import Engine
+from wyoming_vibevoice.errors import explain
+from wyoming_vibevoice.files.catalogue import Catalogue
+from wyoming_vibevoice.files.download import missing_files, space_needed
+from wyoming_vibevoice.files.remote import RemoteFile
+from wyoming_vibevoice.files.voices import Voice
+from wyoming_vibevoice.settings import Address, Settings
+from wyoming_vibevoice.speech.casting import find_voice, rank_voices
+from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.speaker import Speaker
+
+MEMORY_NEEDED_BYTES = 2_000_000_000  # for VibeVoice in int8
+_SENTENCE = "The front door is locked and the kitchen lights are off."
+
+
+class Finding(NamedTuple):
+    verdict: Literal["ok", "note", "FAIL"]
+    text: str
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    """All of its flags are settings."""
+
+
+async def run(settings: Settings, options: argparse.Namespace) -> int:
+    failed = False
+    async for finding in _examine(settings):
+        print(f"{finding.verdict:<5} {finding.text}", flush=True)
+        failed |= finding.verdict == "FAIL"
+    return int(failed)
+
+
+async def _examine(settings: Settings) -> AsyncIterator[Finding]:
+    catalogue = Catalogue(settings.data_dir, settings.model)
+    speaker = Speaker(settings, catalogue)
+    for finding in (*_machine(settings), *_ports(settings)):
+        yield finding
+    if settings.voice and not find_voice(await speaker.casting.voices(), settings.voice):
+        yield Finding("FAIL", f"there is no voice {settings.voice!r}; `voices` lists them")
+    for engine in speaker.engines:
+        shared = catalogue.model_files() if engine.name == "vibevoice" else []
+        try:
+            async for finding in _engine(engine, shared, settings):
+                yield finding
+        except Exception as error:
+            optional = engine is not speaker.engines[0]
+            yield Finding("note" if optional else "FAIL", f"{engine.title}: {explain(error)}")
+        finally:
+            await engine.close()
+
+
+def _machine(settings: Settings) -> Iterator[Finding]:
+    yield Finding(
+        "ok",
+        f"wyoming-vibevoice {__version__} on Python {platform.python_version()}, "
+        f"{platform.system()} {platform.machine()}, {settings.threads} thread(s)",
+    )
+    memory = psutil.virtual_memory().available
+    text = f"{memory / 1e9:.1f} GB of memory is available"
+    if memory < MEMORY_NEEDED_BYTES and settings.engine != "piper":
+        advice = f"VibeVoice needs {MEMORY_NEEDED_BYTES / 1e9:g} GB, so use --engine piper"
+        yield Finding("FAIL", f"{text}; {advice}")
+    else:
+        yield Finding("ok", text)
+    folder = settings.data_dir.absolute()
+    existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110
+    if existing.is_dir() and os.access(existing, os.W_OK):
+        yield Finding("ok", f"the data folder is {folder}")
+    else:
+        yield Finding(
+            "FAIL", f"the data folder {folder} is not writable; choose another --data-dir"
+        )
+
+
+def _ports(settings: Settings) -> Iterator[Finding]:
+    for flag, address in (("--uri", settings.uri), ("--http", settings.http)):
+        if isinstance(address, Address):
+            family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+            try:
+                with socket.socket(family) as probe:
+                    probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                    probe.bind(address)
+            except OSError as error:
+                yield Finding("note", f"{flag} {address}: {error.strerror}. Is a server running?")
+            else:
+                yield Finding("ok", f"{flag} {address} is free")
+
+
+async def _engine(
+    engine: Engine, shared: list[RemoteFile], settings: Settings
+) -> AsyncIterator[Finding]:
+    if missing := await asyncio.to_thread(missing_files, shared):
+        for finding in _still_to_download(engine, missing):
+            yield finding
+        return
+    await engine.load()
+    usable = []
+    for voice in engine.voices():
+        if missing := await asyncio.to_thread(missing_files, voice.downloads):
+            for finding in _damaged(missing):
+                yield finding
+            continue
+        try:
+            await engine.prepare(voice)
+        except Exception as error:
+            yield Finding("FAIL", explain(error))
+        else:
+            usable.append(voice)
+    if usable:
+        yield Finding("ok", f"{engine.title}: {len(usable)} voice(s) load")
+        yield await _speed(engine, rank_voices(usable, "en", [settings.voice])[0])
+    elif engine.voices():
+        yield Finding("note", f"{engine.title}: no voice is ready; they download when needed")
+    else:
+        yield Finding("FAIL", f"{engine.title}: there are no voice files")
+
+
+def _still_to_download(engine: Engine, missing: list[RemoteFile]) -> Iterator[Finding]:
+    yield from _damaged(missing)
+    free = shutil.disk_usage(next(p for p in missing[0].path.absolute().parents if p.exists())).free
+    needed = space_needed(missing)
+    yield Finding(
+        "note" if free >= needed else "FAIL",
+        f"{engine.title} is not downloaded yet: that needs {needed / 1e9:.1f} GB, "
+        f"and {free / 1e9:.1f} GB is free",
+    )
+
+
+def _damaged(missing: list[RemoteFile]) -> Iterator[Finding]:
+    for file in missing:
+        if file.path.exists():
+            yield Finding("FAIL", f"{file.path} is damaged; the server downloads it again")
+
+
+async def _speed(engine: Engine, voice: Voice) -> Finding:
+    await engine.prepare(voice)
+    started = time.perf_counter()
+    async with aclosing(engine.speak(TextFeed.whole(_SENTENCE).pieces(), voice, 0)) as audio:
+        samples = sum([len(part) async for part in audio])
+    factor = (time.perf_counter() - started) / (samples / SAMPLE_RATE)
+    text = f"{engine.title} takes {factor:.2f} s for each second of speech"
+    if factor < 1:
+        return Finding("ok", text)
+    return Finding("note", f"{text}, so speakers will stutter; --engine piper is faster")

@@ -1,0 +1,56 @@
+"""The only importer of `piper`, which is optional and under the GPL."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import soxr
+from piper import PiperConfig, PiperVoice, SynthesisConfig
+
+from wyoming_vibevoice.audio import SAMPLE_RATE, Samples, silence
+from wyoming_vibevoice.errors import VoiceError, explain
+from wyoming_vibevoice.onnx_sessions import open_session
+
+_OWN_LEVEL = SynthesisConfig(normalize_audio=False)  # by default every sentence is at full peak
+_PHONEME_MARKUP = re.compile(r"\[(?=\[)")  # Piper takes [[this]] for phonemes
+
+
+class LoadedPiperVoice:
+    def __init__(self, path: Path, threads: int) -> None:
+        try:
+            settings = path.with_name(f"{path.name}.json").read_bytes()
+            self._config = PiperConfig.from_dict(json.loads(settings))
+            self._session = open_session(path, threads)
+            self.synthesis().say("Test.")  # starts the phonemiser, and shows that there is one
+        except Exception as error:  # ONNX Runtime's errors have no common base
+            raise VoiceError(f"cannot use the Piper voice {path}: {explain(error)}") from error
+
+    def synthesis(self) -> "Synthesis":
+        return Synthesis(self._session, self._config)
+
+
+class Synthesis:
+    """One reply's use of a voice. It stands in for Piper's session, so that it can be aborted."""
+
+    def __init__(self, session: onnxruntime.InferenceSession, config: PiperConfig) -> None:
+        self._session = session
+        self._config = config
+        self._options = onnxruntime.RunOptions()
+        self._options.log_severity_level = 4  # an abort is not an error
+
+    def say(self, sentence: str) -> Samples:
+        chunks = PiperVoice(self, self._config).synthesize(
+            _PHONEME_MARKUP.sub("[ ", sentence), _OWN_LEVEL
+        )
+        samples = np.concatenate([silence(0), *(chunk.audio_float_array for chunk in chunks)])
+        resampled: Samples = soxr.resample(samples, self._config.sample_rate, SAMPLE_RATE)
+        return resampled
+
+    def abort(self) -> None:
+        self._options.terminate = True
+
+    def run(self, outputs: list[str] | None, inputs: dict[str, Any]) -> Any:
+        return self._session.run(outputs, inputs, self._options)

@@ -1,0 +1,137 @@
+"""VibeVoice as an engine: its files, and the bridge between the event loop and its thread."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from wyoming_vibevoice.audio import Samples
+from wyoming_vibevoice.engines.shelf import VoiceShelf
+from wyoming_vibevoice.errors import DownloadError
+from wyoming_vibevoice.files.catalogue import Catalogue
+from wyoming_vibevoice.files.download import Report, fetch
+from wyoming_vibevoice.files.voices import Voice
+from wyoming_vibevoice.settings import Settings
+from wyoming_vibevoice.tasks import cancel
+from wyoming_vibevoice.text import Piece
+
+if TYPE_CHECKING:
+    from wyoming_vibevoice.model.loaded import LoadedModel
+    from wyoming_vibevoice.model.runner import Delivery, Runner
+    from wyoming_vibevoice.model.stream import Stream
+
+_LOGGER = logging.getLogger(__name__)
+
+LOADED_VOICES = 8  # about 10 MB each
+
+
+class VibeVoiceEngine:
+    name = "vibevoice"
+    title = "VibeVoice"
+    model: "LoadedModel"  # both exist once `load` has succeeded
+    runner: "Runner"
+
+    def __init__(self, settings: Settings, catalogue: Catalogue) -> None:
+        self.default_voice = catalogue.default_voice(self.name)
+        self._settings = settings
+        self._catalogue = catalogue
+        self._shelf = VoiceShelf(lambda voice: self.model.read_voice(voice.path), LOADED_VOICES)
+        self._loaded = False
+        self._closing = threading.Event()
+
+    def voices(self) -> list[Voice]:
+        return self._catalogue.vibevoice_voices()
+
+    async def download(self, report: Report) -> None:
+        if not self._loaded:
+            await fetch(self._catalogue.model_files(), report)
+
+    async def load(self) -> None:
+        if self._loaded:
+            return
+        started = time.monotonic()
+        self.model, new_runner = await asyncio.to_thread(self._load)
+        self.runner = new_runner()
+        self._loaded = True
+        _LOGGER.info(
+            "Loaded VibeVoice on %s in %s with %d thread(s), in %.1f s",
+            self.model.device,
+            self.model.precision,
+            self._settings.threads,
+            time.monotonic() - started,
+        )
+
+    async def stock_up(self) -> None:
+        failures = []
+        for voice in await asyncio.to_thread(self.voices):
+            try:
+                await fetch(voice.downloads)
+            except DownloadError as error:
+                failures.append(error)
+        if failures:
+            _LOGGER.warning(
+                "%d voice(s) are missing and will be fetched when asked for: %s",
+                len(failures),
+                failures[0],
+            )
+
+    async def prepare(self, voice: Voice) -> None:
+        await self._shelf.get(voice)
+
+    async def speak(
+        self, text: AsyncIterator[Piece], voice: Voice, seed: int | None
+    ) -> AsyncGenerator[Samples]:
+        stream = self.model.stream(await self._shelf.get(voice), seed)
+        # Bounded by the runner, which pauses a stream whose audio is not being taken.
+        deliveries: asyncio.Queue[Delivery] = asyncio.Queue()
+        loop = asyncio.get_running_loop()
+        self.runner.add(stream, partial(loop.call_soon_threadsafe, deliveries.put_nowait))
+        feeding = asyncio.create_task(self._feed(text, stream, deliveries))
+        try:
+            while (delivery := await deliveries.get()) is not None:
+                if isinstance(delivery, Exception):
+                    raise delivery
+                yield delivery
+                with self.runner.editing():
+                    stream.unread_samples -= len(delivery)
+        finally:
+            self.runner.remove(stream)
+            await cancel(feeding)
+
+    async def speak_raw(self, text: str, voice: Voice, seed: int | None) -> AsyncGenerator[Samples]:
+        """The reference loop, for a process that does nothing else with the model."""
+        frames = self.model.speak_raw(text, await self._shelf.get(voice), seed)
+        while (frame := await asyncio.to_thread(lambda: next(frames, None))) is not None:
+            yield frame
+
+    def unload_voices(self) -> None:
+        self._shelf.clear()
+
+    async def close(self) -> None:
+        self._closing.set()
+        await self._shelf.close()
+        if self._loaded:
+            await asyncio.to_thread(self.runner.stop)
+
+    def _load(self) -> "tuple[LoadedModel, type[Runner]]":
+        # Imported here, since torch takes seconds and many commands never need it.
+        from wyoming_vibevoice.model.loaded import LoadedModel
+        from wyoming_vibevoice.model.runner import Runner
+
+        return LoadedModel(self._catalogue.model_folder, self._settings, self._closing), Runner
+
+    async def _feed(
+        self, text: AsyncIterator[Piece], stream: "Stream", deliveries: "asyncio.Queue[Delivery]"
+    ) -> None:
+        try:
+            async for piece in text:
+                with self.runner.editing():
+                    stream.add_text(piece, time.monotonic())
+        except Exception as error:
+            deliveries.put_nowait(error)
+        else:
+            with self.runner.editing():
+                stream.passages.end_text()

@@ -1,0 +1,1 @@
+"""The Wyoming server, which Home Assistant talks to."""

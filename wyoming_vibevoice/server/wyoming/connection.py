@@ -1,0 +1,187 @@
+"""One client: its events in, its replies out, and an `error` before any untimely end.
+
+Home Assistant takes a closed socket for success, and caches the cut-off audio.
+"""
+
+import asyncio
+import logging
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
+
+from wyoming.audio import AudioChunk, AudioStart, AudioStop
+from wyoming.error import Error
+from wyoming.event import Event, Eventable, async_write_event
+from wyoming.ping import Pong
+from wyoming.tts import SynthesizeStopped
+
+from wyoming_vibevoice.audio import SAMPLE_BYTES, SAMPLE_RATE, to_pcm
+from wyoming_vibevoice.errors import LimitError, RequestError, SpeechError, explain
+from wyoming_vibevoice.server.wyoming.info import describe
+from wyoming_vibevoice.server.wyoming.reading import read_event, text_of, wish_of
+from wyoming_vibevoice.speech.casting import Wish
+from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.tasks import cancel
+
+_LOGGER = logging.getLogger(__name__)
+
+CHUNK_SAMPLES = 3200
+UNREAD_S = 120.0  # how long a client may leave its audio unread
+FAREWELL_S = 2.0  # how long it gets to read the last event
+_FORMAT = (SAMPLE_RATE, SAMPLE_BYTES, 1)
+
+
+@dataclass
+class _Reply:
+    feed: TextFeed
+    streamed: bool
+    task: asyncio.Task[None] = field(init=False)
+    repeated_text: str = ""
+    audible: bool = False
+
+
+class Connection:
+    def __init__(
+        self, speaker: Speaker, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        self._speaker = speaker
+        self._reader = reader
+        self._writer = writer
+        self._reply: _Reply | None = None
+        self._outcome: asyncio.Future[Exception | None] = asyncio.Future()
+
+    def end(self, error: Exception | None) -> None:
+        """Make `run` finish, telling the client of `error`. The first cause counts."""
+        if not self._outcome.done():
+            self._outcome.set_result(error)
+
+    async def run(self) -> None:
+        listening = asyncio.create_task(self._listen())
+        try:
+            error = await self._outcome
+            await cancel(listening, self._reply and self._reply.task)
+            if isinstance(error, ConnectionError):
+                _LOGGER.debug("A client hung up: %s", explain(error))
+            elif error:
+                await self._report(error)
+        finally:
+            await self._close()
+
+    async def _listen(self) -> None:
+        try:
+            while event := await read_event(self._reader, mid_request=self._open_reply is not None):
+                await self._handle(event)
+                await asyncio.sleep(0)  # a flood of buffered events would never yield
+            await self._after_last_event()
+        except Exception as error:
+            self.end(error)
+        self.end(None)
+
+    async def _after_last_event(self) -> None:
+        if not self._reply or self._reply.task.done():
+            return
+        # Clients like `nc -N` close their sending side straight after asking, and still listen.
+        # If one of those has really gone, the first frames cannot be written.
+        if self._reply.feed.ended and not self._reply.audible:
+            await self._reply.task
+        else:
+            raise _HungUpError("the client closed the connection in mid-reply")
+
+    @property
+    def _open_reply(self) -> _Reply | None:
+        """The streamed request whose text is still arriving."""
+        return self._reply if self._reply and not self._reply.feed.ended else None
+
+    async def _handle(self, event: Event) -> None:
+        reply = self._open_reply
+        match event.type:
+            case "describe":
+                await self._send(await describe(self._speaker.casting))
+            case "ping":
+                await self._send(Pong(_echo(event)))
+            case "synthesize" if reply:
+                reply.repeated_text = text_of(event)  # sent for servers that do not stream
+            case "synthesize":
+                await self._begin(_Reply(TextFeed.whole(text_of(event)), False), wish_of(event))
+            case "synthesize-start" if not reply:
+                await self._begin(_Reply(TextFeed(), True), wish_of(event))
+            case "synthesize-chunk" if reply:
+                reply.feed.write(text_of(event))
+            case "synthesize-stop" if reply:
+                if not reply.feed.chars:
+                    reply.feed.write(reply.repeated_text)
+                reply.feed.end()
+            case "synthesize-start":
+                raise RequestError("synthesize-start came before the last request's stop")
+            case "synthesize-chunk" | "synthesize-stop":
+                raise RequestError(f"{event.type} came without synthesize-start")
+
+    async def _begin(self, reply: _Reply, wish: Wish) -> None:
+        if self._reply:
+            await self._reply.task  # replies on one connection go out in turn
+        if not self._outcome.done():
+            reply.task = asyncio.create_task(self._speak(reply, wish))
+            self._reply = reply
+
+    async def _speak(self, reply: _Reply, wish: Wish) -> None:
+        # In a task of its own, so that text, pings and a hang-up are read meanwhile.
+        try:
+            async with aclosing(self._speaker.speak(reply.feed, wish)) as audio:
+                async for samples in audio:
+                    if not reply.audible:
+                        reply.audible = True
+                        await self._send(AudioStart(*_FORMAT))
+                    for start in range(0, len(samples), CHUNK_SAMPLES):
+                        pcm = to_pcm(samples[start : start + CHUNK_SAMPLES])
+                        await self._send(AudioChunk(*_FORMAT, audio=pcm))
+            await self._send(AudioStop())
+            if reply.streamed:
+                await self._send(SynthesizeStopped())
+        except Exception as error:
+            self.end(error)
+
+    async def _send(self, message: Eventable) -> None:
+        try:
+            async with asyncio.timeout(UNREAD_S):
+                await async_write_event(message.event(), self._writer)
+        except TimeoutError:
+            raise LimitError(f"the client read nothing for {UNREAD_S:g} s") from None
+
+    async def _report(self, error: Exception) -> None:
+        foreseen = isinstance(error, SpeechError)
+        level = logging.DEBUG if isinstance(error, _HungUpError) else logging.WARNING
+        _LOGGER.log(
+            level, "Ending a connection: %s", explain(error), exc_info=not foreseen and error
+        )
+        code = error.code if isinstance(error, SpeechError) else SpeechError.code
+        with suppress(OSError):  # which includes the timeout
+            async with asyncio.timeout(FAREWELL_S):
+                await async_write_event(
+                    Error(_sendable(explain(error)), code).event(), self._writer
+                )
+                # Closing with unread input would reset the connection, and the event with it.
+                self._writer.write_eof()
+                while await self._reader.read(1 << 16):
+                    pass
+
+    async def _close(self) -> None:
+        self._writer.close()
+        try:
+            async with asyncio.timeout(FAREWELL_S if self._outcome.result() else UNREAD_S):
+                await self._writer.wait_closed()
+        except OSError:
+            self._writer.transport.abort()
+
+
+class _HungUpError(RequestError):
+    """Ordinary enough not to be logged."""
+
+
+def _echo(ping: Event) -> str | None:
+    text = ping.data.get("text")
+    return _sendable(text) if isinstance(text, str) else None
+
+
+def _sendable(text: str) -> str:
+    """JSON can carry lone surrogates in, but UTF-8 cannot carry them out."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,80 @@
+"""Accepts Wyoming clients on a TCP or unix socket, and sees them off at shutdown."""
+
+import asyncio
+import errno
+import socket
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from wyoming_vibevoice.errors import LimitError, UnavailableError
+from wyoming_vibevoice.server import cannot_listen
+from wyoming_vibevoice.server.wyoming.connection import FAREWELL_S, Connection
+from wyoming_vibevoice.server.wyoming.reading import MAX_MESSAGE_BYTES
+from wyoming_vibevoice.settings import Address
+from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.tasks import cancel
+
+MAX_CONNECTIONS = 256
+# For the kernel and for asyncio each: left alone, they would queue a minute for a deaf client.
+SEND_BUFFER_BYTES = 32 << 10
+
+
+class WyomingServer:
+    def __init__(self, speaker: Speaker, address: Address | Path) -> None:
+        self.address = address
+        self._speaker = speaker
+        self._connections: dict[Connection, asyncio.Task[None]] = {}
+
+    @property
+    def uri(self) -> str:
+        return f"{'unix' if isinstance(self.address, Path) else 'tcp'}://{self.address}"
+
+    async def __aenter__(self) -> Self:
+        try:
+            if isinstance(self.address, Path):
+                await _refuse_live_socket(self.address)
+                self._server = await asyncio.start_unix_server(
+                    self._accept, self.address, limit=MAX_MESSAGE_BYTES, backlog=MAX_CONNECTIONS
+                )
+            else:
+                self._server = await asyncio.start_server(
+                    self._accept, *self.address, limit=MAX_MESSAGE_BYTES, backlog=MAX_CONNECTIONS
+                )
+                self.address = Address(self.address.host, self._server.sockets[0].getsockname()[1])
+        except OSError as error:
+            raise cannot_listen("--uri", self.uri, error) from error
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._server.close()
+        await asyncio.sleep(0)  # let clients that were already accepted register
+        for connection in self._connections:
+            connection.end(UnavailableError("the server is shutting down"))
+        if self._connections:
+            await asyncio.wait(self._connections.values(), timeout=FAREWELL_S + 1)
+        await cancel(*self._connections.values())
+        if isinstance(self.address, Path):
+            await asyncio.to_thread(self.address.unlink, missing_ok=True)
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with suppress(OSError):  # the client may be gone already
+            raw = writer.get_extra_info("socket")
+            raw.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER_BYTES)
+            raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        writer.transport.set_write_buffer_limits(SEND_BUFFER_BYTES)
+        connection = Connection(self._speaker, reader, writer)
+        if len(self._connections) >= MAX_CONNECTIONS:
+            connection.end(LimitError(f"the limit of {MAX_CONNECTIONS} connections is reached"))
+        task = self._connections[connection] = asyncio.create_task(connection.run())
+        task.add_done_callback(lambda _: self._connections.pop(connection))
+
+
+async def _refuse_live_socket(path: Path) -> None:
+    """asyncio replaces any socket file it finds, even that of a running server."""
+    try:
+        _, writer = await asyncio.open_unix_connection(path)
+    except OSError:
+        return
+    writer.close()
+    raise OSError(errno.EADDRINUSE, "in use")
