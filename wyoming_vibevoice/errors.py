@@ -39,6 +39,10 @@ class UnavailableError(SpeechError):
     code = "unavailable"
 
 
+class ShutdownError(UnavailableError):
+    pass
+
+
 def explain(error: BaseException) -> str:
     """One line on any failure, foreseen or not."""
     if isinstance(error, SpeechError):

@@ -61,7 +61,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _add_setting(group: "argparse._ArgumentGroup", setting: vol.Optional) -> None:
-    name, about = str(setting), setting.description
+    name, about = str(setting), str(setting.description)
     default = setting.default() if callable(setting.default) else None
     if default is True:
         group.add_argument(

@@ -5,7 +5,6 @@ import logging
 import threading
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
-from functools import partial
 from typing import TYPE_CHECKING
 
 from wyoming_vibevoice.audio import Samples
@@ -88,7 +87,7 @@ class VibeVoiceEngine:
         # Bounded by the runner, which pauses a stream whose audio is not being taken.
         deliveries: asyncio.Queue[Delivery] = asyncio.Queue()
         loop = asyncio.get_running_loop()
-        self.runner.add(stream, partial(loop.call_soon_threadsafe, deliveries.put_nowait))
+        self.runner.add(stream, lambda item: loop.call_soon_threadsafe(deliveries.put_nowait, item))
         feeding = asyncio.create_task(self._feed(text, stream, deliveries))
         try:
             while (delivery := await deliveries.get()) is not None:

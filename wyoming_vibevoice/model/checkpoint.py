@@ -67,9 +67,11 @@ class Weights:
     def __truediv__(self, name: str) -> Self:
         return replace(self, prefix=f"{self.prefix}{name}.")
 
+    def stored(self, name: str, *shape: int) -> Tensor:
+        return self.checkpoint.mapped(self.prefix + name, shape)
+
     def tensor(self, name: str, *shape: int) -> Tensor:
-        stored = self.checkpoint.mapped(self.prefix + name, shape)
-        return stored.to(self.kernels.device, torch.float32, copy=True)
+        return self.stored(name, *shape).to(self.kernels.device, torch.float32, copy=True)
 
     def linear(
         self,
@@ -81,8 +83,9 @@ class Weights:
         exact: bool = False,
     ) -> Linear:
         """One product for all the layers named in `outputs`, with their results side by side."""
-        matrices = [self.tensor(f"{name}.weight", size, inputs) for name, size in outputs.items()]
+        matrices = [self.stored(f"{name}.weight", size, inputs) for name, size in outputs.items()]
         biases = [self.tensor(f"{name}.bias", size) for name, size in outputs.items() if bias]
+        matrix = torch.cat(matrices) if len(matrices) > 1 else matrices[0]
         return self.kernels.linear(
-            torch.cat(matrices), torch.cat(biases) if bias else None, gelu=gelu, exact=exact
+            matrix, torch.cat(biases) if bias else None, gelu=gelu, exact=exact
         )

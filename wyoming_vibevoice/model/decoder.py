@@ -36,7 +36,7 @@ def _windows(x: Tensor, size: int) -> Tensor:
 
 class Convolution:
     def __init__(self, weights: Weights, inputs: int, outputs: int) -> None:
-        matrix = weights.tensor("weight", outputs, inputs, _KERNEL).transpose(1, 2).flatten(1)
+        matrix = weights.stored("weight", outputs, inputs, _KERNEL).transpose(1, 2).flatten(1)
         self.product = weights.kernels.linear(matrix, weights.tensor("bias", outputs), exact=True)
 
     def __call__(self, x: Tensor, states: Sequence[DecoderState]) -> Tensor:
@@ -48,7 +48,7 @@ class Upsampling:
 
     def __init__(self, weights: Weights, inputs: int, stride: int) -> None:
         self.outputs = inputs // 2
-        kernel = weights.tensor("weight", inputs, self.outputs, 2 * stride)
+        kernel = weights.stored("weight", inputs, self.outputs, 2 * stride)
         from_this_row, from_last_row = kernel.permute(2, 1, 0).chunk(2)
         self.product = weights.kernels.linear(
             torch.cat([from_last_row, from_this_row], dim=2).flatten(0, 1),

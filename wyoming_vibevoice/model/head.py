@@ -47,7 +47,7 @@ class DiffusionHead:
 
     def __call__(self, x: Tensor, modulation: Tensor) -> Tensor:
         """v for the rows of `x`, given one step of `modulate`'s result."""
-        parts = iter(modulation.split(self.config.width, dim=-1))
+        parts = iter(torch.split(modulation, self.config.width, dim=-1))
         y = self.latent_in(x)
         for norm, mlp in zip(self.norms, self.mlps, strict=True):
             shift, scale, gate = next(parts), next(parts), next(parts)

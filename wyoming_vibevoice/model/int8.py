@@ -12,11 +12,13 @@ import torch
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 from torch import Tensor
 
+from wyoming_vibevoice.machine import return_freed_memory
 from wyoming_vibevoice.model.kernels import Linear
 from wyoming_vibevoice.onnx_sessions import open_session
 
 BLOCK = 64
 _ZERO_POINT = 128
+_ROWS_AT_ONCE = 64  # converted in slices that fit the cache, with no float32 copy of the whole
 _INT8_ARITHMETIC = 4  # MatMulNBits' accuracy level for quantising the activations too
 _CONTRIB = "com.microsoft"
 
@@ -33,13 +35,13 @@ class Int8Kernels:
         outputs, inputs = weight.shape
         chain = _Chain()
         if exact or inputs % BLOCK:
-            chain.add("MatMul", weight.T)
+            chain.add("MatMul", weight.T.float())
         else:
             balance = _column_sizes(weight)
             chain.add("Mul", balance)
             chain.add(
                 "MatMulNBits",
-                *_quantise(weight / balance),
+                *_quantise(weight, balance),
                 domain=_CONTRIB,
                 K=inputs,
                 N=outputs,
@@ -53,6 +55,7 @@ class Int8Kernels:
             chain.add("Gelu", domain=_CONTRIB)
         session = open_session(chain.serialise(), self.threads)
         names = [chain.output]
+        return_freed_memory()  # the copies made on the way would add up to a gigabyte of holes
 
         def product(x: Tensor) -> Tensor:
             return torch.from_numpy(session.run(names, {"x": x.contiguous().numpy()})[0])
@@ -66,14 +69,21 @@ def _column_sizes(weight: Tensor) -> Tensor:
     Trained networks pair their loudest channels with small weights. Evening out the columns
     therefore shrinks the activations' outliers too, and needs no calibration data.
     """
-    sizes: Tensor = weight.square().mean(dim=0).sqrt()
-    return sizes.clamp_min(1e-12)
+    squares = torch.zeros(weight.shape[1])
+    for rows in torch.split(weight, _ROWS_AT_ONCE):
+        squares += rows.float().square().sum(dim=0)
+    return (squares / len(weight)).sqrt().clamp_min(1e-12)
 
 
-def _quantise(weight: Tensor) -> tuple[Tensor, Tensor]:
-    blocks = weight.reshape(len(weight), -1, BLOCK)
-    scales = blocks.abs().amax(dim=-1, keepdim=True).clamp_min(1e-12) / 127
-    return (blocks / scales).round_().add_(_ZERO_POINT).to(torch.uint8), scales.squeeze(-1)
+def _quantise(weight: Tensor, balance: Tensor) -> tuple[Tensor, Tensor]:
+    values = torch.empty(len(weight), len(balance) // BLOCK, BLOCK, dtype=torch.uint8)
+    scales = torch.empty(*values.shape[:2], 1)
+    for start in range(0, len(weight), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        blocks = (weight[rows] / balance).reshape(values[rows].shape)
+        scales[rows] = blocks.abs().amax(dim=-1, keepdim=True).clamp_min(1e-12) / 127
+        values[rows] = blocks.div_(scales[rows]).round_().add_(_ZERO_POINT)
+    return values, scales.squeeze(-1)
 
 
 class _Chain:

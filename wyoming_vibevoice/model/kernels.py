@@ -24,7 +24,10 @@ class Kernels(Protocol):
     def linear(
         self, weight: Tensor, bias: Tensor | None, *, gelu: bool = False, exact: bool = False
     ) -> Linear:
-        """`x @ weight.T + bias`, then GELU if asked. An `exact` product stays in float32."""
+        """`x @ weight.T + bias`, then GELU if asked. An `exact` product stays in float32.
+
+        `weight` is as the checkpoint stores it, and may be backed by the file.
+        """
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class TorchKernels:
         self, weight: Tensor, bias: Tensor | None, *, gelu: bool = False, exact: bool = False
     ) -> Linear:
         dtype = torch.float32 if exact else self.dtype
-        weight = weight.to(dtype)
+        weight = weight.to(self.device, dtype, copy=True)
 
         def product(x: Tensor) -> Tensor:
             y = functional.linear(x.to(dtype), weight).float()

@@ -64,7 +64,9 @@ class LoadedModel:
             return torch.zeros(stack.layers, 2, stack.kv_heads, 1, stack.head_width, device=device)
 
         condition = torch.zeros(1, config.upper.width, device=device)
-        voice = VoicePrefix(*map(blank, (config.lower, config.upper, config.upper)), condition)
+        voice = VoicePrefix(
+            blank(config.lower), blank(config.upper), blank(config.upper), condition
+        )
         generation = self.generation(voice, np.random.default_rng(0))
         for window in (range(WINDOW_TOKENS), ()):
             generation.advance(window)

@@ -33,7 +33,7 @@ class Network:
             "model.language_model.embed_tokens.weight", (config.vocabulary, width)
         )
         self.lower = Stack(model / "language_model", config.lower)
-        self.speech_type, self.text_type = model.tensor("tts_input_types.weight", 2, width)
+        self.speech_type, self.text_type = model.tensor("tts_input_types.weight", 2, width).unbind()
         self.upper = Stack(upper, config.upper)
         self.upper_norm = RmsNorm(upper / "norm", width, config.upper.norm_eps)
 

@@ -55,7 +55,7 @@ class Attention:
         )
         qkv = self.qkv(x).view(len(x), -1, head_width).transpose(0, 1)  # (heads, rows, head width)
         _rotate(qkv[: heads + kv_heads], *rotation)
-        queries, new_kv = qkv[:heads], qkv[heads:].unflatten(0, (2, kv_heads))
+        queries, new_kv = qkv[:heads], torch.unflatten(qkv[heads:], 0, (2, kv_heads))
         mixed = []
         for span in spans:
             kv = span.store[layer, :, :, : span.positions.stop]

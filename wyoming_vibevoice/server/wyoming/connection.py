@@ -15,7 +15,7 @@ from wyoming.ping import Pong
 from wyoming.tts import SynthesizeStopped
 
 from wyoming_vibevoice.audio import SAMPLE_BYTES, SAMPLE_RATE, to_pcm
-from wyoming_vibevoice.errors import LimitError, RequestError, SpeechError, explain
+from wyoming_vibevoice.errors import LimitError, RequestError, ShutdownError, SpeechError, explain
 from wyoming_vibevoice.server.wyoming.info import describe
 from wyoming_vibevoice.server.wyoming.reading import read_event, text_of, wish_of
 from wyoming_vibevoice.speech.casting import Wish
@@ -59,7 +59,7 @@ class Connection:
         listening = asyncio.create_task(self._listen())
         try:
             error = await self._outcome
-            await cancel(listening, self._reply and self._reply.task)
+            await cancel(listening, self._reply.task if self._reply else None)
             if isinstance(error, ConnectionError):
                 _LOGGER.debug("A client hung up: %s", explain(error))
             elif error:
@@ -149,7 +149,9 @@ class Connection:
 
     async def _report(self, error: Exception) -> None:
         foreseen = isinstance(error, SpeechError)
-        level = logging.DEBUG if isinstance(error, _HungUpError) else logging.WARNING
+        level = (
+            logging.DEBUG if isinstance(error, _HungUpError | ShutdownError) else logging.WARNING
+        )
         _LOGGER.log(
             level, "Ending a connection: %s", explain(error), exc_info=not foreseen and error
         )

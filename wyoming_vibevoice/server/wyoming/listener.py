@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from wyoming_vibevoice.errors import LimitError, UnavailableError
+from wyoming_vibevoice.errors import LimitError, ShutdownError
 from wyoming_vibevoice.server import cannot_listen
 from wyoming_vibevoice.server.wyoming.connection import FAREWELL_S, Connection
 from wyoming_vibevoice.server.wyoming.reading import MAX_MESSAGE_BYTES
@@ -50,7 +50,7 @@ class WyomingServer:
         self._server.close()
         await asyncio.sleep(0)  # let clients that were already accepted register
         for connection in self._connections:
-            connection.end(UnavailableError("the server is shutting down"))
+            connection.end(ShutdownError("the server is shutting down"))
         if self._connections:
             await asyncio.wait(self._connections.values(), timeout=FAREWELL_S + 1)
         await cancel(*self._connections.values())
