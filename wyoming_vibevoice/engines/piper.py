@@ -6,13 +6,14 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
-from wyoming_vibevoice.audio import Samples, silence
+from wyoming_vibevoice.audio import SAMPLE_RATE, Samples, silence
 from wyoming_vibevoice.engines.shelf import VoiceShelf
 from wyoming_vibevoice.errors import UnavailableError
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import Report
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Settings
+from wyoming_vibevoice.tasks import cancel, spawn
 from wyoming_vibevoice.text import Piece
 
 if TYPE_CHECKING:
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 
 LOADED_VOICES = 3  # about 100 MB each
 SENTENCE_GAP_S = 0.25
+# "Good morning." is over before the next sentence is written, so it waits a moment for that one.
+SHORT_OPENING_S = 1.5
+OPENING_HOLD_S = 0.6
 
 
 class PiperEngine:
@@ -58,16 +62,19 @@ class PiperEngine:
     ) -> AsyncGenerator[Samples]:
         synthesis = (await self._shelf.get(voice)).synthesis()
         loop = asyncio.get_running_loop()
-        sentence = ""
+        upcoming, first = spawn(_next_sentence(text)), True
         try:
-            async for piece in text:
-                sentence += piece.text
-                if piece.ends_sentence:
-                    yield await loop.run_in_executor(self._worker, synthesis.say, sentence)
-                    yield silence(SENTENCE_GAP_S)
-                    sentence = ""
+            while sentence := await upcoming:
+                upcoming = spawn(_next_sentence(text))
+                samples = await loop.run_in_executor(self._worker, synthesis.say, sentence)
+                if first and len(samples) < SHORT_OPENING_S * SAMPLE_RATE:
+                    await asyncio.wait([upcoming], timeout=OPENING_HOLD_S)
+                first = False
+                yield samples
+                yield silence(SENTENCE_GAP_S)
         finally:
             synthesis.abort()
+            await cancel(upcoming)
 
     def unload_voices(self) -> None:
         self._shelf.clear()
@@ -80,3 +87,13 @@ class PiperEngine:
         from wyoming_vibevoice.engines.piper_voice import LoadedPiperVoice
 
         return LoadedPiperVoice(voice.path, self._threads)
+
+
+async def _next_sentence(text: AsyncIterator[Piece]) -> str:
+    """Empty once the text has ended."""
+    sentence = ""
+    async for piece in text:
+        sentence += piece.text
+        if piece.ends_sentence and sentence:
+            break
+    return sentence
