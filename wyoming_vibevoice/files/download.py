@@ -138,8 +138,8 @@ class _Download:
                 self._show_progress()
 
     def _show_progress(self) -> None:
-        total = f" of {self._file.size / 1e6:,.0f}" if self._file.size else ""
-        progress = f"{self._file.path.name}: {self._have / 1e6:,.0f}{total} MB"
+        total = f" of {self._file.size / 1e6:,.1f}" if self._file.size else ""
+        progress = f"{self._file.path.name}: {self._have / 1e6:,.1f}{total} MB"
         self._report(progress)
         if time.monotonic() - self._logged_at >= LOG_INTERVAL_S:
             self._logged_at = time.monotonic()

@@ -1,0 +1,61 @@
+"""`voices`, `doctor` and `bench`."""
+
+import json
+import re
+
+import pytest
+
+from tests.support import run_command
+
+
+@pytest.fixture
+def report(piper_data):
+    local = ["--uri=tcp://127.0.0.1:0", "--http=127.0.0.1:0", "--device=cpu"]
+    return lambda *words: run_command(*words, *local, "--data-dir", piper_data, text=True)
+
+
+def test_voices_lists_the_catalogue_without_loading_torch(report, monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    listed = report("voices")
+    assert len(listed.stdout.splitlines()) == 1 + 25 + 9
+    assert re.search(r"en-Carter_man +vibevoice +en-US +default, not downloaded", listed.stdout)
+    assert re.search(r"kr-Spk1_man +vibevoice +ko +experimental", listed.stdout)
+    assert re.search(r"en_US-ljspeech-medium +piper +en-US\n", listed.stdout)
+    assert "numpy" in listed.stderr
+    assert "torch" not in listed.stderr
+
+
+def test_doctor_passes_a_sound_installation_and_measures_both_engines(report, tiny):
+    checked = report("doctor", "--model", tiny)
+    assert checked.returncode == 0, checked.stdout
+    assert "VibeVoice: 6 voice(s) load" in checked.stdout
+    assert checked.stdout.count("s for each second of speech") == 2
+
+
+def test_doctor_names_damaged_files_and_changes_nothing(report, piper_data):
+    damaged = piper_data / "models" / "vibevoice" / "config.json"
+    damaged.parent.mkdir()
+    damaged.write_text("{")
+    checked = report("doctor")
+    assert checked.returncode == 1
+    assert f"FAIL  {damaged} is damaged" in checked.stdout
+    assert "not downloaded yet: that needs 2.2 GB" in checked.stdout
+    assert list(damaged.parent.iterdir()) == [damaged]
+
+
+def test_bench_sets_the_chosen_path_beside_float32(report, tiny):
+    int8, float32 = json.loads(report("bench", "--model", tiny, "--rounds=1", "--json").stdout)
+    assert (int8["path"], float32["path"]) == ("cpu int8", "cpu float32")
+    stages = {"lower stack", "upper stack", "diffusion head", "decoder"}
+    assert int8["stage_ms_per_frame"].keys() == float32["stage_ms_per_frame"].keys() == stages
+
+
+def test_bench_prints_a_table_for_piper(report):
+    table = report("bench", "--engine=piper", "--rounds=1").stdout
+    assert re.search(r"first audio +\d+ ms\nreal-time factor +\d\.\d\d\n", table)
+
+
+def test_bench_never_measures_the_stand_in_engine(report):
+    measured = report("bench")
+    assert (measured.returncode, measured.stdout) == (1, "")
+    assert "error: VibeVoice is unavailable" in measured.stderr

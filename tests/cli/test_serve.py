@@ -1,0 +1,73 @@
+"""The server as a process."""
+
+import asyncio
+import signal
+import socket
+
+import pytest
+from server_process import ServerProcess
+from wyoming.client import AsyncClient
+
+from tests.support import run_command, until
+from tests.wyoming_client import ask, outline, read_until, send, stream_like_home_assistant
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+async def test_a_signal_in_mid_reply_sends_an_error_before_closing(tiny, tmp_path, number):
+    with ServerProcess([f"--model={tiny}", f"--data-dir={tmp_path}"]) as server:
+        async with AsyncClient.from_uri(server.uri) as client:
+            await send(client, "synthesize", text="The door is still open. " * 1000)
+            await read_until(client, "audio-chunk")
+            server.process.send_signal(number)
+            events = await read_until(client, None)
+        assert events[-1].data == {"code": "unavailable", "text": "the server is shutting down"}
+        assert "audio-stop" not in outline(events)
+        assert server.process.wait() == 0
+        assert "Traceback" not in server.log
+
+
+async def test_a_signal_while_loading_ends_the_server_cleanly(tiny, tmp_path):
+    with ServerProcess([f"--model={tiny}", f"--data-dir={tmp_path}"]) as server:
+        server.process.terminate()
+        assert server.process.wait() == 0
+        assert "Traceback" not in server.log
+
+
+async def test_describe_and_health_answer_before_anything_can_speak(hub, tmp_path):
+    with ServerProcess([f"--data-dir={tmp_path}"], {"HF_ENDPOINT": hub.url}) as server:
+        await until(lambda: "Nothing can speak yet" in server.log)
+        status, health = server.health()
+        assert (status, health["ready"], health["engine"]) == (503, False, None)
+        [info] = await ask(server.uri, "describe", "info")
+        assert len(info.data["tts"][0]["voices"]) == 25 + 9
+        [error] = await ask(server.uri, "synthesize", None, text="Hello.")
+        assert error.data == {"code": "unavailable", "text": health["message"]}
+        assert "HTTP 404" in health["message"]
+
+
+async def test_without_vibevoice_the_server_speaks_with_piper(hub, piper_data):
+    with ServerProcess([f"--data-dir={piper_data}"], {"HF_ENDPOINT": hub.url}) as server:
+        await asyncio.to_thread(server.wait_until_ready)
+        status, health = server.health()
+        assert (status, health["ready"], health["engine"]) == (200, True, "piper")
+        async with AsyncClient.from_uri(server.uri) as client:
+            events = await stream_like_home_assistant(client, ["Good mor", "ning."])
+        assert outline(events)[-3:] == ["audio-chunk", "audio-stop", "synthesize-stopped"]
+        assert server.log.count("HTTP 404") == 1
+
+
+@pytest.mark.parametrize(("flag", "scheme"), [("--uri", "tcp://"), ("--http", "")])
+def test_a_port_in_use_is_named_with_its_flag(tmp_path, flag, scheme):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        local = ["--uri=tcp://127.0.0.1:0", "--http=127.0.0.1:0", "--no-zeroconf"]
+        address = f"{scheme}127.0.0.1:{taken.getsockname()[1]}"
+        served = run_command(*local, flag, address, "--data-dir", tmp_path, text=True)
+    assert served.returncode == 2
+    assert f"{address}: Address already in use; choose another {flag}" in served.stderr
+
+
+def test_a_server_that_can_never_speak_says_why_and_exits(tmp_path):
+    flags = ["--engine=vibevoice", f"--model={tmp_path}", f"--data-dir={tmp_path}"]
+    with ServerProcess(flags) as server:
+        assert server.process.wait() == 1
+        assert "error: VibeVoice is unavailable: cannot read" in server.log

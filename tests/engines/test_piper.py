@@ -1,0 +1,63 @@
+import asyncio
+import shutil
+from contextlib import aclosing
+
+import pytest
+
+from tests.support import local_settings, spoken
+from wyoming_vibevoice.audio import SAMPLE_RATE
+from wyoming_vibevoice.engines import piper
+from wyoming_vibevoice.speech.casting import Wish
+from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.speaker import Speaker
+
+SENTENCE = "The front door is locked and the kitchen lights are off."
+
+
+@pytest.fixture
+async def speaker(piper_data):
+    async with Speaker(local_settings(piper_data, engine="piper")) as speaker:
+        await speaker.roster.wait_for_engine()
+        yield speaker
+
+
+async def test_a_sentence_has_the_length_and_level_of_speech(speaker):
+    audio = await spoken(speaker, SENTENCE)
+    assert 2.5 < len(audio) / SAMPLE_RATE < 5
+    assert 0.1 < abs(audio).max() < 0.999  # not scaled to full peak
+
+
+async def test_a_sentence_is_spoken_while_the_next_is_being_written(speaker, monkeypatch):
+    monkeypatch.setattr(piper, "OPENING_HOLD_S", 1000)
+    monkeypatch.setattr("wyoming_vibevoice.text.sentences.STALL_PATIENCE_S", 1000)
+    feed = TextFeed()
+    feed.write(f"{SENTENCE} And the")
+    async with aclosing(speaker.speak(feed, Wish())) as audio:
+        assert len(await anext(audio)) > 2 * SAMPLE_RATE
+
+
+async def test_a_short_opening_waits_for_the_next_sentence(speaker, monkeypatch):
+    monkeypatch.setattr(piper, "OPENING_HOLD_S", 1000)
+    monkeypatch.setattr("wyoming_vibevoice.text.sentences.STALL_PATIENCE_S", 1000)
+    feed = TextFeed()
+    feed.write("Good morning. The front door")
+    async with aclosing(speaker.speak(feed, Wish())) as audio:
+        first = asyncio.ensure_future(anext(audio))
+        await asyncio.wait([first], timeout=1)
+        assert not first.done()
+        feed.write(" is locked. ")
+        assert len(await first)
+
+
+async def test_a_dropped_in_voice_speaks_and_a_broken_one_is_named(
+    speaker, piper_data, piper_files, caplog
+):
+    folder = piper_data / "voices"
+    folder.mkdir()
+    settings, weights = piper_files
+    (folder / "mine.onnx").symlink_to(weights)
+    await spoken(speaker, "Hello.", "mine")
+    assert "mine.onnx.json" in caplog.text
+    shutil.copy(settings, folder / "mine.onnx.json")
+    _, voice = await speaker.casting.cast(speaker.engines[0], Wish("mine"))
+    assert voice.name == "mine"

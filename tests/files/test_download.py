@@ -1,0 +1,132 @@
+import asyncio
+import hashlib
+import logging
+import random
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from wyoming_vibevoice.errors import DownloadError
+from wyoming_vibevoice.files import download
+from wyoming_vibevoice.files.download import fetch
+from wyoming_vibevoice.files.remote import RemoteFile
+
+BODY = random.Random(0).randbytes(300_000)
+
+
+@pytest.fixture
+def file(hub, tmp_path):
+    hub.files["weights"] = BODY
+    checksum = f"sha256:{hashlib.sha256(BODY).hexdigest()}"
+    return RemoteFile(f"{hub.url}/weights", tmp_path / "new" / "weights", checksum, len(BODY))
+
+
+def leave_partial(file, data):
+    (file.path.parent / ".partial").mkdir(parents=True)
+    (file.path.parent / ".partial" / file.path.name).write_bytes(data)
+
+
+async def test_progress_is_reported_and_logged(file, monkeypatch, caplog):
+    monkeypatch.setattr(download, "LOG_INTERVAL_S", 0)
+    caplog.set_level(logging.INFO)
+    reports = []
+    await fetch([file], reports.append)
+    assert file.path.read_bytes() == BODY
+    assert reports[-1] == "weights: 0.3 of 0.3 MB"
+    assert f"Downloading {reports[-1]}" in caplog.text
+
+
+async def test_a_second_start_asks_for_nothing(hub, file):
+    await fetch([file])
+    await fetch([file])
+    assert len(hub.requests) == 1
+
+
+async def test_a_cut_connection_resumes_where_it_stopped(hub, file):
+    hub.faults += [("cut", 1000), ("cut", 2000)]
+    await fetch([file])
+    assert [start for _, start in hub.requests] == [None, "bytes=1000-", "bytes=3000-"]
+    assert file.path.read_bytes() == BODY
+
+
+async def test_a_failed_run_leaves_a_part_for_the_next(hub, file):
+    hub.faults += [("cut", 1000), 503]
+    with pytest.raises(DownloadError, match=r"cannot download http.*/weights: .*HTTP 503"):
+        await fetch([file])
+    assert not file.path.exists()
+    await fetch([file])
+    assert hub.requests[-1] == ("weights", "bytes=1000-")
+    assert file.path.read_bytes() == BODY
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+@pytest.mark.parametrize("sized", [True, False])
+@pytest.mark.parametrize(
+    "part",
+    [BODY[:1000], bytes(1000), BODY, bytes(len(BODY)), BODY + b"more"],
+    ids=["good", "corrupt", "whole", "whole but corrupt", "too long"],
+)
+async def test_any_leftover_part_ends_in_the_right_file(hub, file, part, sized, ranges):
+    hub.ranges = ranges
+    leave_partial(file, part)
+    await fetch([file if sized else replace(file, size=None)])
+    assert file.path.read_bytes() == BODY
+
+
+@pytest.mark.parametrize("damaged", [b"", BODY[:-1], b"x" + BODY[1:]], ids=["empty", "cut", "bit"])
+async def test_a_damaged_file_is_replaced(file, damaged, caplog):
+    file.path.parent.mkdir()
+    file.path.write_bytes(damaged)
+    await fetch([file])
+    assert file.path.read_bytes() == BODY
+    assert "is damaged" in caplog.text
+
+
+async def test_a_file_that_keeps_arriving_wrong_is_never_used(hub, file):
+    hub.files["weights"] = bytes(len(BODY))
+    with pytest.raises(DownloadError, match="wrong checksum"):
+        await fetch([file])
+    assert not file.path.exists()
+
+
+async def test_a_captive_portal_does_not_cost_what_was_downloaded(hub, file):
+    leave_partial(file, BODY[:1000])
+    hub.ranges = False
+    hub.faults.append(b"<html>Please log in</html>")
+    with pytest.raises(DownloadError, match="offers 26 bytes, not 300000"):
+        await fetch([file])
+    assert (file.path.parent / ".partial" / "weights").read_bytes() == BODY[:1000]
+
+
+async def test_a_server_that_gets_no_further_is_given_up(hub, file):
+    hub.faults += [("cut", 0)] * 5
+    with pytest.raises(DownloadError, match="cannot download"):
+        await fetch([file])
+    assert len(hub.requests) == 1
+
+
+async def test_too_little_space_is_said_before_anything_is_fetched(hub, file, tmp_path):
+    too_big = replace(file, size=2 * shutil.disk_usage(tmp_path).total)
+    with pytest.raises(DownloadError, match=r"MB free, but the download needs .* --data-dir"):
+        await fetch([too_big])
+    assert not hub.requests
+
+
+async def test_a_folder_that_cannot_be_made_is_named(file):
+    file.path.parent.write_text("a file is in the way")
+    with pytest.raises(DownloadError, match=f"cannot store downloads in {file.path.parent}"):
+        await fetch([file])
+
+
+async def test_two_that_want_one_file_download_it_once(hub, file):
+    await asyncio.gather(fetch([file]), fetch([file]))
+    assert len(hub.requests) == 1
+    assert file.path.read_bytes() == BODY
+
+
+def test_a_git_checksum_is_the_blob_id(tmp_path):
+    path = tmp_path / "hello"
+    path.write_bytes(b"hello\n")
+    assert RemoteFile("", path, "git:ce013625030ba8dba906f756967f9e9ca394464a").matches(path)
+    assert not RemoteFile("", path, f"git:{hashlib.sha1(b'hello').hexdigest()}").matches(path)

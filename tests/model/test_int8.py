@@ -1,0 +1,84 @@
+"""Seeded weights have no outliers and the real ones do, so these tests put them in."""
+
+import numpy as np
+import pytest
+import torch
+from goldens import goldens, signal_to_error_db
+from safetensors.torch import load_file, save_file
+
+from tests.support import FRAME, local_settings
+from wyoming_vibevoice.model.int8 import Int8Kernels
+from wyoming_vibevoice.model.loaded import LoadedModel
+
+WIDTH = 896
+
+
+@pytest.fixture
+def layer():
+    torch.manual_seed(0)
+    return (torch.randn(512, WIDTH) * WIDTH**-0.5).bfloat16()
+
+
+def closeness_db(weight, x):
+    got = Int8Kernels(1).linear(weight, None)(x)
+    return [signal_to_error_db(*pair) for pair in zip(x @ weight.float().T, got, strict=True)]
+
+
+def test_hidden_values_of_102_at_an_rms_of_4(layer):
+    x = 1.5 * torch.randn(5, WIDTH)
+    x[:, [62, 490]] = torch.tensor([102.0, -40.0])
+    step = 102 / 127  # the usual scheme, with one scale for a whole row
+    usual_db = signal_to_error_db(x, (x / step).round() * step)
+    assert min(closeness_db(layer, x)) > usual_db + 6 > 30
+
+
+def test_one_position_of_1624_does_not_coarsen_the_others(layer):
+    x = 0.36 * torch.randn(5, WIDTH)
+    quiet = closeness_db(layer, x)
+    x[0, 62] = 1624
+    loud = closeness_db(layer, x)
+    assert loud[0] > 35
+    assert loud[1:] == pytest.approx(quiet[1:])
+
+
+def test_loud_channels_with_small_weights_do_not_drown_the_rest(layer):
+    x, loud = torch.randn(5, WIDTH), torch.arange(3, WIDTH, 64)  # one in every block
+    x[:, loud] *= 128
+    layer[:, loud] /= 128
+    assert min(closeness_db(layer, x)) > 38
+
+
+def test_zeros_stay_finite(layer):
+    layer[:, :64] = 0
+    layer[7] = 0
+    product = Int8Kernels(1).linear(layer, None)
+    assert not product(torch.zeros(2, WIDTH)).any()
+    assert product(torch.randn(2, WIDTH)).isfinite().all()
+
+
+def test_the_whole_model_with_outlier_channels_still_matches_its_golden(tiny_copy):
+    """Raising a norm's gain and lowering the columns that read it changes nothing in float32."""
+    weights = load_file(tiny_copy / "model.safetensors")
+    readers = {
+        "input_layernorm": ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"],
+        "post_attention_layernorm": ["mlp.gate_proj", "mlp.up_proj"],
+        "ffn_norm": ["ffn.linear1"],
+    }
+    changed = 0
+    for name in weights:
+        *layer, norm, _ = ["", *name.split(".")]
+        for reader in readers.get(norm, []):
+            weights[".".join([*layer[1:], reader, "weight"])][:, 3::64] /= 64
+        if norm in readers:
+            weights[name][3::64] *= 64
+            changed += 1
+    assert changed == 16
+    save_file(weights, tiny_copy / "outliers")
+    (tiny_copy / "outliers").replace(tiny_copy / "model.safetensors")
+
+    golden = next(golden for golden in goldens("tiny") if golden.file == "tiny-command.npz")
+    model = LoadedModel(tiny_copy, local_settings(tiny_copy, precision="int8"))
+    voice = model.read_voice(tiny_copy / "voices" / f"{golden.voice}.pt")
+    audio = np.concatenate(list(model.speak_raw(golden.text, voice, golden.seed)))
+    assert len(audio) == golden.frames * FRAME
+    assert signal_to_error_db(golden.arrays()["audio"], audio) > 28

@@ -1,0 +1,101 @@
+"""Downloads from a local site, with the real Piper standing in meanwhile."""
+
+import asyncio
+import logging
+
+import pytest
+
+from tests.support import PIPER_VOICE, local_settings, spoken, until
+from wyoming_vibevoice.engines.piper import PiperEngine
+from wyoming_vibevoice.errors import UnavailableError
+from wyoming_vibevoice.files.catalogue import Catalogue
+from wyoming_vibevoice.speech import roster
+from wyoming_vibevoice.speech import speaker as speaker_module
+from wyoming_vibevoice.speech.speaker import Speaker
+
+
+@pytest.fixture
+def start(hub, tiny, piper_data, monkeypatch, caplog):
+    monkeypatch.setattr(roster, "FIRST_RETRY_S", 0.01)
+    monkeypatch.setattr(roster, "LAST_RETRY_S", 0.05)
+    caplog.set_level(logging.INFO)
+    catalogue = Catalogue(piper_data, None, hub.publish_model(tiny))
+    return lambda **values: Speaker(local_settings(piper_data, **values), catalogue)
+
+
+async def who_speaks(speaker, caplog, voice=None):
+    assert (await spoken(speaker, "The door is locked.", voice)).std() > 0.01
+    return next(r.args[1] for r in reversed(caplog.records) if r.msg.startswith("Spoke"))
+
+
+def vibevoice_is(speaker, state):
+    return until(lambda: speaker.roster.statuses[0].state == state)
+
+
+async def test_piper_speaks_while_vibevoice_downloads(start, hub, caplog):
+    hub.gate.clear()
+    async with start() as speaker:
+        assert await who_speaks(speaker, caplog, "en-Ada_woman") == PIPER_VOICE
+        hub.gate.set()
+        await vibevoice_is(speaker, "ready")
+        assert await who_speaks(speaker, caplog) == "en-Ben_man"
+        assert await who_speaks(speaker, caplog, PIPER_VOICE) == PIPER_VOICE
+    assert caplog.text.count("Piper speaks for now. VibeVoice is downloading") == 1
+
+
+async def test_a_failed_download_is_told_once_with_its_cause_and_tried_again(start, hub, caplog):
+    weights = hub.files.pop("model.safetensors")
+    async with start() as speaker:
+        await until(lambda: hub.requests.count(("model.safetensors", None)) >= 3)
+        assert await who_speaks(speaker, caplog) == PIPER_VOICE
+        [told] = [message for message in caplog.messages if "unavailable" in message]
+        assert told.startswith("Piper speaks for now")
+        assert told.endswith("/model.safetensors: the server answered HTTP 404")
+        hub.files["model.safetensors"] = weights
+        await vibevoice_is(speaker, "ready")
+        assert await who_speaks(speaker, caplog) == "en-Ben_man"
+
+
+async def test_a_second_start_needs_no_network_and_no_stand_in(start, hub, piper_data, caplog):
+    async with start():
+        await until(lambda: len(list(piper_data.glob("models/vibevoice/voices/*.pt"))) == 6)
+    hub.requests.clear()
+    async with start() as speaker:
+        assert await who_speaks(speaker, caplog, "de-Spk0_man") == "de-Spk0_man"
+        assert speaker.roster.statuses[1].state == "standby"
+    assert hub.requests == []
+
+
+async def test_a_file_that_was_damaged_between_starts_is_repaired(start, piper_data, caplog):
+    async with start(engine="vibevoice") as speaker:
+        await speaker.roster.wait_for_engine()
+    (piper_data / "models" / "vibevoice" / "tokenizer.json").write_text("{")
+    async with start(engine="vibevoice") as speaker:
+        assert await who_speaks(speaker, caplog) == "en-Ben_man"
+
+
+async def test_naming_an_engine_turns_the_stand_in_off(start, hub):
+    hub.files.clear()
+    async with start(engine="vibevoice") as speaker:
+        with pytest.raises(UnavailableError, match=r"VibeVoice is unavailable: .*HTTP 404"):
+            await spoken(speaker, "Hello.")
+
+
+async def test_a_reply_waits_for_the_engine_but_not_for_ever(start, hub, monkeypatch):
+    hub.gate.clear()
+    async with start(engine="vibevoice") as speaker:
+        patient = asyncio.create_task(spoken(speaker, "Hello."))
+        await vibevoice_is(speaker, "downloading")
+        monkeypatch.setattr(speaker_module, "ENGINE_WAIT_S", 0.01)
+        with pytest.raises(UnavailableError, match="not ready yet: VibeVoice is downloading"):
+            await spoken(speaker, "Hello.")
+        hub.gate.set()
+        assert len(await patient)
+
+
+async def test_without_piper_the_error_names_both_causes(start, hub, monkeypatch):
+    monkeypatch.setattr(PiperEngine, "installed", staticmethod(lambda: False))
+    hub.files.clear()
+    async with start() as speaker:
+        with pytest.raises(UnavailableError, match=r"HTTP 404.*Piper is not installed"):
+            await spoken(speaker, "Hello.")
