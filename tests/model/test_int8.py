@@ -7,7 +7,7 @@ from goldens import goldens, signal_to_error_db
 from safetensors.torch import load_file, save_file
 
 from tests.support import FRAME, local_settings
-from wyoming_vibevoice.model.int8 import Int8Kernels
+from wyoming_vibevoice.model.cpu.kernels import Int8Kernels
 from wyoming_vibevoice.model.loaded import LoadedModel
 
 WIDTH = 896

@@ -4,11 +4,11 @@ import torch
 from goldens import signal_to_error_db
 
 from wyoming_vibevoice.errors import ModelError
+from wyoming_vibevoice.model.attention import KvCache
 from wyoming_vibevoice.model.checkpoint import Checkpoint
 from wyoming_vibevoice.model.devices import choose_kernels
-from wyoming_vibevoice.model.kernels import TorchKernels
+from wyoming_vibevoice.model.kernels import Kernels
 from wyoming_vibevoice.model.network import Network
-from wyoming_vibevoice.model.stack import KvCache
 
 
 def noise(*shape, seed=0):
@@ -51,7 +51,7 @@ def test_a_cache_keeps_its_contents_when_it_grows(model, ada):
 
 def test_no_tensor_stays_behind_on_the_cpu(model, ada, tiny):
     """torch's meta device computes nothing, but refuses a mix of devices as a GPU does."""
-    kernels = TorchKernels(torch.device("meta"), torch.bfloat16)
+    kernels = Kernels(torch.device("meta"), "bfloat16")
     network = Network(model.network.config, Checkpoint(tiny / "model.safetensors"), kernels)
     text = network.text_inputs([[1, 2, 3]], [KvCache(ada.lower.to("meta"))])
     condition = network.conditions(text, [KvCache(ada.upper.to("meta"))])[0][-1:]

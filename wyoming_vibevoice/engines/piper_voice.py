@@ -12,7 +12,6 @@ from piper import PiperConfig, PiperVoice, SynthesisConfig
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples, silence
 from wyoming_vibevoice.errors import VoiceError, explain
-from wyoming_vibevoice.onnx_sessions import open_session
 
 _OWN_LEVEL = SynthesisConfig(normalize_audio=False)  # by default every sentence is at full peak
 _PHONEME_MARKUP = re.compile(r"\[(?=\[)")  # Piper takes [[this]] for phonemes
@@ -23,13 +22,23 @@ class LoadedPiperVoice:
         try:
             settings = path.with_name(f"{path.name}.json").read_bytes()
             self._config = PiperConfig.from_dict(json.loads(settings))
-            self._session = open_session(path, threads)
+            self._session = _open_session(path, threads)
             self.synthesis().say("Test.")  # starts the phonemiser, and shows that there is one
         except Exception as error:  # ONNX Runtime's errors have no common base
             raise VoiceError(f"cannot use the Piper voice {path}: {explain(error)}") from error
 
     def synthesis(self) -> "Synthesis":
         return Synthesis(self._session, self._config)
+
+
+def _open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.enable_cpu_mem_arena = False  # an arena never shrinks
+    options.enable_mem_pattern = False
+    options.log_severity_level = 3
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # VibeVoice may be next
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 class Synthesis:

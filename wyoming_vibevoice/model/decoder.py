@@ -63,12 +63,12 @@ class Upsampling:
 
 class Block:
     def __init__(self, weights: Weights, width: int, eps: float) -> None:
-        exact = width < _MIN_ROUNDED_WIDTH
+        self.kernels, exact = weights.kernels, width < _MIN_ROUNDED_WIDTH
         mixer, ffn = weights / "mixer.conv.conv.conv", weights / "ffn"
         gamma = weights.tensor("gamma", width)
         self.norm = RmsNorm(weights / "norm", width, eps)
         taps = mixer.tensor("weight", width, 1, _KERNEL)[:, 0].T
-        self.taps = (gamma * taps).contiguous().unbind()
+        self.taps = (gamma * taps).contiguous()
         self.tap_bias = gamma * mixer.tensor("bias", width)
         self.ffn_norm = RmsNorm(weights / "ffn_norm", width, eps)
         self.expand = ffn.linear(width, {"linear1": 4 * width}, bias=True, gelu=True, exact=exact)
@@ -77,10 +77,7 @@ class Block:
 
     def __call__(self, x: Tensor, states: Sequence[DecoderState]) -> Tensor:
         normed = _with_history(self, self.norm(x), _KERNEL - 1, states)
-        # Shifted multiply-adds: torch's depthwise convolution is very slow without oneDNN (ARM).
-        x = x + self.tap_bias
-        for shift, tap in enumerate(self.taps):
-            x.addcmul_(normed.narrow(1, shift, x.shape[1]), tap)
+        x = self.kernels.add_depthwise(x, normed, self.taps, self.tap_bias)
         return x.addcmul_(self.contract(self.expand(self.ffn_norm(x))), self.ffn_gamma)
 
 

@@ -3,8 +3,8 @@
 import torch
 
 from wyoming_vibevoice.errors import ModelError
-from wyoming_vibevoice.model.int8 import Int8Kernels
-from wyoming_vibevoice.model.kernels import Kernels, TorchKernels
+from wyoming_vibevoice.model.cpu.kernels import Int8Kernels
+from wyoming_vibevoice.model.kernels import Kernels
 
 
 def choose_kernels(device_name: str, precision: str, threads: int) -> Kernels:
@@ -12,7 +12,7 @@ def choose_kernels(device_name: str, precision: str, threads: int) -> Kernels:
     if precision == "auto":
         precision = _best_precision(device)
     if precision != "int8":
-        return TorchKernels(device, getattr(torch, precision))
+        return Kernels(device, precision)
     if device.type != "cpu":
         raise ModelError(f"int8 runs on the CPU only; choose another precision for {device}")
     return Int8Kernels(threads)

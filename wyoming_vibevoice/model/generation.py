@@ -12,11 +12,11 @@ from torch import Tensor
 
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.errors import SpeechError
+from wyoming_vibevoice.model.attention import KvCache
 from wyoming_vibevoice.model.decoder import DecoderState
 from wyoming_vibevoice.model.devices import wait_for_device
 from wyoming_vibevoice.model.network import Network
 from wyoming_vibevoice.model.prefix import VoicePrefix
-from wyoming_vibevoice.model.stack import KvCache
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from wyoming_vibevoice.model.checkpoint import Weights
 class RmsNorm:
     def __init__(self, weights: Weights, width: int, eps: float) -> None:
         self.gain = weights.tensor("weight", width)
-        self.eps = eps
+        self.kernels, self.eps = weights.kernels, eps
 
     def __call__(self, x: Tensor) -> Tensor:
-        return functional.rms_norm(x, self.gain.shape, self.gain, self.eps)
+        return self.kernels.rms_norm(x, self.gain, self.eps)
 
 
 class SwiGlu:

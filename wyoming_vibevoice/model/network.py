@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from wyoming_vibevoice.model.attention import KvCache
 from wyoming_vibevoice.model.checkpoint import Checkpoint, Weights
 from wyoming_vibevoice.model.config import ModelConfig
 from wyoming_vibevoice.model.decoder import Decoder, DecoderState
@@ -13,7 +14,7 @@ from wyoming_vibevoice.model.head import DiffusionHead
 from wyoming_vibevoice.model.kernels import Kernels
 from wyoming_vibevoice.model.layers import RmsNorm
 from wyoming_vibevoice.model.sampler import Sampler
-from wyoming_vibevoice.model.stack import KvCache, Stack
+from wyoming_vibevoice.model.stack import Stack
 
 _CONNECTOR_EPS = 1e-6
 _UNUSED_TENSORS = ("model.tts_language_model.embed_tokens.", "model.acoustic_tokenizer.encoder.")
