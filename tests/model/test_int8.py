@@ -29,7 +29,7 @@ def test_hidden_values_of_102_at_an_rms_of_4(layer):
     x[:, [62, 490]] = torch.tensor([102.0, -40.0])
     step = 102 / 127  # the usual scheme, with one scale for a whole row
     usual_db = signal_to_error_db(x, (x / step).round() * step)
-    assert min(closeness_db(layer, x)) > usual_db + 6 > 30
+    assert min(closeness_db(layer, x)) > usual_db + 15 > 35
 
 
 def test_one_position_of_1624_does_not_coarsen_the_others(layer):

@@ -13,6 +13,7 @@ from wyoming_vibevoice.errors import DownloadError
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import Report, fetch
 from wyoming_vibevoice.files.voices import Voice
+from wyoming_vibevoice.model.startup import import_torch
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.tasks import cancel
 from wyoming_vibevoice.text import Piece
@@ -117,6 +118,7 @@ class VibeVoiceEngine:
 
     def _load(self) -> "tuple[LoadedModel, type[Runner]]":
         # Imported here, since torch takes seconds and many commands never need it.
+        import_torch()
         from wyoming_vibevoice.model.loaded import LoadedModel
         from wyoming_vibevoice.model.runner import Runner
 

@@ -14,8 +14,8 @@ from wyoming_vibevoice.model.config import DecoderConfig
 from wyoming_vibevoice.model.layers import RmsNorm
 
 _KERNEL = 7
-# Narrower stages are near the waveform, where rounding would be hiss, and hold few weights.
-_MIN_ROUNDED_WIDTH = 256
+# Narrower stages are near the waveform, where rounding costs most, and hold few weights.
+_MIN_ROUNDED_WIDTH = 128
 
 DecoderState = dict[object, Tensor]  # one stream's last input rows, by convolution; empty at first
 

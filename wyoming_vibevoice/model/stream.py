@@ -19,7 +19,7 @@ CLOSE_MARGIN_S = 0.25  # stop waiting for the next sentence this long before the
 JOIN_WAIT_S = 0.25  # how long a sentence shorter than a window waits for a neighbour
 BURST_GAP_S = 0.02  # text that is still pouring in has not paused, however late the listener is
 GROUP_FRAMES = 3  # decoded together, which reads the decoder's weights once for all
-GROUP_LEAD_S = 0.4  # the audio a listener must have in hand for that
+FRAME_S = 3200 / SAMPLE_RATE
 QUIET_PEAK = 0.03
 CAP_FRAMES = 32  # the end of speech can fail to fire, and the model then babbles for minutes
 CAP_FRAMES_PER_TOKEN = 4
@@ -69,11 +69,10 @@ class Stream:
             self.passages.begin_next()
             return frames
         generation.sample()
-        if (
-            self._between_windows
-            or len(generation.undecoded) >= GROUP_FRAMES
-            or self.playback.dry_at - now < GROUP_LEAD_S
-        ):
+        held = len(generation.undecoded)
+        # A group grows only if the listener could wait for all of it to be made at speaking pace.
+        can_wait = self.playback.dry_at - now >= (held + 1) * FRAME_S
+        if self._between_windows or held >= GROUP_FRAMES or not can_wait:
             frames += self._decode(generation)
         return frames
 

@@ -21,7 +21,7 @@ class Value:
     """A number or a vector that exists when the code runs."""
 
     code: "Code"
-    ir: Any
+    llvm: Any
 
     def __add__(self, other: "Value | float") -> "Value":
         return self._combine(other, "add", "fadd")
@@ -38,35 +38,36 @@ class Value:
     def __mod__(self, other: "Value | float") -> "Value":
         return self._combine(other, "srem", "frem")
 
-    __floordiv__ = __truediv__
+    def __floordiv__(self, other: "Value | int") -> "Value":
+        return self / other
 
     @property
     def element(self) -> Any:
-        return getattr(self.ir.type, "element", self.ir.type)
+        return getattr(self.llvm.type, "element", self.llvm.type)
 
     def like(self, other: "Value | float") -> "Value":
         """`other` in this value's type."""
         if isinstance(other, Value):
             return other
-        return Value(self.code, ir.Constant(self.ir.type, other))
+        return Value(self.code, ir.Constant(self.llvm.type, other))
 
     def compare(self, relation: str, other: "Value | int") -> "Value":
         return Value(
-            self.code, self.code.builder.icmp_signed(relation, self.ir, self.like(other).ir)
+            self.code, self.code.builder.icmp_signed(relation, self.llvm, self.like(other).llvm)
         )
 
     def convert(self, operation: str, element: Any) -> "Value":
         """Convert each lane with an LLVM cast such as `sext` or `sitofp`."""
-        lanes = getattr(self.ir.type, "count", None)
+        lanes = getattr(self.llvm.type, "count", None)
         return self.cast(operation, ir.VectorType(element, lanes) if lanes else element)
 
     def cast(self, operation: str, kind: Any) -> "Value":
-        return Value(self.code, getattr(self.code.builder, operation)(self.ir, kind))
+        return Value(self.code, getattr(self.code.builder, operation)(self.llvm, kind))
 
     def spread(self) -> "Value":
         """A vector with this number in every lane."""
-        builder, blank = self.code.builder, ir.Constant(ir.VectorType(self.ir.type, LANES), None)
-        first = builder.insert_element(blank, self.ir, I32(0))
+        builder, blank = self.code.builder, ir.Constant(ir.VectorType(self.llvm.type, LANES), None)
+        first = builder.insert_element(blank, self.llvm, I32(0))
         return Value(
             self.code, builder.shuffle_vector(first, blank, ir.VectorType(I32, LANES)(None))
         )
@@ -74,7 +75,7 @@ class Value:
     def apply(self, intrinsic: str, *others: "Value | float") -> "Value":
         """An LLVM intrinsic whose result has this value's type, such as `fabs` or `smin`."""
         operands = [self, *map(self.like, others)]
-        return self.code.call(f"llvm.{intrinsic}.{self._type_name}", self.ir.type, *operands)
+        return self.code.call(f"llvm.{intrinsic}.{self._type_name}", self.llvm.type, *operands)
 
     def fold(self, operation: str) -> "Value":
         """Combine the lanes with `fadd`, `fmax` or `smax`, in any order."""
@@ -82,7 +83,7 @@ class Value:
         name = f"llvm.vector.reduce.{operation}.{self._type_name}"
         folded = self.code.call(name, self.element, *start, self)
         if start:
-            folded.ir.fastmath.add("reassoc")
+            folded.llvm.fastmath.add("reassoc")
         return folded
 
     def polynomial(self, coefficients: Sequence[float]) -> "Value":
@@ -96,11 +97,11 @@ class Value:
         # "contract" lets a product and a sum become one instruction.
         name, flags = (real, ["contract"]) if self.element == F32 else (integer, [])
         emit = getattr(self.code.builder, name)
-        return Value(self.code, emit(self.ir, self.like(other).ir, flags=flags))
+        return Value(self.code, emit(self.llvm, self.like(other).llvm, flags=flags))
 
     @property
     def _type_name(self) -> str:
-        lanes = getattr(self.ir.type, "count", None)
+        lanes = getattr(self.llvm.type, "count", None)
         return f"{f'v{lanes}' if lanes else ''}{self.element.intrinsic_name}"
 
 
@@ -117,7 +118,9 @@ class Array:
 
     def __add__(self, index: Value | int) -> "Array":
         code = self.start.code
-        at = code.builder.gep(self.start.ir, [code.integer(index).ir], source_etype=self.element)
+        at = code.builder.gep(
+            self.start.llvm, [code.integer(index).llvm], source_etype=self.element
+        )
         at.type = POINTER
         return Array(Value(code, at), self.element)
 
@@ -125,14 +128,14 @@ class Array:
         return (self + index).load(self.element)
 
     def __setitem__(self, index: Value | int, value: Value) -> None:
-        self.start.code.builder.store(value.ir, (self + index).start.ir, align=1)
+        self.start.code.builder.store(value.llvm, (self + index).start.llvm, align=1)
 
     def vector(self, index: Value | int, lanes: int = LANES) -> Value:
         return (self + index).load(ir.VectorType(self.element, lanes))
 
     def load(self, kind: Any) -> Value:
         return Value(
-            self.start.code, self.start.code.builder.load(self.start.ir, typ=kind, align=1)
+            self.start.code, self.start.code.builder.load(self.start.llvm, typ=kind, align=1)
         )
 
     def prefetch(self) -> None:
@@ -145,7 +148,7 @@ class Variable:
     def __init__(self, first: Value) -> None:
         self._code = first.code
         with self._code.builder.goto_entry_block():
-            self._slot = self._code.builder.alloca(first.ir.type)
+            self._slot = self._code.builder.alloca(first.llvm.type)
         self.value = first
 
     @property
@@ -154,7 +157,7 @@ class Variable:
 
     @value.setter
     def value(self, value: Value) -> None:
-        self._code.builder.store(value.ir, self._slot)
+        self._code.builder.store(value.llvm, self._slot)
 
 
 class Code:
@@ -181,7 +184,7 @@ class Code:
 
     def scratch(self, element: Any, count: Value) -> Array:
         """Room on the stack until the function returns, so not for use in a loop."""
-        start = self.builder.alloca(element, count.ir)
+        start = self.builder.alloca(element, count.llvm)
         start.type, start.align = POINTER, 64
         return Array(Value(self, start), element)
 
@@ -192,12 +195,12 @@ class Code:
         return Value(self, ir.VectorType(element, LANES)(None))
 
     def call(self, name: str, result: Any, *operands: Value) -> Value:
-        signature = ir.FunctionType(result, [operand.ir.type for operand in operands])
+        signature = ir.FunctionType(result, [operand.llvm.type for operand in operands])
         function = self.module.globals.get(name) or ir.Function(self.module, signature, name)
-        return Value(self, self.builder.call(function, [operand.ir for operand in operands]))
+        return Value(self, self.builder.call(function, [operand.llvm for operand in operands]))
 
     def when(self, condition: Value) -> AbstractContextManager[object]:
-        block: AbstractContextManager[object] = self.builder.if_then(condition.ir)
+        block: AbstractContextManager[object] = self.builder.if_then(condition.llvm)
         return block
 
     @contextmanager
@@ -205,7 +208,7 @@ class Code:
         test, body, after = (self.builder.append_basic_block() for _ in range(3))
         self.builder.branch(test)
         self.builder.position_at_end(test)
-        self.builder.cbranch(condition().ir, body, after)
+        self.builder.cbranch(condition().llvm, body, after)
         self.builder.position_at_end(body)
         yield
         self.builder.branch(test)

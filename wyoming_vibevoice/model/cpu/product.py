@@ -4,6 +4,7 @@ Weights lie in panels of 16 outputs, in the order in which they are read. A tile
 by one panel stays in registers. A task is some rows by some panels.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -164,8 +165,8 @@ def _cells(tile: Tile) -> list[tuple[int, int, Variable]]:
 
 def _gelu(x: Value) -> Value:
     size = x.apply("fabs")
-    z = size.apply("minnum", 8) * 0.5**0.5  # nothing changes beyond, and the power stays normal
-    power = z.polynomial(_ERFC)
+    near = size.apply("minnum", 8)  # beyond that, GELU is ReLU
+    power = (near * math.sqrt(0.5)).polynomial(_ERFC)
     for _ in range(4):
         power *= power
-    return (x + size - size / power) * 0.5
+    return (x + size - near / power) * 0.5

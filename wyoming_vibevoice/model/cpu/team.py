@@ -96,20 +96,20 @@ def _take_tasks(code: Code) -> None:
         # Read only with a task in hand: until that is finished, the caller leaves the board alone.
         kernel = board[_KERNEL].cast("inttoptr", code.SIGNATURE.as_pointer())
         task = board[_TASKS] - untaken.value
-        code.builder.call(kernel.ir, [(board + _ARGUMENTS).start.ir, task.ir])
+        code.builder.call(kernel.llvm, [(board + _ARGUMENTS).start.llvm, task.llvm])
         _change(code, _FINISHED, "add", 1)
 
 
 def _read(code: Code, field: int) -> Value:
-    address = (code.arguments + field).start.ir
+    address = (code.arguments + field).start.llvm
     return Value(code, code.builder.load_atomic(address, "acquire", 8, typ=I64))
 
 
 def _change(code: Code, field: int, operation: str, operand: Value | int) -> Value:
     """Returns the value before."""
-    address = (code.arguments + field).start.ir
+    address = (code.arguments + field).start.llvm
     return Value(
-        code, code.builder.atomic_rmw(operation, address, code.integer(operand).ir, "acq_rel")
+        code, code.builder.atomic_rmw(operation, address, code.integer(operand).llvm, "acq_rel")
     )
 
 
