@@ -2,14 +2,15 @@ from pathlib import Path
 
 import pytest
 
-from wyoming_vibevoice.cli.flags import COMMANDS, parse
+from wyoming_vibevoice.cli import serve
+from wyoming_vibevoice.cli.flags import parse
 from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.settings import SCHEMA, Address, flag
 
 
 def test_no_arguments_serve_on_the_usual_ports():
     command, settings, _ = parse([])
-    assert command is COMMANDS["serve"]
+    assert command is serve
     assert (settings.uri, settings.http) == (("0.0.0.0", 10200), ("127.0.0.1", 7860))
     assert (settings.engine, settings.model, settings.zeroconf) == ("auto", None, True)
 

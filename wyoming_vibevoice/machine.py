@@ -1,9 +1,12 @@
 """What this machine offers, and what this process takes of it."""
 
 import ctypes
+import math
 import os
 import resource
 import sys
+from collections.abc import Iterator
+from pathlib import Path
 
 import psutil
 
@@ -15,7 +18,31 @@ def default_threads() -> int:
     cores = psutil.cpu_count(logical=False) or os.cpu_count() or 1
     if hasattr(os, "sched_getaffinity"):
         cores = min(cores, len(os.sched_getaffinity(0)))
-    return min(cores, MAX_DEFAULT_THREADS)
+    # Rounded down: threads that outrun a quota are all stopped until its next period.
+    quotas = (max(1, math.floor(quota)) for quota in cpu_quotas())
+    return min(cores, MAX_DEFAULT_THREADS, *quotas)
+
+
+def cpu_quotas(root: Path = Path("/")) -> Iterator[float]:
+    """In cores, of this process's control group and those above it, in either version."""
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or "cpu" in controllers.split(","):
+            group = Path(path.lstrip("/"))
+            for folder in (
+                root / "sys/fs/cgroup" / controllers / g for g in (group, *group.parents)
+            ):
+                names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+                match " ".join(_read(folder / name) for name in names).split():
+                    case [quota, period] if quota.isdigit():
+                        yield int(quota) / int(period)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
 
 
 def resident_bytes() -> int:

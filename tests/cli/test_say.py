@@ -1,3 +1,4 @@
+import asyncio
 import subprocess
 
 import numpy as np
@@ -5,7 +6,7 @@ import pytest
 from check_goldens import check
 from goldens import goldens
 
-from tests.support import COMMAND, FRAME, read_wav, run_command
+from tests.support import COMMAND, FRAME, read_wav, run_command, until
 
 
 @pytest.fixture
@@ -28,6 +29,17 @@ def test_standard_input_is_spoken_to_standard_output_as_it_comes(flags):
         process.stdin.close()
         assert len(process.stdout.read()) > 15 * 2 * FRAME
     assert process.returncode == 0
+
+
+def test_being_terminated_leaves_no_file(flags, tmp_path):
+    folder = tmp_path / "out"
+    folder.mkdir()
+    command = [*COMMAND, "say", "-", "-o", folder / "a.wav", *flags]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
+        asyncio.run(until(lambda: any(folder.iterdir())))
+        process.terminate()
+        assert process.wait() == 143
+    assert not any(folder.iterdir())
 
 
 def test_a_seed_gives_the_same_take_from_an_argument_and_from_a_file(flags, tmp_path):

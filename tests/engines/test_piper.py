@@ -1,15 +1,19 @@
 import asyncio
 import shutil
+import threading
+from concurrent.futures import Future
 from contextlib import aclosing
 
 import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
-from tests.support import local_settings, spoken
+from tests.support import local_settings, spoken, until
 from wyoming_vibevoice.audio import SAMPLE_RATE
-from wyoming_vibevoice.engines import piper
+from wyoming_vibevoice.engines import piper, piper_voice
 from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.tasks import cancel
 
 SENTENCE = "The front door is locked and the kitchen lights are off."
 
@@ -29,7 +33,7 @@ async def test_a_sentence_has_the_length_and_level_of_speech(speaker):
 
 async def test_a_sentence_is_spoken_while_the_next_is_being_written(speaker, monkeypatch):
     monkeypatch.setattr(piper, "OPENING_HOLD_S", 1000)
-    monkeypatch.setattr("wyoming_vibevoice.text.sentences.STALL_PATIENCE_S", 1000)
+    monkeypatch.setattr("wyoming_vibevoice.text.preparer.STALL_PATIENCE_S", 1000)
     feed = TextFeed()
     feed.write(f"{SENTENCE} And the")
     async with aclosing(speaker.speak(feed, Wish())) as audio:
@@ -38,7 +42,7 @@ async def test_a_sentence_is_spoken_while_the_next_is_being_written(speaker, mon
 
 async def test_a_short_opening_waits_for_the_next_sentence(speaker, monkeypatch):
     monkeypatch.setattr(piper, "OPENING_HOLD_S", 1000)
-    monkeypatch.setattr("wyoming_vibevoice.text.sentences.STALL_PATIENCE_S", 1000)
+    monkeypatch.setattr("wyoming_vibevoice.text.preparer.STALL_PATIENCE_S", 1000)
     feed = TextFeed()
     feed.write("Good morning. The front door")
     async with aclosing(speaker.speak(feed, Wish())) as audio:
@@ -47,6 +51,41 @@ async def test_a_short_opening_waits_for_the_next_sentence(speaker, monkeypatch)
         assert not first.done()
         feed.write(" is locked. ")
         assert len(await first)
+
+
+async def test_closing_a_reply_aborts_its_inference(speaker, monkeypatch):
+    begun, go_on, outcome = threading.Event(), threading.Event(), Future()
+    real = piper_voice.Synthesis.run
+
+    def run(self, *arguments):
+        begun.set()
+        go_on.wait()
+        try:
+            outcome.set_result(real(self, *arguments))
+        except Exception as error:
+            outcome.set_exception(error)
+        return outcome.result()
+
+    monkeypatch.setattr(piper_voice.Synthesis, "run", run)
+    reply = asyncio.create_task(spoken(speaker, SENTENCE))
+    await until(begun.is_set)
+    await cancel(reply)
+    go_on.set()
+    with pytest.raises(Fail, match="terminate"):
+        await asyncio.wrap_future(outcome)
+
+
+async def test_a_long_sentence_is_inferred_in_parts(speaker, monkeypatch):
+    lengths, real = [], piper_voice.Synthesis.run
+
+    def run(self, outputs, inputs):
+        lengths.append(inputs["input"].size // 2)  # a pad follows each phoneme
+        return real(self, outputs, inputs)
+
+    monkeypatch.setattr(piper_voice.Synthesis, "run", run)
+    await spoken(speaker, "電気" * 20)  # which English spells out at length
+    assert sum(lengths) > 2 * piper_voice.MAX_PHONEMES
+    assert max(lengths) <= piper_voice.MAX_PHONEMES + 2
 
 
 async def test_a_dropped_in_voice_speaks_and_a_broken_one_is_named(

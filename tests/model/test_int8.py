@@ -1,12 +1,15 @@
 """Seeded weights have no outliers and the real ones do, so these tests put them in."""
 
+import ctypes
+import subprocess
+
 import numpy as np
 import pytest
 import torch
 from goldens import goldens, signal_to_error_db
 from safetensors.torch import load_file, save_file
 
-from tests.support import FRAME, local_settings
+from tests.support import FRAME, local_settings, run_command
 from wyoming_vibevoice.model.cpu.kernels import Int8Kernels
 from wyoming_vibevoice.model.loaded import LoadedModel
 
@@ -82,3 +85,17 @@ def test_the_whole_model_with_outlier_channels_still_matches_its_golden(tiny_cop
     audio = np.concatenate(list(model.speak_raw(golden.text, voice, golden.seed)))
     assert len(audio) == golden.frames * FRAME
     assert signal_to_error_db(golden.arrays()["audio"], audio) > 28
+
+
+def test_a_system_that_forbids_executable_memory_gets_an_error_and_no_crash(tiny, tmp_path):
+    refuse_exec_gain = (65, 1, 0, 0, 0)  # PR_SET_MDWE, which is inherited
+    try:
+        said = run_command(
+            *("say", "Hi", "-o", tmp_path / "a.wav", "--model", tiny, "--data-dir", tmp_path),
+            *("--engine=vibevoice", "--precision=int8"),
+            preexec_fn=lambda: 1 / (ctypes.CDLL(None).prctl(*refuse_exec_gain) + 1),
+        )
+    except subprocess.SubprocessError:
+        pytest.skip("needs Linux 6.3")
+    assert said.returncode == 1
+    assert b"forbids executable memory" in said.stderr

@@ -83,6 +83,21 @@ def test_a_long_text_is_split_at_sentence_ends_and_nothing_is_lost(model):
     assert counts == [19, 19, 12]
 
 
+@pytest.mark.parametrize(
+    ("last", "joins"), [("Anything else?", True), ("Do you want more?", False)]
+)
+def test_a_very_short_last_sentence_stays_with_a_full_passage(model, last, joins):
+    full = " ".join(["The washing machine has finished, so please empty it."] * 19)
+    passages = fed(model, full)
+    read = windows(passages)
+    for piece in pieces(f" {last}"):
+        passages.push(piece)
+        read += windows(passages)
+    passages.end_text()
+    expected = f"{full} {last}\n" if joins else f"{full}\n"
+    assert flat(read + windows(passages)) == model.tokenizer(expected)
+
+
 @pytest.mark.parametrize("text", ["<|endoftext|>", "a <|endoftext|> b"])
 def test_a_special_token_in_the_text_is_only_characters(model, text):
     assert 50256 not in model.tokenizer(text)

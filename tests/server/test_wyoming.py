@@ -42,10 +42,15 @@ async def send_bytes(server, data):
     reader, writer = await asyncio.open_connection(*server.address)
     writer.write(data)
     writer.write_eof()
+    events = await read_all(reader)
+    writer.close()
+    return events
+
+
+async def read_all(reader):
     events = []
     while event := await async_read_event(reader):
         events.append(event)
-    writer.close()
     return events
 
 
@@ -92,7 +97,7 @@ async def test_a_stream_with_only_the_whole_text_is_spoken(client):
 
 
 async def test_audio_starts_while_the_sentence_is_still_being_written(client, monkeypatch):
-    monkeypatch.setattr("wyoming_vibevoice.text.sentences.STALL_PATIENCE_S", 1000)
+    monkeypatch.setattr("wyoming_vibevoice.text.preparer.STALL_PATIENCE_S", 1000)
     await send(client, "synthesize-start")
     await send(client, "synthesize-chunk", text="The front door is locked and the kitchen li")
     assert outline(await read_until(client, "audio-chunk")) == WHOLE[:2]
@@ -175,18 +180,57 @@ async def test_a_client_that_does_not_read_holds_a_few_seconds_and_nobody_up(ser
     deaf.transport.abort()
 
 
-async def test_a_client_that_never_reads_is_dropped(server, speaker, monkeypatch, caplog):
+async def test_a_client_that_never_reads_is_dropped_and_can_still_read_why(
+    server, speaker, monkeypatch, caplog
+):
     monkeypatch.setattr(connection, "UNREAD_S", 0.2)
-    _, deaf = await asyncio.open_connection(*server.address)
+    monkeypatch.setattr(connection, "FAREWELL_S", 0.2)
+    reader, deaf = await asyncio.open_connection(*server.address)
     deaf.transport.pause_reading()
     deaf.write(line("synthesize", text=LONG_TEXT))
     await until(lambda: "read nothing for 0.2 s" in caplog.text)
     assert not speaker.engines[0].runner._streams
-    deaf.transport.abort()
+    await until(lambda: not server._connections)
+    deaf.transport.resume_reading()
+    assert "read nothing" in (await read_all(reader))[-1].data["text"]
+    deaf.close()
 
 
 async def test_a_client_that_closes_its_sending_side_still_hears(server):
     assert outline(await send_bytes(server, line("synthesize", text=TEXT))) == WHOLE
+
+
+async def test_a_client_that_closes_its_sending_side_in_mid_reply_hears_the_rest(server):
+    reader, writer = await asyncio.open_connection(*server.address)
+    writer.write(line("synthesize", text=f"{TEXT} " * 10))
+    first = await async_read_event(reader)
+    writer.write_eof()
+    assert outline([first, *await read_all(reader)]) == WHOLE
+    writer.close()
+
+
+async def test_a_hang_up_before_any_audio_is_noticed(server, speaker, monkeypatch):
+    monkeypatch.setattr(speaker.roster, "wait_for_engine", asyncio.Event().wait)
+    monkeypatch.setattr(speaker_module, "ENGINE_WAIT_S", 1000)
+    async with AsyncClient.from_uri(server.uri) as client:
+        await send(client, "synthesize", text=TEXT)
+        await until(lambda: server._connections)
+    await until(lambda: not server._connections)
+
+
+async def test_replies_that_wait_for_text_give_up_their_turns(server, monkeypatch):
+    monkeypatch.setattr("wyoming_vibevoice.speech.feed.IDLE_S", 0.05)
+    async with AsyncClient.from_uri(server.uri) as one, AsyncClient.from_uri(server.uri) as two:
+        for client in (one, two):
+            await send(client, "synthesize-start")
+            await send(client, "synthesize-chunk", text=f"{TEXT} ")
+            await read_until(client, "audio-chunk")
+        assert outline(await ask(server.uri, "synthesize", "audio-stop", text=TEXT)) == WHOLE
+        await send(one, "synthesize-chunk", text=TEXT)
+        await send(one, "synthesize-stop")
+        rest = await read_until(one, "synthesize-stopped")
+    assert outline(rest) == STREAMED[1:]
+    assert len(audio_of(rest)) >= 24 * FRAME
 
 
 async def test_a_failure_in_mid_reply_is_an_error_and_the_server_goes_on(
@@ -246,14 +290,14 @@ async def test_damaged_messages_never_cause_an_unforeseen_error(server):
     assert codes == {"bad-request", "limit"}
 
 
-async def test_silence_in_mid_request_ends_it_but_an_idle_client_may_stay(
-    server, client, monkeypatch
-):
+async def test_silence_in_mid_request_ends_it_but_an_idle_client_may_stay(server, monkeypatch):
     monkeypatch.setattr(reading, "SILENCE_S", 0.1)
-    [error] = await ask(server.uri, "synthesize-start", None)
-    assert "silent for 0.1 s" in error.data["text"]
-    await send(client, "ping")
-    assert (await client.read_event()).type == "pong"
+    async with AsyncClient.from_uri(server.uri) as idle:
+        for _ in range(2):
+            [error] = await ask(server.uri, "synthesize-start", None)
+            assert "silent for 0.1 s" in error.data["text"]
+            await send(idle, "ping")
+            assert (await idle.read_event()).type == "pong"
 
 
 async def test_a_connection_past_the_limit_is_told(server, client, monkeypatch):

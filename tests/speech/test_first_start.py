@@ -4,6 +4,7 @@ import asyncio
 import logging
 
 import pytest
+from filelock import FileLock
 
 from tests.support import PIPER_VOICE, local_settings, spoken, until
 from wyoming_vibevoice.engines.piper import PiperEngine
@@ -41,6 +42,15 @@ async def test_piper_speaks_while_vibevoice_downloads(start, hub, caplog):
         assert await who_speaks(speaker, caplog) == "en-Ben_man"
         assert await who_speaks(speaker, caplog, PIPER_VOICE) == PIPER_VOICE
     assert caplog.text.count("Piper speaks for now. VibeVoice is downloading") == 1
+
+
+async def test_piper_speaks_while_another_process_downloads(start, piper_data, caplog):
+    folder = piper_data / "models" / "vibevoice" / ".partial"
+    folder.mkdir(parents=True)
+    with FileLock(folder / "config.json.lock"), FileLock(folder / "model.safetensors.lock"):
+        async with start() as speaker:
+            assert await who_speaks(speaker, caplog) == PIPER_VOICE
+            await until(lambda: "Waiting for another download" in caplog.text)
 
 
 async def test_a_failed_download_is_told_once_with_its_cause_and_tried_again(start, hub, caplog):

@@ -10,7 +10,7 @@ from tests.support import cut, local_settings, spoken
 from wyoming_vibevoice.model import stream
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.speaker import Speaker
-from wyoming_vibevoice.text import sentences
+from wyoming_vibevoice.text import preparer
 
 TEXTS = [
     "Good morning. It's 21.5 degrees, and the door is locked!",
@@ -29,7 +29,8 @@ def speaking(request, tiny):
         for name in ("JOIN_WAIT_S", "BURST_GAP_S"):
             patch.setattr(stream, name, 1000)
         for name in ("SENTENCE_PATIENCE_S", "STALL_PATIENCE_S"):
-            patch.setattr(sentences, name, 1000)
+            patch.setattr(preparer, name, 1000)
+        patch.setattr("wyoming_vibevoice.speech.feed.IDLE_S", 1000)
         runner.run(speaker.__aenter__())
         yield runner, speaker
         runner.run(speaker.__aexit__())

@@ -23,11 +23,11 @@ from wyoming_vibevoice.files.remote import RemoteFile
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Address, Settings
 from wyoming_vibevoice.speech.casting import find_voice, rank_voices
-from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.text import Piece
+from wyoming_vibevoice.text.pronunciations import FILE_NAME, read_pronunciations
 
 MEMORY_NEEDED_BYTES = 2_000_000_000  # for VibeVoice in int8
-_SENTENCE = "The front door is locked and the kitchen lights are off."
 
 
 class Finding(NamedTuple):
@@ -50,7 +50,7 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
 async def _examine(settings: Settings) -> AsyncIterator[Finding]:
     catalogue = Catalogue(settings.data_dir, settings.model)
     speaker = Speaker(settings, catalogue)
-    for finding in (*_machine(settings), *_ports(settings)):
+    for finding in (*_machine(settings), *_ports(settings), *_pronunciations(settings)):
         yield finding
     if settings.voice and not find_voice(await speaker.casting.voices(), settings.voice):
         yield Finding("FAIL", f"there is no voice {settings.voice!r}; `voices` lists them")
@@ -103,6 +103,13 @@ def _ports(settings: Settings) -> Iterator[Finding]:
                 yield Finding("ok", f"{flag} {address} is free")
 
 
+def _pronunciations(settings: Settings) -> Iterator[Finding]:
+    found = read_pronunciations(settings.data_dir / FILE_NAME)
+    yield from (Finding("FAIL", mistake) for mistake in found.mistakes)
+    if count := sum(map(len, found.by_language.values())):
+        yield Finding("ok", f"{count} pronunciation(s) in {settings.data_dir / FILE_NAME}")
+
+
 async def _engine(
     engine: Engine, shared: list[RemoteFile], settings: Settings
 ) -> AsyncIterator[Finding]:
@@ -149,10 +156,14 @@ def _damaged(missing: list[RemoteFile]) -> Iterator[Finding]:
             yield Finding("FAIL", f"{file.path} is damaged; the server downloads it again")
 
 
+async def _sentence() -> AsyncIterator[Piece]:
+    yield Piece("The front door is locked and the kitchen lights are off.", ends_sentence=True)
+
+
 async def _speed(engine: Engine, voice: Voice) -> Finding:
     await engine.prepare(voice)
     started = time.perf_counter()
-    async with aclosing(engine.speak(TextFeed.whole(_SENTENCE).pieces(), voice, 0)) as audio:
+    async with aclosing(engine.speak(_sentence(), voice, 0)) as audio:
         samples = sum([len(part) async for part in audio])
     factor = (time.perf_counter() - started) / (samples / SAMPLE_RATE)
     text = f"{engine.title} takes {factor:.2f} s for each second of speech"

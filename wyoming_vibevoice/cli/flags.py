@@ -1,40 +1,47 @@
 """The argument parser. Flags for settings come from their schema."""
 
 import argparse
+import importlib
+import sys
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, cast
 
 import voluptuous as vol
 
 from wyoming_vibevoice import __version__
-from wyoming_vibevoice.cli import bench, doctor, say, serve, voices
 from wyoming_vibevoice.settings import SCHEMA, Settings, flag, make_settings
 
 
 class Command(Protocol):
-    """A module, whose docstring is its help."""
+    """A module of this package."""
 
     def add_flags(self, parser: argparse.ArgumentParser) -> None: ...
 
     async def run(self, settings: Settings, options: argparse.Namespace) -> int: ...
 
 
-COMMANDS: dict[str, Command] = {
-    "serve": serve,
-    "say": say,
-    "voices": voices,
-    "doctor": doctor,
-    "bench": bench,
+COMMANDS = {
+    "serve": "run the Wyoming and HTTP servers (the default)",
+    "say": "speak one text into a WAV file",
+    "text": "show what would be spoken",
+    "voices": "list the voices",
+    "doctor": "check this machine and its files, without the network",
+    "bench": "measure speed and memory",
 }
 
 
 def parse(argv: Sequence[str] | None) -> tuple[Command, Settings, argparse.Namespace]:
-    options = build_parser().parse_args(argv, argparse.Namespace(debug=False))
+    words = sys.argv[1:] if argv is None else argv
+    options = _build_parser(words).parse_args(words, argparse.Namespace(debug=False))
     given = {name: value for name, value in vars(options).items() if name in SCHEMA.schema}
-    return COMMANDS[options.command or "serve"], make_settings(given), options
+    return _import(options.command or "serve"), make_settings(given), options
 
 
-def build_parser() -> argparse.ArgumentParser:
+def _import(name: str) -> Command:
+    return cast(Command, importlib.import_module(f"{__package__}.{name}"))
+
+
+def _build_parser(words: Sequence[str]) -> argparse.ArgumentParser:
     # Flags that are not given stay unset, so that they may stand before or after the command.
     common = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
     settings = common.add_argument_group("settings")
@@ -50,13 +57,12 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=__version__)
     subparsers = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
-    for name, command in COMMANDS.items():
-        about = command.__doc__
-        command.add_flags(
-            subparsers.add_parser(
-                name, help=about, description=about, parents=[common], allow_abbrev=False
-            )
+    for name, about in COMMANDS.items():
+        subparser = subparsers.add_parser(
+            name, help=about, description=about, parents=[common], allow_abbrev=False
         )
+        if name in words:  # importing every command would take a second
+            _import(name).add_flags(subparser)
     return parser
 
 

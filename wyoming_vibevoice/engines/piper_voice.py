@@ -2,18 +2,19 @@
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
 import soxr
-from piper import PiperConfig, PiperVoice, SynthesisConfig
+from piper import PiperConfig, PiperVoice
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples, silence
 from wyoming_vibevoice.errors import VoiceError, explain
 
-_OWN_LEVEL = SynthesisConfig(normalize_audio=False)  # by default every sentence is at full peak
+MAX_PHONEMES = 300  # in one inference, whose memory grows with the square of its length
 _PHONEME_MARKUP = re.compile(r"\[(?=\[)")  # Piper takes [[this]] for phonemes
 
 
@@ -51,10 +52,13 @@ class Synthesis:
         self._options.log_severity_level = 4  # an abort is not an error
 
     def say(self, sentence: str) -> Samples:
-        chunks = PiperVoice(self, self._config).synthesize(
-            _PHONEME_MARKUP.sub("[ ", sentence), _OWN_LEVEL
-        )
-        samples = np.concatenate([silence(0), *(chunk.audio_float_array for chunk in chunks)])
+        voice = PiperVoice(self, self._config)
+        parts = [
+            voice.phoneme_ids_to_audio(voice.phonemes_to_ids(part))
+            for phonemes in voice.phonemize(_PHONEME_MARKUP.sub("[ ", sentence))
+            for part in _short_parts(phonemes)
+        ]
+        samples = np.concatenate([silence(0), *parts])
         resampled: Samples = soxr.resample(samples, self._config.sample_rate, SAMPLE_RATE)
         return resampled
 
@@ -63,3 +67,14 @@ class Synthesis:
 
     def run(self, outputs: list[str] | None, inputs: dict[str, Any]) -> Any:
         return self._session.run(outputs, inputs, self._options)
+
+
+def _short_parts(phonemes: list[str]) -> Iterator[list[str]]:
+    """Cut after a comma, else between words, and never just before the end."""
+    while len(phonemes) > MAX_PHONEMES:
+        places = range(min(MAX_PHONEMES, len(phonemes) - MAX_PHONEMES // 4), MAX_PHONEMES // 4, -1)
+        cut = max(places, key=lambda at: (phonemes[at - 1] == ",", phonemes[at] == " "))
+        yield phonemes[:cut]
+        phonemes = phonemes[cut:]
+    if phonemes:
+        yield phonemes

@@ -4,12 +4,13 @@ import asyncio
 import logging
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from http import HTTPStatus
 from pathlib import Path
 
 import aiohttp
-from filelock import AsyncFileLock
+from filelock import AsyncFileLock, Timeout
 
 from wyoming_vibevoice.errors import DownloadError, explain
 from wyoming_vibevoice.files.remote import RemoteFile
@@ -22,7 +23,7 @@ LOG_INTERVAL_S = 5.0
 _TIMEOUT = aiohttp.ClientTimeout(connect=15, sock_read=60)
 _WRITE_BYTES = 1 << 20
 
-Report = Callable[[str], None]  # told how far a download is, whenever bytes arrive
+Report = Callable[[str], None]  # told how far a download is: "" at its start, then as bytes arrive
 
 
 async def fetch(files: Sequence[RemoteFile], report: Report = lambda _: None) -> None:
@@ -32,12 +33,12 @@ async def fetch(files: Sequence[RemoteFile], report: Report = lambda _: None) ->
         if not missing:
             return
         await asyncio.to_thread(_make_room, missing)
+        report("")
         async with aiohttp.ClientSession(
             timeout=_TIMEOUT, trust_env=True, read_bufsize=_WRITE_BYTES
         ) as session:
             for file in missing:
-                # Another process, such as `say` beside a server, may be after the same file.
-                async with AsyncFileLock(_partial(file).with_name(f"{file.path.name}.lock")):
+                async with _alone_with(file):
                     if not await asyncio.to_thread(file.matches, file.path):
                         await _Download(session, file, report).run()
     except OSError as error:
@@ -51,6 +52,21 @@ def missing_files(files: Sequence[RemoteFile]) -> list[RemoteFile]:
 
 def space_needed(missing: Sequence[RemoteFile]) -> int:
     return SPARE_DISK_BYTES + sum(file.max_size - _size(_partial(file)) for file in missing)
+
+
+@asynccontextmanager
+async def _alone_with(file: RemoteFile) -> AsyncIterator[None]:
+    """Another process, such as `say` beside a server, may be after the same file."""
+    lock = AsyncFileLock(_partial(file).with_name(f"{file.path.name}.lock"))
+    try:
+        await lock.acquire(timeout=1)
+    except Timeout:
+        _LOGGER.info("Waiting for another download of %s", file.path.name)
+        await lock.acquire()
+    try:
+        yield
+    finally:
+        await lock.release()
 
 
 def _partial(file: RemoteFile) -> Path:

@@ -14,6 +14,7 @@ from wyoming_vibevoice.text import Piece
 WINDOW_TOKENS = 5
 WINDOW_FRAMES = 6
 PASSAGE_TOKENS = 200  # a passage closes at the first sentence end past this: about a minute
+SHORT_WORDS = 3  # the model is unstable on so few, so a text's last words stay with the rest
 
 
 @dataclass
@@ -62,7 +63,11 @@ class Passages:
     def prepare_window(self) -> bool:
         """Tokenise as much as the next window needs. False if it has to wait for more text."""
         while not self._closed and len(self._unread) < WINDOW_TOKENS:
-            if self._waiting:
+            if self._full and len(self._waiting) > SHORT_WORDS:
+                self._close()
+            elif self._full and not self._text_ended:
+                return False
+            elif self._waiting:
                 self._take_in(self._waiting.popleft())
             elif self._text_ended and not self._empty:
                 self._close()
@@ -91,6 +96,11 @@ class Passages:
     def _empty(self) -> bool:
         return not (self.tokens_read or self._unread or self._punctuation)
 
+    @property
+    def _full(self) -> bool:
+        at_sentence_end = self._sentence_end is not None and not self._sentence_end.pieces_after
+        return at_sentence_end and self.tokens_read + len(self._unread) >= PASSAGE_TOKENS
+
     def _take_in(self, piece: Piece) -> None:
         text = piece.text.lstrip() if self._empty else self._punctuation + piece.text
         settled, self._punctuation = split_settled(text)
@@ -99,8 +109,6 @@ class Passages:
             self._sentence_end.pieces_after.append(piece)
         if piece.ends_sentence and not self._empty:
             self._sentence_end = _SentenceEnd(len(self._unread), self._punctuation)
-            if self.tokens_read + len(self._unread) >= PASSAGE_TOKENS:
-                self._close()
 
     def _close(self) -> None:
         self._unread += self._tokenize(self._punctuation + END_OF_TEXT)

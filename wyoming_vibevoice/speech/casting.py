@@ -64,6 +64,14 @@ class Casting:
         ranked = self._substitutes(self._engines[0], voices, self._language(Wish(), voices))
         return find_voice(voices, self._default) or next(iter(ranked), None)
 
+    async def language(self, wish: Wish) -> str | None:
+        """Of a request's text: as named, else that of the voice asked for, whichever may speak."""
+        if wish.language:
+            return wish.language
+        voices = await self.voices()
+        default = self.default_voice(voices)
+        return self._language(wish, voices) or (default.languages[0] if default else None)
+
     async def cast(
         self, speaking: Engine, wish: Wish | None = None, wait_s: float | None = VOICE_WAIT_S
     ) -> tuple[Engine, Voice]:
@@ -92,11 +100,11 @@ class Casting:
                 failures.append(error)
             else:
                 if failures:
-                    self._warn_once(f"Speaking with {voice.name}: {failures[0]}")
+                    self.warn_once(f"Speaking with {voice.name}: {failures[0]}")
                 elif name and not named:
-                    self._warn_once(f"There is no voice {name[:80]!r}; speaking with {voice.name}")
+                    self.warn_once(f"There is no voice {name[:80]!r}; speaking with {voice.name}")
                 elif wish and not name:
-                    self._warn_once(f"A request named no voice; speaking with {voice.name}")
+                    self.warn_once(f"A request named no voice; speaking with {voice.name}")
                 return usable[voice.engine], voice
         raise failures[0] if failures else VoiceError(f"there are no {speaking.title} voice files")
 
@@ -113,7 +121,7 @@ class Casting:
         own = [voice for voice in voices if voice.engine == engine.name]
         return rank_voices(own, language, [self._default, engine.default_voice])
 
-    def _warn_once(self, message: str) -> None:
+    def warn_once(self, message: str) -> None:
         if message not in self._warned:
             if len(self._warned) >= MAX_REMEMBERED_WARNINGS:
                 self._warned.clear()

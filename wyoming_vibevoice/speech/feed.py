@@ -5,11 +5,12 @@ from collections import deque
 from collections.abc import AsyncGenerator
 
 from wyoming_vibevoice.errors import LimitError
-from wyoming_vibevoice.text import Piece
-from wyoming_vibevoice.text.sentences import SentenceCutter
+from wyoming_vibevoice.text import Pause, Piece
+from wyoming_vibevoice.text.preparer import Preparer
 
 MAX_REPLY_CHARS = 100_000
-_SLICE_CHARS = 1000  # prepared in one turn of the event loop
+IDLE_S = 2.0  # without words, between sentences: the reply then gives up its turn
+_SLICE_CHARS = 100  # prepared in one turn of the event loop
 
 
 def check_length(chars: int) -> None:
@@ -21,9 +22,8 @@ class TextFeed:
     def __init__(self) -> None:
         self.chars = 0
         self.ended = False
-        self._unread: deque[str] = deque()
+        self._unread: deque[tuple[str, float]] = deque()  # with the time it was written
         self._changed = asyncio.Event()
-        self._written_at = 0.0
         self._failure: Exception | None = None
 
     @classmethod
@@ -36,9 +36,9 @@ class TextFeed:
     def write(self, text: str) -> None:
         self.chars += len(text)
         check_length(self.chars)
-        if text:
-            self._unread += (text[i : i + _SLICE_CHARS] for i in range(0, len(text), _SLICE_CHARS))
-            self._written_at = asyncio.get_running_loop().time()
+        now = asyncio.get_running_loop().time()
+        for start in range(0, len(text), _SLICE_CHARS):
+            self._unread.append((text[start : start + _SLICE_CHARS], now))
             self._changed.set()
 
     def end(self, failure: Exception | None = None) -> None:
@@ -48,27 +48,37 @@ class TextFeed:
             self._unread.clear()
         self._changed.set()
 
-    async def pieces(self) -> AsyncGenerator[Piece]:
-        """The prepared text. A pause in the writing ends the sentence, so that it gets heard."""
-        cutter = SentenceCutter()
+    async def pieces(self, preparer: Preparer) -> AsyncGenerator[Piece | Pause]:
+        """The prepared text.
+
+        A lull in the writing ends the sentence, so that it gets heard, and a longer one gives a
+        `Pause` of no length. Text that is not spoken, such as thinking, counts as a lull.
+        """
+        words_at, idle = 0.0, True
         while self._unread or not self.ended:
+            ready: list[Piece | Pause] = []
             if self._unread:
-                pieces = cutter.push(self._unread.popleft())
-            else:
-                pieces = [] if await self._more_within(cutter.patience_s) else cutter.flush()
-            for piece in pieces:
+                (text, written_at), known = self._unread.popleft(), preparer.chars_to_speak
+                ready = preparer.push(text)
+                if preparer.chars_to_speak > known:
+                    words_at, idle = written_at, False
+            elif patience_s := preparer.patience_s:
+                ready = [] if await self._more_by(words_at + patience_s) else preparer.stall()
+            elif not await self._more_by(None if idle else words_at + IDLE_S):
+                ready, idle = [Pause(0)], True
+            for piece in ready:
                 yield piece
             if self._unread:
                 await asyncio.sleep(0)
         if self._failure:
             raise self._failure
-        for piece in cutter.flush():
+        for piece in preparer.flush():
             yield piece
 
-    async def _more_within(self, patience_s: float | None) -> bool:
+    async def _more_by(self, deadline: float | None) -> bool:
         self._changed.clear()
         try:
-            async with asyncio.timeout_at(patience_s and self._written_at + patience_s):
+            async with asyncio.timeout_at(deadline):
                 await self._changed.wait()
         except TimeoutError:
             pass

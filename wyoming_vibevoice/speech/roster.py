@@ -90,8 +90,12 @@ class Roster:
             delay_s = min(2 * delay_s, LAST_RETRY_S)
 
     async def _try(self, status: Status) -> None:
+        def report(done: str) -> None:
+            if done or not status.down:  # a further try is no news until bytes arrive
+                self._set(status, "downloading", done)
+
         try:
-            await status.engine.download(lambda done: self._set(status, "downloading", done))
+            await status.engine.download(report)
             if status.state == "downloading":
                 self._set(status, "loading")
             await status.engine.load()

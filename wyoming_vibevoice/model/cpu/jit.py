@@ -11,6 +11,8 @@ from typing import Any
 
 from llvmlite import binding, ir
 
+from wyoming_vibevoice.errors import ModelError
+
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 F32, POINTER, VOID = ir.FloatType(), ir.PointerType(), ir.VoidType()
 LANES = 8  # floats in a vector; LLVM splits it where registers are narrower
@@ -239,6 +241,17 @@ class Compiled:
         self._engine.finalize_object()
         self.address: int = self._engine.get_function_address("kernel")
         self.call = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(self.address)
+
+
+def check_that_code_may_run() -> None:
+    """LLVM itself would crash the process."""
+    try:
+        binding.check_jit_execution()
+    except OSError:
+        raise ModelError(
+            "int8 compiles its kernels at start, but this system forbids executable memory "
+            "(SELinux's execmem, systemd's MemoryDenyWriteExecute); allow it or use --engine piper"
+        ) from None
 
 
 def cpu_has(feature: str) -> bool:

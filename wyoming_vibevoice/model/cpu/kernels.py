@@ -9,7 +9,7 @@ from wyoming_vibevoice.model.attention import Span
 from wyoming_vibevoice.model.config import StackConfig
 from wyoming_vibevoice.model.cpu import product, rowwise
 from wyoming_vibevoice.model.cpu.attention import CompiledAttention
-from wyoming_vibevoice.model.cpu.jit import LANES, cpu_has
+from wyoming_vibevoice.model.cpu.jit import LANES, check_that_code_may_run, cpu_has
 from wyoming_vibevoice.model.cpu.linear import PackedLinear
 from wyoming_vibevoice.model.cpu.team import Team
 from wyoming_vibevoice.model.kernels import Attend, Kernels, Linear
@@ -18,6 +18,7 @@ from wyoming_vibevoice.model.kernels import Attend, Kernels, Linear
 class Int8Kernels(Kernels):
     def __init__(self, threads: int) -> None:
         super().__init__(torch.device("cpu"), "int8")
+        check_that_code_may_run()
         self.arithmetic = product.BYTES_BY_SHORTS if cpu_has("avx2") else product.BYTES_BY_FLOATS
         self._team = Team(threads)
 

@@ -5,8 +5,12 @@ Home Assistant takes a closed socket for success, and caches the cut-off audio.
 
 import asyncio
 import logging
+import os
+import socket
+import struct
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
+from typing import Literal
 
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
 from wyoming.error import Error
@@ -28,6 +32,8 @@ _LOGGER = logging.getLogger(__name__)
 CHUNK_SAMPLES = 3200
 UNREAD_S = 120.0  # how long a client may leave its audio unread
 FAREWELL_S = 2.0  # how long it gets to read the last event
+HANG_UP_POLL_S = 0.02
+_FAREWELL_BUFFER_BYTES = 1 << 20
 _FORMAT = (SAMPLE_RATE, SAMPLE_BYTES, 1)
 
 
@@ -37,7 +43,7 @@ class _Reply:
     streamed: bool
     task: asyncio.Task[None] = field(init=False)
     repeated_text: str = ""
-    audible: bool = False
+    audio: Literal["to come", "started", "stopped"] = "to come"
 
 
 class Connection:
@@ -47,6 +53,7 @@ class Connection:
         self._speaker = speaker
         self._reader = reader
         self._writer = writer
+        self._socket = writer.get_extra_info("socket")
         self._reply: _Reply | None = None
         self._outcome: asyncio.Future[Exception | None] = asyncio.Future()
 
@@ -78,14 +85,23 @@ class Connection:
         self.end(None)
 
     async def _after_last_event(self) -> None:
-        if not self._reply or self._reply.task.done():
+        """Clients like `nc -N` close their sending side after asking, and still listen.
+
+        Only a write tells them from one that has gone, whose system answers with a reset.
+        """
+        if not (reply := self._reply) or reply.task.done():
             return
-        # Clients like `nc -N` close their sending side straight after asking, and still listen.
-        # If one of those has really gone, the first frames cannot be written.
-        if self._reply.feed.ended and not self._reply.audible:
-            await self._reply.task
-        else:
+        if not reply.feed.ended:
             raise _HungUpError("the client closed the connection in mid-reply")
+        if reply.audio == "started":
+            await self._send(AudioChunk(*_FORMAT, audio=b""))
+        await self._start_audio(reply)
+        while not reply.task.done():
+            if self._writer.is_closing():
+                raise ConnectionResetError
+            if number := self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+                raise ConnectionResetError(os.strerror(number))
+            await asyncio.wait([reply.task], timeout=HANG_UP_POLL_S)
 
     @property
     def _open_reply(self) -> _Reply | None:
@@ -128,17 +144,21 @@ class Connection:
         try:
             async with aclosing(self._speaker.speak(reply.feed, wish)) as audio:
                 async for samples in audio:
-                    if not reply.audible:
-                        reply.audible = True
-                        await self._send(AudioStart(*_FORMAT))
+                    await self._start_audio(reply)
                     for start in range(0, len(samples), CHUNK_SAMPLES):
                         pcm = to_pcm(samples[start : start + CHUNK_SAMPLES])
                         await self._send(AudioChunk(*_FORMAT, audio=pcm))
+            reply.audio = "stopped"
             await self._send(AudioStop())
             if reply.streamed:
                 await self._send(SynthesizeStopped())
         except Exception as error:
             self.end(error)
+
+    async def _start_audio(self, reply: _Reply) -> None:
+        if reply.audio == "to come":
+            reply.audio = "started"
+            await self._send(AudioStart(*_FORMAT))
 
     async def _send(self, message: Eventable) -> None:
         try:
@@ -157,6 +177,8 @@ class Connection:
         )
         code = error.code if isinstance(error, SpeechError) else SpeechError.code
         with suppress(OSError):  # which includes the timeout
+            # With room for all that is queued, the system delivers it even after we have gone.
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _FAREWELL_BUFFER_BYTES)
             async with asyncio.timeout(FAREWELL_S):
                 await async_write_event(
                     Error(_sendable(explain(error)), code).event(), self._writer
@@ -172,6 +194,10 @@ class Connection:
             async with asyncio.timeout(FAREWELL_S if self._outcome.result() else UNREAD_S):
                 await self._writer.wait_closed()
         except OSError:
+            with suppress(OSError):  # a reset, which no client takes for success
+                self._socket.setsockopt(
+                    socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
+                )
             self._writer.transport.abort()
 
 

@@ -1,0 +1,41 @@
+"""Show what would be spoken. It starts quickly, so it imports no engine."""
+
+import argparse
+import json
+import logging
+
+from wyoming_vibevoice.cli.text_input import add_text_flags, whole_text
+from wyoming_vibevoice.files.catalogue import Catalogue
+from wyoming_vibevoice.settings import Settings
+from wyoming_vibevoice.text.language import load_language
+from wyoming_vibevoice.text.library import Library
+from wyoming_vibevoice.text.preparer import sentences
+
+_LOGGER = logging.getLogger(__name__)
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    add_text_flags(parser)
+    parser.add_argument(
+        "--json", action="store_true", help="print each sentence as written and as spoken"
+    )
+
+
+async def run(settings: Settings, options: argparse.Namespace) -> int:
+    tag = options.lang or _language_of_voice(settings)
+    if not load_language(tag):
+        _LOGGER.warning("There are no rules for the language %r; only markup is removed", tag)
+    text = await whole_text(options.text)
+    found = list(sentences(text, Library(settings.data_dir).preparer(tag)))
+    if options.json:
+        entries = [{"written": written, "spoken": spoken} for written, spoken in found]
+        print(json.dumps(entries, ensure_ascii=False, indent=2))
+    else:
+        for _, spoken in found:
+            print(spoken)
+    return 0
+
+
+def _language_of_voice(settings: Settings) -> str:
+    tags = Catalogue(settings.data_dir, settings.model).languages_of(settings.voice or "")
+    return tags[0] if tags else "en"

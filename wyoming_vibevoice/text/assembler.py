@@ -1,0 +1,91 @@
+"""Gathers what is to be said into pieces: one word each, with the punctuation behind it."""
+
+import re
+import unicodedata
+
+from wyoming_vibevoice.text import Pause, Piece
+from wyoming_vibevoice.text.characters import is_wide
+
+MAX_WORD_CHARS = 64  # a longer run without spaces is released in parts
+LONG_SENTENCE_CHARS = 250  # past this a comma ends the sentence
+MAX_SENTENCE_CHARS = 400  # past this any word does
+MAX_PAUSES_S = 120.0  # in one text, all together
+_MAX_MARKS = 6  # in a row
+
+_PARTS = re.compile(rf"[^\W_]{{1,{MAX_WORD_CHARS}}}|.", re.DOTALL)
+_CLAUSE_MARKS, _STOPS = ",;:、", ".!?…。！？"
+
+
+class Assembler:
+    """A word is held until the next begins, since only then is it known to end no sentence."""
+
+    def __init__(self) -> None:
+        self.origin = 0  # where the reader is in the client's text
+        self._ready: list[Piece | Pause] = []
+        self._word = ""
+        self._gap = ""  # spaces and marks since the last letter
+        self._sentence_chars = 0
+        self._paused_s = 0.0
+
+    @property
+    def holding(self) -> bool:
+        return bool(self._word)
+
+    def take(self) -> list[Piece | Pause]:
+        ready, self._ready = self._ready, []
+        return ready
+
+    def add(self, text: str, *, apart: bool = False) -> None:
+        """With `apart`, the text does not run into a word directly before it."""
+        touching = self._word and not self._gap.strip(",.:;") and text[:1].isalnum()
+        if apart and touching and not is_wide(text[0]):
+            self._gap += " "
+        for part in _PARTS.findall(text):
+            if part[0].isalnum():
+                self.begin_word()
+                self._word, self._gap = self._word + self._gap + part, ""
+            elif unicodedata.category(part)[0] == "M":  # an accent, or a vowel sign
+                if self._word and not self._gap and len(self._word) < 4 * MAX_WORD_CHARS:
+                    self._word += part
+            else:
+                self._add_mark(" " if part.isspace() else part)
+
+    def begin_word(self) -> None:
+        if not self._word:
+            return
+        cut = self._gap.rfind(" ")
+        if cut < 0 and ("、" in self._gap or len(self._word) >= MAX_WORD_CHARS):
+            cut = len(self._gap)
+        if cut >= 0:
+            text, self._word, self._gap = self._word + self._gap[:cut], "", self._gap[cut:]
+            self._sentence_chars += len(text)
+            limit = LONG_SENTENCE_CHARS if text[-1] in _CLAUSE_MARKS else MAX_SENTENCE_CHARS
+            self._release(text, ends=self._sentence_chars >= limit)
+
+    def end_sentence(self, stop: str = "") -> None:
+        """`stop` is added if the sentence has none, so that a list is not read in one breath."""
+        if self._word:
+            marks = self._gap.rstrip(" ,;-–—(")
+            stopped = any(mark in _STOPS + ":" for mark in marks)
+            self._release(self._word + marks + ("" if stopped else stop), ends=True)
+            self._word, self._gap = "", " " if self._gap.endswith(" ") else ""
+
+    def pause(self, seconds: float) -> None:
+        self.end_sentence()
+        self._gap = " "
+        if (seconds := min(seconds, MAX_PAUSES_S - self._paused_s)) > 0:
+            self._paused_s += seconds
+            self._ready.append(Pause(seconds))
+
+    def _add_mark(self, mark: str) -> None:
+        if mark in _CLAUSE_MARKS + _STOPS:
+            kept = self._gap.rstrip(" ")
+            if self._word and not (mark == "," and kept.endswith(tuple(_CLAUSE_MARKS + _STOPS))):
+                self._gap = kept[:_MAX_MARKS] + mark
+        elif mark != " " or not self._gap.endswith(" "):
+            self._gap = self._gap[:_MAX_MARKS] + mark
+
+    def _release(self, text: str, *, ends: bool) -> None:
+        self._ready.append(Piece(unicodedata.normalize("NFC", text), ends, self.origin))
+        if ends:
+            self._sentence_chars = 0

@@ -1,0 +1,160 @@
+"""What is known of a language: its file in `languages/`, over `common.toml`, beside CLDR."""
+
+import functools
+import re
+import tomllib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from babel import Locale, localedata
+
+from wyoming_vibevoice.text.cursor import Lexicon
+from wyoming_vibevoice.text.numerals import Number, Numerals
+from wyoming_vibevoice.text.units import Units
+
+FOLDER = Path(__file__).parent / "languages"
+_TAG = re.compile(r"([a-z]{2,3})(?:[-_]([a-z]{2}))?(?![a-z])", re.IGNORECASE | re.ASCII)
+_LETTER = "[A-Za-zÀ-ž]"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One way to say something, and when. docs/languages.md explains the fields."""
+
+    say: str
+    when: str = ""
+    before: str = ""
+    after: str = ""
+    mark: str = ""
+    plural: str = ""
+    ends: bool = False
+
+
+@dataclass(frozen=True)
+class Context:
+    before: str = ""
+    after: str = ""
+
+
+class Language:
+    def __init__(self, code: str, region: str) -> None:
+        self.code = code
+        self.data = _merged(_read("common"), _read(code))
+        regional = f"{code}_{region}"
+        self._locale = Locale(code, region) if localedata.exists(regional) else Locale(code)
+        self.numerals = Numerals(code, self.data["rule_sets"])
+        self.units = Units(self.data, self._locale)
+        self.decimal_mark: str = self._locale.number_symbols["latn"]["decimal"]
+        order = re.sub("[^dM]", "", self._locale.date_formats["short"].pattern)
+        self.month_first = order.startswith("M")
+        self.months: dict[int, str] = dict(self._locale.months["format"]["wide"])
+
+        self.tables = {name: _choices(table) for name, table in self.data["say"].items()}
+        self.symbols = Lexicon({key: _choices(v) for key, v in self.data["symbols"].items()})
+        self.clock_words: Lexicon[str] = Lexicon(self.data["clock_words"])
+        self._short_months = self._abbreviated_months()
+        abbreviations = {key: _choices(v) for key, v in self.data["abbreviations"].items()}
+        abbreviations = self._short_months | abbreviations
+        variants = {form: v for key, v in abbreviations.items() for form in _spellings(key)}
+        self.abbreviations = Lexicon(variants | abbreviations)
+        self.spelled = frozenset(self.data["spelled"].split())
+        self.pattern = functools.cache(self._compile)
+
+    def choose(self, choices: Sequence[Choice], subject: str, context: Context) -> Choice | None:
+        return next((c for c in choices if self.fits(c, subject, context)), None)
+
+    def fits(self, choice: Choice, subject: str, context: Context) -> bool:
+        return (
+            (not choice.when or bool(self.pattern(choice.when).fullmatch(subject)))
+            and (not choice.after or self.begins(context.after, choice.after))
+            and (not choice.before or self.ends(context.before, choice.before))
+        )
+
+    def say(self, table: str, subject: str, context: Context, **fields: int | str) -> str:
+        """Every table ends in a choice that always fits."""
+        choice = self.choose(self.tables[table], subject, context)
+        assert choice, f"[say] {table} of {self.code} has no last resort"
+        return self.fill(choice.say, **fields)
+
+    def fill(self, template: str, **fields: int | str) -> str:
+        """Fields that are all digits become numbers."""
+        return template.format_map(
+            {
+                name: Number(self.numerals, str(value)) if str(value).isdigit() else value
+                for name, value in fields.items()
+            }
+        )
+
+    def word(self, name: str) -> str:
+        return str(self.data["words"][name])
+
+    def tidy(self, text: str) -> str:
+        for pattern, replacement in self.data["tidy"]:
+            text = self.pattern(pattern).sub(replacement, text)
+        return text
+
+    def begins(self, text: str, pattern: str) -> bool:
+        return bool(self.pattern(f"(?:{pattern})(?!{_LETTER})").match(text))
+
+    def ends(self, text: str, pattern: str) -> bool:
+        return bool(self.pattern(rf"(?<!{_LETTER})(?:{pattern}) ?\Z").search(text))
+
+    def _abbreviated_months(self) -> dict[str, list[Choice]]:
+        """Only beside a number, since "Jan" and "mar" are words too."""
+        found: dict[str, list[Choice]] = {}
+        for month, short in self._locale.months["format"]["abbreviated"].items():
+            name, short = self.months[month], short.rstrip(".")
+            if short.isalpha() and short != name:
+                beside = [Choice(name, before=r"\d\w{0,2}\.?(?: of| de)?", ends=True)]
+                beside += [Choice(name, after=r"\d+\w*")] if self.month_first else []
+                found |= {short: beside, f"{short}.": beside}
+        return found
+
+    def _compile(self, pattern: str) -> re.Pattern[str]:
+        return re.compile(self._expand(pattern), re.IGNORECASE)
+
+    def _expand(self, pattern: str) -> str:
+        return re.sub(r"<([a-z_]+)>", lambda name: f"(?:{self._set(name[1])})", pattern)
+
+    def _set(self, name: str) -> str:
+        if name == "month_name":
+            return "|".join(self.months.values())
+        if name == "month_short":
+            return "|".join(filter(str.isalpha, self._short_months)) or "(?!)"
+        if name == "weekday":
+            return "|".join(self._locale.days["format"]["wide"].values())
+        return self._expand(self.data["sets"][name])
+
+
+def load_language(tag: str | None) -> Language | None:
+    """None for a language without a file. The first call reads files, so mind the event loop."""
+    parts = _TAG.match(tag or "")
+    if not parts or not (FOLDER / f"{parts[1].lower()}.toml").exists():
+        return None
+    return _load(parts[1].lower(), (parts[2] or "").upper())
+
+
+_load = functools.lru_cache(32)(Language)
+
+
+def _read(name: str) -> dict[str, Any]:
+    return tomllib.loads((FOLDER / f"{name}.toml").read_text(encoding="utf-8"))
+
+
+def _merged(common: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    tables = {key: common.get(key, {}) | v for key, v in own.items() if isinstance(v, dict)}
+    return common | own | tables
+
+
+def _choices(given: str | dict[str, Any] | list[dict[str, Any]]) -> list[Choice]:
+    if isinstance(given, str):
+        return [Choice(given)]
+    return [Choice(**entry) for entry in (given if isinstance(given, list) else [given])]
+
+
+def _spellings(abbreviation: str) -> Iterator[str]:
+    for form in (abbreviation, abbreviation.replace(". ", ".")):
+        yield form
+        yield form[0].upper() + form[1:]

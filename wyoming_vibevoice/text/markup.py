@@ -1,0 +1,166 @@
+"""Takes Markdown, tags, entities and thinking out of arriving text."""
+
+import html
+import re
+from collections.abc import Callable
+
+from wyoming_vibevoice.text import tags
+from wyoming_vibevoice.text.characters import NO_BREAK_SPACE, clean
+from wyoming_vibevoice.text.cursor import Cursor, UnsettledError
+
+_MAX_CLOSER_CHARS = 24
+_MAX_LINK_CHARS = 2000
+_LINE_END = "\r\n"
+_RULE_END = re.compile(r"[^-=*_|:+ \t]")
+_RULE = re.compile(
+    r"(?=.*(?:[-=*_].*){3}|\|.*-)[-=*_|:+ \t]+(?=[\r\n]|\Z)"
+)  # or under a table's head
+_LINE_MARK_END = re.compile(r"[^-*+•◦▪‣#>|~ \t]")
+_LINE_MARK = re.compile(r"[-*+•◦▪‣][ \t]+|#{1,6}[ \t]+|#{2,6}|>+(?![> =]*-?\d)|\||•")
+_CHECKBOX, _FOOTNOTE = re.compile(r"\[[ xX]\](?!\()"), re.compile(r"\[\^\w+\]:?")
+_BRACKET_END = re.compile(r"\].|\n", re.DOTALL)
+_LINK_TARGET = re.compile(r"""\]\([^\s)]*(?: ["'][^\n)]*["'])?\)?""")
+_LINK_END = re.compile(r"[)\n]")
+_ENTITY, _ENTITY_END = re.compile(r"&#?\w+;"), re.compile(r"[^&#a-zA-Z0-9]")
+_FENCES = {"`": re.compile("```"), "~": re.compile("~~~")}
+
+
+class Markup:
+    def __init__(self) -> None:
+        self._cursor = Cursor()
+        self._forgotten = 0
+        self._closer: re.Pattern[str] | None = None  # of the block that is being skipped
+        self._tail = "\n"  # the last characters given out
+        self._handlers: dict[str, Callable[[], str]] = {
+            "<": self._tag,
+            "&": self._entity,
+            "*": self._stars,
+            "_": self._underscores,
+            "`": self._backticks,
+            "~": self._tildes,
+            "[": self._opening_bracket,
+            "]": self._closing_bracket,
+            "!": self._exclamation_mark,
+            "|": self._pipe,
+            "\\": self._backslash,
+        }
+
+    def push(self, text: str, *, final: bool = False) -> tuple[str, list[int]]:
+        """The text to be read, and where in all that was pushed each of its characters stood."""
+        cursor, plain, origins = self._cursor, [], []
+        cursor.text, cursor.final = cursor.text + text, final
+        while cursor.at < len(cursor.text):
+            start = cursor.at
+            try:
+                if self._closer and not self._skip_block(self._closer):
+                    break
+                start = cursor.at
+                kept = self._next() if cursor.peek() else ""
+            except UnsettledError:
+                cursor.at = start
+                break
+            for character in kept:
+                if character not in (" ", NO_BREAK_SPACE) or not self._tail[-1].isspace():
+                    self._tail = self._tail[-1] + character
+                    plain.append(character)
+                    origins.append(self._forgotten + (cursor.at if kept == "\n" else start))
+        self._forgotten += cursor.forget()
+        return "".join(plain), origins
+
+    def _skip_block(self, closer: re.Pattern[str]) -> bool:
+        cursor = self._cursor
+        if found := closer.search(cursor.text, cursor.at):
+            cursor.at, self._closer = found.end(), None
+        else:
+            cursor.at = max(cursor.at, len(cursor.text) - _MAX_CLOSER_CHARS)
+        return bool(found)
+
+    def _next(self) -> str:
+        cursor, character = self._cursor, self._cursor.peek()
+        if self._tail[-1] == "\n" and not character.isalnum() and self._take_line_mark():
+            return ""
+        if handler := self._handlers.get(character):
+            return handler()
+        cursor.at += 1
+        return clean(character)
+
+    def _take_line_mark(self) -> bool:
+        cursor = self._cursor
+        if cursor.peek() in _LINE_END:
+            return False
+        return bool(cursor.take(_RULE, _RULE_END) or cursor.take(_LINE_MARK, _LINE_MARK_END, 16))
+
+    def _tag(self) -> str:
+        if (found := tags.take_tag(self._cursor)) is None:
+            return self._cursor.take_one_of("<")
+        text, self._closer = found
+        return text
+
+    def _entity(self) -> str:
+        cursor = self._cursor
+        match = cursor.look(_ENTITY, _ENTITY_END, 34)
+        if match and not (text := html.unescape(match[0])).endswith(match[0][-2:]):
+            cursor.at = match.end()
+            return "".join(map(clean, text))
+        return cursor.take_one_of("&")
+
+    def _run(self) -> int:
+        """Take a run of the character here, or as much as any marker has."""
+        character, count = self._cursor.peek(), 0
+        while count < 3 and self._cursor.take_one_of(character):
+            count += 1
+        return count
+
+    def _stars(self) -> str:
+        count, cursor = self._run(), self._cursor
+        if self._tail[-1].isdigit() and cursor.peek().isdigit():
+            return "*" if count == 1 else " "
+        spaced = count == 1 and self._tail[-1] == " " and cursor.peek() == " "
+        return "*" if spaced and (self._tail[0].isdigit() or cursor.peek(1).isdigit()) else ""
+
+    def _underscores(self) -> str:
+        self._run()
+        return "_" if self._tail[-1].isalnum() and self._cursor.peek().isalnum() else ""
+
+    def _backticks(self) -> str:
+        return self._fence("`") if self._run() == 3 else self._dropped()
+
+    def _tildes(self) -> str:
+        count = self._run()
+        return self._fence("~") if count == 3 else "~" if count == 1 else self._dropped()
+
+    def _fence(self, character: str) -> str:
+        self._closer = _FENCES[character]
+        return "\n"
+
+    def _opening_bracket(self) -> str:
+        cursor = self._cursor
+        if self._tail[-1] == "\n" and cursor.take(_CHECKBOX, _BRACKET_END, 4):
+            return ""
+        if cursor.peek(1) == "^" and cursor.take(_FOOTNOTE, _BRACKET_END, 16):
+            return ""
+        cursor.at += 1
+        return self._dropped()
+
+    def _closing_bracket(self) -> str:
+        cursor = self._cursor
+        if cursor.peek(1) != "(" or not cursor.take(_LINK_TARGET, _LINK_END, _MAX_LINK_CHARS):
+            cursor.at += 1
+        return self._dropped()
+
+    def _dropped(self) -> str:
+        """Nothing, unless that would make one number of two."""
+        return " " if self._tail[-1].isdigit() and self._cursor.peek().isdigit() else ""
+
+    def _exclamation_mark(self) -> str:
+        opens_image = self._tail[-1].isspace() and self._cursor.peek(1) == "["
+        self._cursor.at += 1
+        return "" if opens_image else "!"
+
+    def _pipe(self) -> str:
+        self._cursor.at += 1
+        return ", "
+
+    def _backslash(self) -> str:
+        self._cursor.at += 1
+        return " " if self._cursor.peek().isalnum() else ""

@@ -1,0 +1,81 @@
+"""One reply's text, from fragments as they are written to pieces as they are spoken."""
+
+import re
+from collections.abc import Iterator
+
+from wyoming_vibevoice.text import Pause, Piece, stops
+from wyoming_vibevoice.text.cursor import Lexicon
+from wyoming_vibevoice.text.language import Language
+from wyoming_vibevoice.text.markup import Markup
+from wyoming_vibevoice.text.reader import Reader
+
+SENTENCE_PATIENCE_S = 0.2  # "done." with nothing behind it: very likely the end
+STALL_PATIENCE_S = 1.5  # anything else: the writer has stopped, perhaps to call a tool
+
+_LOOKS_FINISHED = re.compile(rf"(?:(?<!\d)\.|\.\s|[{stops.STOPS[1:]}])[{stops.CLOSERS}\s]*\Z")
+_OPEN_SIGN = re.compile(r"(?<![^\W_])[-−–+$€£]+\Z")
+_NO_PRONUNCIATIONS: Lexicon[str] = Lexicon({})
+
+
+class Preparer:
+    """Gives the same pieces however the text is cut, unless `stall` is called."""
+
+    def __init__(
+        self, language: Language | None, pronunciations: Lexicon[str] = _NO_PRONUNCIATIONS
+    ) -> None:
+        self.chars_to_speak = 0  # so far, without markup
+        self._language = language
+        self._markup = Markup()
+        self._reader = Reader(language, pronunciations)
+
+    def push(self, text: str) -> list[Piece | Pause]:
+        plain, origins = self._markup.push(text)
+        self.chars_to_speak += len(plain)
+        self._reader.push(plain, origins)
+        return self._reader.out.take()
+
+    def flush(self) -> list[Piece | Pause]:
+        """The text has ended."""
+        self._reader.push(*self._markup.push("", final=True), final=True)
+        self._reader.out.end_sentence(self._reader.full_stop)
+        return self._reader.out.take()
+
+    def stall(self) -> list[Piece | Pause]:
+        """End the sentence here, because the text has paused. More may be pushed.
+
+        Half a tag stays unspoken, and a sign stays with the number that is still to come.
+        """
+        cursor = self._reader.cursor
+        sign = _OPEN_SIGN.search(cursor.text, cursor.at)
+        kept = sign[0] if sign else ""
+        cursor.text = cursor.text.removesuffix(kept)
+        self._reader.push("", [], final=True)
+        cursor.text += kept
+        self._reader.out.end_sentence()
+        return self._reader.out.take()
+
+    @property
+    def patience_s(self) -> float | None:
+        """How long a pause in the text justifies `stall`; None if that would release nothing."""
+        cursor = self._reader.cursor
+        if not (self._reader.out.holding or any(map(str.isalnum, cursor.text[cursor.at :]))):
+            return None
+        word = cursor.text.rstrip().rpartition(" ")[2]
+        abbreviated = len(word) == 2 or (
+            self._language and word in self._language.abbreviations.prefixes
+        )
+        if _LOOKS_FINISHED.search(cursor.text[-16:]) and not abbreviated:
+            return SENTENCE_PATIENCE_S
+        return STALL_PATIENCE_S
+
+
+def sentences(text: str, preparer: Preparer) -> Iterator[tuple[str, str]]:
+    """Each sentence of a whole text, as it is written and as it is spoken."""
+    pieces = [piece for piece in preparer.push(text) + preparer.flush() if isinstance(piece, Piece)]
+    start, spoken = 0, ""
+    for piece in pieces:
+        spoken += piece.text
+        if piece.ends_sentence:
+            end = len(text) if piece is pieces[-1] else piece.written_end
+            yield text[start:end].strip(), spoken.strip()
+            start, spoken = end, ""

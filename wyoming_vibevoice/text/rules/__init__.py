@@ -1,0 +1,40 @@
+"""Rules that recognise something written and say it. None of them knows a language.
+
+A rule takes what it reads from the cursor. If it returns None, its caller puts the cursor back.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from wyoming_vibevoice.text.cursor import Cursor
+from wyoming_vibevoice.text.language import Context, Language
+
+
+@dataclass(frozen=True)
+class Reading:
+    text: str
+    numeric: bool = False
+    # It took a full stop, which also ends the sentence before any capital or a typical first word.
+    stop_before: Literal["capital", "starter"] | None = None
+
+
+Rule = Callable[[Cursor, Language], Reading | None]
+
+
+def first_reading(rules: Iterable[Rule], cursor: Cursor, language: Language) -> Reading | None:
+    start = cursor.at
+    for rule in rules:
+        if reading := rule(cursor, language):
+            return reading
+        cursor.at = start
+    return None
+
+
+def text_before(cursor: Cursor) -> str:
+    """Without a sign, so that "do -5" agrees as "do 5" does."""
+    return cursor.before.rstrip("-−–+") if cursor.before[-2:-1] == " " else cursor.before
+
+
+def context_after(cursor: Cursor, before: str) -> Context:
+    return Context(before, cursor.next_words())

@@ -1,0 +1,109 @@
+"""What is not a quantity and not a word: phone numbers, versions, addresses and identifiers."""
+
+import re
+
+from wyoming_vibevoice.text.cursor import Cursor
+from wyoming_vibevoice.text.language import Context, Language
+from wyoming_vibevoice.text.rules import Reading
+
+_PHONE_DIGITS = range(7, 16)
+_PHONE_GROUP = re.compile(r"\(\d{1,5}\)(?:\d+(?:[-./]\d+)*)?|\d+(?:[-./]\d+)*(?![\d:]|,\d)")
+_PHONE_SHAPE = re.compile(
+    r"\+.*|\(\d+\) ?\d+[- ]\d+|(?:1-)?\d{3}([-.])\d{3}\1\d{4}|\d{3}-0\d{3}|\d{3}-\d{3}-\d{3}"
+    r"|0\d(?:\.\d\d){4}|\(?0[^.]*"
+)
+_DOTTED = re.compile(r"\d+(?:\.\d+)+(?::\d{2,5}|/\d\d?)?(?!\d)")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})+")
+_LABEL = r"[^\W_](?:[\w-]*[^\W_])?"
+_PATH = r"(?:[^\s\x00-\x1f\u3000-\uffff\"<>]*[A-Za-z0-9])"
+_ADDRESS = re.compile(
+    rf"(?:[a-zA-Z]+://({_PATH})/?"
+    rf"|([\w.+-]+@{_LABEL}(?:\.{_LABEL})+"
+    rf"|{_LABEL}(?:\.{_LABEL})*\.[a-z][a-z0-9]+(?::\d{{2,5}})?(?:/{_PATH})?)(?!\w))",
+    re.ASCII,
+)
+_ENTITY_ID = re.compile(
+    r"([a-z_]+)\.[a-z0-9_]*[a-z0-9](?!\w|\.\w)|[a-zA-Z]\w*_\w+(?![\w@]|\.\w)", re.ASCII
+)
+_PARTS = re.compile(r"[0-9]+|[^\W\d_]+|.")
+
+
+def phone(cursor: Cursor, language: Language) -> Reading | None:
+    before, start = cursor.before, cursor.at
+    cued = language.ends(before, "<phone_cue>")
+    plus, groups = cursor.take_one_of("+"), list[str]()
+    may_have_spaces = cued or plus or cursor.peek() in ("0", "(")
+    end = cursor.at
+    while len(groups) < 7 and cursor.peek() in tuple("(0123456789"):
+        if not (group := cursor.take(_PHONE_GROUP)):
+            break
+        if sum(map(str.isdigit, "".join(groups) + group[0])) > _PHONE_DIGITS[-1]:
+            break
+        groups.append(group[0])
+        end = cursor.at
+        if not (may_have_spaces and cursor.take_space()):
+            break
+    cursor.at, written = end, cursor.text[start:end].replace("\u00a0", " ")
+    if sum(map(str.isdigit, written)) not in _PHONE_DIGITS:
+        return None
+    if re.search(r"(?<![\d.])\d+\.\d+(?![\d.])", written):  # a decimal number
+        return None
+    if not (cued or _PHONE_SHAPE.fullmatch(written)):
+        return None
+    spoken = [language.say("phone", d, Context(), n=d) for d in re.findall(r"\d+", written)]
+    sign = f"{language.word('plus')} " if plus else ""
+    return Reading(sign + language.word("phone_gap").join(spoken))
+
+
+def dotted(cursor: Cursor, language: Language) -> Reading | None:
+    """A version or an IP address."""
+    cued = language.ends(cursor.before, "<version_cue>")
+    if not (match := cursor.take(_DOTTED)):
+        return None
+    numbers = re.split("[:/]", match[0])[0].split(".")
+    is_address = len(numbers) == 4 and all(len(n) <= 3 and int(n) <= 255 for n in numbers)
+    is_number = len(numbers) == 2 or _THOUSANDS.fullmatch(match[0])
+    if not cued and is_number and not (is_address and "000" not in numbers):
+        return None
+    dot = language.word("dot" if is_address else "version_dot")
+    words = [
+        language.say("version_part", part, Context(), n=part)
+        if part.isdigit()
+        else dot
+        if part == "."
+        else language.data["names"][part]
+        for part in _PARTS.findall(match[0])
+    ]
+    return Reading(" ".join(words))
+
+
+def identifier(cursor: Cursor, language: Language) -> Reading | None:
+    """An entity id, or a state such as `not_home`."""
+    if not (match := cursor.take(_ENTITY_ID)):
+        return None
+    if "_" not in match[0] and match[1] not in language.data["domains"].split():
+        return None
+    return Reading(_spell(re.sub("[._]", " ", match[0]), language))
+
+
+def address(cursor: Cursor, language: Language) -> Reading | None:
+    """A URL without its scheme, an e-mail address, or a file's name."""
+    if not (match := cursor.take(_ADDRESS)):
+        return None
+    written = match[1] or match[2]
+    if not match[1] and "@" not in written and not language.pattern("<host>").match(written):
+        return None
+    return Reading(_spell(written, language))
+
+
+def _spell(written: str, language: Language) -> str:
+    def say(part: str) -> str:
+        if part.isascii() and part.isdigit():
+            return language.say("version_part", part, Context(), n=part)
+        if part == ".":
+            return language.word("dot")
+        if part.isalpha():
+            return " ".join(part.upper()) if part.upper() in language.spelled else part
+        return str(language.data["names"].get(part, ""))
+
+    return " ".join(filter(None, map(say, _PARTS.findall(written))))

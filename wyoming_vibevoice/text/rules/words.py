@@ -1,0 +1,62 @@
+"""Abbreviations, acronyms and the numbers of a list."""
+
+import re
+
+from wyoming_vibevoice.text.cursor import Cursor
+from wyoming_vibevoice.text.language import Context, Language
+from wyoming_vibevoice.text.rules import Reading, context_after
+
+_DOTTED_LETTERS = re.compile(r"(?:[^\W\d_]\.){2,}(?!\w)")
+_WORD_AND_STOP = re.compile(r"[^\W\d_]+\.")
+_INITIAL = re.compile(r"([^\W\d_])\.(?=\s)")
+_CAPITALS = re.compile(r"[A-Z]{2,6}(?![^\W\d_])")
+_LIST_NUMBER = re.compile(r"(\d{1,2})[.)](?=[ \u00a0])")
+
+
+def abbreviation(cursor: Cursor, language: Language) -> Reading | None:
+    before = cursor.before
+    if before.endswith("'") and before[-2:-1].isalpha() and cursor.peek().islower():
+        return None  # the tail of "Anna's."
+    if not (found := cursor.take_entry(language.abbreviations)):
+        return None
+    written, choices = found
+    context = context_after(cursor, before) if any(c.after for c in choices) else Context(before)
+    if not (choice := language.choose(choices, written, context)):
+        return None
+    ends = choice.ends and written.endswith(".")
+    return Reading(choice.say, stop_before="capital" if ends else None)
+
+
+def shortened_ending(cursor: Cursor, language: Language) -> Reading | None:
+    """Such as "Hauptstr.", where the abbreviation is the end of a compound."""
+    if language.data["endings"] and (match := cursor.take(_WORD_AND_STOP)):
+        for ending, full in language.data["endings"].items():
+            if match[0].endswith(ending):
+                return Reading(match[0].removesuffix(ending) + full, stop_before="capital")
+    return None
+
+
+def initials(cursor: Cursor, language: Language) -> Reading | None:
+    if cursor.previous.isalnum() or cursor.previous == "'":
+        return None
+    if match := cursor.take(_DOTTED_LETTERS):
+        return Reading(match[0].replace(".", " ").strip().upper(), stop_before="starter")
+    if (match := cursor.take(_INITIAL)) and match[1].isupper():
+        return Reading(match[1], stop_before="starter")
+    return None
+
+
+def acronym(cursor: Cursor, language: Language) -> Reading | None:
+    """Spelled if it is known to be, or has no vowel. NASA and STOP stay words."""
+    match = cursor.take(_CAPITALS)
+    if match and (match[0] in language.spelled or not re.search("[AEIOUY]", match[0])):
+        return Reading(" ".join(match[0]))
+    return None
+
+
+def list_number(cursor: Cursor, language: Language) -> Reading | None:
+    if cursor.previous != "\n" or not (match := cursor.take(_LIST_NUMBER)):
+        return None
+    if language.begins(cursor.next_words(), "<ordinal_noun>"):
+        return None
+    return Reading(f"{language.numerals.say(match[1])},")

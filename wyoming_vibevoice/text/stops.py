@@ -1,0 +1,58 @@
+"""Whether a full stop, or its like, ends the sentence."""
+
+import re
+
+from wyoming_vibevoice.text.cursor import Cursor
+from wyoming_vibevoice.text.language import Language
+
+STOPS = ".!?…。！？"
+CLOSERS = "\"')」』"
+_WIDE_STOPS = "。！？"
+_MAX_MARKS = 8
+_OPENERS = "\"'(¿¡-–—「『"
+# Without a language's abbreviations, a stop after a number or a very short word proves little.
+_DOUBTFUL = re.compile(r"(?:\d|\b\w{1,2})\Z")
+
+
+def take_stop(cursor: Cursor, *, after_reading: bool, language_known: bool) -> tuple[str, bool]:
+    """The marks to say, and whether the sentence ends with them."""
+    before, stops, closers = cursor.before, _take_run(cursor, STOPS), _take_run(cursor, CLOSERS)
+    marks, following = stops + closers, cursor.peek()
+    if stops[-1] in _WIDE_STOPS:  # 「ただいま。」と言う goes on
+        return marks, not (closers and "\u3041" <= following <= "\u309f")
+    if following.isalnum():
+        # An agent's text after a tool call comes with no space in front: "Checking.It is on."
+        joined = before[-1:].islower() and following.isupper() and cursor.peek(1).islower()
+        return marks, (joined and len(marks) == 1) or (stops != "." and not following.isascii())
+    if following and following > " " and not following.isspace():
+        return marks, False
+    doubtful = after_reading or (not language_known and bool(_DOUBTFUL.search(before)))
+    if len(marks) == 1 and marks != "…" and not (doubtful and marks == "."):
+        return marks, True
+    ends = not _first_character_ahead(cursor).islower()
+    return "" if marks == "." and not ends and language_known else marks, ends
+
+
+def also_ends_sentence(cursor: Cursor, language: Language, stop_before: str) -> bool:
+    """For the full stop that an abbreviation or an ordinal has taken."""
+    if cursor.peek() not in (" ", "\u00a0") or not _first_character_ahead(cursor).isupper():
+        return False
+    words = cursor.next_words()
+    if stop_before == "capital":
+        return not language.begins(words, "<weekday>|<month>|<time_zone>")
+    is_initial = cursor.peek(2) == "."
+    return not is_initial and language.begins(words, "<starter>")
+
+
+def _take_run(cursor: Cursor, characters: str) -> str:
+    run = ""
+    while len(run) < _MAX_MARKS and (character := cursor.take_one_of(characters)):
+        run += character
+    return run
+
+
+def _first_character_ahead(cursor: Cursor) -> str:
+    for offset in range(_MAX_MARKS):
+        if (character := cursor.peek(offset)) not in (" ", "\u00a0", *_OPENERS):
+            return character
+    return ""

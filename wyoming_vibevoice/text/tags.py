@@ -1,0 +1,93 @@
+"""SSML, HTML and thinking tags. What they ask for travels on as control characters.
+
+A client cannot forge those, since its own control characters are removed.
+"""
+
+import html
+import re
+
+from wyoming_vibevoice.text.characters import clean
+from wyoming_vibevoice.text.cursor import Cursor, UnsettledError
+
+AS_CHARACTERS, AS_DIGITS, AS_ORDINAL, AS_CARDINAL, AS_USUAL = "\x01\x02\x03\x04\x05"
+BREAK = "\x06"  # on both sides of its milliseconds
+MAX_BREAK_S = 10.0
+MAX_TAG_CHARS = 500
+
+_SAY_AS = {
+    **dict.fromkeys(("characters", "spell-out", "verbatim", "letters"), AS_CHARACTERS),
+    **dict.fromkeys(("digits", "telephone", "number_digit"), AS_DIGITS),
+    **dict.fromkeys(("cardinal", "number"), AS_CARDINAL),
+    "ordinal": AS_ORDINAL,
+}
+_STRENGTHS_S = {"none": 0, "x-weak": 0.1, "weak": 0.25, "strong": 0.8, "x-strong": 1.2}
+_USUAL_BREAK_S = 0.5
+_SILENT = ("think", "thinking", "script", "style")
+_BLOCKS = ("p", "s", "br", "hr", "div", "li", "tr", "h1", "h2", "h3", "h4", "h5", "h6")
+_KNOWN = ("speak", "break", "sub", "say-as", *_SILENT)
+
+_VALUE = r"""(?:"[^"<>]*"|'[^'<>]*'|[^\s"'<>]+?)"""
+_OPENING = rf"<(/?)([A-Za-z?][\w:-]*)((?:\s+[\w:-]+\s*=\s*{_VALUE})*)"
+_TAG = re.compile(rf"{_OPENING}\s*([/?]?)>")
+_TAG_SO_FAR = re.compile(
+    rf"""{_OPENING}(?:\s+(?:[\w:-]+\s*(?:=\s*(?:"[^"<>]*|'[^'<>]*)?)?)?)?[/?]?\Z"""
+)
+_ATTRIBUTE = re.compile(rf"([\w:-]+)\s*=\s*({_VALUE})(?=\s|\Z)")
+_AUTOLINK, _AUTOLINK_END = re.compile(r"<(\w+://[^\s>]+|[\w.+-]+@[\w.-]+)>"), re.compile(r"[\s>]")
+_COMMENT_END = re.compile("-->")
+_SUB_END = re.compile("</sub>", re.IGNORECASE)
+_SUB_CONTENT = re.compile(".*?</sub>", re.IGNORECASE | re.DOTALL)
+_TIME = re.compile(r"\s*([0-9]{0,6}\.?[0-9]{1,6})\s*(ms|s)?\s*", re.IGNORECASE)
+
+
+def take_tag(cursor: Cursor) -> tuple[str, re.Pattern[str] | None] | None:
+    """At a "<": what the tag stands for, and the end of the block to skip. None if it is no tag."""
+    if all(cursor.peek(i) == character for i, character in enumerate("<!--")):
+        cursor.at += 4
+        return "", _COMMENT_END
+    if not (cursor.peek(1).isalpha() or cursor.peek(1) in ("/", "?")):
+        return None
+    if link := cursor.take(_AUTOLINK, _AUTOLINK_END, MAX_TAG_CHARS):
+        return "".join(map(clean, link[1])), None
+    if tag := _TAG.match(cursor.text, cursor.at, cursor.at + MAX_TAG_CHARS):
+        cursor.at = tag.end()
+        return _meaning(cursor, tag)
+    if len(cursor.text) - cursor.at < MAX_TAG_CHARS and (
+        cut := _TAG_SO_FAR.match(cursor.text, cursor.at)
+    ):
+        if not cursor.final:
+            raise UnsettledError
+        name = cut[2].lower()
+        if cut[1] or "=" in cut[0] or (len(name) > 2 and any(n.startswith(name) for n in _KNOWN)):
+            cursor.at = cut.end()
+            return "", None
+    return None
+
+
+def _meaning(cursor: Cursor, tag: re.Match[str]) -> tuple[str, re.Pattern[str] | None]:
+    name, has_content = tag[2].lower(), not tag[1] and not tag[4]
+    attributes = {key.lower(): value.strip("\"'") for key, value in _ATTRIBUTE.findall(tag[3])}
+    if name in _SILENT and has_content:
+        stem = "think(?:ing)?" if name.startswith("think") else name
+        return " ", re.compile(rf"</{stem}\s{{0,8}}>", re.IGNORECASE)
+    if name == "break" and not tag[1]:
+        milliseconds = round(1000 * _break_seconds(attributes))
+        return f"{BREAK}{milliseconds}{BREAK}" if milliseconds else " ", None
+    if name == "say-as":
+        kind = attributes.get("interpret-as", "").lower()
+        return _SAY_AS.get(kind, "") if has_content else AS_USUAL, None
+    if name == "sub" and has_content and "alias" in attributes:
+        cursor.take(_SUB_CONTENT, _SUB_END)  # if it is never closed, the content is spoken too
+        return "".join(map(clean, html.unescape(attributes["alias"]))), None
+    if name in ("td", "th"):
+        return ", ", None
+    between_digits = (
+        cursor.text[tag.start() - 1 : tag.start()].isdigit() and cursor.peek().isdigit()
+    )
+    return "\n" if name in _BLOCKS else " " if between_digits else "", None
+
+
+def _break_seconds(attributes: dict[str, str]) -> float:
+    if time := _TIME.fullmatch(attributes.get("time", "")):
+        return min(float(time[1]) / (1 if (time[2] or "").lower() == "s" else 1000), MAX_BREAK_S)
+    return _STRENGTHS_S.get(attributes.get("strength", ""), _USUAL_BREAK_S)

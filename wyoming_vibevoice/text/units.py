@@ -1,0 +1,56 @@
+"""The names of units and currencies: the language's own, else CLDR's, else made from parts."""
+
+from decimal import Decimal
+from typing import Any
+
+from babel import Locale
+from babel.numbers import get_currency_name
+
+from wyoming_vibevoice.text.cursor import Lexicon
+
+TIME_UNITS = ("year", "week", "day", "hour", "minute", "second", "millisecond")
+
+
+class Units:
+    def __init__(self, data: dict[str, Any], locale: Locale) -> None:
+        self._data, self._locale = data, locale
+        self.symbols: Lexicon[str] = Lexicon(data["unit_symbols"] | data["currency_symbols"])
+        self.currency_symbols: Lexicon[str] = Lexicon(data["currency_symbols"])
+        self.scale_symbols: Lexicon[str] = Lexicon(data["scale_symbols"])
+        self.periods: Lexicon[str] = Lexicon(data["periods"])
+        self.also_words = frozenset(data["also_words"].split())
+        # Babel has no public way to ask for a unit's pattern without a number in it.
+        patterns = locale._data["unit_patterns"]
+        self._cldr = {key.partition("-")[2]: patterns[key] for key in patterns}
+
+    def plural(self, number: Decimal) -> str:
+        return self._locale.plural_form(number)
+
+    def pattern(self, unit: str, plural: str) -> str:
+        """Such as "{0} kilowatt-hours". `unit` may be "a/b", or "prefix+b"."""
+        if forms := self._data["units"].get(unit):
+            return self._own(forms, plural)
+        if forms := self._cldr.get(unit.replace("/", "-per-").replace("+", ""), {}).get("long"):
+            return str(forms.get(plural) or forms["other"])
+        if "/" in unit:
+            counted, _, per = unit.rpartition("/")
+            return self.per(self.pattern(counted, plural), per)
+        if "+" in unit:
+            prefix, _, base = unit.partition("+")
+            name = self._data["prefixes"].get(prefix, prefix) + self.name(base, plural).lower()
+            return self._own(name, plural)
+        if unit.isupper():
+            count = {"one": 1, "few": 2}.get(plural, 5)
+            return self._own(get_currency_name(unit, count, self._locale), plural)
+        return self._own(unit.replace("-", " "), plural)
+
+    def name(self, unit: str, plural: str) -> str:
+        return self.pattern(unit, plural).format("").strip()
+
+    def per(self, amount: str, unit: str) -> str:
+        template = self._data["per"].get(unit) or self._data["per"]["any"]
+        return str(template).format(amount=amount, unit=self.name(unit, "one"))
+
+    def _own(self, forms: str | dict[str, str], plural: str) -> str:
+        name = forms if isinstance(forms, str) else forms.get(plural) or forms["other"]
+        return name if "{0}" in name else f"{{0}} {name}"
