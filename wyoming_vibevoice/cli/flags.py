@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import re
 import sys
 from collections.abc import Sequence
 from typing import Protocol, cast
@@ -28,11 +29,17 @@ COMMANDS = {
     "doctor": "check this machine and its files, without the network",
     "bench": "measure speed and memory",
 }
+_TEXT_WITH_A_DASH = re.compile(r"-[^-a-zA-Z]|--[^a-zA-Z]")
 
 
 def parse(argv: Sequence[str] | None) -> tuple[Command, Settings, argparse.Namespace]:
     words = sys.argv[1:] if argv is None else argv
+    # argparse takes "-5°C" for a flag, but not " -5°C".
+    shielded = {f" {word}": word for word in words if _TEXT_WITH_A_DASH.match(word)}
+    words = [f" {word}" if f" {word}" in shielded else word for word in words]
     options = _build_parser(words).parse_args(words, argparse.Namespace(debug=False))
+    for name, value in vars(options).items():
+        setattr(options, name, shielded.get(value, value))
     given = {name: value for name, value in vars(options).items() if name in SCHEMA.schema}
     return _import(options.command or "serve"), make_settings(given), options
 

@@ -47,8 +47,8 @@ class Language:
         self.numerals = Numerals(code, self.data["rule_sets"])
         self.units = Units(self.data, self._locale)
         self.decimal_mark: str = self._locale.number_symbols["latn"]["decimal"]
-        order = re.sub("[^dM]", "", self._locale.date_formats["short"].pattern)
-        self.month_first = order.startswith("M")
+        self.date_order = re.sub("[^dMy]", "", self._locale.date_formats["short"].pattern)
+        self.month_first = self.date_order.index("M") < self.date_order.index("d")
         self.months: dict[int, str] = dict(self._locale.months["format"]["wide"])
 
         self.tables = {name: _choices(table) for name, table in self.data["say"].items()}

@@ -127,7 +127,9 @@ class Markup:
 
     def _tildes(self) -> str:
         count = self._run()
-        return self._fence("~") if count == 3 else "~" if count == 1 else self._dropped()
+        if count == 3 and self._tail[-1] == "\n":  # elsewhere it draws a word out
+            return self._fence("~")
+        return "~" if count == 1 else self._dropped()
 
     def _fence(self, character: str) -> str:
         self._closer = _FENCES[character]

@@ -48,6 +48,7 @@ class Reader:
         self._origins: list[int] = []  # of each character in the cursor
         self._last: Reading | None = None  # if only spaces have come since
         self._mode = tags.AS_USUAL
+        self._in_quotes = False
 
     def push(self, text: str, origins: list[int], *, final: bool = False) -> None:
         cursor = self.cursor
@@ -72,9 +73,11 @@ class Reader:
         elif reading := self._reading(character):
             self._say(reading)
         elif character in stops.STOPS:
-            known, after_reading = bool(self._language), bool(self._last)
             marks, ends = stops.take_stop(
-                self.cursor, after_reading=after_reading, language_known=known
+                self.cursor,
+                after_reading=bool(self._last),
+                in_quotes=self._in_quotes,
+                language_known=bool(self._language),
             )
             self._pass(marks)
             if ends:
@@ -190,6 +193,7 @@ class Reader:
 
     def _pass(self, text: str) -> None:
         self.out.add(text, apart=bool(self._last))
+        self._in_quotes ^= text.count('"') % 2 == 1
         self._last = None
 
     def _end_sentence(self) -> None:

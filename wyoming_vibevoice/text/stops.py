@@ -2,6 +2,7 @@
 
 import re
 
+from wyoming_vibevoice.text.characters import is_wide
 from wyoming_vibevoice.text.cursor import Cursor
 from wyoming_vibevoice.text.language import Language
 
@@ -14,12 +15,18 @@ _OPENERS = "\"'(¿¡-–—「『"
 _DOUBTFUL = re.compile(r"(?:\d|\b\w{1,2})\Z")
 
 
-def take_stop(cursor: Cursor, *, after_reading: bool, language_known: bool) -> tuple[str, bool]:
+def take_stop(
+    cursor: Cursor, *, after_reading: bool, in_quotes: bool, language_known: bool
+) -> tuple[str, bool]:
     """The marks to say, and whether the sentence ends with them."""
     before, stops, closers = cursor.before, _take_run(cursor, STOPS), _take_run(cursor, CLOSERS)
+    if in_quotes and not closers and _is_spaced_closer(cursor):
+        cursor.at, closers = cursor.at + 2, '"'
     marks, following = stops + closers, cursor.peek()
     if stops[-1] in _WIDE_STOPS:  # 「ただいま。」と言う goes on
         return marks, not (closers and "\u3041" <= following <= "\u309f")
+    if is_wide(following) and (closers or stops[-1] == "…" or stops.endswith("..")):
+        return marks, False
     if following.isalnum():
         # An agent's text after a tool call comes with no space in front: "Checking.It is on."
         joined = before[-1:].islower() and following.isupper() and cursor.peek(1).islower()
@@ -42,6 +49,13 @@ def also_ends_sentence(cursor: Cursor, language: Language, stop_before: str) -> 
         return not language.begins(words, "<weekday>|<month>|<time_zone>")
     is_initial = cursor.peek(2) == "."
     return not is_initial and language.begins(words, "<starter>")
+
+
+def _is_spaced_closer(cursor: Cursor) -> bool:
+    """As in French: « Bonjour. »"""
+    return (
+        cursor.peek() in (" ", "\u00a0") and cursor.peek(1) == '"' and not cursor.peek(2).isalnum()
+    )
 
 
 def _take_run(cursor: Cursor, characters: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 from babel import Locale
 from babel.numbers import get_currency_name
 
+from wyoming_vibevoice.text.characters import clean
 from wyoming_vibevoice.text.cursor import Lexicon
 
 TIME_UNITS = ("year", "week", "day", "hour", "minute", "second", "millisecond")
@@ -30,11 +31,12 @@ class Units:
         """Such as "{0} kilowatt-hours". `unit` may be "a/b", or "prefix+b"."""
         if forms := self._data["units"].get(unit):
             return self._own(forms, plural)
-        if forms := self._cldr.get(unit.replace("/", "-per-").replace("+", ""), {}).get("long"):
-            return str(forms.get(plural) or forms["other"])
+        forms = self._cldr.get(unit.replace("/", "-per-").replace("+", ""), {}).get("long")
+        if forms and "/100-" not in unit:  # CLDR leaves that number in digits
+            return "".join(map(clean, forms.get(plural) or forms["other"]))
         if "/" in unit:
             counted, _, per = unit.rpartition("/")
-            return self.per(self.pattern(counted, plural), per)
+            return self.per(self.pattern(counted, plural), per, price=counted.isupper())
         if "+" in unit:
             prefix, _, base = unit.partition("+")
             name = self._data["prefixes"].get(prefix, prefix) + self.name(base, plural).lower()
@@ -47,8 +49,13 @@ class Units:
     def name(self, unit: str, plural: str) -> str:
         return self.pattern(unit, plural).format("").strip()
 
-    def per(self, amount: str, unit: str) -> str:
-        template = self._data["per"].get(unit) or self._data["per"]["any"]
+    def counted(self, unit: str, plural: str) -> str:
+        """What follows the number, and so what the number agrees with."""
+        return self.pattern(unit, plural).partition("{0}")[2].strip()
+
+    def per(self, amount: str, unit: str, *, price: bool = False) -> str:
+        templates = self._data["per"] | (self._data["price_per"] if price else {})
+        template = templates.get(unit) or templates["any"]
         return str(template).format(amount=amount, unit=self.name(unit, "one"))
 
     def _own(self, forms: str | dict[str, str], plural: str) -> str:

@@ -74,7 +74,7 @@ def bare_unit(cursor: Cursor, language: Language) -> Reading | None:
 def say_part(part: Part, language: Language, before: str = "") -> str:
     quantity, unit = part
     plural = language.units.plural(quantity.value)
-    context = Context(before, language.units.name(unit, plural))
+    context = Context(before, language.units.counted(unit, plural))
     words, plural = say_quantity(replace(quantity, grouped=True), language, context)
     return language.units.pattern(unit, plural).format(words)
 
@@ -104,7 +104,7 @@ def _counted(cursor: Cursor, language: Language) -> str:
     start, unit = cursor.at, ""
     if cursor.peek() in ("-", "–", "~") and cursor.take(_RANGE_END):
         unit = _take_symbol(cursor, language, language.units.symbols)
-    words = _many(unit, language) if unit else cursor.next_words()
+    words = language.units.counted(unit, "many") if unit else cursor.next_words()
     cursor.at = start
     return words
 
@@ -112,7 +112,8 @@ def _counted(cursor: Cursor, language: Language) -> str:
 def _take_symbol(cursor: Cursor, language: Language, symbols: Lexicon[str]) -> str:
     start = cursor.at
     spaced = cursor.take_space()
-    if found := cursor.take_entry(symbols):
+    hyphened = not spaced and cursor.take_one_of("-")  # "a 10-min timer", but no "3-D"
+    if (found := cursor.take_entry(symbols)) and not (hyphened and len(found[0]) == 1):
         symbol, unit = found
         if not _is_something_else(cursor, language, symbol, unit, spaced):
             return unit
@@ -131,7 +132,9 @@ def _is_something_else(
         return True
     if symbol in language.data["only_spaced"].split() and not spaced:
         return True  # "221B", "4K"
-    return symbol in language.units.also_words and spaced and bool(cursor.next_words())
+    if symbol not in language.units.also_words or not spaced:
+        return False
+    return bool(words := cursor.next_words()) and not language.begins(words, "<after_unit>")
 
 
 def _take_per(cursor: Cursor, language: Language) -> str:
@@ -183,4 +186,4 @@ def _money(cursor: Cursor, language: Language, part: Part, before: str) -> str:
         words = major if cents.whole == "0" else minor
     else:
         words = language.say("money", currency, Context(), major=major, minor=minor, n=cents.whole)
-    return language.units.per(words, per[1:]) if per else words
+    return language.units.per(words, per[1:], price=True) if per else words

@@ -10,6 +10,8 @@ from wyoming_vibevoice.text.rules.quantity import Quantity
 
 _END = r"(?![\d]|[.,:/]\d)"
 _YEAR_FIRST = re.compile(rf"([12]\d{{3}})([-/]|\.(?=\d\d\.\d\d))(\d\d?)\2(\d\d?){_END}")
+_SPACED = re.compile(r"([12]\d{3})\. (\d\d?)\. (\d\d?)(?:\.|(?!\d))")
+_SPACED_END = re.compile(r"[^\d. ]")
 _YEAR_LAST = re.compile(rf"(\d\d?)([-/.])(\d\d?)\2([12]\d{{3}}|\d\d){_END}")
 _NO_YEAR = re.compile(rf"(\d\d?)([/.])(\d\d?){_END}(\.?)")
 _STAMP = re.compile(
@@ -24,6 +26,8 @@ def date(cursor: Cursor, language: Language) -> Reading | None:
         return None
     if match := cursor.take(_YEAR_FIRST):
         year, _, month, day = match.groups()
+    elif language.date_order[0] == "y" and (match := cursor.take(_SPACED, _SPACED_END, 14)):
+        year, month, day = match.groups()
     elif match := cursor.take(_YEAR_LAST):
         day, mark, month, year = match.groups()
         if len(year) == 2 and mark != "/" and (len(match[0]) < 8 or language.month_first):
@@ -39,7 +43,7 @@ def date(cursor: Cursor, language: Language) -> Reading | None:
             cursor.at, stop = cursor.at - 1, ""
     else:
         return None
-    if match.re is not _YEAR_FIRST and (
+    if match.re in (_YEAR_LAST, _NO_YEAR) and (
         int(month) > 12 or (language.month_first and int(day) <= 12)
     ):
         day, month = month, day
@@ -60,13 +64,14 @@ def time(cursor: Cursor, language: Language) -> Reading | None:
         return None
     hour, mark, minute, second = match.groups(default="")
     written, word = _take_clock_word(cursor, language)
-    cued = bool(written) or language.ends(before, "<time_cue>")
     valid = int(hour) <= 24 and len(hour) <= 2
     if mark == ":":
-        counts_down = language.ends(before, "<duration_cue>") or language.begins(
-            cursor.next_words(), "<remaining>"
+        counts_down = language.ends(before, "<duration_cue>") or (
+            language.begins(cursor.next_words(), "<remaining>")
+            and not language.ends(before, "<time_cue>")
         )
-        if not valid or (not cued and (counts_down or (second and int(hour) < 5))):
+        looks_elapsed = second and int(hour) < 5 and not language.ends(before, "<time_cue>")
+        if not valid or (not written and (counts_down or looks_elapsed)):
             return Reading(_duration(language, before, hour, minute, second), numeric=True)
     elif not valid or not _is_other_clock(cursor, language, before, mark, (written, word)):
         return None

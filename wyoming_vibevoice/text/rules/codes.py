@@ -13,6 +13,7 @@ _PHONE_SHAPE = re.compile(
     r"|0\d(?:\.\d\d){4}|\(?0[^.]*"
 )
 _DOTTED = re.compile(r"\d+(?:\.\d+)+(?::\d{2,5}|/\d\d?)?(?!\d)")
+_CHAINED = re.compile(r"\d+(?:-\d+){2,}(?![\d:]|[.,]\d)")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})+")
 _LABEL = r"[^\W_](?:[\w-]*[^\W_])?"
 _PATH = r"(?:[^\s\x00-\x1f\u3000-\uffff\"<>]*[A-Za-z0-9])"
@@ -75,6 +76,14 @@ def dotted(cursor: Cursor, language: Language) -> Reading | None:
         for part in _PARTS.findall(match[0])
     ]
     return Reading(" ".join(words))
+
+
+def chained(cursor: Cursor, language: Language) -> Reading | None:
+    """Such as "4-2-8", which is no range."""
+    if not (match := cursor.take(_CHAINED)):
+        return None
+    parts = [language.say("version_part", n, Context(), n=n) for n in match[0].split("-")]
+    return Reading(language.word("phone_gap").join(parts))
 
 
 def identifier(cursor: Cursor, language: Language) -> Reading | None:

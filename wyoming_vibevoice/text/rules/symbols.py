@@ -8,7 +8,7 @@ from wyoming_vibevoice.text.cursor import Cursor
 from wyoming_vibevoice.text.language import Context, Language
 from wyoming_vibevoice.text.rules import Reading, amounts, clock, codes, first_reading
 
-NUMBER_RULES = (clock.date, codes.phone, clock.time, codes.dotted, amounts.amount)
+NUMBER_RULES = (clock.date, codes.phone, clock.time, codes.dotted, codes.chained, amounts.amount)
 
 _NUMBER_AHEAD = re.compile(r"[-−–+]?[A-Z]{0,2}[$€£¥₩₹]?[-−]?\.?[\d¼-¾⅐-⅞]|[$€£]\s")
 _OPERAND = re.compile(r"[\d.,]+")

@@ -15,7 +15,8 @@ _LIST_NUMBER = re.compile(r"(\d{1,2})[.)](?=[ \u00a0])")
 
 def abbreviation(cursor: Cursor, language: Language) -> Reading | None:
     before = cursor.before
-    if before.endswith("'") and before[-2:-1].isalpha() and cursor.peek().islower():
+    in_word = before.endswith("'") and before[-2:-1].isalpha() and cursor.peek().islower()
+    if in_word and not language.ends(before, "<elided>"):
         return None  # the tail of "Anna's."
     if not (found := cursor.take_entry(language.abbreviations)):
         return None

@@ -1,0 +1,55 @@
+"""What is released before the text has ended."""
+
+import pytest
+
+from wyoming_vibevoice.text.language import load_language
+from wyoming_vibevoice.text.preparer import SENTENCE_PATIENCE_S, STALL_PATIENCE_S, Preparer
+
+
+@pytest.fixture
+def preparer():
+    return Preparer(load_language("en"))
+
+
+def joined(pieces):
+    return "".join(piece.text + "¶" * piece.ends_sentence for piece in pieces)
+
+
+@pytest.mark.parametrize(
+    ("text", "released"),
+    [
+        ("The front door is l", "The front door is"),
+        ("It is 21", "It is"),
+        ("It is 21.5 °C in the h", "It is twenty-one point five degrees Celsius in the"),
+        ("The door is locked. ", "The door is locked.¶"),
+        ("Is it locked?\n", "Is it locked?¶"),
+        ("Ask Dr. ", "Ask"),
+        ("Fine. <think>It is", "Fine.¶"),
+    ],
+)
+def test_words_are_released_once_they_are_settled(preparer, text, released):
+    assert joined(preparer.push(text)) == released
+
+
+@pytest.mark.parametrize(
+    ("text", "patience_s"),
+    [
+        ("Let me check.", SENTENCE_PATIENCE_S),
+        ("It is 21 °C.", SENTENCE_PATIENCE_S),
+        ("It is **on.**", SENTENCE_PATIENCE_S),
+        ("It is 21.", STALL_PATIENCE_S),
+        ("Ask Dr.", STALL_PATIENCE_S),
+        ("Let me check", STALL_PATIENCE_S),
+        ("Done. ", None),
+        ("<think>Hm.", None),
+    ],
+)
+def test_a_finished_sentence_does_not_wait_long_for_the_next_word(preparer, text, patience_s):
+    preparer.push(text)
+    assert preparer.patience_s == patience_s
+
+
+def test_a_stall_loses_neither_a_sign_nor_half_a_tag(preparer):
+    assert joined(preparer.push("It is -") + preparer.stall()) == "It is¶"
+    assert joined(preparer.push("5 now <thi") + preparer.stall()) == " minus five now¶"
+    assert joined(preparer.push("nk>secret</think>Bye") + preparer.flush()) == " Bye.¶"
