@@ -4,7 +4,6 @@ from tests.text.cases import is_accepted, prepare, read_cases, say, without_deco
 
 # Strict, so that this list stays true.
 KNOWN_MISSES = {
-    "Lascia riposare 10-15 minuti.",  # wants "da" before the range
     "W ogrodzie stoi ul. A w domu jest cicho.",  # "ul" is also a beehive
     "음... 창문은 닫혀 있네요. 열어 드릴까요?",  # Korean has no capitals to show a new sentence
 }

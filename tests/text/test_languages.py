@@ -18,6 +18,7 @@ THEIR_OWN_NAMES = {"bar", "bit", "var", "mvar", "kvar", "Beaufort", "bit/s"}
 def test_every_unit_of_home_assistant_has_a_name_of_its_own(code, number):
     spoken = {unit: say(f"{number} {unit}", code) for unit in UNITS}
     for unit, words in spoken.items():
+        assert words != say(number, code), unit
         assert re.fullmatch(r"(?:[^\W\d_]|[-' \xa0])+[.。]", words), unit
         symbols = re.findall(r"[A-Za-z]+", unit) if unit not in THEIR_OWN_NAMES else []
         left = {s for s in symbols if len(s) > 1} & set(re.findall(r"[A-Za-zÀ-ž]+", words))

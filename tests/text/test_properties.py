@@ -23,6 +23,7 @@ OTHER_PARTS = [
     *("**", "```", "](", "<think>", "</think>", "<b>", "</", "<!--", "-->", "&amp;", "&#45;"),
     *('<break time="1s"/>', '<sub alias="x y">', "</sub>", '<say-as interpret-as="digits">'),
     *("</say-as>", "Dr.", "z. B.", "Mai", "The", "and", "A", "No.", "www.a.com", "light.a_b"),
+    *("Mon", "XIV", "Mo.", "is ", "bis ", "Uhr", "hours", "<|a|>", "]: ", "`<think>`"),
     *("http://", "🙂", "\u200b", "u\u0308", "電気", "시간", "円", "Zigbee", ". ", "\ud800", "\x06"),
 ]
 TEXTS = st.lists(st.sampled_from(NUMBER_PARTS + OTHER_PARTS), max_size=25).map("".join)
@@ -88,6 +89,7 @@ def explicit_choices(rules):
     """Without those like "1/2" → "half", which the cases check, since they name no number."""
     needed = {"fraction": "{a.*{b|{b.*{a", "mixed": "{n.*{fraction", "time": "{hour.*{minute"}
     needed |= {"number": "{n", "marked": "{n", "date": "{day", "power": "{exponent"}
+    needed |= {"pair": "{a.*{b"}
     for name, choices in rules.tables.items():
         if name in needed:
             yield name, [choice for choice in choices if re.search(needed[name], choice.say)]

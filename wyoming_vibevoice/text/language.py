@@ -54,6 +54,8 @@ class Language:
         self.tables = {name: _choices(table) for name, table in self.data["say"].items()}
         self.symbols = Lexicon({key: _choices(v) for key, v in self.data["symbols"].items()})
         self.clock_words: Lexicon[str] = Lexicon(self.data["clock_words"])
+        self.range_words = Lexicon({self.word("to"): ""})
+        self.weekdays = Lexicon(self._weekday_names())
         self._short_months = self._abbreviated_months()
         abbreviations = {key: _choices(v) for key, v in self.data["abbreviations"].items()}
         abbreviations = self._short_months | abbreviations
@@ -112,6 +114,17 @@ class Language:
                 found |= {short: beside, f"{short}.": beside}
         return found
 
+    def _weekday_names(self) -> dict[str, str]:
+        """From each way to write one to its name."""
+        days = self._locale.days["format"]
+        return {
+            form: name
+            for day, name in days["wide"].items()
+            for short in [days["abbreviated"][day].rstrip(".")]
+            for written in (name, short, f"{short}.")
+            for form in _spellings(written)
+        }
+
     def _compile(self, pattern: str) -> re.Pattern[str]:
         return re.compile(self._expand(pattern), re.IGNORECASE)
 
@@ -123,8 +136,10 @@ class Language:
             return "|".join(self.months.values())
         if name == "month_short":
             return "|".join(filter(str.isalpha, self._short_months)) or "(?!)"
-        if name == "weekday":
+        if name == "weekday_name":
             return "|".join(self._locale.days["format"]["wide"].values())
+        if name == "weekday_short":
+            return "|".join(map(re.escape, self.weekdays.entries))
         return self._expand(self.data["sets"][name])
 
 

@@ -15,14 +15,17 @@ _RULE_END = re.compile(r"[^-=*_|:+ \t]")
 _RULE = re.compile(
     r"(?=.*(?:[-=*_].*){3}|\|.*-)[-=*_|:+ \t]+(?=[\r\n]|\Z)"
 )  # or under a table's head
-_LINE_MARK_END = re.compile(r"[^-*+•◦▪‣#>|~ \t]")
-_LINE_MARK = re.compile(r"[-*+•◦▪‣][ \t]+|#{1,6}[ \t]+|#{2,6}|>+(?![> =]*-?\d)|\||•")
+_LINE_MARK_END = re.compile(r"[^-*+•◦▪‣・#>|~ \t]")
+_LINE_MARK = re.compile(r"[-*+•◦▪‣][ \t]+|#{1,6}[ \t]+|#{2,6}|>+(?![> =]*-?\d)|[|•・]")
 _CHECKBOX, _FOOTNOTE = re.compile(r"\[[ xX]\](?!\()"), re.compile(r"\[\^\w+\]:?")
 _BRACKET_END = re.compile(r"\].|\n", re.DOTALL)
 _LINK_TARGET = re.compile(r"""\]\([^\s)]*(?: ["'][^\n)]*["'])?\)?""")
+_LINK_TAIL = re.compile(r"[^\s)]*\)")
+_LINK_LABEL = re.compile(r"\[[^]]+\]:")
+_LINK_DEFINITION, _LINE_REST = re.compile(r"\[[^]^]+\]: *<?\w+://.*"), re.compile(r"[\r\n]")
+_QUOTED_TAG = re.compile(r"</?(\w+)/?>(?=`)")
 _LINK_END = re.compile(r"[)\n]")
 _ENTITY, _ENTITY_END = re.compile(r"&#?\w+;"), re.compile(r"[^&#a-zA-Z0-9]")
-_FENCES = {"`": re.compile("```"), "~": re.compile("~~~")}
 
 
 class Markup:
@@ -104,10 +107,10 @@ class Markup:
             return "".join(map(clean, text))
         return cursor.take_one_of("&")
 
-    def _run(self) -> int:
+    def _run(self, most: int = 3) -> int:
         """Take a run of the character here, or as much as any marker has."""
         character, count = self._cursor.peek(), 0
-        while count < 3 and self._cursor.take_one_of(character):
+        while count < most and self._cursor.take_one_of(character):
             count += 1
         return count
 
@@ -123,31 +126,49 @@ class Markup:
         return "_" if self._tail[-1].isalnum() and self._cursor.peek().isalnum() else ""
 
     def _backticks(self) -> str:
-        return self._fence("`") if self._run() == 3 else self._dropped()
+        if (count := self._run(_MAX_CLOSER_CHARS)) >= 3:
+            return self._fence("`" * count)
+        # A `<think>` that is only talked about must not silence the rest.
+        if self._cursor.peek() == "<" and (tag := self._cursor.take(_QUOTED_TAG)):
+            return tag[1]
+        return self._dropped()
 
     def _tildes(self) -> str:
-        count = self._run()
-        if count == 3 and self._tail[-1] == "\n":  # elsewhere it draws a word out
-            return self._fence("~")
+        count = self._run(_MAX_CLOSER_CHARS)
+        if count >= 3 and self._tail[-1] == "\n":  # elsewhere it draws a word out
+            return self._fence("~" * count)
         return "~" if count == 1 else self._dropped()
 
-    def _fence(self, character: str) -> str:
-        self._closer = _FENCES[character]
+    def _fence(self, marks: str) -> str:
+        """A block may hold shorter fences than its own."""
+        self._closer = re.compile(marks)
         return "\n"
 
     def _opening_bracket(self) -> str:
         cursor = self._cursor
         if self._tail[-1] == "\n" and cursor.take(_CHECKBOX, _BRACKET_END, 4):
             return ""
+        if self._tail[-1] == "\n" and self._take_link_definition():
+            return ""
         if cursor.peek(1) == "^" and cursor.take(_FOOTNOTE, _BRACKET_END, 16):
             return ""
         cursor.at += 1
         return self._dropped()
 
+    def _take_link_definition(self) -> bool:
+        cursor = self._cursor
+        return bool(
+            cursor.look(_LINK_LABEL, _BRACKET_END)
+            and cursor.take(_LINK_DEFINITION, _LINE_REST, _MAX_LINK_CHARS)
+        )
+
     def _closing_bracket(self) -> str:
         cursor = self._cursor
-        if cursor.peek(1) != "(" or not cursor.take(_LINK_TARGET, _LINK_END, _MAX_LINK_CHARS):
+        target = cursor.peek(1) == "(" and cursor.take(_LINK_TARGET, _LINK_END, _MAX_LINK_CHARS)
+        if not target:
             cursor.at += 1
+        elif "(" in target[0][2:]:  # as in ".../wiki/Mercury_(planet)"
+            cursor.take(_LINK_TAIL)
         return self._dropped()
 
     def _dropped(self) -> str:

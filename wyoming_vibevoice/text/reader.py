@@ -2,39 +2,51 @@
 
 import re
 import unicodedata
+from dataclasses import replace
+from functools import partial
 
 from wyoming_vibevoice.text import stops, tags
 from wyoming_vibevoice.text.assembler import MAX_WORD_CHARS, Assembler
 from wyoming_vibevoice.text.characters import SUPERSCRIPTS, VULGAR_FRACTIONS, WIDE, is_wide
 from wyoming_vibevoice.text.cursor import Cursor, Lexicon, UnsettledError
-from wyoming_vibevoice.text.language import Context, Language
+from wyoming_vibevoice.text.language import Language
 from wyoming_vibevoice.text.rules import (
     Reading,
     Rule,
     amounts,
     codes,
+    dates,
     first_reading,
+    ranges,
     symbols,
+    told,
     words,
 )
 
 _NUMBER_RULES: tuple[Rule, ...] = (words.list_number, codes.address, *symbols.NUMBER_RULES)
 _WORD_RULES: tuple[Rule, ...] = (
+    dates.weekday,
     words.abbreviation,
     codes.identifier,
     codes.address,
-    amounts.amount,  # "USD 5"
+    amounts.currency_first,  # "USD 5"
     amounts.bare_unit,
     words.shortened_ending,
+    words.roman,
     words.initials,
     words.acronym,
 )
-_SYMBOL_RULES: tuple[Rule, ...] = (codes.phone, amounts.amount, amounts.bare_unit, symbols.symbol)
+_SYMBOL_RULES: tuple[Rule, ...] = (
+    codes.phone,
+    amounts.currency_first,
+    amounts.bare_unit,
+    symbols.symbol,
+)
 _LETTERS = re.compile(
     rf"(?:(?![{SUPERSCRIPTS}{VULGAR_FRACTIONS}{WIDE}])[^\W\d_]|[\u0300-\u036f]){{1,{MAX_WORD_CHARS}}}"
 )
-_PLAIN_NUMBER = re.compile(r"\d+(?:[.,:]\d+)*")
 _BREAK, _BREAK_END = re.compile(r".(\d+)."), re.compile(rf"(?<=\d){tags.BREAK}")
+_SPACE_OUTSIDE_LATIN = re.compile(r" (?![A-Za-z])|(?<![A-Za-z]) ")
 _PUNCTUATION = "\"'(),:;-–—¿¡、・「」『』ー"
 _MODES = tags.AS_CHARACTERS + tags.AS_DIGITS + tags.AS_ORDINAL + tags.AS_CARDINAL + tags.AS_USUAL
 
@@ -96,74 +108,42 @@ class Reader:
             return
         if character == "\n":
             self._end_sentence()
-        self.out.add(" ")
+        if not (self._last and self._last.text.endswith("'")):  # "1 ora" is "un'ora"
+            self.out.add(" ")
 
     def _reading(self, character: str) -> Reading | None:
         cursor, language = self.cursor, self._language
-        if self._mode != tags.AS_USUAL and (reading := self._as_told(character)):
+        if self._mode != tags.AS_USUAL and (reading := told.said_as(cursor, language, self._mode)):
             return reading
-        if reading := self._pronounced():
+        if reading := told.pronounced(cursor, self._pronunciations):
             return reading
-        if not language or is_wide(character):
-            return None
+        if language and (reading := first_reading(self._rules_for(character), cursor, language)):
+            return replace(reading, text=language.tidy(reading.text))
+        return None
+
+    def _rules_for(self, character: str) -> tuple[Rule, ...]:
+        if is_wide(character):
+            return ()
         if character in SUPERSCRIPTS:
-            rules: tuple[Rule, ...] = (symbols.power,)
-        elif character.isdigit() or character in VULGAR_FRACTIONS:
-            rules = _NUMBER_RULES
-        elif character.isalpha():
-            rules = _WORD_RULES
-        elif character in stops.STOPS:  # ".5"
-            rules = (amounts.amount,) if cursor.previous in " \n(-−–+=<>~$€£" else ()
-        else:
-            after_number = bool(self._last and self._last.numeric)
-            rules = (lambda c, lang: symbols.dash(c, lang, after_number), *_SYMBOL_RULES)
-        reading = first_reading(rules, cursor, language)
-        return reading and Reading(
-            language.tidy(reading.text), reading.numeric, reading.stop_before
-        )
-
-    def _pronounced(self) -> Reading | None:
-        cursor, start = self.cursor, self.cursor.at
-        if not self._pronunciations.entries or _one_word(cursor.previous, cursor.peek()):
-            return None
-        if found := cursor.take_entry(self._pronunciations):
-            number_goes_on = cursor.previous.isdigit() and cursor.peek() in (".", ",", ":")
-            following = (
-                cursor.peek(1) if number_goes_on and cursor.peek(1).isdigit() else cursor.peek()
-            )
-            if not _one_word(cursor.previous, following):
-                return Reading(found[1], stop_before="starter" if found[0][-1] == "." else None)
-        cursor.at = start
-        return None
-
-    def _as_told(self, character: str) -> Reading | None:
-        """Inside `say-as`."""
-        cursor, language, mode = self.cursor, self._language, self._mode
-        if character.isascii() and character.isdigit():
-            limit = 1 if mode in (tags.AS_CHARACTERS, tags.AS_DIGITS) else 0
-            digits = cursor.take_one_of(character) if limit else ""
-            if not language:
-                return Reading(digits) if digits else None
-            if digits:
-                return Reading(language.numerals.say(digits, "digits"))
-            whole = cursor.look(_PLAIN_NUMBER)
-            if whole and whole[0].isdigit():
-                cursor.at = whole.end()
-                table = "ordinal" if mode == tags.AS_ORDINAL else "cardinal"
-                return Reading(
-                    language.say(
-                        table, whole[0], Context(cursor.before[: -len(whole[0]) - 1]), n=whole[0]
-                    )
-                )
-        elif mode == tags.AS_CHARACTERS and character.isalpha():
-            return Reading(cursor.take_one_of(character).upper())
-        return None
+            return (symbols.power,)
+        if character.isdigit() or character in VULGAR_FRACTIONS:
+            return _NUMBER_RULES
+        if character.isalpha():
+            return _WORD_RULES
+        if character in stops.STOPS:  # ".5"
+            return (amounts.amount,) if self.cursor.previous in " \n(-−–+=<>~$€£" else ()
+        after_number = bool(self._last and self._last.numeric)
+        return (partial(ranges.dash, after_number=after_number), *_SYMBOL_RULES)
 
     def _take_plain(self, character: str) -> str:
         cursor = self.cursor
         if character.isalpha() and not is_wide(character) and (word := cursor.take(_LETTERS)):
             return word[0]
-        if not self._language and character.isdigit() and (number := cursor.take(_PLAIN_NUMBER)):
+        if (
+            not self._language
+            and character.isdigit()
+            and (number := cursor.take(told.PLAIN_NUMBER))
+        ):
             return number[0]
         cursor.at += 1
         if (
@@ -176,17 +156,12 @@ class Reader:
         return " " if self._language or character in "_{}" else character
 
     def _say(self, reading: Reading) -> None:
-        language = self._language
-        ends = (
-            reading.stop_before
-            and language
-            and stops.also_ends_sentence(self.cursor, language, reading.stop_before)
-        )
-        spaced = not language or language.data["spaced"]
-        self.out.add(
-            reading.text if spaced else re.sub(r" (?![A-Za-z])|(?<![A-Za-z]) ", "", reading.text),
-            apart=True,
-        )
+        language, text, ends = self._language, reading.text, False
+        if language and reading.stop_before:
+            ends = stops.also_ends_sentence(self.cursor, language, reading.stop_before)
+        if language and not language.data["spaced"]:
+            text = _SPACE_OUTSIDE_LATIN.sub("", text)
+        self.out.add(text, apart=True)
         self._last = reading
         if ends:
             self._end_sentence()
@@ -201,7 +176,3 @@ class Reader:
             self.out.origin = self._origins[self.cursor.at]
         self.out.end_sentence(self.full_stop)
         self._last, self._mode = None, tags.AS_USUAL
-
-
-def _one_word(left: str, right: str) -> bool:
-    return left.isalnum() and right.isalnum() and not (is_wide(left) or is_wide(right))

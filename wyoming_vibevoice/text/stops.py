@@ -46,7 +46,7 @@ def also_ends_sentence(cursor: Cursor, language: Language, stop_before: str) -> 
         return False
     words = cursor.next_words()
     if stop_before == "capital":
-        return not language.begins(words, "<weekday>|<month>|<time_zone>")
+        return not language.begins(words, "<weekday_name>|<month>|<time_zone>")
     is_initial = cursor.peek(2) == "."
     return not is_initial and language.begins(words, "<starter>")
 

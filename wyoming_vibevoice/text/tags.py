@@ -22,7 +22,7 @@ _SAY_AS = {
 }
 _STRENGTHS_S = {"none": 0, "x-weak": 0.1, "weak": 0.25, "strong": 0.8, "x-strong": 1.2}
 _USUAL_BREAK_S = 0.5
-_SILENT = ("think", "thinking", "script", "style")
+_SILENT = ("think", "thinking", "tool_call", "script", "style")
 _BLOCKS = ("p", "s", "br", "hr", "div", "li", "tr", "h1", "h2", "h3", "h4", "h5", "h6")
 _KNOWN = ("speak", "break", "sub", "say-as", *_SILENT)
 
@@ -34,6 +34,7 @@ _TAG_SO_FAR = re.compile(
 )
 _ATTRIBUTE = re.compile(rf"([\w:-]+)\s*=\s*({_VALUE})(?=\s|\Z)")
 _AUTOLINK, _AUTOLINK_END = re.compile(r"<(\w+://[^\s>]+|[\w.+-]+@[\w.-]+)>"), re.compile(r"[\s>]")
+_MODEL_TOKEN = re.compile(r"<\|\w+\|>")  # such as <|im_end|>
 _COMMENT_END = re.compile("-->")
 _SUB_END = re.compile("</sub>", re.IGNORECASE)
 _SUB_CONTENT = re.compile(".*?</sub>", re.IGNORECASE | re.DOTALL)
@@ -45,6 +46,8 @@ def take_tag(cursor: Cursor) -> tuple[str, re.Pattern[str] | None] | None:
     if all(cursor.peek(i) == character for i, character in enumerate("<!--")):
         cursor.at += 4
         return "", _COMMENT_END
+    if cursor.peek(1) == "|" and cursor.take(_MODEL_TOKEN):
+        return " ", None
     if not (cursor.peek(1).isalpha() or cursor.peek(1) in ("/", "?")):
         return None
     if link := cursor.take(_AUTOLINK, _AUTOLINK_END, MAX_TAG_CHARS):
@@ -79,6 +82,8 @@ def _meaning(cursor: Cursor, tag: re.Match[str]) -> tuple[str, re.Pattern[str] |
     if name == "sub" and has_content and "alias" in attributes:
         cursor.take(_SUB_CONTENT, _SUB_END)  # if it is never closed, the content is spoken too
         return "".join(map(clean, html.unescape(attributes["alias"]))), None
+    if name in _SILENT:  # some models write only the closing tag
+        return "\n", None
     if name in ("td", "th"):
         return ", ", None
     between_digits = (

@@ -18,11 +18,15 @@ class Units:
         self.symbols: Lexicon[str] = Lexicon(data["unit_symbols"] | data["currency_symbols"])
         self.currency_symbols: Lexicon[str] = Lexicon(data["currency_symbols"])
         self.scale_symbols: Lexicon[str] = Lexicon(data["scale_symbols"])
+        self.price_scale_symbols: Lexicon[str] = Lexicon(
+            data["scale_symbols"] | data["price_scale_symbols"]
+        )
         self.periods: Lexicon[str] = Lexicon(data["periods"])
         self.also_words = frozenset(data["also_words"].split())
         # Babel has no public way to ask for a unit's pattern without a number in it.
         patterns = locale._data["unit_patterns"]
         self._cldr = {key.partition("-")[2]: patterns[key] for key in patterns}
+        self.clock_units = Lexicon(self._ways_to_write("hour") | self._ways_to_write("minute"))
 
     def plural(self, number: Decimal) -> str:
         return self._locale.plural_form(number)
@@ -57,6 +61,11 @@ class Units:
         templates = self._data["per"] | (self._data["price_per"] if price else {})
         template = templates.get(unit) or templates["any"]
         return str(template).format(amount=amount, unit=self.name(unit, "one"))
+
+    def _ways_to_write(self, unit: str) -> dict[str, str]:
+        symbols = [symbol for symbol, meant in self.symbols.entries.items() if meant == unit]
+        names = [self.name(unit, plural) for plural in ("one", "few", "many")]
+        return dict.fromkeys(symbols + names, unit)
 
     def _own(self, forms: str | dict[str, str], plural: str) -> str:
         name = forms if isinstance(forms, str) else forms.get(plural) or forms["other"]

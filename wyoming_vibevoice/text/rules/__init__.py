@@ -38,3 +38,17 @@ def text_before(cursor: Cursor) -> str:
 
 def context_after(cursor: Cursor, before: str) -> Context:
     return Context(before, cursor.next_words())
+
+
+def take_marked(
+    cursor: Cursor, language: Language, table: str, digits: str, before: str
+) -> Reading | None:
+    """By the first choice whose `mark` stands behind the number, and that fits."""
+    start = cursor.at
+    for choice in language.tables[table]:
+        if mark := cursor.take(language.pattern(rf"(?:{choice.mark})(?![^\W_])")):
+            if language.fits(choice, digits, context_after(cursor, before)):
+                words = language.fill(choice.say, n=digits)
+                return Reading(words, True, "starter" if mark[0].endswith(".") else None)
+            cursor.at = start
+    return None

@@ -44,6 +44,8 @@ def phone(cursor: Cursor, language: Language) -> Reading | None:
         end = cursor.at
         if not (may_have_spaces and cursor.take_space()):
             break
+        if cursor.peek() == "/" and cursor.peek(1) == " ":  # "089 / 123456"
+            cursor.at += 2
     cursor.at, written = end, cursor.text[start:end].replace("\u00a0", " ")
     if sum(map(str.isdigit, written)) not in _PHONE_DIGITS:
         return None

@@ -26,9 +26,12 @@ class Quantity:
 
     @property
     def value(self) -> Decimal:
-        """As far as plurals go: a fraction alone counts as one."""
-        whole = self.whole[-MAX_NUMBER_DIGITS:] or ("1" if self.fraction else "0")
-        decimals = "5" if self.fraction and self.whole else self.decimals[:6]
+        """As far as plurals go: a fraction alone counts as one, unless it is "120/80"."""
+        if self.fraction and not self.whole:
+            a, b = map(int, self.fraction)
+            return Decimal(1 if a < b else b)
+        whole = self.whole[-MAX_NUMBER_DIGITS:] or "0"
+        decimals = "5" if self.fraction else self.decimals[:6]
         return Decimal(f"{whole}.{decimals}" if decimals else whole)
 
     @property
@@ -39,11 +42,8 @@ class Quantity:
 def take_quantity(cursor: Cursor, language: Language) -> Quantity | None:
     if fraction := _take_fraction(cursor):
         return Quantity(fraction=fraction)
-    if match := cursor.look(_GROUPED):
-        may_be_decimal = match[2] == language.decimal_mark and match[1].count(match[2]) == 1
-        if match[3] or not may_be_decimal:
-            cursor.at = match.end()
-            return Quantity(match[1].replace(match[2], ""), match[3] or "", grouped=True)
+    if grouped := _take_grouped(cursor, language):
+        return grouped
     match = cursor.take(_DIGITS)
     if not match:
         decimals = cursor.take(_DECIMALS) if cursor.peek() == "." else None
@@ -81,13 +81,32 @@ def say_quantity(quantity: Quantity, language: Language, context: Context) -> tu
     choice = language.choose(language.tables["number"], subject, context)
     if choice:
         return language.fill(choice.say, n=quantity.whole), choice.plural or plural
-    return language.numerals.say(quantity.whole, "digits" if subject[0] == "0" else ""), plural
+    padded = len(subject) > 1 and subject[0] == "0"
+    return language.numerals.say(quantity.whole, "digits" if padded else ""), plural
 
 
 def _say_decimals(digits: str, language: Language) -> str:
     if digits[0] != "0" and len(digits) <= language.data["decimals_as_number"]:
         return language.numerals.say(digits)
     return " ".join(language.numerals.say(digit, "decimal") for digit in digits)
+
+
+def _take_grouped(cursor: Cursor, language: Language) -> Quantity | None:
+    start = cursor.at
+    if not (match := cursor.take(_GROUPED)):
+        return None
+    whole, mark, decimals = match.groups(default="")
+    if not decimals and whole.count(mark) == 1:
+        # A sensor's "21.375 °C" has a point in every language, and never ends in a zero.
+        from_sensor = mark == "." and whole[-1] != "0" and _is_before_small_unit(cursor)
+        if from_sensor or mark == language.decimal_mark:
+            cursor.at = start
+            return None
+    return Quantity(whole.replace(mark, ""), decimals, grouped=True)
+
+
+def _is_before_small_unit(cursor: Cursor) -> bool:
+    return cursor.peek(1 if cursor.peek().isspace() else 0) in ("°", "º", "%")
 
 
 def _take_fraction(cursor: Cursor) -> tuple[str, str] | None:

@@ -1,38 +1,32 @@
-"""Signs, dashes and other symbols, and the choice of a rule for whatever starts with a number."""
+"""Symbols and powers, and the choice of a rule for whatever starts with a number."""
 
 import re
 import unicodedata
 
-from wyoming_vibevoice.text.characters import SUPERSCRIPTS, is_wide
+from wyoming_vibevoice.text.characters import SUPERSCRIPTS
 from wyoming_vibevoice.text.cursor import Cursor
 from wyoming_vibevoice.text.language import Context, Language
-from wyoming_vibevoice.text.rules import Reading, amounts, clock, codes, first_reading
+from wyoming_vibevoice.text.rules import (
+    Reading,
+    amounts,
+    clock,
+    codes,
+    dates,
+    first_reading,
+    ranges,
+)
 
-NUMBER_RULES = (clock.date, codes.phone, clock.time, codes.dotted, codes.chained, amounts.amount)
+NUMBER_RULES = (
+    dates.date,
+    codes.phone,
+    clock.time,
+    codes.dotted,
+    codes.chained,
+    ranges.pair,
+    amounts.amount,
+)
 
-_NUMBER_AHEAD = re.compile(r"[-−–+]?[A-Z]{0,2}[$€£¥₩₹]?[-−]?\.?[\d¼-¾⅐-⅞]|[$€£]\s")
-_OPERAND = re.compile(r"[\d.,]+")
 _POWER = re.compile(f"[{SUPERSCRIPTS}]+")
-_OFFSET = re.compile(r"(?:UTC|GMT|\de)\Z")
-
-
-def dash(cursor: Cursor, language: Language, after_number: bool) -> Reading | None:
-    """A sign, a range or a subtraction. Any other dash is left as punctuation."""
-    before, previous = cursor.before, cursor.previous
-    if not (mark := cursor.take_one_of("-–−~")):
-        return None
-    end, spaced_before = cursor.at, previous.isspace()
-    spaced_after = cursor.take_space()
-    number_follows = bool(cursor.look(_NUMBER_AHEAD))
-    if number_follows and after_number and mark != "−" and (spaced_after or not spaced_before):
-        subtracts = mark != "~" and _equals_follows(cursor)
-        cursor.at = end
-        return Reading(language.word("minus" if subtracts else "to"))
-    cursor.at = end
-    in_word = previous.isalnum() and not is_wide(previous) and not _OFFSET.search(before)
-    if mark == "−" or (mark != "~" and number_follows and not spaced_after and not in_word):
-        return Reading(language.word("minus"))
-    return None
 
 
 def symbol(cursor: Cursor, language: Language) -> Reading | None:
@@ -64,10 +58,3 @@ def power(cursor: Cursor, language: Language) -> Reading | None:
         for part in re.findall(r"\d+|−", plain)
     ]
     return Reading(language.say("power", plain, Context(), exponent=" ".join(words)))
-
-
-def _equals_follows(cursor: Cursor) -> bool:
-    if not cursor.take(_OPERAND):
-        return False
-    cursor.take_space()
-    return cursor.peek() == "="

@@ -1,16 +1,19 @@
-"""Abbreviations, acronyms and the numbers of a list."""
+"""Abbreviations, acronyms, Roman numerals and the numbers of a list."""
 
 import re
 
+from wyoming_vibevoice.text.characters import WIDE
 from wyoming_vibevoice.text.cursor import Cursor
 from wyoming_vibevoice.text.language import Context, Language
-from wyoming_vibevoice.text.rules import Reading, context_after
+from wyoming_vibevoice.text.rules import Reading, context_after, take_marked
 
 _DOTTED_LETTERS = re.compile(r"(?:[^\W\d_]\.){2,}(?!\w)")
 _WORD_AND_STOP = re.compile(r"[^\W\d_]+\.")
 _INITIAL = re.compile(r"([^\W\d_])\.(?=\s)")
 _CAPITALS = re.compile(r"[A-Z]{2,6}(?![^\W\d_])")
-_LIST_NUMBER = re.compile(r"(\d{1,2})[.)](?=[ \u00a0])")
+_LIST_NUMBER = re.compile(rf"(\d{{1,2}})[.)](?=[ \u00a0{WIDE}])")
+_ROMAN = re.compile("(?=[IVX])(X{0,3})(IX|IV|V?I{0,3})")
+_ROMAN_ONES = ("", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX")
 
 
 def abbreviation(cursor: Cursor, language: Language) -> Reading | None:
@@ -53,6 +56,15 @@ def acronym(cursor: Cursor, language: Language) -> Reading | None:
     if match and (match[0] in language.spelled or not re.search("[AEIOUY]", match[0])):
         return Reading(" ".join(match[0]))
     return None
+
+
+def roman(cursor: Cursor, language: Language) -> Reading | None:
+    """Up to XXXIX, which covers centuries, monarchs and chapters."""
+    before = cursor.before
+    if cursor.previous.isalnum() or not (match := cursor.take(_ROMAN)):
+        return None
+    number = 10 * len(match[1]) + _ROMAN_ONES.index(match[2])
+    return take_marked(cursor, language, "roman", str(number), before)
 
 
 def list_number(cursor: Cursor, language: Language) -> Reading | None:

@@ -1,0 +1,107 @@
+"""Dates and timestamps in digits, and the short names of weekdays."""
+
+import re
+from typing import NamedTuple
+
+from wyoming_vibevoice.text.cursor import Cursor
+from wyoming_vibevoice.text.language import Context, Language
+from wyoming_vibevoice.text.rules import Reading, context_after
+from wyoming_vibevoice.text.rules.clock import NUMBER_END, take_stamp
+
+_YEAR_FIRST = re.compile(rf"([12]\d{{3}})([-/]|\.(?=\d\d\.\d\d))(\d\d?)\2(\d\d?){NUMBER_END}")
+_SPACED = re.compile(r"([12]\d{3})\. (\d\d?)\. (\d\d?)(?:\.|(?!\d))")
+_SPACED_END = re.compile(r"[^\d. ]")
+_YEAR_LAST = re.compile(rf"(\d\d?)([-/.])(\d\d?)\2([12]\d{{3}}|\d\d){NUMBER_END}")
+_NO_YEAR = re.compile(rf"(\d\d?)([/.])(\d\d?){NUMBER_END}(\.?)")
+_ANY_DATE = re.compile(r"\d\d?(?:\.\d\d?\.|/\d\d|[-/]\d\d?[-/]\d)|\d{4}-\d\d-")
+_DAY = re.compile(r"\d\d?[^\W\d]{0,2}\.?(?!\w)")
+
+
+class _Date(NamedTuple):
+    day: str
+    month: str
+    year: str = ""
+
+
+def date(cursor: Cursor, language: Language) -> Reading | None:
+    before = cursor.before
+    if language.ends(before, "<version_cue>"):
+        return None
+    found = (
+        _take_year_first(cursor, language)
+        or _take_year_last(cursor, language)
+        or _take_without_year(cursor, language, before)
+    )
+    if not (found and 1 <= int(found.month) <= 12 and 1 <= int(found.day) <= 31):
+        return None
+    day, month, year = found
+    fields = {"day": day, "month": language.months[int(month)], "m": month}
+    words = language.say("date", str(int(day)), Context(before), **fields)
+    if not year:
+        return Reading(words, True, "starter" if cursor.previous == "." else None)
+    words = language.say("date_in_year", year, Context(before), date=words, year=year)
+    if time := take_stamp(cursor, language):
+        words = language.say("timestamp", time[0], Context(), date=words, time=time[1])
+    return Reading(words, numeric=True)
+
+
+def weekday(cursor: Cursor, language: Language) -> Reading | None:
+    """Only in a range or before a date, since "Sun", "zo" and "ter" are words too."""
+    if not (first := cursor.take_entry(language.weekdays)):
+        return None
+    end = cursor.at
+    cursor.take_space()
+    if cursor.take_one_of("-–") or cursor.take_entry(language.range_words):
+        cursor.take_space()
+        if (last := cursor.take_entry(language.weekdays)) and last[1] != first[1]:
+            words = f"{first[1]} {language.word('to')} {last[1]}"
+            return Reading(words, stop_before="starter" if cursor.previous == "." else None)
+        return None
+    cursor.at = end
+    cursor.take_one_of(",")
+    is_dated = cursor.take_space() and _date_follows(cursor, language)
+    cursor.at = end
+    return Reading(first[1]) if is_dated else None
+
+
+def _date_follows(cursor: Cursor, language: Language) -> bool:
+    if cursor.look(_ANY_DATE):
+        return True
+    if cursor.take(_DAY):
+        return language.begins(cursor.next_words(), r"(?:\w\w )?<month>")  # "5 de enero"
+    return language.month_first and language.begins(cursor.next_words(), "(?-i:(?=[A-Z]))<month>")
+
+
+def _take_year_first(cursor: Cursor, language: Language) -> _Date | None:
+    if match := cursor.take(_YEAR_FIRST):
+        return _Date(match[4], match[3], match[1])
+    if language.date_order[0] == "y" and (match := cursor.take(_SPACED, _SPACED_END, 14)):
+        return _Date(match[3], match[2], match[1])
+    return None
+
+
+def _take_year_last(cursor: Cursor, language: Language) -> _Date | None:
+    if not (match := cursor.look(_YEAR_LAST)):
+        return None
+    first, mark, second, year = match.groups()
+    if len(year) == 2 and mark != "/" and (len(match[0]) < 8 or language.month_first):
+        return None  # "1.4.12" is a version
+    cursor.at = match.end()
+    return _in_order(language, first, second, year)
+
+
+def _take_without_year(cursor: Cursor, language: Language, before: str) -> _Date | None:
+    """It looks like a fraction or a decimal, so the language says where it is a date."""
+    if not (match := cursor.take(_NO_YEAR)):
+        return None
+    if not language.choose(language.tables["short_date"], match[0], context_after(cursor, before)):
+        return None
+    first, mark, second, stop = match.groups()
+    if mark == "/" and stop:  # that one is the sentence's
+        cursor.at -= 1
+    return _in_order(language, first, second)
+
+
+def _in_order(language: Language, first: str, second: str, year: str = "") -> _Date:
+    month_first = int(second) > 12 or (language.month_first and int(first) <= 12)
+    return _Date(second, first, year) if month_first else _Date(first, second, year)
