@@ -48,7 +48,9 @@ def currency_first(cursor: Cursor, language: Language) -> Reading | None:
         quantity = take_quantity(cursor, language)
     if not quantity:
         return None
-    scale = take_symbol(cursor, language, language.units.price_scale_symbols)
+    touching = cursor.peek().isalpha()  # "$5B", but not "$100 B&B"
+    scales = language.units.price_scale_symbols if touching else language.units.scale_symbols
+    scale = take_symbol(cursor, language, scales)
     words.append(_take_rest(cursor, language, Measure(quantity, currency[1]), scale, before))
     return Reading(" ".join(words), numeric=True)
 
