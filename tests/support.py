@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from wyoming_vibevoice.engines import Take
 from wyoming_vibevoice.settings import make_settings
 from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.feed import TextFeed
@@ -34,9 +35,9 @@ def read_wav(path):
         return np.frombuffer(file.readframes(file.getnframes()), "<i2") / 32768
 
 
-async def spoken(speaker, text, voice=None, language=None, seed=1):
+async def spoken(speaker, text, voice=None, language=None, seed=1, sampling=None):
     feed = TextFeed.whole(text) if isinstance(text, str) else text
-    async with aclosing(speaker.speak(feed, Wish(voice, language), seed)) as audio:
+    async with aclosing(speaker.speak(feed, Wish(voice, language), Take(seed, sampling))) as audio:
         return np.concatenate([part async for part in audio])
 
 

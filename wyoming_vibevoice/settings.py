@@ -112,8 +112,8 @@ SCHEMA = vol.Schema(
             r"(auto|cpu|mps|cuda(:\d+)?)\Z", msg="must be auto, cpu, cuda, cuda:N or mps"
         ),
         _setting(
-            "precision", "auto", "auto is bfloat16 on CUDA, float32 on MPS and int8 on a CPU"
-        ): _one_of("auto", "float32", "bfloat16", "int8"),
+            "precision", "auto", "auto is 16 bits on CUDA, float32 on MPS and int8 on a CPU"
+        ): _one_of("auto", "float32", "bfloat16", "float16", "int8"),
         _setting("threads", default_threads, "CPU threads"): _between(int, 1, 256),
         _setting("steps", 5, "diffusion steps for each frame"): _between(int, 1, 50),
         _setting("cfg", 1.5, "guidance scale"): _between(float, 0, 10),

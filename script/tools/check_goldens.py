@@ -12,11 +12,7 @@ import wave
 from pathlib import Path
 
 import numpy as np
-from goldens import Golden, goldens, signal_to_error_db
-
-FRAME_SAMPLES = 3200
-# The least signal-to-error ratio in dB, and by how many frames the length may differ.
-LIMITS = {"float32": (60, 0), "bfloat16": (20, 1), "int8": (20, 1)}
+from goldens import LIMITS, Golden, goldens
 
 
 def check(golden: Golden, precision: str, flags: list[str]) -> bool:
@@ -30,17 +26,7 @@ def check(golden: Golden, precision: str, flags: list[str]) -> bool:
             sys.exit(said.stderr)
         with wave.open(str(out)) as file:
             got = np.frombuffer(file.readframes(file.getnframes()), "<i2") / 32768
-    wanted = golden.arrays()["audio"]
-    shared = min(len(wanted), len(got))
-    ratio_db, frames = signal_to_error_db(wanted[:shared], got[:shared]), len(got) / FRAME_SAMPLES
-    least_db, spare_frames = LIMITS[precision]
-    passed = ratio_db >= least_db and abs(frames - golden.frames) <= spare_frames
-    print(
-        f"{'ok' if passed else 'FAIL':<5} {golden.file:<26} {precision:<8} {ratio_db:5.1f} dB, "
-        f"{frames:g} of {golden.frames} frames",
-        flush=True,
-    )
-    return passed
+    return golden.judge(got, precision)
 
 
 def main() -> int:

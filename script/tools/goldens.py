@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 FOLDER = Path(__file__).parents[2] / "tests" / "data" / "golden"
+FRAME_SAMPLES = 3200
+# The least signal-to-error ratio in dB, and by how many frames the length may differ.
+LIMITS = {"float32": (60, 0), "bfloat16": (20, 1), "float16": (20, 1), "int8": (20, 1)}
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,23 @@ class Golden:
     def arrays(self) -> dict[str, Any]:
         with np.load(FOLDER / self.file) as arrays:
             return dict(arrays)
+
+    def judge(self, got: Any, precision: str) -> bool:
+        """Print how close the audio is, and say whether that is close enough."""
+        wanted = self.arrays()["audio"]
+        shared = min(len(wanted), len(got))
+        ratio_db, frames = (
+            signal_to_error_db(wanted[:shared], got[:shared]),
+            len(got) / FRAME_SAMPLES,
+        )
+        least_db, spare_frames = LIMITS[precision]
+        passed = ratio_db >= least_db and abs(frames - self.frames) <= spare_frames
+        print(
+            f"{'ok' if passed else 'FAIL':<5} {self.file:<26} {precision:<8} {ratio_db:5.1f} dB, "
+            f"{frames:g} of {self.frames} frames",
+            flush=True,
+        )
+        return passed
 
     def say_arguments(self) -> list[str]:
         flags = ("voice", "seed", "steps", "cfg", "solver")

@@ -35,6 +35,11 @@ def test_standard_input_is_read_in_the_voices_language_with_pronunciations(text,
     assert b"pronunciations.txt, line 2" in said.stderr
 
 
+def test_text_is_utf_8_in_any_locale(text):
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0"}
+    assert text("Tür 5", "--lang=de", env=ascii_only).stdout.decode() == "Tür fünf.\n"
+
+
 def test_an_unknown_language_is_mentioned(text):
     said = text("**5** kr", "--lang=sv", check=True)
     assert said.stdout == b"5 kr.\n"

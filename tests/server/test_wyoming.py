@@ -34,7 +34,7 @@ async def client(server):
 
 
 def frames_made(speaker):
-    return speaker.engines[0].model.clock.frames
+    return speaker.engines[0].model.batch.clock.frames
 
 
 async def send_bytes(server, data):

@@ -1,143 +1,108 @@
-"""Measure speed and memory through a Wyoming socket, beside the float32 path."""
+"""Measure speed and memory through a Wyoming socket, by streams and by steps."""
 
 import argparse
-import asyncio
-import json
-import logging
-import multiprocessing
-import statistics
-import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
+from pathlib import Path
 
-from wyoming.audio import AudioChunk
-from wyoming.client import AsyncClient
-from wyoming.tts import Synthesize, SynthesizeVoice
-
-from wyoming_vibevoice.audio import SAMPLE_RATE
-from wyoming_vibevoice.audio.playback import Playback
-from wyoming_vibevoice.cli.terminal import print_table, start_logging
-from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
-from wyoming_vibevoice.errors import SettingsError, SpeechError
-from wyoming_vibevoice.machine import peak_resident_bytes, resident_bytes
-from wyoming_vibevoice.server.wyoming.listener import WyomingServer
-from wyoming_vibevoice.settings import Address, Settings
-from wyoming_vibevoice.speech.speaker import Speaker
-
-TEXT = "Good morning. The front door is locked and the kitchen lights are off."
-
-
-@dataclass(frozen=True)
-class Result:
-    path: str
-    first_audio_ms: float
-    real_time_factor: float
-    stalled_ms: float
-    load_s: float
-    loading_peak_mb: float
-    resident_mb: float
-    stage_ms_per_frame: dict[str, float]
+from wyoming_vibevoice.cli.benchmark.host import Host, own_server
+from wyoming_vibevoice.cli.benchmark.listeners import factor_by_minute, time_replies
+from wyoming_vibevoice.cli.benchmark.report import Measured, Minute, Run, print_report, write_report
+from wyoming_vibevoice.settings import Settings
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--rounds", type=int, default=5, help="replies on each path (default: 5)")
-    parser.add_argument("--json", action="store_true", help="print JSON in place of a table")
+    add = parser.add_argument
+    add("--streams", type=_up_to(256), nargs="+", default=[1, 2, 4], help="default: 1 2 4")
+    add("--by-steps", type=_up_to(50), nargs="+", help="default: --steps, then 10 and 20")
+    add("--rounds", type=_up_to(1000), default=3, help="of each run (default: 3)")
+    add("--minutes", type=_up_to(30), default=0, help="also time each minute of one long reply")
+    add("--server", metavar="URI", help="measure this running server in place of our own")
+    add("--against", metavar="URI", nargs="+", default=[], help="other Wyoming servers")
+    add("--no-float32", action="store_true", help="leave out the float32 path, which is slow")
+    add("-o", "--output", type=Path, default=Path("bench"), help="writes OUTPUT.json and .svg")
 
 
 async def run(settings: Settings, options: argparse.Namespace) -> int:
-    if options.rounds < 1:
-        raise SettingsError(f"--rounds must be at least 1 (got {options.rounds})")
-    if settings.engine == "auto":  # a stand-in's figures would mislead
-        settings = replace(settings, engine="vibevoice")
-    results = [await _in_fresh_process(settings, options.rounds)]
-    if settings.engine == "vibevoice" and not results[0].path.endswith("float32"):
-        device = results[0].path.split()[0]
-        baseline = replace(settings, device=device, precision="float32")
-        results.append(await _in_fresh_process(baseline, options.rounds))
-    if options.json:
-        print(json.dumps([asdict(result) for result in results], indent=2))
+    # First, since a wrong address should not show only after minutes.
+    others = [await _running_server(uri, None, options, minutes=0) for uri in options.against]
+    if options.server:
+        servers = [await _running_server(options.server, settings.voice, options, options.minutes)]
     else:
-        print(f"{settings.threads} thread(s), {settings.steps} steps, median of {options.rounds}")
-        _print(results)
+        servers = await _own_servers(settings, options)
+    print_report(servers + others)
+    write_report(servers + others, options.output)
     return 0
 
 
-def _print(results: list[Result]) -> None:
-    rows: dict[str, Callable[[Result], str]] = {
-        "": lambda r: r.path,
-        "first audio": lambda r: f"{r.first_audio_ms:.0f} ms",
-        "real-time factor": lambda r: f"{r.real_time_factor:.2f}",
-        "speed-up": lambda r: f"{results[-1].real_time_factor / r.real_time_factor:.1f}x",
-        "stalled": lambda r: f"{r.stalled_ms:.0f} ms",
-        "time to load": lambda r: f"{r.load_s:.1f} s",
-        "peak while loading": lambda r: f"{r.loading_peak_mb:.0f} MB",
-        "resident afterwards": lambda r: f"{r.resident_mb:.0f} MB",
-    }
-    table = [(name, *map(cell, results)) for name, cell in rows.items()]
-    for stage in results[0].stage_ms_per_frame:
-        table.append(
-            (f"{stage}, a frame", *(f"{r.stage_ms_per_frame[stage]:.1f} ms" for r in results))
-        )
-    print_table(table)
+async def _running_server(
+    uri: str, voice: str | None, options: argparse.Namespace, minutes: int
+) -> Measured:
+    await time_replies(uri, voice, streams=1, rounds=1)  # it may have to load its voice
+    measured = Measured(uri)
+    for streams in options.streams:
+        timing = await time_replies(uri, voice, streams, options.rounds)
+        measured.runs.append(Run(streams, None, timing))
+    if minutes:
+        measured.minutes = [Minute(f, None) async for f in factor_by_minute(uri, voice, minutes)]
+    return measured
 
 
-async def _in_fresh_process(settings: Settings, rounds: int) -> Result:
-    """Memory figures mean something only in a process that has done nothing else."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        try:
-            return await asyncio.wrap_future(pool.submit(_measure_here, settings, rounds))
-        except BrokenProcessPool:
-            raise SpeechError(
-                f"the run with --precision {settings.precision} died, most likely out of memory"
-            ) from None
+async def _own_servers(settings: Settings, options: argparse.Namespace) -> list[Measured]:
+    settings = replace(settings, max_concurrent=max(options.streams))
+    if settings.engine == "piper":
+        return [
+            await _own_server(settings, options.streams, [None], options.rounds, options.minutes)
+        ]
+    settings = replace(settings, engine="vibevoice")  # a stand-in's figures would mislead
+    steps = options.by_steps or list(dict.fromkeys([settings.steps, 10, 20]))
+    chosen = await _own_server(settings, options.streams, steps, options.rounds, options.minutes)
+    device, precision = chosen.name.split()
+    if options.no_float32 or precision == "float32":
+        return [chosen]
+    baseline = replace(settings, device=device, precision="float32", max_concurrent=1)
+    return [chosen, await _own_server(baseline, [1], steps[:1], options.rounds, minutes=0)]
 
 
-def _measure_here(settings: Settings, rounds: int) -> Result:
-    start_logging(logging.INFO)
-    return asyncio.run(_measure(settings, rounds))
+async def _own_server(
+    settings: Settings, streams: list[int], by_steps: list[int | None], rounds: int, minutes: int
+) -> Measured:
+    async with own_server(settings) as (host, started):
+        measured, uri, voice = Measured(started.name), started.uri, started.voice
+        for steps in by_steps:
+            if steps:
+                await host.ask("set_steps", steps)
+            for count in streams:
+                measured.runs.append(
+                    Run(count, steps, await time_replies(uri, voice, count, rounds))
+                )
+        if by_steps[0]:
+            await host.ask("set_steps", by_steps[0])
+            measured.stage_ms_per_frame = await _stage_times(host, uri, voice)
+        if minutes:
+            async for factor in factor_by_minute(uri, voice, minutes):
+                measured.minutes.append(Minute(factor, await host.ask("resident_mb")))
+        measured.figures = {
+            "ready_s": started.ready_s,
+            "loading_peak_mb": started.loading_peak_mb,
+            "idle_core_percent": await host.ask("idle_core_percent"),
+            "resident_mb": await host.ask("resident_mb"),
+        }
+        if by_steps[0]:
+            measured.figures["floor_real_time_factor"] = await host.ask("floor")
+        return measured
 
 
-async def _measure(settings: Settings, rounds: int) -> Result:
-    started = time.perf_counter()
-    async with (
-        Speaker(settings) as speaker,
-        WyomingServer(speaker, Address("127.0.0.1", 0)) as server,
-    ):
-        engine = await speaker.roster.wait_for_engine()
-        load_s, loading_peak = time.perf_counter() - started, peak_resident_bytes()
-        _, voice = await speaker.casting.cast(engine)
-        replies = [await _time_reply(server.uri, voice.name) for _ in range(rounds)]
-        first_audio_s, factor, stalled_s = map(statistics.median, zip(*replies, strict=True))
-        path, stages = engine.name, {}
-        if isinstance(engine, VibeVoiceEngine):
-            path, clock = f"{engine.model.device} {engine.model.precision}", engine.model.clock
-            stages = {name: 1000 * total / clock.frames for name, total in clock.seconds.items()}
-        return Result(
-            path=path,
-            first_audio_ms=1000 * first_audio_s,
-            real_time_factor=factor,
-            stalled_ms=1000 * stalled_s,
-            load_s=load_s,
-            loading_peak_mb=loading_peak / 1e6,
-            resident_mb=resident_bytes() / 1e6,
-            stage_ms_per_frame=stages,
-        )
+async def _stage_times(host: Host, uri: str, voice: str) -> dict[str, float]:
+    await host.ask("time_stages")
+    await time_replies(uri, voice, streams=1, rounds=1)
+    return dict(await host.ask("stage_ms_per_frame"))
 
 
-async def _time_reply(uri: str, voice: str) -> tuple[float, float, float]:
-    """Seconds to first audio, seconds for each second of audio, and seconds stalled."""
-    playback, arrivals, samples = Playback(), [], 0
-    started = time.perf_counter()
-    async with AsyncClient.from_uri(uri) as client:
-        await client.write_event(Synthesize(TEXT, SynthesizeVoice(voice)).event())
-        while (event := await client.read_event()) is None or event.type != "audio-stop":
-            if event is None or event.type == "error":
-                raise SpeechError(event.data["text"] if event else "the server hung up")
-            if event.type == "audio-chunk":
-                count = AudioChunk.from_event(event).samples
-                arrivals.append(time.perf_counter() - started)
-                playback.add(count, arrivals[-1])
-                samples += count
-    return arrivals[0], (time.perf_counter() - started) * SAMPLE_RATE / samples, playback.stalled_s
+def _up_to(highest: int) -> Callable[[str], int]:
+    def number(word: str) -> int:
+        if not (word.isdecimal() and 1 <= int(word) <= highest):
+            raise argparse.ArgumentTypeError(f"must be a whole number from 1 to {highest}")
+        return int(word)
+
+    return number

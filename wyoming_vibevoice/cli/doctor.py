@@ -15,7 +15,7 @@ import psutil
 
 from wyoming_vibevoice import __version__
 from wyoming_vibevoice.audio import SAMPLE_RATE
-from wyoming_vibevoice.engines import Engine
+from wyoming_vibevoice.engines import Engine, Take
 from wyoming_vibevoice.errors import explain
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import missing_files, space_needed
@@ -163,7 +163,7 @@ async def _sentence() -> AsyncIterator[Piece]:
 async def _speed(engine: Engine, voice: Voice) -> Finding:
     await engine.prepare(voice)
     started = time.perf_counter()
-    async with aclosing(engine.speak(_sentence(), voice, 0)) as audio:
+    async with aclosing(engine.speak(_sentence(), voice, Take(seed=0))) as audio:
         samples = sum([len(part) async for part in audio])
     factor = (time.perf_counter() - started) / (samples / SAMPLE_RATE)
     text = f"{engine.title} takes {factor:.2f} s for each second of speech"

@@ -39,7 +39,8 @@ def parse(argv: Sequence[str] | None) -> tuple[Command, Settings, argparse.Names
     words = [f" {word}" if f" {word}" in shielded else word for word in words]
     options = _build_parser(words).parse_args(words, argparse.Namespace(debug=False))
     for name, value in vars(options).items():
-        setattr(options, name, shielded.get(value, value))
+        if isinstance(value, str):
+            setattr(options, name, shielded.get(value, value))
     given = {name: value for name, value in vars(options).items() if name in SCHEMA.schema}
     return _import(options.command or "serve"), make_settings(given), options
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from wyoming_vibevoice.audio import Samples, to_pcm
 from wyoming_vibevoice.cli.text_input import add_text_flags, fragments, whole_text
 from wyoming_vibevoice.cli.wav_output import wav_output
+from wyoming_vibevoice.engines import Take
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.settings import Settings
@@ -75,7 +76,7 @@ async def _speak(
 
     writing = asyncio.create_task(write_feed())
     try:
-        async with aclosing(speaker.speak(feed, wish, seed)) as audio:
+        async with aclosing(speaker.speak(feed, wish, Take(seed))) as audio:
             async for samples in audio:
                 yield samples
     finally:

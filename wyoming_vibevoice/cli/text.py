@@ -1,8 +1,10 @@
 """Show what would be spoken. It starts quickly, so it imports no engine."""
 
 import argparse
+import io
 import json
 import logging
+import sys
 
 from wyoming_vibevoice.cli.text_input import add_text_flags, whole_text
 from wyoming_vibevoice.files.catalogue import Catalogue
@@ -27,6 +29,8 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
         _LOGGER.warning("There are no rules for the language %r; only markup is removed", tag)
     text = await whole_text(options.text)
     found = list(sentences(text, Library(settings.data_dir).preparer(tag)))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     if options.json:
         entries = [{"written": written, "spoken": spoken} for written, spoken in found]
         print(json.dumps(entries, ensure_ascii=False, indent=2))

@@ -29,8 +29,8 @@ async def whole_text(argument: str) -> str:
 
 async def _once(text: str) -> AsyncIterator[str]:
     try:
-        text.encode()
-    except UnicodeEncodeError:
+        text = text.encode(errors="surrogateescape").decode()  # as left by an ASCII locale
+    except UnicodeError:
         raise RequestError("the text is not UTF-8") from None
     yield text
 

@@ -1,12 +1,22 @@
 """Engines turn a stream of prepared text into a stream of audio."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
+from dataclasses import dataclass
 from typing import Protocol
 
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.files.download import Report
 from wyoming_vibevoice.files.voices import Voice
+from wyoming_vibevoice.model.solvers import Sampling
 from wyoming_vibevoice.text import Piece
+
+
+@dataclass(frozen=True)
+class Take:
+    """What makes one rendering of a text differ from another. Only VibeVoice heeds it."""
+
+    seed: int | None = None
+    sampling: Sampling | None = None  # else as the settings say
 
 
 class Engine(Protocol):
@@ -30,7 +40,7 @@ class Engine(Protocol):
         """Download and load a voice. That goes on if the caller stops waiting."""
 
     def speak(
-        self, text: AsyncIterator[Piece], voice: Voice, seed: int | None
+        self, text: AsyncIterator[Piece], voice: Voice, take: Take
     ) -> AsyncGenerator[Samples]:
         """Closing the stream cancels the work."""
 

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples, silence
+from wyoming_vibevoice.engines import Take
 from wyoming_vibevoice.engines.shelf import VoiceShelf
 from wyoming_vibevoice.errors import UnavailableError
 from wyoming_vibevoice.files.catalogue import Catalogue
@@ -58,7 +59,7 @@ class PiperEngine:
         await self._shelf.get(voice)
 
     async def speak(
-        self, text: AsyncIterator[Piece], voice: Voice, seed: int | None
+        self, text: AsyncIterator[Piece], voice: Voice, take: Take
     ) -> AsyncGenerator[Samples]:
         synthesis = (await self._shelf.get(voice)).synthesis()
         loop = asyncio.get_running_loop()

@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from typing import TYPE_CHECKING
 
 from wyoming_vibevoice.audio import Samples
+from wyoming_vibevoice.engines import Take
 from wyoming_vibevoice.engines.shelf import VoiceShelf
 from wyoming_vibevoice.errors import DownloadError
 from wyoming_vibevoice.files.catalogue import Catalogue
@@ -54,7 +55,7 @@ class VibeVoiceEngine:
             return
         started = time.monotonic()
         self.model, new_runner = await asyncio.to_thread(self._load)
-        self.runner = new_runner()
+        self.runner = new_runner(self.model.batch)
         self._loaded = True
         _LOGGER.info(
             "Loaded VibeVoice on %s in %s with %d thread(s), in %.1f s",
@@ -82,9 +83,9 @@ class VibeVoiceEngine:
         await self._shelf.get(voice)
 
     async def speak(
-        self, text: AsyncIterator[Piece], voice: Voice, seed: int | None
+        self, text: AsyncIterator[Piece], voice: Voice, take: Take
     ) -> AsyncGenerator[Samples]:
-        stream = self.model.stream(await self._shelf.get(voice), seed)
+        stream = self.model.stream(await self._shelf.get(voice), take.seed, take.sampling)
         # Bounded by the runner, which pauses a stream whose audio is not being taken.
         deliveries: asyncio.Queue[Delivery] = asyncio.Queue()
         loop = asyncio.get_running_loop()

@@ -29,7 +29,7 @@ Report = Callable[[str], None]  # told how far a download is: "" at its start, t
 async def fetch(files: Sequence[RemoteFile], report: Report = lambda _: None) -> None:
     """Make sure that each file is in place and right. Uses the network only if one is not."""
     try:
-        missing = await asyncio.to_thread(missing_files, files)
+        missing = await asyncio.to_thread(lambda: [f for f in files if not f.is_in_place()])
         if not missing:
             return
         await asyncio.to_thread(_make_room, missing)
@@ -39,14 +39,14 @@ async def fetch(files: Sequence[RemoteFile], report: Report = lambda _: None) ->
         ) as session:
             for file in missing:
                 async with _alone_with(file):
-                    if not await asyncio.to_thread(file.matches, file.path):
+                    if not await asyncio.to_thread(file.is_in_place):
                         await _Download(session, file, report).run()
     except OSError as error:
         raise DownloadError(f"cannot store downloads in {files[0].path.parent}: {error}") from error
 
 
 def missing_files(files: Sequence[RemoteFile]) -> list[RemoteFile]:
-    """Those that are absent or damaged."""
+    """Those that are absent or damaged. Reads them all, and writes nothing."""
     return [file for file in files if not file.matches(file.path)]
 
 

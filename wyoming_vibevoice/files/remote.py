@@ -1,10 +1,21 @@
 """A file to download, and whether a copy of it is right."""
 
 import hashlib
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 MAX_UNSIZED_BYTES = 16 << 20
+
+
+def identity(path: Path) -> str:
+    """Differs once the file has been written to or replaced."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        return f"error {error.errno}"
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 @dataclass(frozen=True)
@@ -17,6 +28,21 @@ class RemoteFile:
     @property
     def max_size(self) -> int:
         return MAX_UNSIZED_BYTES if self.size is None else self.size
+
+    def is_in_place(self) -> bool:
+        """Like `matches`, but a file that has not changed since it last matched is not read."""
+        record = self.path.parent / ".checked" / self.path.name
+        state = f"{self.checksum} {identity(self.path)}".encode()
+        with suppress(OSError):
+            if record.read_bytes() == state:
+                return True
+        if not self.matches(self.path):
+            return False
+        with suppress(OSError), self.path.open("rb") as file:
+            os.fsync(file.fileno())  # or a power cut could leave the record and lose the file
+            record.parent.mkdir(exist_ok=True)
+            record.write_bytes(state)
+        return True
 
     def matches(self, copy: Path) -> bool:
         """Reads the whole copy, so keep it off the event loop."""

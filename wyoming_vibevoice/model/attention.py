@@ -9,65 +9,61 @@ from torch.nn import functional
 
 from wyoming_vibevoice.model.config import StackConfig
 
-_CACHE_GROWTH = 256  # positions
-
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """The rows of a pass that belong to one cache, and become its last positions."""
+    """Consecutive rows of a pass: equally many for each of some caches."""
 
-    rows: slice
-    positions: slice
-    store: Tensor
+    caches: Tensor  # (caches,)
+    positions: Tensor  # (caches, rows for each)
 
 
-class KvCache:
-    """One stream's rotated keys and values: (layers, 2, KV heads, positions, head width)."""
-
-    def __init__(self, prefix: Tensor) -> None:
-        self.length = prefix.shape[3]
-        self._store = prefix  # full, so the first `extend` copies it and the voice stays as it is
-
-    def extend(self, first_row: int, count: int) -> Span:
-        start, self.length = self.length, self.length + count
-        if (missing := self.length - self._store.shape[3]) > 0:
-            self._store = functional.pad(self._store, (0, 0, 0, missing + _CACHE_GROWTH))
-        return Span(slice(first_row, first_row + count), slice(start, self.length), self._store)
+def places(spans: Sequence[Span]) -> tuple[Tensor, Tensor]:
+    """Each row's cache and position."""
+    caches = [span.caches[:, None].expand_as(span.positions).flatten() for span in spans]
+    return torch.cat(caches), torch.cat([span.positions.flatten() for span in spans])
 
 
 class Attention:
-    """One pass, for every layer. `angles` is RoPE's (rows, half the head width)."""
+    """One pass, for every layer. `turns` has RoPE's cosines, then its sines, for each row."""
 
-    def __init__(self, config: StackConfig, spans: Sequence[Span], angles: Tensor) -> None:
-        self._config, self._spans = config, spans
-        cos, sin = angles.cos(), angles.sin()
+    def __init__(
+        self, config: StackConfig, caches: Tensor, spans: Sequence[Span], turns: Tensor
+    ) -> None:
+        self._config, self._caches, self._spans = config, caches, spans
+        self._row_caches, self._row_positions = places(spans)
+        cos, sin = turns[:, None].chunk(2, dim=-1)
         self._cos, self._signed_sin = torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1)
         self._masks = [self._mask(span) for span in spans]
 
     def __call__(self, qkv: Tensor, layer: int) -> Tensor:
         """Store the rows' keys and values, and give what their queries see as (rows, width)."""
         heads, kv_heads = self._config.heads, self._config.kv_heads
-        rows, head_width = len(qkv), self._config.head_width
-        qkv = qkv.view(rows, -1, head_width).transpose(0, 1)  # (heads, rows, head width)
-        self._rotate(qkv[: heads + kv_heads])
-        queries, new_kv = qkv[:heads], torch.unflatten(qkv[heads:], 0, (2, kv_heads))
+        caches, head_width = self._caches[layer], self._config.head_width
+        qkv = qkv.view(len(qkv), -1, head_width)
+        self._rotate(qkv[:, : heads + kv_heads])
+        qkv = qkv.to(caches.dtype)
+        new_kv = qkv[:, heads:].view(len(qkv), 2, kv_heads, head_width)
+        caches[self._row_caches, :, :, self._row_positions] = new_kv
+        queries = torch.split(qkv[:, :heads], [span.positions.numel() for span in self._spans])
         mixed = []
-        for span, mask in zip(self._spans, self._masks, strict=True):
-            kv = span.store[layer, :, :, : span.positions.stop]
-            kv[:, :, span.positions] = new_kv[:, :, span.rows]
-            # Heads that share keys become rows of one product, so no key is copied.
-            grouped = queries[:, span.rows].reshape(1, kv_heads, -1, head_width)
-            attended = functional.scaled_dot_product_attention(grouped, kv[:1], kv[1:], mask)
-            mixed.append(attended.reshape(heads, -1, head_width))
-        return torch.cat(mixed, dim=1).transpose(0, 1).reshape(rows, -1)
+        for span, own, mask in zip(self._spans, queries, self._masks, strict=True):
+            keys, values = caches[span.caches].unbind(1)
+            # Heads that share keys become rows of one product.
+            grouped = own.view(*span.positions.shape, kv_heads, -1, head_width).transpose(1, 2)
+            seen = functional.scaled_dot_product_attention(
+                grouped.flatten(2, 3), keys, values, mask
+            )
+            mixed.append(seen.reshape(grouped.shape).transpose(1, 2).reshape(len(own), -1))
+        return torch.cat(mixed) if len(mixed) > 1 else mixed[0]  # in the caches' type
 
     def _rotate(self, x: Tensor) -> None:
         swapped = x.roll(x.shape[-1] // 2, dims=-1)
         x.mul_(self._cos).addcmul_(swapped, self._signed_sin)
 
-    def _mask(self, span: Span) -> Tensor | None:
-        start, stop = span.positions.start, span.positions.stop
-        if stop - start == 1:
-            return None
-        future = span.store.new_full((stop - start, stop), -torch.inf).triu(start + 1)
-        return future.repeat(self._config.heads // self._config.kv_heads, 1)
+    def _mask(self, span: Span) -> Tensor:
+        """(caches, 1, rows and their heads, positions)"""
+        group, reach = self._config.heads // self._config.kv_heads, self._caches.shape[4]
+        own = span.positions[..., None].expand(-1, -1, group).reshape(len(span.caches), 1, -1, 1)
+        future = torch.arange(reach, device=own.device) > own
+        return self._caches.new_zeros(future.shape).masked_fill_(future, -torch.inf)

@@ -1,6 +1,8 @@
 """Strict reading of `model.safetensors`: every tensor is asked for by name and shape."""
 
+import math
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -10,36 +12,37 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from wyoming_vibevoice.errors import ModelError, UnavailableError
-from wyoming_vibevoice.model.kernels import Kernels, Linear
+from wyoming_vibevoice.model.kernels import Activation, Kernels, Linear, Norm, Product
+
+_SMALL_VALUES = 1 << 14
 
 
 class Checkpoint:
     def __init__(self, path: Path, stop: threading.Event | None = None) -> None:
         self._path = path
         self._stop = stop or threading.Event()
-        with self._open() as file:
-            names = file.keys()
-            self._shapes = {name: tuple(file.get_slice(name).get_shape()) for name in names}
-        self._unread = set(self._shapes)
+        self._file = self._open()  # for small tensors
+        names = self._file.keys()
+        self._slices = {name: self._file.get_slice(name) for name in names}
+        self._unread = set(names)
 
-    def mapped(self, name: str, shape: tuple[int, ...]) -> Tensor:
-        """The tensor as stored, backed by the file: only the pages touched take memory."""
+    def claim(self, name: str, shape: tuple[int, ...]) -> Callable[[], Tensor]:
+        """Check the tensor now. The function gives it as stored, backed by the file."""
         if self._stop.is_set():
             raise UnavailableError("loading was stopped")
-        if name not in self._shapes:
+        if name not in self._slices:
             raise ModelError(f"{self._path} has no tensor {name}")
-        if self._shapes[name] != shape:
+        if tuple(found := self._slices[name].get_shape()) != shape:
             raise ModelError(
-                f"tensor {name} in {self._path} has shape {list(self._shapes[name])}, "
+                f"tensor {name} in {self._path} has shape {found}, "
                 f"but config.json implies {list(shape)}"
             )
+        if (kind := self._slices[name].get_dtype()) not in ("BF16", "F16", "F32"):
+            raise ModelError(f"tensor {name} in {self._path} is {kind}, not floating point")
         self._unread.discard(name)
         # A mapping of its own ends with the tensor; one for the whole load would grow to 2 GB.
-        with self._open() as file:
-            tensor: Tensor = file.get_tensor(name)
-        if not tensor.is_floating_point():
-            raise ModelError(f"tensor {name} in {self._path} is {tensor.dtype}, not floating point")
-        return tensor
+        small = math.prod(shape) <= _SMALL_VALUES
+        return lambda: (self._file if small else self._open()).get_tensor(name)
 
     def refuse_leftovers(self, unused_prefixes: tuple[str, ...]) -> None:
         """A tensor nobody asked for means that config.json describes a smaller network."""
@@ -67,11 +70,14 @@ class Weights:
     def __truediv__(self, name: str) -> Self:
         return replace(self, prefix=f"{self.prefix}{name}.")
 
-    def stored(self, name: str, *shape: int) -> Tensor:
-        return self.checkpoint.mapped(self.prefix + name, shape)
+    def claim(self, name: str, *shape: int) -> Callable[[], Tensor]:
+        return self.checkpoint.claim(self.prefix + name, shape)
 
     def tensor(self, name: str, *shape: int) -> Tensor:
-        return self.stored(name, *shape).to(self.kernels.device, torch.float32, copy=True)
+        return self.claim(name, *shape)().to(self.kernels.device, torch.float32, copy=True)
+
+    def norm(self, name: str, width: int, eps: float) -> Norm:
+        return Norm(self.tensor(f"{name}.weight", width), eps)
 
     def linear(
         self,
@@ -79,13 +85,21 @@ class Weights:
         outputs: dict[str, int],
         *,
         bias: bool = False,
-        gelu: bool = False,
+        norm: Norm | None = None,
+        activation: Activation = None,
         exact: bool = False,
     ) -> Linear:
         """One product for all the layers named in `outputs`, with their results side by side."""
-        matrices = [self.stored(f"{name}.weight", size, inputs) for name, size in outputs.items()]
+        matrices = [self.claim(f"{name}.weight", size, inputs) for name, size in outputs.items()]
         biases = [self.tensor(f"{name}.bias", size) for name, size in outputs.items() if bias]
-        matrix = torch.cat(matrices) if len(matrices) > 1 else matrices[0]
         return self.kernels.linear(
-            matrix, torch.cat(biases) if bias else None, gelu=gelu, exact=exact
+            Product(
+                name=self.prefix + next(iter(outputs)),
+                shape=(sum(outputs.values()), inputs),
+                read=lambda: torch.cat([read() for read in matrices]),
+                bias=torch.cat(biases) if bias else None,
+                norm=norm,
+                activation=activation,
+                exact=exact,
+            )
         )

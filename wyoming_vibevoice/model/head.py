@@ -1,7 +1,6 @@
 """The diffusion head: predicts v from a noisy latent, a timestep and a condition."""
 
 import math
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -9,49 +8,59 @@ from torch.nn import functional
 
 from wyoming_vibevoice.model.checkpoint import Weights
 from wyoming_vibevoice.model.config import HeadConfig
-from wyoming_vibevoice.model.layers import RmsNorm, SwiGlu
+from wyoming_vibevoice.model.kernels import Norm
+from wyoming_vibevoice.model.solvers import TRAINING_STEPS
 
 _TIME_FREQUENCIES = 128
 
 
+class HeadLayer:
+    def __init__(self, weights: Weights, config: HeadConfig) -> None:
+        width, inner, ffn = config.width, config.inner_width, weights / "ffn"
+        self.norm = weights.norm("norm", width, config.norm_eps)
+        self.expand = ffn.linear(width, {"gate_proj": inner, "up_proj": inner}, activation="swiglu")
+        self.contract = ffn.linear(inner, {"down_proj": width})
+
+
 class DiffusionHead:
     def __init__(self, weights: Weights, config: HeadConfig, latent_width: int) -> None:
-        self.config = config
-        self.device = weights.kernels.device
-        width = config.width
-        layers = [f"layers.{i}" for i in range(config.layers)]
-        self.time_in = weights.linear(
-            2 * _TIME_FREQUENCIES, {"t_embedder.mlp.0": width}, exact=True
-        )
-        self.time_out = weights.linear(width, {"t_embedder.mlp.2": width}, exact=True)
+        self.width, self.kernels = config.width, weights.kernels
+        width, names = config.width, [f"layers.{i}" for i in range(config.layers)]
+        self.times = _embed_every_timestep(weights / "t_embedder.mlp", width)
         self.condition_in = weights.linear(width, {"cond_proj": width}, exact=True)
         self.modulation = weights.linear(
             width,
-            {f"{layer}.adaLN_modulation.1": 3 * width for layer in layers}
+            {f"{name}.adaLN_modulation.1": 3 * width for name in names}
             | {"final_layer.adaLN_modulation.1": 2 * width},
         )
         self.latent_in = weights.linear(latent_width, {"noisy_images_proj": width}, exact=True)
-        self.norms = [RmsNorm(weights / name / "norm", width, config.norm_eps) for name in layers]
-        self.mlps = [SwiGlu(weights / name / "ffn", width, config.inner_width) for name in layers]
+        self.layers = [HeadLayer(weights / name, config) for name in names]
+        self.final_norm = Norm(self.times.new_ones(width), config.norm_eps)
         self.latent_out = weights.linear(width, {"final_layer.linear": latent_width}, exact=True)
 
-    def embed_timesteps(self, timesteps: Sequence[int]) -> Tensor:
-        exponents = -math.log(10_000) * torch.arange(_TIME_FREQUENCIES) / _TIME_FREQUENCIES
-        angles = torch.outer(torch.tensor(timesteps, dtype=torch.float32), exponents.exp())
-        waves = torch.cat([angles.cos(), angles.sin()], dim=-1).to(self.device)
-        return self.time_out(functional.silu(self.time_in(waves)))
+    def modulate(self, conditions: Tensor, timesteps: Tensor) -> Tensor:
+        """Every shift, scale and gate, as none depends on the latent.
 
-    def modulate(self, conditions: Tensor, times: Tensor) -> Tensor:
-        """Every shift, scale and gate as (steps, rows, values); none depends on the latent."""
-        return self.modulation(functional.silu(self.condition_in(conditions) + times[:, None]))
+        From (streams, branches, width) and (steps, streams) to (steps, rows, values).
+        """
+        mixed = self.condition_in(conditions) + self.times[timesteps][:, :, None]
+        return self.modulation(functional.silu(mixed)).flatten(1, 2)
 
     def __call__(self, x: Tensor, modulation: Tensor) -> Tensor:
         """v for the rows of `x`, given one step of `modulate`'s result."""
-        parts = iter(torch.split(modulation, self.config.width, dim=-1))
+        parts = iter(torch.split(modulation, self.width, dim=-1))
         y = self.latent_in(x)
-        for norm, mlp in zip(self.norms, self.mlps, strict=True):
+        for layer in self.layers:
             shift, scale, gate = next(parts), next(parts), next(parts)
-            y.addcmul_(gate, mlp(torch.addcmul(shift, norm(y), 1 + scale)))
+            modulated = self.kernels.modulated_norm(y, layer.norm, shift, scale)
+            layer.contract.add(layer.expand(modulated), to=y, gate=gate)
         shift, scale = parts
-        y = functional.rms_norm(y, [self.config.width], eps=self.config.norm_eps)
-        return self.latent_out(torch.addcmul(shift, y, 1 + scale))
+        return self.latent_out(self.kernels.modulated_norm(y, self.final_norm, shift, scale))
+
+
+def _embed_every_timestep(weights: Weights, width: int) -> Tensor:
+    exponents = -math.log(10_000) * torch.arange(_TIME_FREQUENCIES) / _TIME_FREQUENCIES
+    angles = torch.outer(torch.arange(TRAINING_STEPS, dtype=torch.float32), exponents.exp())
+    waves = torch.cat([angles.cos(), angles.sin()], dim=-1).to(weights.kernels.device)
+    first = weights.linear(2 * _TIME_FREQUENCIES, {"0": width}, exact=True)
+    return weights.linear(width, {"2": width}, exact=True)(functional.silu(first(waves)))

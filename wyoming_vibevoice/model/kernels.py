@@ -1,9 +1,12 @@
 """The operations under the network that a device or a precision may swap, defined in torch.
 
-Only the inside of a product is ever rounded. Everything between products is float32.
+Only the inside of a product or of attention is ever rounded. Everything between is float32, which
+is what keeps float16 from overflowing.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
 
 import torch
 from torch import Tensor
@@ -11,38 +14,75 @@ from torch.nn import functional
 
 from wyoming_vibevoice.model.attention import Attention, Span
 from wyoming_vibevoice.model.config import StackConfig
+from wyoming_vibevoice.model.memory import zeros_on_demand
 
-Linear = Callable[[Tensor], Tensor]  # float32 (..., inputs) to float32 (..., outputs)
+Activation = Literal["gelu", "swiglu"] | None
 Attend = Callable[[Tensor, int], Tensor]  # see `Attention`
+
+
+@dataclass(frozen=True)
+class Norm:
+    gain: Tensor
+    eps: float
+
+
+@dataclass(frozen=True)
+class Product:
+    """`activation(norm(x) @ weight.T + bias)`, where SwiGLU gates the second half by the first."""
+
+    name: str
+    shape: tuple[int, int]  # of the weight: outputs, inputs
+    read: Callable[[], Tensor]  # the weight as stored; not called if a converted one is at hand
+    bias: Tensor | None = None
+    norm: Norm | None = None
+    activation: Activation = None
+    exact: bool = False  # stays in float32
+
+
+class Linear(Protocol):
+    def __call__(self, x: Tensor) -> Tensor:
+        """float32 (..., inputs) to float32 (..., outputs)."""
+
+    def add(self, x: Tensor, *, to: Tensor, gate: Tensor | None = None) -> None:
+        """`to += gate * self(x)`, with one gate for all rows or one for each."""
 
 
 class Kernels:
     def __init__(self, device: torch.device, precision: str) -> None:
         self.device, self.precision = device, precision
+        self.weight_bytes = 0  # of all products so far
+        # Partial sums in 16 bits would be a little faster, and float16's could overflow.
+        torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+        torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
 
-    def linear(
-        self, weight: Tensor, bias: Tensor | None, *, gelu: bool = False, exact: bool = False
-    ) -> Linear:
-        """`x @ weight.T + bias`, then GELU if asked. An `exact` product stays in float32.
+    def linear(self, product: Product) -> Linear:
+        dtype = torch.float32 if product.exact else getattr(torch, self.precision)
+        return TorchLinear(self, product, dtype)
 
-        `weight` is as the checkpoint stores it, and may be backed by the file.
-        """
-        dtype = torch.float32 if exact else getattr(torch, self.precision)
-        weight = weight.to(self.device, dtype, copy=True)
+    def finish_loading(self) -> None:
+        """Every product has been made, and they work."""
 
-        def product(x: Tensor) -> Tensor:
-            y = functional.linear(x.to(dtype), weight).float()
-            # Added in float32: Qwen2's key biases are large enough to swamp a 16-bit sum.
-            y = y if bias is None else y.add_(bias)
-            return functional.gelu(y) if gelu else y
+    def new_caches(self, config: StackConfig, count: int, positions: int) -> Tensor:
+        """Rotated keys and values: (layers, caches, 2, KV heads, positions, head width)."""
+        # Never bfloat16: the real model's keys reach 150, where its steps are 1.
+        dtype = torch.float16 if self.precision in ("bfloat16", "float16") else torch.float32
+        shape = (config.layers, count, 2, config.kv_heads, positions, config.head_width)
+        if self.device.type == "cpu":
+            return zeros_on_demand(shape, dtype)
+        return torch.zeros(shape, dtype=dtype, device=self.device)
 
-        return product
+    def attention(
+        self, config: StackConfig, caches: Tensor, spans: Sequence[Span], turns: Tensor
+    ) -> Attend:
+        return Attention(config, caches, spans, turns)
 
-    def attention(self, config: StackConfig, spans: Sequence[Span], angles: Tensor) -> Attend:
-        return Attention(config, spans, angles)
+    def rms_norm(self, x: Tensor, norm: Norm) -> Tensor:
+        return functional.rms_norm(x, norm.gain.shape, norm.gain, norm.eps)
 
-    def rms_norm(self, x: Tensor, gain: Tensor, eps: float) -> Tensor:
-        return functional.rms_norm(x, gain.shape, gain, eps)
+    def modulated_norm(self, x: Tensor, norm: Norm, shift: Tensor, scale: Tensor) -> Tensor:
+        """All three tensors are (rows, width)."""
+        normed = self.rms_norm(x, norm)
+        return torch.addcmul(normed, normed, scale).add_(shift)
 
     def add_depthwise(self, x: Tensor, source: Tensor, taps: Tensor, bias: Tensor) -> Tensor:
         """`x` plus each channel of `source` filtered by its column of `taps`.
@@ -54,3 +94,31 @@ class Kernels:
         for shift, tap in enumerate(taps):
             x.addcmul_(source.narrow(1, shift, x.shape[1]), tap)
         return x
+
+
+class TorchLinear:
+    def __init__(self, kernels: Kernels, product: Product, dtype: torch.dtype) -> None:
+        self._kernels, self._bias = kernels, product.bias
+        self._norm, self._activation = product.norm, product.activation
+        self._weight = product.read().to(kernels.device, dtype, copy=True)
+        kernels.weight_bytes += self._weight.nbytes
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self._in_any_type(x).float()
+
+    def add(self, x: Tensor, *, to: Tensor, gate: Tensor | None = None) -> None:
+        if gate is None:
+            to.add_(self._in_any_type(x))
+        else:
+            to.addcmul_(self._in_any_type(x), gate)
+
+    def _in_any_type(self, x: Tensor) -> Tensor:
+        """Whatever comes next widens it on the way, which saves a GPU one launch."""
+        x = self._kernels.rms_norm(x, self._norm) if self._norm else x
+        y = functional.linear(x.to(self._weight.dtype), self._weight)
+        if self._bias is not None:
+            y = self._bias + y  # in float32: Qwen2's key biases would swamp a 16-bit sum
+        if self._activation == "swiglu":
+            gate, up = y.float().chunk(2, dim=-1)
+            return functional.silu(gate).mul_(up)
+        return functional.gelu(y) if self._activation == "gelu" else y

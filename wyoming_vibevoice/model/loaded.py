@@ -10,17 +10,36 @@ import torch
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.errors import ModelError
 from wyoming_vibevoice.machine import return_freed_memory
+from wyoming_vibevoice.model.batch import Batch
 from wyoming_vibevoice.model.checkpoint import Checkpoint
-from wyoming_vibevoice.model.config import StackConfig, read_config
-from wyoming_vibevoice.model.devices import choose_kernels, share_cores
-from wyoming_vibevoice.model.generation import Generation, Sampling, StageClock
+from wyoming_vibevoice.model.config_file import read_config
+from wyoming_vibevoice.model.cpu.converted import ConvertedWeights
+from wyoming_vibevoice.model.cpu.kernels import Int8Kernels
+from wyoming_vibevoice.model.devices import best_precision, find_device, graph_capture
+from wyoming_vibevoice.model.generation import Generation
+from wyoming_vibevoice.model.kernels import Kernels
+from wyoming_vibevoice.model.memory import is_out_of_memory
 from wyoming_vibevoice.model.network import Network
-from wyoming_vibevoice.model.passages import WINDOW_TOKENS, Passages
 from wyoming_vibevoice.model.prefix import VoicePrefix, read_prefix
 from wyoming_vibevoice.model.reference import reference_loop
+from wyoming_vibevoice.model.solvers import Sampling
 from wyoming_vibevoice.model.stream import Stream
 from wyoming_vibevoice.model.tokens import END_OF_TEXT, Tokenizer
+from wyoming_vibevoice.model.warmup import ready_batch
 from wyoming_vibevoice.settings import Settings
+
+
+def choose_kernels(settings: Settings, checkpoint: Path) -> Kernels:
+    name, precision = settings.device, settings.precision
+    device = find_device("cpu" if (name, precision) == ("auto", "int8") else name)
+    if precision == "auto":
+        precision = best_precision(device)
+    if precision != "int8":
+        return Kernels(device, precision)
+    if device.type != "cpu":
+        raise ModelError(f"int8 runs on the CPU only; choose another precision for {device}")
+    path = settings.data_dir / "models" / "converted" / "int8.safetensors"
+    return Int8Kernels(settings.threads, ConvertedWeights(path, checkpoint))
 
 
 class LoadedModel:
@@ -30,45 +49,39 @@ class LoadedModel:
         """Takes seconds. Setting `stop` makes it give up at the next tensor."""
         if not folder.is_dir():
             raise ModelError(f"the model folder {folder} does not exist")
-        kernels = choose_kernels(settings.device, settings.precision, settings.threads)
-        share_cores(kernels, settings.threads)
+        kernels = choose_kernels(settings, folder / "model.safetensors")
+        # The threads go to whoever does the products: two spinning pools starve each other.
+        torch.set_num_threads(1 if isinstance(kernels, Int8Kernels) else settings.threads)
+        self.device, self.precision = str(kernels.device), kernels.precision
+        self.sampling = Sampling(settings.steps, settings.cfg, settings.solver)
         config = read_config(folder / "config.json")
         self.tokenizer = Tokenizer(folder / "tokenizer.json", config.vocabulary)
-        self.network = Network(config, Checkpoint(folder / "model.safetensors", stop), kernels)
-        self.sampling = Sampling(settings.steps, settings.cfg, settings.solver)
-        self.device, self.precision = str(kernels.device), kernels.precision
-        self.clock = StageClock(kernels.device)
-        self._warm_up()
-        self.clock.reset()
+        try:
+            self.network = Network(config, Checkpoint(folder / "model.safetensors", stop), kernels)
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise ModelError(
+                    f"{self.device} has too little free memory for the model"
+                ) from None
+            raise
+        capture = graph_capture(kernels.device)
+        self.batch = ready_batch(self.network, settings.max_concurrent, self.sampling, capture)
+        kernels.finish_loading()
         return_freed_memory()
 
     def read_voice(self, path: Path) -> VoicePrefix:
         return read_prefix(path, self.network.config, self.network.device)
 
-    def stream(self, voice: VoicePrefix, seed: int | None) -> Stream:
-        noise = np.random.default_rng(seed)
-        return Stream(Passages(self.tokenizer), lambda: self.generation(voice, noise))
+    def stream(
+        self, voice: VoicePrefix, seed: int | None, sampling: Sampling | None = None
+    ) -> Stream:
+        return Stream(self.tokenizer, voice, sampling or self.sampling, seed)
 
     def speak_raw(self, text: str, voice: VoicePrefix, seed: int | None) -> Iterator[Samples]:
-        tokens = self.tokenizer(text.strip() + END_OF_TEXT)
-        return reference_loop(self.generation(voice, np.random.default_rng(seed)), tokens)
-
-    def generation(self, voice: VoicePrefix, noise: np.random.Generator) -> Generation:
-        return Generation(self.network, voice, self.sampling, noise, self.clock)
-
-    def _warm_up(self) -> None:
-        """Run every layer once, so that a broken device or weight shows before the first reply."""
-        config, device = self.network.config, self.network.device
-
-        def blank(stack: StackConfig) -> torch.Tensor:
-            return torch.zeros(stack.layers, 2, stack.kv_heads, 1, stack.head_width, device=device)
-
-        condition = torch.zeros(1, config.upper.width, device=device)
-        voice = VoicePrefix(
-            blank(config.lower), blank(config.upper), blank(config.upper), condition
+        """In a batch of its own, which has room for the model's whole context."""
+        batch = Batch(
+            self.network, 1, self.network.config.context, graph_capture(self.network.device)
         )
-        generation = self.generation(voice, np.random.default_rng(0))
-        for window in (range(WINDOW_TOKENS), ()):
-            generation.advance(window)
-            generation.sample()
-        generation.decode()
+        generation = Generation(0, voice, np.random.default_rng(seed))
+        tokens = self.tokenizer(text.strip() + END_OF_TEXT)
+        return reference_loop(batch, generation, tokens, self.sampling)

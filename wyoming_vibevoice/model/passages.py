@@ -27,8 +27,9 @@ class _SentenceEnd:
 
 
 class Passages:
-    def __init__(self, tokenize: Callable[[str], list[int]]) -> None:
-        self._tokenize = tokenize
+    def __init__(self, tokenize: Callable[[str], list[int]], max_tokens: int) -> None:
+        """A passage ends at `max_tokens` even in mid-sentence, since its caches are full."""
+        self._tokenize, self._max_tokens = tokenize, max_tokens
         self._waiting: deque[Piece] = deque()
         self._text_ended = False
         self.begin_next()
@@ -109,6 +110,8 @@ class Passages:
             self._sentence_end.pieces_after.append(piece)
         if piece.ends_sentence and not self._empty:
             self._sentence_end = _SentenceEnd(len(self._unread), self._punctuation)
+        if self.tokens_read + len(self._unread) >= self._max_tokens:
+            self._close()
 
     def _close(self) -> None:
         self._unread += self._tokenize(self._punctuation + END_OF_TEXT)

@@ -17,12 +17,16 @@ MAX_PREFIX_POSITIONS = 2048  # leaves room for the longest passage; Microsoft's 
 
 @dataclass(frozen=True)
 class VoicePrefix:
-    """Shared by all streams and never written. The caches have `KvCache`'s layout."""
+    """Shared by all streams and never written.
+
+    A cache is (layers, 2, KV heads, positions, head width).
+    """
 
     lower: Tensor
     upper: Tensor
     negative: Tensor
     negative_condition: Tensor  # (1, width)
+    latent_width: int
 
 
 def read_prefix(path: Path, config: ModelConfig, device: torch.device) -> VoicePrefix:
@@ -41,7 +45,8 @@ def read_prefix(path: Path, config: ModelConfig, device: torch.device) -> VoiceP
         raise VoiceError(f"cannot use the voice file {path}: it lacks {error}") from error
     except Exception as error:  # a damaged archive or pickle can raise nearly anything
         raise VoiceError(f"cannot use the voice file {path}: {error}") from error
-    return VoicePrefix(*(tensor.to(device) for tensor in tensors))
+    lower, upper, negative, condition = (tensor.to(device) for tensor in tensors)
+    return VoicePrefix(lower, upper, negative, condition, config.latent_width)
 
 
 def _cache(archive: Archive, part: str, config: StackConfig) -> Tensor:

@@ -4,18 +4,21 @@ from collections.abc import Iterator, Sequence
 
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.errors import LimitError
-from wyoming_vibevoice.model.generation import Generation
+from wyoming_vibevoice.model.batch import Batch
+from wyoming_vibevoice.model.generation import Generation, checked
 from wyoming_vibevoice.model.passages import WINDOW_FRAMES, WINDOW_TOKENS
+from wyoming_vibevoice.model.solvers import Sampling
 
 
-def reference_loop(generation: Generation, tokens: Sequence[int]) -> Iterator[Samples]:
-    while True:
-        windows_read, frame_in_window = divmod(generation.frames, WINDOW_FRAMES)
-        start = windows_read * WINDOW_TOKENS
-        window = [] if frame_in_window else tokens[start : start + WINDOW_TOKENS]
-        if len(window) >= generation.free_positions:
-            raise LimitError("the speech does not fit the model's context; leave out --raw")
-        if generation.advance(window):
+def reference_loop(
+    batch: Batch, generation: Generation, tokens: Sequence[int], sampling: Sampling
+) -> Iterator[Samples]:
+    while generation.fits(batch.positions):
+        reads = generation.frames % WINDOW_FRAMES == 0
+        generation.order_frame(tokens[generation.tokens :][: WINDOW_TOKENS * reads], sampling)
+        batch.make([generation])
+        [[frame]] = batch.fetch([generation])
+        if generation.ended:
             return
-        generation.sample()
-        yield from generation.decode()
+        yield checked(frame)
+    raise LimitError("the speech does not fit the model's context; leave out --raw")

@@ -1,25 +1,37 @@
-"""The one thread that runs the model. Streams take turns on it, a frame at a time."""
+"""The one thread that runs the model. A step is: choose streams, make a frame for each, deliver."""
 
+import logging
 import math
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-
-import torch
+from typing import TypeVar
 
 from wyoming_vibevoice.audio import Samples
-from wyoming_vibevoice.errors import UnavailableError
+from wyoming_vibevoice.errors import LimitError, UnavailableError
+from wyoming_vibevoice.model.batch import Batch
+from wyoming_vibevoice.model.generation import Generation
+from wyoming_vibevoice.model.memory import is_out_of_memory
+from wyoming_vibevoice.model.schedule import Schedule, decoder_groups
 from wyoming_vibevoice.model.stream import Stream
+
+_LOGGER = logging.getLogger(__name__)
 
 Delivery = Samples | Exception | None  # a frame, the failure that ended the stream, or its end
 Deliver = Callable[[Delivery], object]
+Result = TypeVar("Result")
+
+FEWER_SLOTS_S = 300.0  # after running out of memory; whatever else took it may have gone by then
 
 
 class Runner:
-    def __init__(self) -> None:
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        self._schedule = Schedule()
         self._changed = threading.Condition()
-        self._streams: dict[Stream, Deliver] = {}
+        self._streams: dict[Stream, Deliver] = {}  # oldest first
+        self._fewer_slots, self._fewer_until = batch.size, -math.inf
         self._stopped = False
         self._thread = threading.Thread(target=self._work, name="vibevoice", daemon=True)
         self._thread.start()
@@ -35,6 +47,11 @@ class Runner:
         with self.editing():
             if self._stopped:
                 raise UnavailableError("the engine has stopped")
+            slots = self._fewer_slots if time.monotonic() < self._fewer_until else self._batch.size
+            if len(self._streams) >= slots:
+                raise LimitError(f"busy: there is memory for {slots} replies at once")
+            # A step may still be working in this slot, but the next one starts it afresh.
+            stream.slot = min(set(range(self._batch.size)) - {s.slot for s in self._streams})
             self._streams[stream] = deliver
 
     def remove(self, stream: Stream) -> None:
@@ -42,7 +59,7 @@ class Runner:
             self._streams.pop(stream, None)
 
     def stop(self) -> None:
-        """Fail the live streams, and wait for the frame in progress."""
+        """Fail the live streams, and wait for the step in progress."""
         with self.editing():
             self._stopped = True
             for stream in list(self._streams):
@@ -50,48 +67,82 @@ class Runner:
         self._thread.join()
 
     def _work(self) -> None:
-        with torch.inference_mode():
-            while self._take_turn():
-                pass
+        while work := self._wait_for_work():
+            self._step(*work)
 
-    def _take_turn(self) -> bool:
-        if (stream := self._wait_for_stream()) is None:
-            return False
-        try:
-            frames = stream.step(time.monotonic())
-        except Exception as error:  # one stream's failure must not stop the others
-            with self._changed:
-                self._finish(stream, error)
-            return True
-        with self._changed:
-            if deliver := self._streams.get(stream):
-                for frame in frames:
-                    stream.playback.add(len(frame), time.monotonic())
-                    stream.unread_samples += len(frame)
-                    deliver(frame)
-        return True
-
-    def _wait_for_stream(self) -> Stream | None:
-        """Of the streams that can step, the one whose listener runs dry soonest."""
+    def _wait_for_work(self) -> tuple[list[Stream], list[Stream]] | None:
+        """The streams that could make a frame, and those of them that have now ordered one."""
         with self._changed:
             while not self._stopped:
-                now = time.monotonic()
-                times = {stream: self._ready_at(stream, now) for stream in list(self._streams)}
-                if ready := [stream for stream, at in times.items() if at <= now]:
-                    return min(ready, key=lambda stream: stream.playback.dry_at)
+                now, times = time.monotonic(), {}
+                for stream in list(self._streams):
+                    with self._own_failure(stream):
+                        times[stream] = stream.ready_at(now)
+                    if stream.passages.exhausted:
+                        self._finish(stream, None)
+                ready = [s for s, at in times.items() if at <= now and s in self._streams]
+                if ready or any(stream.held for stream in self._streams):
+                    chosen = self._schedule.choose(ready, now)
+                    for stream in chosen:
+                        with self._own_failure(stream):
+                            stream.order_frame()
+                    return ready, chosen
                 soonest = min(times.values(), default=math.inf)
                 self._changed.wait(soonest - now if soonest < math.inf else None)
             return None
 
-    def _ready_at(self, stream: Stream, now: float) -> float:
+    def _step(self, ready: list[Stream], chosen: list[Stream]) -> None:
+        started = time.monotonic()
+        made, _ = self._attempt(self._batch.make, chosen)
+        with self._changed:
+            groups = decoder_groups(list(self._streams), ready, time.monotonic())
+        for group in groups:
+            heard, audio = self._attempt(self._batch.fetch, group)
+            if set(made) == set(heard) and audio and len(audio[0]) == 1:
+                self._schedule.record(len(made), time.monotonic() - started)
+            self._deliver(heard, audio or [])
+        self._attempt(lambda _: self._batch.fetch([]), made)  # the ends, if no group brought them
+
+    def _deliver(self, streams: list[Stream], audio: list[list[Samples]]) -> None:
+        with self._changed:
+            for stream, frames in zip(streams, audio, strict=True):
+                if deliver := self._streams.get(stream):
+                    with self._own_failure(stream):
+                        for frame in stream.accept(frames, time.monotonic()):
+                            deliver(frame)
+
+    def _attempt(
+        self, work: Callable[[list[Generation]], Result], streams: list[Stream]
+    ) -> tuple[list[Stream], Result | None]:
+        """Do the work for as many of the streams as memory allows, and say for which."""
+        while True:
+            with self._changed:
+                wanted = set(streams)
+                live = {s: s.generation for s in self._streams if s in wanted and s.generation}
+            if not live:
+                return [], None
+            try:
+                return list(live), work(list(live.values()))
+            except Exception as error:
+                with self._changed:
+                    self._shed(list(live), error)
+
+    def _shed(self, streams: list[Stream], error: Exception) -> None:
+        if not is_out_of_memory(error):
+            for stream in streams:
+                self._finish(stream, error)
+            return
+        self._finish(streams[-1], LimitError("out of memory: this reply did not fit the device"))
+        self._fewer_slots = max(1, len(self._streams))
+        self._fewer_until = time.monotonic() + FEWER_SLOTS_S
+        _LOGGER.warning("Out of memory; speaking %d replies at once for now", self._fewer_slots)
+
+    @contextmanager
+    def _own_failure(self, stream: Stream) -> Iterator[None]:
         try:
-            ready_at = stream.ready_at(now)
-        except Exception as error:
+            yield
+        except Exception as error:  # one stream's failure must not stop the others
             self._finish(stream, error)
-            return math.inf
-        if stream.passages.exhausted:
-            self._finish(stream, None)
-        return ready_at
 
     def _finish(self, stream: Stream, outcome: Exception | None) -> None:
         if deliver := self._streams.pop(stream, None):

@@ -5,22 +5,30 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from wyoming_vibevoice.model.attention import KvCache, Span
+from wyoming_vibevoice.model.attention import Span
 from wyoming_vibevoice.model.checkpoint import Weights
 from wyoming_vibevoice.model.config import StackConfig
-from wyoming_vibevoice.model.layers import RmsNorm, SwiGlu
 
 
 class Layer:
     def __init__(self, weights: Weights, config: StackConfig) -> None:
-        width, kv_width = config.width, config.kv_heads * config.head_width
-        attention = weights / "self_attn"
-        outputs = {"q_proj": width, "k_proj": kv_width, "v_proj": kv_width}
-        self.attention_norm = RmsNorm(weights / "input_layernorm", width, config.norm_eps)
-        self.qkv = attention.linear(width, outputs, bias=True)
+        width, inner, eps = config.width, config.inner_width, config.norm_eps
+        kv_width = config.kv_heads * config.head_width
+        attention, mlp = weights / "self_attn", weights / "mlp"
+        self.qkv = attention.linear(
+            width,
+            {"q_proj": width, "k_proj": kv_width, "v_proj": kv_width},
+            norm=weights.norm("input_layernorm", width, eps),
+            bias=True,
+        )
         self.out = attention.linear(width, {"o_proj": width})
-        self.mlp_norm = RmsNorm(weights / "post_attention_layernorm", width, config.norm_eps)
-        self.mlp = SwiGlu(weights / "mlp", width, config.inner_width)
+        self.expand = mlp.linear(
+            width,
+            {"gate_proj": inner, "up_proj": inner},
+            norm=weights.norm("post_attention_layernorm", width, eps),
+            activation="swiglu",
+        )
+        self.contract = mlp.linear(inner, {"down_proj": width})
 
 
 class Stack:
@@ -30,16 +38,14 @@ class Stack:
         exponents = torch.arange(0, config.head_width, 2) / config.head_width
         self.frequencies = (1 / config.rope_theta**exponents).to(weights.kernels.device)
 
-    def __call__(self, inputs: Sequence[Tensor], caches: Sequence[KvCache]) -> list[Tensor]:
-        """Append each input, (positions, width), to its cache; return the outputs likewise."""
-        spans: list[Span] = []
-        for rows, cache in zip(inputs, caches, strict=True):
-            spans.append(cache.extend(spans[-1].rows.stop if spans else 0, len(rows)))
-        positions = [at for s in spans for at in range(s.positions.start, s.positions.stop)]
-        angles = torch.outer(self.frequencies.new_tensor(positions), self.frequencies)
-        attend = self.kernels.attention(self.config, spans, angles)
-        x = torch.cat(list(inputs))
+    def __call__(self, x: Tensor, caches: Tensor, spans: Sequence[Span]) -> Tensor:
+        """`x` is (rows, width), in the order of the spans, which say where each row is stored."""
+        positions = torch.cat([span.positions.flatten() for span in spans])
+        angles = positions[:, None] * self.frequencies
+        turns = torch.cat([angles.cos(), angles.sin()], dim=-1)
+        attend = self.kernels.attention(self.config, caches, spans, turns)
+        x = x.clone()
         for index, layer in enumerate(self.layers):
-            x += layer.out(attend(layer.qkv(layer.attention_norm(x)), index))
-            x += layer.mlp(layer.mlp_norm(x))
-        return [x[span.rows] for span in spans]
+            layer.out.add(attend(layer.qkv(x), index), to=x)
+            layer.contract.add(layer.expand(x), to=x)
+        return x

@@ -1,4 +1,4 @@
-"""One reply inside the model: when it can take a step, and when its passages end."""
+"""One reply inside the model: when it can make a frame, and when its passages end."""
 
 import logging
 import math
@@ -8,8 +8,10 @@ import numpy as np
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
 from wyoming_vibevoice.audio.playback import Playback
-from wyoming_vibevoice.model.generation import Generation
-from wyoming_vibevoice.model.passages import WINDOW_FRAMES, WINDOW_TOKENS, Passages
+from wyoming_vibevoice.model.generation import Generation, checked
+from wyoming_vibevoice.model.passages import WINDOW_FRAMES, Passages
+from wyoming_vibevoice.model.prefix import VoicePrefix
+from wyoming_vibevoice.model.solvers import Sampling
 from wyoming_vibevoice.text import Piece
 
 _LOGGER = logging.getLogger(__name__)
@@ -18,82 +20,121 @@ MAX_UNREAD_S = 2.0  # audio made ahead for a listener that does not take it
 CLOSE_MARGIN_S = 0.25  # stop waiting for the next sentence this long before the listener runs dry
 JOIN_WAIT_S = 0.25  # how long a sentence shorter than a window waits for a neighbour
 BURST_GAP_S = 0.02  # text that is still pouring in has not paused, however late the listener is
-GROUP_FRAMES = 3  # decoded together, which reads the decoder's weights once for all
 FRAME_S = 3200 / SAMPLE_RATE
 QUIET_PEAK = 0.03
 CAP_FRAMES = 32  # the end of speech can fail to fire, and the model then babbles for minutes
 CAP_FRAMES_PER_TOKEN = 4
+PASSAGE_POSITIONS = 3072  # in each of a slot's caches
 
 
 class Stream:
-    """Not thread-safe, except that `step` may run while text and reads are being added."""
+    """Not thread-safe, but the batch may work on its generation while text is being added."""
 
-    def __init__(self, passages: Passages, new_generation: Callable[[], Generation]) -> None:
-        self.passages = passages
+    def __init__(
+        self,
+        tokenize: Callable[[str], list[int]],
+        voice: VoicePrefix,
+        sampling: Sampling,
+        seed: int | None,
+    ) -> None:
+        room = PASSAGE_POSITIONS - voice.upper.shape[3] - CAP_FRAMES
+        self.passages = Passages(tokenize, max_tokens=room // (1 + CAP_FRAMES_PER_TOKEN))
         self.playback = Playback()
         self.unread_samples = 0
-        self._new_generation = new_generation
-        self._generation: Generation | None = None
+        self.slot = 0
+        self.generation: Generation | None = None
+        self._voice, self._sampling = voice, sampling
+        self._noise = np.random.PCG64(seed)
         self._text_at = -math.inf
-        self._speech_ended = False
+        self._text_was_read = False  # before the newest frame was ordered
+        self._tail_from: int | None = None  # the first frame after the end of speech
         self._quiet = False
 
     def add_text(self, piece: Piece, now: float) -> None:
         self.passages.push(piece)
         self._text_at = now
 
+    def lead_s(self, now: float) -> float:
+        return self.playback.dry_at - now
+
+    def is_starting(self, now: float) -> bool:
+        """Its listener is between passages, with nothing left to hear."""
+        return self.generation is None and self.lead_s(now) <= 0
+
+    @property
+    def held(self) -> int:
+        return self.generation.held if self.generation else 0
+
+    def needs_audio(self, now: float) -> bool:
+        """Frames are held only if the listener could wait for one more at speaking pace."""
+        return self._tail_from is not None or self.lead_s(now) < (self.held + 1) * FRAME_S
+
     def ready_at(self, now: float) -> float:
-        """When `step` may run, unless text or a read makes that earlier."""
+        """When a frame may be ordered, unless text, a read or the decoder makes that earlier."""
+        self._note_the_end()
         if self.unread_samples >= MAX_UNREAD_S * SAMPLE_RATE:
+            return math.inf
+        if self.held and (self._tail_from is not None or self._overran):
             return math.inf
         if not self._between_windows or self.passages.prepare_window():
             return now
         if not self.passages.can_close:
             return math.inf
-        patience_s = BURST_GAP_S if self._generation else JOIN_WAIT_S
+        patience_s = BURST_GAP_S if self.generation else JOIN_WAIT_S
         close_at = max(self.playback.dry_at - CLOSE_MARGIN_S, self._text_at + patience_s)
         if close_at <= now:
             self.passages.close_at_sentence_end()
         return close_at
 
-    def step(self, now: float) -> list[Samples]:
-        """Make one frame, or end a passage. Returns the frames that are ready to be heard."""
-        generation = self._generation = self._generation or self._new_generation()
-        text_was_read = self.passages.all_read
+    def order_frame(self) -> Generation:
+        if self.generation is None:
+            # Noise of its own, or frames made past the last passage's end would shift it.
+            noise, self._noise = np.random.Generator(self._noise), self._noise.jumped()
+            self.generation = Generation(self.slot, self._voice, noise)
+        self._text_was_read = self.passages.all_read
         window = self.passages.take_window() if self._between_windows else []
-        self._speech_ended |= generation.advance(window) and text_was_read
-        frames = self._decode(generation) if self._speech_ended else []
-        if self._tail_is_over or self._overran(generation):
-            frames += self._decode(generation)
-            self._generation, self._speech_ended = None, False
-            self.passages.begin_next()
-            return frames
-        generation.sample()
-        held = len(generation.undecoded)
-        # A group grows only if the listener could wait for all of it to be made at speaking pace.
-        can_wait = self.playback.dry_at - now >= (held + 1) * FRAME_S
-        if self._between_windows or held >= GROUP_FRAMES or not can_wait:
-            frames += self._decode(generation)
-        return frames
+        self.generation.order_frame(window, self._sampling)
+        return self.generation
+
+    def accept(self, frames: list[Samples], now: float) -> list[Samples]:
+        """Of the frames just decoded, those that are to be heard."""
+        assert self.generation
+        self._note_the_end()
+        index, heard = self.generation.decoded - len(frames), []
+        for frame in frames:
+            if self._tail_is_over(index):
+                break
+            heard.append(checked(frame))
+            self.playback.add(len(frame), now)
+            self.unread_samples += len(frame)
+            index, self._quiet = index + 1, bool(np.abs(frame).max() < QUIET_PEAK)
+        if self._tail_is_over(index):
+            self._end_passage()
+        elif self._overran:
+            _LOGGER.warning("The model did not end a passage; cut it at %d frames", index)
+            self._end_passage()
+        return heard
+
+    def _note_the_end(self) -> None:
+        generation = self.generation
+        if generation and generation.ended and self._text_was_read and self._tail_from is None:
+            self._tail_from = generation.frames - 1
+
+    def _tail_is_over(self, index: int) -> bool:
+        # The classifier often fires before the sound has died; a further window invents words.
+        in_tail = self._tail_from is not None and index >= self._tail_from
+        return in_tail and (self._quiet or index % WINDOW_FRAMES == 0)
+
+    def _end_passage(self) -> None:
+        self.generation, self._tail_from = None, None
+        self.passages.begin_next()
 
     @property
     def _between_windows(self) -> bool:
-        return self._generation is None or self._generation.frames % WINDOW_FRAMES == 0
+        return self.generation is None or self.generation.frames % WINDOW_FRAMES == 0
 
     @property
-    def _tail_is_over(self) -> bool:
-        # The classifier often fires before the sound has died; a further window invents words.
-        return self._speech_ended and (self._quiet or self._between_windows)
-
-    def _overran(self, generation: Generation) -> bool:
-        cap = CAP_FRAMES + CAP_FRAMES_PER_TOKEN * self.passages.tokens_read
-        if generation.frames < cap and generation.free_positions > WINDOW_TOKENS:
-            return False
-        _LOGGER.warning("The model did not end a passage; cut it at %d frames", generation.frames)
-        return True
-
-    def _decode(self, generation: Generation) -> list[Samples]:
-        frames = generation.decode()
-        if frames:
-            self._quiet = bool(np.abs(frames[-1]).max() < QUIET_PEAK)
-        return frames
+    def _overran(self) -> bool:
+        assert self.generation
+        cap = CAP_FRAMES + CAP_FRAMES_PER_TOKEN * self.generation.tokens
+        return self.generation.frames >= cap or not self.generation.fits(PASSAGE_POSITIONS)

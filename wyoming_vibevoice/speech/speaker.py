@@ -8,7 +8,7 @@ from contextlib import aclosing, asynccontextmanager
 from typing import Self
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples, silence
-from wyoming_vibevoice.engines import Engine
+from wyoming_vibevoice.engines import Engine, Take
 from wyoming_vibevoice.engines.piper import PiperEngine
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.errors import LimitError, UnavailableError
@@ -58,7 +58,7 @@ class Speaker:
         await self.roster.close()
 
     async def speak(
-        self, feed: TextFeed, wish: Wish, seed: int | None = None
+        self, feed: TextFeed, wish: Wish, take: Take | None = None
     ) -> AsyncGenerator[Samples]:
         """Gives at least some samples, or raises. Closing the stream cancels the work."""
         cast: tuple[Engine, Voice] | None = None
@@ -71,7 +71,8 @@ class Speaker:
                     cast = cast or await self.casting.cast(await self._engine(), wish)
                     engine, voice = cast
                     text = self._watched(run.pieces(), voice)
-                    async with self._turn(), aclosing(engine.speak(text, voice, seed)) as audio:
+                    audio = engine.speak(text, voice, take or Take())
+                    async with self._turn(), aclosing(audio):
                         async for part in audio:
                             samples += len(part)
                             yield part

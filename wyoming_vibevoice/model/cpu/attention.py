@@ -1,4 +1,4 @@
-"""`model.attention.Attention` as one kernel. A task is one cache's rows for one KV head."""
+"""`model.attention.Attention` as two kernels: one stores, one attends. Neither copies a cache."""
 
 import functools
 import math
@@ -7,67 +7,77 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from wyoming_vibevoice.model.attention import Span
+from wyoming_vibevoice.model.attention import Span, places
 from wyoming_vibevoice.model.config import StackConfig
-from wyoming_vibevoice.model.cpu.jit import F32, I32, I64, LANES, Array, Code, Value, Variable
+from wyoming_vibevoice.model.cpu.functions import exp
+from wyoming_vibevoice.model.cpu.jit import F32, I64, LANES, Array, Code, Value, Variable
 from wyoming_vibevoice.model.cpu.team import Team, compiled, floats
-
-_SPAN_FIELDS = 5
 
 
 class CompiledAttention:
     def __init__(
-        self, team: Team, config: StackConfig, spans: Sequence[Span], angles: Tensor
+        self, team: Team, config: StackConfig, caches: Tensor, spans: Sequence[Span], turns: Tensor
     ) -> None:
-        self._team, self._config, self._spans = team, config, spans
-        self._turns = torch.cat([angles.cos(), angles.sin()], dim=-1)
-        fields = []
-        for span in spans:
-            room = span.store.shape[3]
-            store = floats(span.store, config.layers, 2, config.kv_heads, room, config.head_width)
-            fields.append((store, room, span.rows.start, span.rows.stop, span.positions.start))
-        self._table = torch.tensor(fields)
-        self._kernel = compiled(_write, config.heads, config.kv_heads, config.head_width)
+        self._team, self._config, self._rows = team, config, len(turns)
+        which, positions = places(spans)
+        # Indexing the far corner checks every bound, which the kernels do not.
+        corner = (config.layers - 1, int(which.max()), 1, config.kv_heads - 1)
+        floats(caches[corner][int(positions.max())], config.head_width)
+        self._places = torch.stack([which * caches.stride(1), positions], dim=1)
+        self._kept = caches, turns
+        self._layers = [caches.data_ptr() + 4 * i * caches.stride(0) for i in range(config.layers)]
+        self._constants = (caches.stride(3), self._places.data_ptr(), floats(turns))
+        sizes = (config.heads, config.kv_heads, config.head_width)
+        self._store, self._attend = compiled(_write_store, *sizes), compiled(_write_attend, *sizes)
 
     def __call__(self, qkv: Tensor, layer: int) -> Tensor:
-        config, rows = self._config, self._spans[-1].rows.stop
+        config, rows = self._config, self._rows
         y = qkv.new_empty(rows, config.width)
-        self._team.run(
-            self._kernel,
-            len(self._spans) * config.kv_heads,
-            *(layer, self._table.data_ptr(), self._turns.data_ptr(), y.data_ptr()),
-            floats(qkv, rows, (config.heads + 2 * config.kv_heads) * config.head_width),
-        )
+        address = floats(qkv, rows, (config.heads + 2 * config.kv_heads) * config.head_width)
+        arguments = (*self._constants, self._layers[layer], address)
+        self._team.run(self._store, 1, *arguments, rows * config.kv_heads)
+        self._team.run(self._attend, rows * config.kv_heads, *arguments, y.data_ptr())
         return y
 
 
-def _write(heads: int, kv_heads: int, width: int, code: Code) -> None:
-    layer, table = code.take_integer(), code.take_array(I64)
-    turns, y, qkv = (code.take_array(F32) for _ in range(3))
-    span, kv_head = table + code.number // kv_heads * _SPAN_FIELDS, code.number % kv_heads
-    store, room, first_row, stop_row, first_position = (span[i] for i in range(_SPAN_FIELDS))
-    keys = Array.at(store, F32) + (layer * 2 * kv_heads + kv_head) * room * width
-    values = keys + room * kv_heads * width
-    scores, group = code.scratch(F32, room + LANES), heads // kv_heads
+class _Task:
+    """One row and KV head. It takes the arguments that both kernels have."""
 
-    with code.loop(first_row, stop_row) as row:
-        own, turn = qkv + row * (heads + 2 * kv_heads) * width, turns + row * width
-        position = first_position + row - first_row
-        for i, part in _rotated(own + (kv_head + heads) * width, turn, width).items():
-            keys[position * width + i] = part
-            values[position * width + i] = own.vector((kv_head + heads + kv_heads) * width + i)
-        with code.loop(kv_head * group, (kv_head + 1) * group) as head:
-            query = _rotated(own + head * width, turn, width)
-            with code.loop(0, position + 1) as at:
-                terms = (part * keys.vector(at * width + i) for i, part in query.items())
-                scores[at] = functools.reduce(Value.__add__, terms).fold("fadd") * width**-0.5
-            total = _exponentiate(code, scores, position + 1)
-            mixed = {i: Variable(code.zeros(F32)) for i in query}
-            with code.loop(0, position + 1) as at:
-                for i, sums in mixed.items():
-                    sums.value += values.vector(at * width + i) * scores[at].spread()
+    def __init__(self, code: Code, number: Value, heads: int, kv_heads: int, width: int) -> None:
+        head_stride, places = code.arguments[0], Array.at(code.arguments[1], I64)
+        turns, caches, qkv = (Array.at(code.arguments[i], F32) for i in (2, 3, 4))
+        self.row, self.kv_head = number // kv_heads, number % kv_heads
+        self.position, self.turn = places[self.row * 2 + 1], turns + self.row * width
+        self.keys = caches + places[self.row * 2] + self.kv_head * head_stride
+        self.values = self.keys + head_stride * kv_heads
+        self.qkv = qkv + self.row * (heads + 2 * kv_heads) * width
+
+
+def _write_store(heads: int, kv_heads: int, width: int, code: Code) -> None:
+    with code.loop(0, code.arguments[5]) as number:
+        task = _Task(code, number, heads, kv_heads, width)
+        key = task.qkv + (task.kv_head + heads) * width
+        for i, part in _rotated(key, task.turn, width).items():
+            task.keys[task.position * width + i] = part
+            task.values[task.position * width + i] = key.vector(kv_heads * width + i)
+
+
+def _write_attend(heads: int, kv_heads: int, width: int, code: Code) -> None:
+    task, y = _Task(code, code.number, heads, kv_heads, width), Array.at(code.arguments[5], F32)
+    count, group = task.position + 1, heads // kv_heads
+    scores = code.scratch(F32, count + LANES)
+    with code.loop(task.kv_head * group, (task.kv_head + 1) * group) as head:
+        query = _rotated(task.qkv + head * width, task.turn, width)
+        with code.loop(0, count) as at:
+            terms = (part * task.keys.vector(at * width + i) for i, part in query.items())
+            scores[at] = functools.reduce(Value.__add__, terms).fold("fadd") * width**-0.5
+        total = _exponentiate(code, scores, count)
+        mixed = {i: Variable(code.zeros(F32)) for i in query}
+        with code.loop(0, count) as at:
             for i, sums in mixed.items():
-                y[(row * heads + head) * width + i] = sums.value / total.spread()
+                sums.value += task.values.vector(at * width + i) * scores[at].spread()
+        for i, sums in mixed.items():
+            y[(task.row * heads + head) * width + i] = sums.value / total.spread()
 
 
 def _rotated(x: Array, turn: Array, width: int) -> dict[int, Value]:
@@ -87,14 +97,6 @@ def _exponentiate(code: Code, scores: Array, count: Value) -> Value:
         peak.value = peak.value.apply("maxnum", scores.vector(at))
     highest = peak.value.fold("fmax").spread()
     with code.loop(0, count, LANES) as at:
-        scores[at] = weights = _exp(scores.vector(at) - highest)
+        scores[at] = weights = exp(scores.vector(at) - highest)
         total.value += weights
     return total.value.fold("fadd")
-
-
-def _exp(x: Value) -> Value:
-    """For x up to 0: a power of two, times Taylor's series for the rest."""
-    x = x.apply("maximum", -50)  # as good as nothing, and keeps slow subnormals out of the sums
-    twos = (x * (1 / math.log(2))).apply("rint")
-    series = (x - twos * math.log(2)).polynomial([1 / math.factorial(n) for n in range(8)])
-    return series * ((twos.convert("fptosi", I32) + 127) * (1 << 23)).convert("bitcast", F32)

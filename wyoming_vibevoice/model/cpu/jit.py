@@ -74,6 +74,16 @@ class Value:
             self.code, builder.shuffle_vector(first, blank, ir.VectorType(I32, LANES)(None))
         )
 
+    def pick(self, lanes: Sequence[int], other: "Value | None" = None) -> "Value":
+        """Those lanes, counting on through `other`."""
+        mask = ir.VectorType(I32, len(lanes))(list(lanes))
+        second = (other or self).llvm
+        return Value(self.code, self.code.builder.shuffle_vector(self.llvm, second, mask))
+
+    def halves(self) -> tuple["Value", "Value"]:
+        count = self.llvm.type.count
+        return self.pick(range(count // 2)), self.pick(range(count // 2, count))
+
     def apply(self, intrinsic: str, *others: "Value | float") -> "Value":
         """An LLVM intrinsic whose result has this value's type, such as `fabs` or `smin`."""
         operands = [self, *map(self.like, others)]

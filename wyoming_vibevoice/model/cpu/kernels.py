@@ -7,38 +7,66 @@ from torch import Tensor
 
 from wyoming_vibevoice.model.attention import Span
 from wyoming_vibevoice.model.config import StackConfig
-from wyoming_vibevoice.model.cpu import product, rowwise
+from wyoming_vibevoice.model.cpu import rowwise
+from wyoming_vibevoice.model.cpu.arithmetic import BLOCK, EXACT, best_arithmetic
 from wyoming_vibevoice.model.cpu.attention import CompiledAttention
-from wyoming_vibevoice.model.cpu.jit import LANES, check_that_code_may_run, cpu_has
+from wyoming_vibevoice.model.cpu.converted import ConvertedWeights
+from wyoming_vibevoice.model.cpu.jit import LANES, check_that_code_may_run
 from wyoming_vibevoice.model.cpu.linear import PackedLinear
+from wyoming_vibevoice.model.cpu.packing import Packed, pack_exact, pack_rounded
+from wyoming_vibevoice.model.cpu.product import MAX_ROUNDED_WIDTH
 from wyoming_vibevoice.model.cpu.team import Team
-from wyoming_vibevoice.model.kernels import Attend, Kernels, Linear
+from wyoming_vibevoice.model.kernels import Attend, Kernels, Linear, Norm, Product, TorchLinear
+from wyoming_vibevoice.model.memory import HugePages
 
 
 class Int8Kernels(Kernels):
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, converted: ConvertedWeights | None = None) -> None:
         super().__init__(torch.device("cpu"), "int8")
         check_that_code_may_run()
-        self.arithmetic = product.BYTES_BY_SHORTS if cpu_has("avx2") else product.BYTES_BY_FLOATS
+        self.arithmetic = best_arithmetic()
         self._team = Team(threads)
+        self._converted = converted
+        self._pages = HugePages()
 
-    def linear(
-        self, weight: Tensor, bias: Tensor | None, *, gelu: bool = False, exact: bool = False
-    ) -> Linear:
-        width = weight.shape[1]
-        exact = exact or width % product.BLOCK > 0 or width > product.MAX_ROUNDED_WIDTH
-        arithmetic = product.EXACT if exact else self.arithmetic
-        return PackedLinear(self._team, arithmetic, weight, bias, gelu)
+    def linear(self, product: Product) -> Linear:
+        width = product.shape[1]
+        if product.norm and width % LANES:
+            return TorchLinear(self, product, torch.float32)
+        if product.exact or width % BLOCK or width > MAX_ROUNDED_WIDTH:
+            packed = pack_exact(product)
+            self.weight_bytes += packed.values.nbytes
+            return PackedLinear(self._team, EXACT, product, packed)
+        blob, group = self._pages.take(sum(Packed.sizes(product))), self.arithmetic.group
+        packed = Packed.inside(blob, product)
+        if self._converted:
+            name = f"{product.name} in groups of {group}"
+            self._converted.fill(name, blob, lambda: pack_rounded(product, group, packed))
+        else:
+            pack_rounded(product, group, packed)
+        self.weight_bytes += len(blob)
+        return PackedLinear(self._team, self.arithmetic, product, packed)
 
-    def attention(self, config: StackConfig, spans: Sequence[Span], angles: Tensor) -> Attend:
+    def finish_loading(self) -> None:
+        if self._converted:
+            self._converted.close()
+
+    def attention(
+        self, config: StackConfig, caches: Tensor, spans: Sequence[Span], turns: Tensor
+    ) -> Attend:
         if config.head_width % (2 * LANES):
-            return super().attention(config, spans, angles)
-        return CompiledAttention(self._team, config, spans, angles)
+            return super().attention(config, caches, spans, turns)
+        return CompiledAttention(self._team, config, caches, spans, turns)
 
-    def rms_norm(self, x: Tensor, gain: Tensor, eps: float) -> Tensor:
+    def rms_norm(self, x: Tensor, norm: Norm) -> Tensor:
         if x.shape[-1] % LANES:
-            return super().rms_norm(x, gain, eps)
-        return rowwise.rms_norm(self._team, x, gain, eps)
+            return super().rms_norm(x, norm)
+        return rowwise.rms_norm(self._team, x, norm)
+
+    def modulated_norm(self, x: Tensor, norm: Norm, shift: Tensor, scale: Tensor) -> Tensor:
+        if x.shape[-1] % LANES:
+            return super().modulated_norm(x, norm, shift, scale)
+        return rowwise.rms_norm(self._team, x, norm, shift, scale)
 
     def add_depthwise(self, x: Tensor, source: Tensor, taps: Tensor, bias: Tensor) -> Tensor:
         if x.shape[-1] % LANES:

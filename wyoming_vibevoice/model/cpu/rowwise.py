@@ -5,16 +5,23 @@ from contextlib import AbstractContextManager
 import torch
 from torch import Tensor
 
-from wyoming_vibevoice.model.cpu.jit import F32, LANES, Code, Value, Variable
-from wyoming_vibevoice.model.cpu.team import Team, compiled, floats
+from wyoming_vibevoice.model.cpu.functions import inverse_rms
+from wyoming_vibevoice.model.cpu.jit import F32, LANES, Code, Value
+from wyoming_vibevoice.model.cpu.team import Team, compiled, floats, rows_of
+from wyoming_vibevoice.model.kernels import Norm
 
 _TASK_VALUES = 1 << 14
 
 
-def rms_norm(team: Team, x: Tensor, gain: Tensor, eps: float) -> Tensor:
+def rms_norm(team: Team, x: Tensor, norm: Norm, *shift_and_scale: Tensor) -> Tensor:
     width, x = x.shape[-1], x.contiguous()
-    y, shares = torch.empty_like(x), _share(x.numel() // width, width)
-    team.run(compiled(_write_norm, eps), *shares, floats(x), floats(gain, width), y.data_ptr())
+    y = torch.empty_like(x)
+    team.run(
+        compiled(_write_norm, norm.eps, bool(shift_and_scale)),
+        *_share(x.numel() // width, width),
+        *(floats(x), floats(norm.gain, width), y.data_ptr()),
+        *(part for rows in shift_and_scale for part in rows_of(rows, like=x)),
+    )
     return y
 
 
@@ -43,17 +50,18 @@ def _task_rows(code: Code) -> tuple[Value, AbstractContextManager[Value]]:
     return width, code.loop(top, rows.apply("smin", top + task_rows))
 
 
-def _write_norm(eps: float, code: Code) -> None:
+def _write_norm(eps: float, modulated: bool, code: Code) -> None:
     width, each_row = _task_rows(code)
     x, gain, y = (code.take_array(F32) for _ in range(3))
+    modulation = [(code.take_array(F32), code.take_integer()) for _ in range(2 * modulated)]
     with each_row as row:
-        squares = Variable(code.zeros(F32))
-        with code.loop(row * width, (row + 1) * width, LANES) as at:
-            squares.value += x.vector(at) * x.vector(at)
-        rms = (squares.value.fold("fadd") / width.convert("sitofp", F32) + eps).apply("sqrt")
-        inverse = (rms.like(1) / rms).spread()
+        inverse = inverse_rms(x + row * width, width, eps).spread()
         with code.loop(0, width, LANES) as i:
-            y[row * width + i] = x.vector(row * width + i) * inverse * gain.vector(i)
+            normed = x.vector(row * width + i) * inverse * gain.vector(i)
+            if modulated:
+                shift, scale = (rows.vector(row * stride + i) for rows, stride in modulation)
+                normed += normed * scale + shift
+            y[row * width + i] = normed
 
 
 def _write_depthwise(count: int, code: Code) -> None:

@@ -67,6 +67,15 @@ def floats(tensor: Tensor, *shape: int) -> int:
     return tensor.data_ptr()
 
 
+def rows_of(tensor: Tensor, *, like: Tensor) -> tuple[int, int]:
+    """The address and row stride of one row for all of `like`'s, or of one for each."""
+    if tensor.dim() == 1:
+        return floats(tensor, like.shape[-1]), 0
+    if tensor.shape != like.shape or tensor.dim() != 2:
+        raise ValueError(f"a kernel needs the shape {list(like.shape)}, not {list(tensor.shape)}")
+    return floats(tensor[0]), tensor.stride(0)
+
+
 def _write_lead(code: Code) -> None:
     tasks = code.number
     _change(code, _UNTAKEN, "xchg", tasks)

@@ -1,0 +1,133 @@
+"""Our own server, in a fresh process: its memory then means something, and clients cost it none."""
+
+import asyncio
+import logging
+import multiprocessing
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any
+
+from wyoming_vibevoice.cli.terminal import start_logging
+from wyoming_vibevoice.engines import Engine
+from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
+from wyoming_vibevoice.errors import SpeechError
+from wyoming_vibevoice.machine import peak_resident_bytes, resident_bytes
+from wyoming_vibevoice.server.wyoming.listener import WyomingServer
+from wyoming_vibevoice.settings import Address, Settings
+from wyoming_vibevoice.speech.speaker import Speaker
+
+_IDLE_S = 2.0
+
+
+@dataclass(frozen=True)
+class Started:
+    name: str
+    uri: str
+    voice: str
+    ready_s: float
+    loading_peak_mb: float
+
+
+class Host:
+    def __init__(self, pipe: Connection, precision: str) -> None:
+        self._pipe, self._precision = pipe, precision
+
+    async def ask(self, method: str, *arguments: object) -> Any:
+        """Call a method of `_Hosted` over there."""
+        try:
+            self._pipe.send((method, arguments))
+            answer = await asyncio.to_thread(self._pipe.recv)
+        except (EOFError, OSError):
+            raise SpeechError(
+                f"the server with --precision {self._precision} died, most likely out of memory"
+            ) from None
+        if isinstance(answer, SpeechError):
+            raise answer
+        return answer
+
+
+@asynccontextmanager
+async def own_server(settings: Settings) -> AsyncIterator[tuple[Host, Started]]:
+    context = multiprocessing.get_context("spawn")
+    near, far = context.Pipe()
+    process = context.Process(target=_host, args=(settings, far), daemon=True)
+    launched_at = time.time()
+    process.start()
+    far.close()
+    try:
+        host = Host(near, settings.precision)
+        yield host, await host.ask("start", launched_at)
+    finally:
+        process.kill()
+        await asyncio.to_thread(process.join)
+
+
+def _host(settings: Settings, pipe: Connection) -> None:
+    start_logging(logging.INFO)
+    logging.getLogger(Speaker.__module__).setLevel(logging.WARNING)
+    with suppress(EOFError, KeyboardInterrupt):
+        asyncio.run(_obey(settings, pipe))
+
+
+async def _obey(settings: Settings, pipe: Connection) -> None:
+    async with (
+        Speaker(settings) as speaker,
+        WyomingServer(speaker, Address("127.0.0.1", 0)) as server,
+    ):
+        hosted = _Hosted(speaker, server.uri, settings.threads)
+        while True:
+            method, arguments = await asyncio.to_thread(pipe.recv)
+            try:
+                pipe.send(await getattr(hosted, method)(*arguments))
+            except SpeechError as error:
+                pipe.send(error)
+
+
+class _Hosted:
+    _engine: Engine
+
+    def __init__(self, speaker: Speaker, uri: str, threads: int) -> None:
+        self._speaker, self._uri, self._threads = speaker, uri, threads
+
+    async def start(self, launched_at: float) -> Started:
+        engine = self._engine = await self._speaker.roster.wait_for_engine()
+        ready_s, name = time.time() - launched_at, engine.name
+        if isinstance(engine, VibeVoiceEngine):
+            name = f"{engine.model.device} {engine.model.precision}"
+        _, voice = await self._speaker.casting.cast(engine)
+        return Started(name, self._uri, voice.name, ready_s, peak_resident_bytes() / 1e6)
+
+    async def set_steps(self, steps: int) -> None:
+        assert isinstance(self._engine, VibeVoiceEngine)
+        self._engine.model.sampling.steps = steps
+
+    async def resident_mb(self) -> float:
+        return resident_bytes() / 1e6
+
+    async def idle_core_percent(self) -> float:
+        await asyncio.sleep(0.1)
+        before = time.process_time()
+        await asyncio.sleep(_IDLE_S)
+        return 100 * (time.process_time() - before) / _IDLE_S
+
+    async def time_stages(self) -> None:
+        assert isinstance(self._engine, VibeVoiceEngine)
+        self._engine.model.batch.clock.reset()
+        self._engine.model.batch.clock.exact = True
+
+    async def stage_ms_per_frame(self) -> dict[str, float]:
+        assert isinstance(self._engine, VibeVoiceEngine)
+        clock = self._engine.model.batch.clock
+        clock.exact = False
+        return {stage: 1000 * total / clock.frames for stage, total in clock.seconds.items()}
+
+    async def floor(self) -> float:
+        from wyoming_vibevoice.model.bandwidth import floor_factor
+
+        assert isinstance(self._engine, VibeVoiceEngine)
+        return await asyncio.to_thread(
+            floor_factor, self._engine.model.network.kernels, self._threads
+        )

@@ -1,0 +1,131 @@
+"""Makes and decodes frames for many generations at once: from their orders to the stages."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wyoming_vibevoice.audio import Samples
+from wyoming_vibevoice.model.clock import StageClock
+from wyoming_vibevoice.model.generation import Generation, Order
+from wyoming_vibevoice.model.graphs import Capture, Graphs
+from wyoming_vibevoice.model.network import Network
+from wyoming_vibevoice.model.passages import WINDOW_TOKENS
+from wyoming_vibevoice.model.slots import KEPT_LATENTS, Slots
+from wyoming_vibevoice.model.solvers import IDLE_STEP
+
+REACH_STEP = 1024  # with fixed shapes, attention looks at a multiple of this many positions
+
+
+class Batch:
+    """With a `capture`, shapes are rounded up to a few sizes; the padding works on a spare slot.
+
+    A call that fails has changed nothing, so it may be repeated with fewer generations.
+    """
+
+    def __init__(
+        self, network: Network, size: int, positions: int, capture: Capture | None = None
+    ) -> None:
+        self.size, self.positions = size, positions
+        self.fixed_shapes = capture is not None
+        self.slots = Slots(network, size + self.fixed_shapes, positions)
+        self.graphs = Graphs(network.device, capture)
+        self.clock = StageClock(network.device)
+        self._network = network
+        self._used_positions = [0] * size
+        self._unfetched: list[Generation] = []  # whose `ended` is out of date
+
+    def bucket(self, count: int) -> int:
+        """The rows that `count` streams take."""
+        if not (self.fixed_shapes and count):
+            return count
+        return min(1 << (count - 1).bit_length(), self.size)
+
+    @torch.inference_mode()
+    def make(self, generations: Sequence[Generation]) -> None:
+        """Sample the frame that each has ordered. This does not wait for the device."""
+        orders = {g: g.order for g in generations if g.order}
+        with self.clock("stacks"):
+            self._advance(orders)
+        with self.clock("diffusion head"):
+            self._sample(orders)
+        for generation, order in orders.items():
+            generation.tokens += len(order.window)
+            generation.frames += 1
+            generation.order = None
+        self._unfetched += orders
+        self.clock.frames += len(orders)
+
+    @torch.inference_mode()
+    def fetch(self, generations: Sequence[Generation]) -> list[list[Samples]]:
+        """The frames that each holds, which must be equally many; and `ended` for all just made.
+
+        This is a frame's one wait for the device.
+        """
+        if not (generations or self._unfetched):
+            return []
+        wanted = [self.slots.end_logits]
+        with self.clock("decoder"):
+            if generations:
+                rows = [
+                    [g.slot, *(at % KEPT_LATENTS for at in range(g.decoded, g.frames))]
+                    for g in generations
+                ]
+                streams = self._table(rows, self.bucket(len(rows)), len(rows[0]))
+                wanted.append(self.graphs.run(self.slots.decode, streams)[: len(rows)].flatten())
+            end_logits, samples = np.split(torch.cat(wanted).cpu().numpy(), [len(wanted[0])])
+        for generation in self._unfetched:
+            generation.ended = generation.frames > 1 and bool(end_logits[generation.slot] > 0)
+        self._unfetched = []
+        for generation in generations:
+            generation.decoded = generation.frames
+        if not generations:
+            return []
+        frame_samples = self._network.config.decoder.frame_samples
+        return [list(own) for own in samples.reshape(len(generations), -1, frame_samples)]
+
+    def _advance(self, orders: dict[Generation, Order]) -> None:
+        speaking, reading, tokens, reach = [], [], [], 0
+        for generation, order in orders.items():
+            slot, (lower, upper, negative) = generation.slot, generation.positions
+            if generation.frames:
+                speaking.append([slot, (generation.frames - 1) % KEPT_LATENTS, upper, negative])
+                upper += 1
+            else:
+                self.slots.begin(slot, generation.voice, self._used_positions[slot])
+                self._used_positions[slot] = 0
+            if order.window:
+                # What fills up a short window lands past the cache's end, and is overwritten.
+                reading.append([slot, lower, upper, len(order.window) - 1])
+                tokens.append([*order.window, *[0] * WINDOW_TOKENS][:WINDOW_TOKENS])
+            used = max(lower, upper, negative) + WINDOW_TOKENS
+            self._used_positions[slot], reach = used, max(reach, used)
+        speakers, readers = len(speaking), len(reading)
+        if self.fixed_shapes:
+            speakers = self.bucket(len(orders))
+            readers, reach = speakers if readers else 0, reach + -reach % REACH_STEP
+        tokens += [[0] * WINDOW_TOKENS] * (readers - len(tokens))
+        self.graphs.run(
+            self.slots.advance,
+            min(reach, self.positions),
+            self._table(speaking, speakers, 4),
+            self._table(reading, readers, 4),
+            self._network.embed(torch.tensor(tokens, dtype=torch.long).view(-1, WINDOW_TOKENS)),
+        )
+
+    def _sample(self, orders: dict[Generation, Order]) -> None:
+        count, steps = self.bucket(len(orders)), max(len(order.plan) for order in orders.values())
+        plans = np.tile(np.array(IDLE_STEP, np.float32), (count, steps, 1))
+        noise = np.zeros((count, steps + 1, self._network.config.latent_width), np.float32)
+        cfg = np.zeros((count, 1), np.float32)
+        for row, order in enumerate(orders.values()):
+            plans[row, : len(order.plan)], noise[row, : len(order.noise)] = order.plan, order.noise
+            cfg[row] = order.cfg
+        streams = self._table([[g.slot, g.frames % KEPT_LATENTS] for g in orders], count, 2)
+        self.graphs.run(self.slots.sample, streams, *map(torch.from_numpy, (plans, noise, cfg)))
+
+    def _table(self, rows: list[list[int]], count: int, columns: int) -> Tensor:
+        """Rows that start with a slot, padded to `count` with rows for the spare one."""
+        padding = [[self.size] + [0] * (columns - 1)] * (count - len(rows))
+        return torch.tensor(rows + padding, dtype=torch.long).view(count, columns)

@@ -1,0 +1,84 @@
+"""The tensors of every stream, allocated once, and the three stages of a frame on them.
+
+A stage is told whom to work on by tensors of indices, and never asks the device a question. So
+what it does depends on the shapes of its arguments alone, and it can be captured as a graph.
+"""
+
+import torch
+from torch import Tensor
+
+from wyoming_vibevoice.model.attention import Span
+from wyoming_vibevoice.model.network import Network
+from wyoming_vibevoice.model.prefix import VoicePrefix
+from wyoming_vibevoice.model.sampler import sample
+
+KEPT_LATENTS = 8  # of each stream, in a ring; more than ever wait for the decoder
+
+
+class Slots:
+    """Slot s has the upper stack's caches 2s and 2s + 1, for the positive and negative branch."""
+
+    def __init__(self, network: Network, count: int, positions: int) -> None:
+        config, kernels, device = network.config, network.kernels, network.device
+        self._network = network
+        self._lower = kernels.new_caches(config.lower, count, positions)
+        self._upper = kernels.new_caches(config.upper, 2 * count, positions)
+        self._histories = torch.zeros(count, network.decoder.history_size, device=device)
+        self.conditions = torch.zeros(count, 2, config.upper.width, device=device)
+        self.latents = torch.zeros(count, KEPT_LATENTS, config.latent_width, device=device)
+        self.end_logits = torch.zeros(count, device=device)  # of the frame last fed back
+
+    def begin(self, slot: int, voice: VoicePrefix, used_positions: int) -> None:
+        for cache, prefix in (
+            (self._lower[:, slot], voice.lower),
+            (self._upper[:, 2 * slot], voice.upper),
+            (self._upper[:, 2 * slot + 1], voice.negative),
+        ):
+            length = prefix.shape[3]
+            cache[:, :, :, :length] = prefix
+            # Attention weighs these by zero, which would not remove an earlier stream's NaN.
+            cache[:, :, :, length:used_positions].zero_()
+        self.conditions[slot, 1:] = voice.negative_condition
+        self._histories[slot].zero_()
+
+    def advance(self, reach: int, speaking: Tensor, reading: Tensor, embedded: Tensor) -> None:
+        """Feed back the last frame of some streams and read a window of some, in one pass.
+
+        `speaking` has rows of: slot, place in the ring, positive position, negative position.
+        `reading` has rows of: slot, lower position, upper position, index of the last token.
+        `embedded` is (readers, window, width). No position is as high as `reach`.
+        """
+        network, rows, spans = self._network, [], []
+        speakers, readers = speaking[:, 0], reading[:, 0]
+        if len(speakers):
+            speech = network.speech_inputs(self.latents[speakers, speaking[:, 1]])
+            rows.append(torch.stack([speech, speech], dim=1).flatten(0, 1))
+            caches = torch.stack([2 * speakers, 2 * speakers + 1], dim=1).flatten()
+            spans.append(Span(caches, speaking[:, 2:].reshape(-1, 1)))
+        if len(readers):
+            offsets = torch.arange(embedded.shape[1], device=embedded.device)
+            lower = Span(readers, reading[:, 1:2] + offsets)
+            rows.append(network.text_inputs(embedded, self._lower[..., :reach, :], lower))
+            spans.append(Span(2 * readers, reading[:, 2:3] + offsets))
+        outputs = network.conditions(torch.cat(rows), self._upper[..., :reach, :], spans)
+        spoken, read = outputs[: 2 * len(speakers)], outputs[2 * len(speakers) :]
+        if len(speakers):
+            self.conditions[speakers] = spoken.view(len(speakers), 2, -1)
+            self.end_logits[speakers] = network.end_logits(spoken[::2])
+        if len(readers):
+            each = torch.arange(len(readers), device=readers.device)
+            self.conditions[:, 0][readers] = read.view_as(embedded)[each, reading[:, 3]]
+
+    def sample(self, streams: Tensor, plans: Tensor, noise: Tensor, cfg: Tensor) -> None:
+        """`streams` has rows of: slot, place in the ring."""
+        slots, places = streams.unbind(1)
+        head = self._network.head
+        self.latents[slots, places] = sample(head, self.conditions[slots], plans, noise, cfg)
+
+    def decode(self, streams: Tensor) -> Tensor:
+        """`streams` has rows of: slot, then places in the ring. Gives (streams, samples)."""
+        slots = streams[:, 0]
+        histories = self._histories[slots]  # a copy, so that a failure changes nothing
+        samples = self._network.decode(self.latents[streams[:, :1], streams[:, 1:]], histories)
+        self._histories[slots] = histories
+        return samples
