@@ -1,6 +1,5 @@
-"""`voices`, `doctor` and `bench`."""
+"""`voices` and `doctor`."""
 
-import json
 import re
 
 import pytest
@@ -41,21 +40,3 @@ def test_doctor_names_damaged_files_and_changes_nothing(report, piper_data):
     assert f"FAIL  {damaged} is damaged" in checked.stdout
     assert "not downloaded yet: that needs 2.2 GB" in checked.stdout
     assert list(damaged.parent.iterdir()) == [damaged]
-
-
-def test_bench_sets_the_chosen_path_beside_float32(report, tiny):
-    int8, float32 = json.loads(report("bench", "--model", tiny, "--rounds=1", "--json").stdout)
-    assert (int8["path"], float32["path"]) == ("cpu int8", "cpu float32")
-    stages = {"lower stack", "upper stack", "diffusion head", "decoder"}
-    assert int8["stage_ms_per_frame"].keys() == float32["stage_ms_per_frame"].keys() == stages
-
-
-def test_bench_prints_a_table_for_piper(report):
-    table = report("bench", "--engine=piper", "--rounds=1").stdout
-    assert re.search(r"first audio +\d+ ms\nreal-time factor +\d\.\d\d\n", table)
-
-
-def test_bench_never_measures_the_stand_in_engine(report):
-    measured = report("bench")
-    assert (measured.returncode, measured.stdout) == (1, "")
-    assert "error: VibeVoice is unavailable" in measured.stderr

@@ -1,6 +1,7 @@
 import asyncio
 import hashlib
 import logging
+import os
 import random
 import shutil
 from dataclasses import replace
@@ -37,10 +38,21 @@ async def test_progress_is_reported_and_logged(file, monkeypatch, caplog):
     assert f"Downloading {reports[-1]}" in caplog.text
 
 
-async def test_a_second_start_asks_for_nothing(hub, file):
+async def test_a_second_start_asks_for_nothing_and_reads_nothing(hub, file, monkeypatch):
     await fetch([file])
+    monkeypatch.delattr(hashlib, "file_digest")
     await fetch([file])
     assert len(hub.requests) == 1
+
+
+async def test_an_edit_that_keeps_size_and_date_is_still_noticed(file):
+    await fetch([file])
+    before = file.path.stat()
+    await asyncio.sleep(0.02)  # file times tick coarsely
+    file.path.write_bytes(BODY[::-1])
+    os.utime(file.path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    await fetch([file])
+    assert file.path.read_bytes() == BODY
 
 
 async def test_a_cut_connection_resumes_where_it_stopped(hub, file):

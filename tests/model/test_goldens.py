@@ -6,9 +6,13 @@ import torch
 from goldens import goldens, signal_to_error_db
 
 from tests.support import FRAME, local_settings
-from wyoming_vibevoice.model.generation import Generation, Sampling
+from wyoming_vibevoice.model.batch import Batch
+from wyoming_vibevoice.model.generation import Generation
 from wyoming_vibevoice.model.loaded import LoadedModel
 from wyoming_vibevoice.model.reference import reference_loop
+from wyoming_vibevoice.model.sampler import sample
+from wyoming_vibevoice.model.slots import KEPT_LATENTS
+from wyoming_vibevoice.model.solvers import Sampling, plan
 
 pytestmark = pytest.mark.parametrize("golden", goldens("tiny"), ids=lambda golden: golden.file)
 
@@ -19,9 +23,18 @@ def tensors(golden):
 
 def start(model, tiny, golden):
     voice = model.read_voice(tiny / "voices" / f"{golden.voice}.pt")
-    sampling = Sampling(golden.steps, golden.cfg, golden.solver)
-    noise = np.random.default_rng(golden.seed)
-    return Generation(model.network, voice, sampling, noise, model.clock)
+    generation = Generation(0, voice, np.random.default_rng(golden.seed))
+    return (
+        Batch(model.network, 1, 512),
+        generation,
+        Sampling(golden.steps, golden.cfg, golden.solver),
+    )
+
+
+def whole_loop(model, tiny, golden):
+    batch, generation, sampling = start(model, tiny, golden)
+    tokens = model.tokenizer(golden.text + "\n")
+    return np.concatenate(list(reference_loop(batch, generation, tokens, sampling)))
 
 
 def test_tokens(model, golden):
@@ -29,16 +42,18 @@ def test_tokens(model, golden):
 
 
 def test_stacks_and_end_of_speech(model, tiny, golden):
-    recorded, generation = tensors(golden), start(model, tiny, golden)
+    recorded, (batch, generation, sampling) = tensors(golden), start(model, tiny, golden)
     tokens = recorded["token_ids"].tolist()
-    for frame in range(golden.frames):
-        window = [] if frame % 6 else tokens[frame // 6 * 5 :][:5]
-        assert not generation.advance(window)
-        assert signal_to_error_db(recorded["cond"][frame], generation.condition[0]) > 90
-        negative = generation.negative_condition[0]
-        assert signal_to_error_db(recorded["neg_cond"][frame], negative) > 90
-        generation.latent = recorded["latent"][frame][None]
-    assert generation.advance([])
+    for frame in range(golden.frames + 1):
+        generation.order_frame([] if frame % 6 else tokens[frame // 6 * 5 :][:5], sampling)
+        batch.make([generation])
+        batch.fetch([])
+        assert generation.ended == (frame == golden.frames)
+        if not generation.ended:
+            positive, negative = batch.slots.conditions[0]
+            assert signal_to_error_db(recorded["cond"][frame], positive) > 90
+            assert signal_to_error_db(recorded["neg_cond"][frame], negative) > 90
+            batch.slots.latents[0, frame % KEPT_LATENTS] = recorded["latent"][frame]
 
 
 def test_end_of_speech_classifier(model, golden):
@@ -51,9 +66,10 @@ def test_end_of_speech_classifier(model, golden):
 
 def test_sampler(model, golden):
     recorded = tensors(golden)
-    latents = model.network.sampler(golden.steps, golden.solver)(
-        recorded["cond"],
-        recorded["neg_cond"],
+    latents = sample(
+        model.network.head,
+        torch.stack([recorded["cond"], recorded["neg_cond"]], dim=1),
+        torch.from_numpy(plan(golden.steps, golden.solver)).expand(golden.frames, -1, -1),
         recorded["noise"],
         torch.full((golden.frames, 1), golden.cfg),
     )
@@ -62,27 +78,25 @@ def test_sampler(model, golden):
 
 @pytest.mark.parametrize("frames_at_once", [1, 3, 100])
 def test_decoder(model, golden, frames_at_once):
-    recorded, state = tensors(golden), {}
+    recorded, history = tensors(golden), torch.zeros(1, model.network.decoder.history_size)
     groups = recorded["latent"][None].split(frames_at_once, dim=1)
-    audio = torch.cat([model.network.decode(group, [state])[0] for group in groups])
+    audio = torch.cat([model.network.decode(group, history)[0] for group in groups])
     assert signal_to_error_db(recorded["audio"], audio) > 90
 
 
 def test_whole_loop(model, tiny, golden):
-    tokens = model.tokenizer(golden.text + "\n")
-    audio = np.concatenate(list(reference_loop(start(model, tiny, golden), tokens)))
+    audio = whole_loop(model, tiny, golden)
     assert len(audio) == golden.frames * FRAME
     assert signal_to_error_db(golden.arrays()["audio"], audio) > 90
 
 
-@pytest.fixture(scope="module", params=["int8", "bfloat16"])
+@pytest.fixture(scope="module", params=["int8", "bfloat16", "float16"])
 def rounded(request, tiny):
     return LoadedModel(tiny, local_settings(tiny, precision=request.param))
 
 
 def test_whole_loop_in_reduced_precision(rounded, tiny, golden):
-    tokens = rounded.tokenizer(golden.text + "\n")
-    audio = np.concatenate(list(reference_loop(start(rounded, tiny, golden), tokens)))
+    audio = whole_loop(rounded, tiny, golden)
     wanted = golden.arrays()["audio"]
     assert abs(len(audio) - len(wanted)) <= FRAME
     shared = min(len(audio), len(wanted))

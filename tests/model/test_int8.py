@@ -9,6 +9,7 @@ import torch
 from goldens import goldens, signal_to_error_db
 from safetensors.torch import load_file, save_file
 
+from tests.model.support import linear
 from tests.support import FRAME, local_settings, run_command
 from wyoming_vibevoice.model.cpu.kernels import Int8Kernels
 from wyoming_vibevoice.model.loaded import LoadedModel
@@ -23,7 +24,7 @@ def layer():
 
 
 def closeness_db(weight, x):
-    got = Int8Kernels(1).linear(weight, None)(x)
+    got = linear(Int8Kernels(1), weight)(x)
     return [signal_to_error_db(*pair) for pair in zip(x @ weight.float().T, got, strict=True)]
 
 
@@ -54,12 +55,13 @@ def test_loud_channels_with_small_weights_do_not_drown_the_rest(layer):
 def test_zeros_stay_finite(layer):
     layer[:, :64] = 0
     layer[7] = 0
-    product = Int8Kernels(1).linear(layer, None)
+    product = linear(Int8Kernels(1), layer)
     assert not product(torch.zeros(2, WIDTH)).any()
     assert product(torch.randn(2, WIDTH)).isfinite().all()
 
 
-def test_the_whole_model_with_outlier_channels_still_matches_its_golden(tiny_copy):
+@pytest.mark.parametrize("precision", ["int8", "float16"])
+def test_the_whole_model_with_outlier_channels_still_matches_its_golden(tiny_copy, precision):
     """Raising a norm's gain and lowering the columns that read it changes nothing in float32."""
     weights = load_file(tiny_copy / "model.safetensors")
     readers = {
@@ -80,11 +82,28 @@ def test_the_whole_model_with_outlier_channels_still_matches_its_golden(tiny_cop
     (tiny_copy / "outliers").replace(tiny_copy / "model.safetensors")
 
     golden = next(golden for golden in goldens("tiny") if golden.file == "tiny-command.npz")
-    model = LoadedModel(tiny_copy, local_settings(tiny_copy, precision="int8"))
+    model = LoadedModel(tiny_copy, local_settings(tiny_copy, precision=precision))
     voice = model.read_voice(tiny_copy / "voices" / f"{golden.voice}.pt")
     audio = np.concatenate(list(model.speak_raw(golden.text, voice, golden.seed)))
     assert len(audio) == golden.frames * FRAME
     assert signal_to_error_db(golden.arrays()["audio"], audio) > 28
+
+
+def test_float16_survives_a_residual_stream_and_keys_beyond_its_range(tiny_copy):
+    """The reported failures: squares of large activations, and scores of large keys."""
+    weights = load_file(tiny_copy / "model.safetensors")
+    weights["model.tts_input_types.weight"][:, 5] = 70_000
+    for name, weight in weights.items():
+        if name.endswith(("k_proj.bias", "q_proj.bias")):
+            weight[31::32] = 200  # the slowest rotating pair, as in Qwen2
+    save_file(weights, tiny_copy / "outliers")
+    (tiny_copy / "outliers").replace(tiny_copy / "model.safetensors")
+    frames = []
+    for precision in ("float32", "float16"):
+        model = LoadedModel(tiny_copy, local_settings(tiny_copy, precision=precision))
+        voice = model.read_voice(tiny_copy / "voices" / "en-Ada_woman.pt")
+        frames.append(next(model.speak_raw("Turned on the kitchen lights.", voice, 1)))
+    assert signal_to_error_db(*frames) > 40
 
 
 def test_a_system_that_forbids_executable_memory_gets_an_error_and_no_crash(tiny, tmp_path):

@@ -20,8 +20,8 @@ def windows(passages):
     return read
 
 
-def fed(model, text):
-    passages = Passages(model.tokenizer)
+def fed(model, text, max_tokens=500):
+    passages = Passages(model.tokenizer, max_tokens)
     for piece in pieces(text):
         passages.push(piece)
     return passages
@@ -36,7 +36,7 @@ WORDS = st.lists(st.text("aeTü1'.,!?-\"()日", min_size=1, max_size=6), min_siz
 
 @given(WORDS)
 def test_words_read_as_they_come_give_the_tokens_of_the_whole_text(model, words):
-    text, passages, read = " ".join(words), Passages(model.tokenizer), []
+    text, passages, read = " ".join(words), Passages(model.tokenizer, 500), []
     for piece in pieces(text):
         passages.push(piece)
         read += windows(passages)
@@ -96,6 +96,14 @@ def test_a_very_short_last_sentence_stays_with_a_full_passage(model, last, joins
     passages.end_text()
     expected = f"{full} {last}\n" if joins else f"{full}\n"
     assert flat(read + windows(passages)) == model.tokenizer(expected)
+
+
+def test_a_sentence_too_long_for_the_caches_is_cut_between_words(model):
+    passages = fed(model, "one two three four five six seven eight.", max_tokens=6)
+    passages.end_text()
+    assert flat(windows(passages)) == model.tokenizer("one two three four five six\n")
+    passages.begin_next()
+    assert flat(windows(passages)) == model.tokenizer("seven eight.\n")
 
 
 @pytest.mark.parametrize("text", ["<|endoftext|>", "a <|endoftext|> b"])

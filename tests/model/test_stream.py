@@ -9,6 +9,8 @@ import torch
 from tests.model.test_passages import pieces
 from tests.support import FRAME
 from wyoming_vibevoice.model import stream as stream_module
+from wyoming_vibevoice.model.generation import Generation
+from wyoming_vibevoice.model.reference import reference_loop
 
 SENTENCE = "The front door is locked and the lights are off."  # 11 tokens
 
@@ -23,88 +25,101 @@ def write(stream, text, now=0.0):
         stream.add_text(piece, now)
 
 
-def run(stream, now=0.0):
+def run(model, stream, now=0.0, held=1):
     """Make every frame that is due at `now`, for a listener who takes each at once."""
     frames = []
-    while stream.ready_at(now) <= now and not stream.passages.exhausted:
-        for frame in stream.step(now):
-            stream.playback.add(len(frame), now)
-            frames.append(frame)
+    while not stream.passages.exhausted:
+        ready = stream.ready_at(now) <= now
+        if stream.held >= (held if ready else 1):
+            frames += stream.accept(*model.batch.fetch([stream.generation]), now)
+            stream.unread_samples = 0
+        elif ready:
+            model.batch.make([stream.order_frame()])
+            model.batch.fetch([])
+        else:
+            break
     return frames
 
 
-def whole(stream, text):
+def whole(model, stream, text, held=1):
     write(stream, text)
     stream.passages.end_text()
-    return run(stream)
+    return run(model, stream, held=held)
 
 
 def classifier_says(monkeypatch, model, logit):
-    monkeypatch.setattr(model.network, "end_logits", lambda _: torch.tensor([logit]))
+    monkeypatch.setattr(model.network, "end_logits", lambda rows: torch.full((len(rows),), logit))
 
 
-def test_audio_starts_in_mid_sentence(stream):
+def test_audio_starts_in_mid_sentence(model, stream):
     write(stream, "The front door is")
-    assert not run(stream)
+    assert not run(model, stream)
     write(stream, " locked")
-    assert len(run(stream)) == 6
+    assert len(run(model, stream)) == 6
 
 
 def test_a_passage_is_the_reference_loop_plus_at_most_the_rest_of_its_window(model, ada, stream):
-    reference, frames = list(model.speak_raw(SENTENCE, ada, 1)), whole(stream, SENTENCE)
+    reference, frames = list(model.speak_raw(SENTENCE, ada, 1)), whole(model, stream, SENTENCE)
     assert len(reference) <= len(frames) <= math.ceil(len(reference) / 6) * 6
     np.testing.assert_allclose(frames[: len(reference)], reference, atol=1e-5)
 
 
 def test_a_sentence_that_comes_in_time_joins_the_passage(model, ada, stream):
     write(stream, SENTENCE)
-    frames = run(stream)
+    frames = run(model, stream)
     write(stream, " It is raining.", now=1.0)  # the listener has 1.6 s in hand
     stream.passages.end_text()
-    frames += run(stream, now=1.0)
-    at_once = whole(model.stream(ada, 1), f"{SENTENCE} It is raining.")
+    frames += run(model, stream, now=1.0)
+    at_once = whole(model, model.stream(ada, 1), f"{SENTENCE} It is raining.")
     np.testing.assert_allclose(frames, at_once, atol=1e-5)
 
 
 def test_a_finished_sentence_is_heard_whole_before_the_listener_runs_dry(model, ada, stream):
     write(stream, SENTENCE)
-    frames = run(stream)
+    frames = run(model, stream)
     closes_at = stream.ready_at(0.0)
     assert 1.0 < closes_at < stream.playback.dry_at
-    frames += run(stream, closes_at)
-    np.testing.assert_allclose(frames, whole(model.stream(ada, 1), SENTENCE), atol=1e-5)
+    frames += run(model, stream, closes_at)
+    np.testing.assert_allclose(frames, whole(model, model.stream(ada, 1), SENTENCE), atol=1e-5)
 
 
 def test_an_ended_passage_is_never_resumed(model, ada, stream):
     write(stream, SENTENCE)
-    first = run(stream) + run(stream, now=10.0)
+    run(model, stream)
+    run(model, stream, now=10.0)
     write(stream, f" {SENTENCE}", now=20.0)
-    stream.passages.end_text()
-    second = run(stream, now=20.0)
+    second = run(model, stream, now=20.0)
 
-    noise = np.random.default_rng(1)
-    noise.standard_normal((len(first), 6, 64), dtype=np.float32)
-    fresh = model.generation(ada, noise)
-    fresh.advance(model.tokenizer(SENTENCE)[:5])
-    fresh.sample()
-    np.testing.assert_allclose(second[0], fresh.decode()[0], atol=1e-5)
+    fresh = Generation(0, ada, np.random.Generator(np.random.PCG64(1).jumped()))
+    frames = reference_loop(model.batch, fresh, model.tokenizer(SENTENCE), model.sampling)
+    np.testing.assert_allclose(second[0], next(frames), atol=1e-5)
+
+
+@pytest.mark.parametrize("quiet_peak", [0, 0.3, math.inf])
+def test_how_frames_are_grouped_changes_no_passage(model, ada, monkeypatch, quiet_peak):
+    monkeypatch.setattr("wyoming_vibevoice.model.passages.PASSAGE_TOKENS", 10)
+    monkeypatch.setattr(stream_module, "QUIET_PEAK", quiet_peak)
+    text = " ".join([SENTENCE] * 3)
+    singly, *grouped = (whole(model, model.stream(ada, 1), text, held) for held in (1, 3, 4))
+    for frames in grouped:
+        np.testing.assert_allclose(frames, singly, atol=1e-5)
 
 
 def test_end_of_speech_counts_only_after_all_text_is_read(model, stream, monkeypatch):
     classifier_says(monkeypatch, model, 1.0)
     monkeypatch.setattr(stream_module, "QUIET_PEAK", math.inf)
-    assert len(whole(stream, SENTENCE)) == 13  # the third window is read before frame 13
+    assert len(whole(model, stream, SENTENCE)) == 13  # the third window is read before frame 13
 
 
 def test_a_loud_tail_goes_on_to_the_end_of_its_window_and_no_further(model, stream, monkeypatch):
     classifier_says(monkeypatch, model, 1.0)
     monkeypatch.setattr(stream_module, "QUIET_PEAK", 0)
-    assert len(whole(stream, SENTENCE)) == 18
+    assert len(whole(model, stream, SENTENCE)) == 18
 
 
 def test_babble_is_cut_off(model, stream, monkeypatch, caplog):
     classifier_says(monkeypatch, model, -1.0)
-    assert len(whole(stream, SENTENCE)) == 32 + 4 * 11
+    assert len(whole(model, stream, SENTENCE)) == 32 + 4 * 11
     assert "did not end a passage" in caplog.text
 
 

@@ -153,7 +153,7 @@ def _still_to_download(engine: Engine, missing: list[RemoteFile]) -> Iterator[Fi
 def _damaged(missing: list[RemoteFile]) -> Iterator[Finding]:
     for file in missing:
         if file.path.exists():
-            yield Finding("FAIL", f"{file.path} is damaged; the server downloads it again")
+            yield Finding("FAIL", f"{file.path} is damaged; delete it, and it is downloaded again")
 
 
 async def _sentence() -> AsyncIterator[Piece]:

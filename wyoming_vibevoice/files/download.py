@@ -107,6 +107,7 @@ class _Download:
             await self._complete_partial()
             if await asyncio.to_thread(self._file.matches, self._partial):
                 await asyncio.to_thread(self._partial.replace, self._file.path)
+                await asyncio.to_thread(self._file.record_as_checked)
                 _LOGGER.info("Downloaded %s", self._file.path.name)
                 return
             await asyncio.to_thread(self._partial.unlink, missing_ok=True)

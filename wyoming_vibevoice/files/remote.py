@@ -31,18 +31,18 @@ class RemoteFile:
 
     def is_in_place(self) -> bool:
         """Like `matches`, but a file that has not changed since it last matched is not read."""
-        record = self.path.parent / ".checked" / self.path.name
-        state = f"{self.checksum} {identity(self.path)}".encode()
         with suppress(OSError):
-            if record.read_bytes() == state:
+            if self._record.read_bytes() == self._state():
                 return True
-        if not self.matches(self.path):
-            return False
+        if matches := self.matches(self.path):
+            self.record_as_checked()
+        return matches
+
+    def record_as_checked(self) -> None:
         with suppress(OSError), self.path.open("rb") as file:
             os.fsync(file.fileno())  # or a power cut could leave the record and lose the file
-            record.parent.mkdir(exist_ok=True)
-            record.write_bytes(state)
-        return True
+            self._record.parent.mkdir(exist_ok=True)
+            self._record.write_bytes(self._state())
 
     def matches(self, copy: Path) -> bool:
         """Reads the whole copy, so keep it off the event loop."""
@@ -55,3 +55,10 @@ class RemoteFile:
         digest = hashlib.sha1(b"blob %d\0" % size) if kind == "git" else hashlib.new(kind)
         with copy.open("rb") as file:
             return hashlib.file_digest(file, lambda: digest).hexdigest() == wanted
+
+    @property
+    def _record(self) -> Path:
+        return self.path.parent / ".checked" / self.path.name
+
+    def _state(self) -> bytes:
+        return f"{self.checksum} {identity(self.path)}".encode()

@@ -9,19 +9,11 @@ from torch import Tensor
 
 from wyoming_vibevoice.model.checkpoint import Weights
 from wyoming_vibevoice.model.config import DecoderConfig
-from wyoming_vibevoice.model.kernels import Product
+from wyoming_vibevoice.model.kernels import Product, with_history
 
 _KERNEL = 7
 # Narrower stages are near the waveform, where rounding costs most, and hold few weights.
 _MIN_ROUNDED_WIDTH = 128
-
-
-def _with_history(x: Tensor, history: Tensor) -> Tensor:
-    """`x` behind the rows that came before it, which then become its own last rows."""
-    rows = history.view(len(x), -1, x.shape[2])
-    joined = torch.cat([rows, x], dim=1)
-    rows.copy_(joined[:, x.shape[1] :])
-    return joined
 
 
 def _windows(x: Tensor, size: int) -> Tensor:
@@ -44,7 +36,7 @@ class Convolution:
         )
 
     def __call__(self, x: Tensor, history: Tensor) -> Tensor:
-        return self.product(_windows(_with_history(x, history), _KERNEL))
+        return self.product(_windows(with_history(x, history), _KERNEL))
 
 
 class Upsampling:
@@ -69,7 +61,7 @@ class Upsampling:
         )
 
     def __call__(self, x: Tensor, history: Tensor) -> Tensor:
-        return self.product(_windows(_with_history(x, history), 2)).view(len(x), -1, self.outputs)
+        return self.product(_windows(with_history(x, history), 2)).view(len(x), -1, self.outputs)
 
 
 class Block:
@@ -94,16 +86,31 @@ class Block:
         self.ffn_gamma = weights.tensor("ffn_gamma", width)
 
     def __call__(self, x: Tensor, history: Tensor) -> Tensor:
-        normed = _with_history(self.kernels.rms_norm(x, self.norm), history)
-        x = self.kernels.add_depthwise(x, normed, self.taps, self.tap_bias)
-        self.contract.add(self.expand(x), to=x, gate=self.ffn_gamma)
+        x = self.kernels.depthwise(x, history, self.norm, self.taps, self.tap_bias)
+        self.kernels.add_feed_forward(x, self.expand, self.contract, self.ffn_gamma)
         return x
+
+
+class Output:
+    """A convolution to one channel. Each row meets each tap once, so no window is copied."""
+
+    def __init__(self, weights: Weights, inputs: int) -> None:
+        self.history_size = (_KERNEL - 1) * inputs
+        kernel = weights.claim("weight", 1, inputs, _KERNEL)
+        self.bias = weights.tensor("bias", 1)
+        self.by_tap = weights.kernels.linear(
+            Product(weights.prefix, (_KERNEL, inputs), lambda: kernel()[0].T, exact=True)
+        )
+
+    def __call__(self, x: Tensor, history: Tensor) -> Tensor:
+        terms = self.by_tap(with_history(x, history))
+        return terms.unfold(1, _KERNEL, 1).diagonal(dim1=2, dim2=3).sum(dim=2) + self.bias
 
 
 class Decoder:
     def __init__(self, weights: Weights, config: DecoderConfig, latent_width: int) -> None:
         width = config.last_width << len(config.strides)
-        self.layers: list[Convolution | Upsampling | Block] = [
+        self.layers: list[Convolution | Upsampling | Block | Output] = [
             Convolution(weights / "upsample_layers.0.0.conv.conv", latent_width, width)
         ]
         for stage, depth in enumerate(config.depths):
@@ -114,7 +121,7 @@ class Decoder:
             for index in range(depth):
                 block = weights / f"stages.{stage}.{index}"
                 self.layers.append(Block(block, width, config.norm_eps))
-        self.layers.append(Convolution(weights / "head.conv.conv", width, 1))
+        self.layers.append(Output(weights / "head.conv.conv", width))
         self.history_size = sum(layer.history_size for layer in self.layers)
 
     def __call__(self, x: Tensor, histories: Tensor) -> Tensor:
@@ -125,4 +132,4 @@ class Decoder:
         parts = torch.split(histories, [layer.history_size for layer in self.layers], dim=1)
         for layer, history in zip(self.layers, parts, strict=True):
             x = layer(x, history)
-        return x.squeeze(2)
+        return x

@@ -84,16 +84,31 @@ class Kernels:
         normed = self.rms_norm(x, norm)
         return torch.addcmul(normed, normed, scale).add_(shift)
 
-    def add_depthwise(self, x: Tensor, source: Tensor, taps: Tensor, bias: Tensor) -> Tensor:
-        """`x` plus each channel of `source` filtered by its column of `taps`.
+    def add_feed_forward(self, x: Tensor, expand: Linear, contract: Linear, gate: Tensor) -> None:
+        """In place, with one gate for all rows."""
+        contract.add(expand(x), to=x, gate=gate)
 
-        Both are (streams, time, channels); `source` starts earlier by one row less than the taps.
+    def depthwise(
+        self, x: Tensor, history: Tensor, norm: Norm, taps: Tensor, bias: Tensor
+    ) -> Tensor:
+        """`x` plus each channel of its norm, filtered by its column of `taps`.
+
+        `x` is (streams, time, channels), and `history` is as for `with_history`.
         """
+        source = with_history(self.rms_norm(x, norm), history)
         # Shifted multiply-adds: torch's depthwise convolution is very slow without oneDNN (ARM).
         x = x + bias
         for shift, tap in enumerate(taps):
             x.addcmul_(source.narrow(1, shift, x.shape[1]), tap)
         return x
+
+
+def with_history(x: Tensor, history: Tensor) -> Tensor:
+    """`x` behind the rows that came before it. `history`, (streams, values), moves on with it."""
+    rows = history.view(len(x), -1, x.shape[2])
+    joined = torch.cat([rows, x], dim=1)
+    rows.copy_(joined[:, x.shape[1] :])
+    return joined
 
 
 class TorchLinear:

@@ -24,7 +24,7 @@ from wyoming_vibevoice.model.cpu.jit import (
 PANEL = 2 * LANES
 BLOCK = 128  # inputs that share a scale; 128 products of 8 by 16 bits cannot overflow 32
 _LARGEST_INPUT = 127 * 256 + 127  # that two signed bytes can stand for
-_PREFETCH_BYTES = 2048
+_PREFETCH_BYTES = 4096
 
 Tile = list[list[Variable]]  # by row, then by half of the panel
 

@@ -128,6 +128,10 @@ class Array:
     def at(cls, address: Value, element: Any) -> "Array":
         return cls(address.cast("inttoptr", POINTER), element)
 
+    @property
+    def address(self) -> Value:
+        return self.start.cast("ptrtoint", I64)
+
     def __add__(self, index: Value | int) -> "Array":
         code = self.start.code
         at = code.builder.gep(
@@ -211,6 +215,10 @@ class Code:
         function = self.module.globals.get(name) or ir.Function(self.module, signature, name)
         return Value(self, self.builder.call(function, [operand.llvm for operand in operands]))
 
+    def call_kernel(self, address: Value, arguments: Array, number: Value) -> None:
+        kernel = address.cast("inttoptr", self.SIGNATURE.as_pointer())
+        self.builder.call(kernel.llvm, [arguments.start.llvm, number.llvm])
+
     def when(self, condition: Value) -> AbstractContextManager[object]:
         block: AbstractContextManager[object] = self.builder.if_then(condition.llvm)
         return block
@@ -238,19 +246,23 @@ class Compiled:
     """Owns a function's machine code. `call` releases the GIL."""
 
     def __init__(self, write: Callable[[Code], None]) -> None:
-        code = Code()
-        write(code)
-        code.builder.ret_void()
         machine = _this_machine()
-        module = binding.parse_assembly(str(code.module))
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        module.verify()
-        passes = binding.create_pass_builder(machine, binding.PipelineTuningOptions(speed_level=1))
-        passes.getModulePassManager().run(module, passes)
-        self._engine = binding.create_mcjit_compiler(module, machine)
+        self._engine = binding.create_mcjit_compiler(optimised(write, machine), machine)
         self._engine.finalize_object()
         self.address: int = self._engine.get_function_address("kernel")
         self.call = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(self.address)
+
+
+def optimised(write: Callable[[Code], None], machine: Any) -> Any:
+    code = Code()
+    write(code)
+    code.builder.ret_void()
+    module = binding.parse_assembly(str(code.module))
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    passes = binding.create_pass_builder(machine, binding.PipelineTuningOptions(speed_level=1))
+    passes.getModulePassManager().run(module, passes)
+    return module
 
 
 def check_that_code_may_run() -> None:

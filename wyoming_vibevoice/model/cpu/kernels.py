@@ -68,7 +68,15 @@ class Int8Kernels(Kernels):
             return super().modulated_norm(x, norm, shift, scale)
         return rowwise.rms_norm(self._team, x, norm, shift, scale)
 
-    def add_depthwise(self, x: Tensor, source: Tensor, taps: Tensor, bias: Tensor) -> Tensor:
+    def add_feed_forward(self, x: Tensor, expand: Linear, contract: Linear, gate: Tensor) -> None:
+        if isinstance(expand, PackedLinear) and isinstance(contract, PackedLinear):
+            expand.add_through(contract, x, gate)
+        else:
+            super().add_feed_forward(x, expand, contract, gate)
+
+    def depthwise(
+        self, x: Tensor, history: Tensor, norm: Norm, taps: Tensor, bias: Tensor
+    ) -> Tensor:
         if x.shape[-1] % LANES:
-            return super().add_depthwise(x, source, taps, bias)
-        return rowwise.add_depthwise(self._team, x, source, taps, bias)
+            return super().depthwise(x, history, norm, taps, bias)
+        return rowwise.depthwise(self._team, x, history, norm, taps, bias)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from wyoming_vibevoice.model.cpu.arithmetic import PANEL, Arithmetic
 from wyoming_vibevoice.model.cpu.packing import Packed, padded_outputs, panel_order
-from wyoming_vibevoice.model.cpu.product import ACTIVATIONS, TASK_ROWS, write_product
+from wyoming_vibevoice.model.cpu.product import ACTIVATIONS, TASK_ROWS, write_chain, write_product
 from wyoming_vibevoice.model.cpu.team import Team, compiled, floats, rows_of
 from wyoming_vibevoice.model.kernels import Product
 
@@ -44,6 +44,21 @@ class PackedLinear:
             to.addcmul_(self(x), gate)
         else:
             self._run(x, floats(to, *x.shape[:-1], self._outputs), *rows_of(gate, like=to))
+
+    def add_through(self, second: "PackedLinear", x: Tensor, gate: Tensor) -> None:
+        """`x += gate * second(self(x))`. With many rows, what lies between stays in the cache."""
+        rows, width = x.numel() // self._width, self._width
+        tasks = -(-rows // TASK_ROWS)
+        unpadded = (self._padded, second._padded) == (second._width, width)
+        if tasks < self._team.threads * _TASKS_PER_THREAD or not unpadded:
+            second.add(self(x), to=x, gate=gate)
+            return
+        self._team.run(
+            compiled(write_chain),
+            tasks,
+            *(rows, floats(x, *x.shape[:-1], width), floats(gate, width)),
+            *(self._kernel.address, *self._constants, second._kernel.address, *second._constants),
+        )
 
     def _run(self, x: Tensor, y: int, gate: int, gate_stride: int) -> None:
         x = x.contiguous()

@@ -12,13 +12,14 @@ from wyoming_vibevoice.model.cpu.arithmetic import (
     new_tile,
 )
 from wyoming_vibevoice.model.cpu.functions import gelu, inverse_rms, silu
-from wyoming_vibevoice.model.cpu.jit import F32, I32, LANES, Array, Code, Value, Variable
+from wyoming_vibevoice.model.cpu.jit import F32, I32, I64, LANES, Array, Code, Value, Variable
 from wyoming_vibevoice.model.kernels import Activation
 
 ACTIVATIONS: tuple[Activation, ...] = (None, "gelu", "swiglu")
 TASK_ROWS = 48
 MAX_ROUNDED_WIDTH = 16_384  # a task's prepared inputs lie on its thread's stack
 _TILE_ROWS = 6
+_CONSTANTS = 9  # the arguments before `all_rows`
 
 
 def write_product(arithmetic: Arithmetic, code: Code) -> None:
@@ -66,6 +67,21 @@ def write_product(arithmetic: Arithmetic, code: Code) -> None:
                 else:
                     for i, value in halves.items():
                         put(row, column + i, gelu(value) if name else value)
+
+
+def write_chain(code: Code) -> None:
+    """Two products on the same rows in one task, the second added to the first one's inputs."""
+    all_rows, all_x, gate = code.take_integer(), code.take_array(F32), code.take_integer()
+    first, second = ([code.take_integer() for _ in range(1 + _CONSTANTS)] for _ in range(2))
+    top, width, inner_width = code.number * TASK_ROWS, first[1], second[1]
+    rows, x = (all_rows - top).apply("smin", TASK_ROWS), (all_x + top * width).address
+    inner, none = code.scratch(F32, inner_width * TASK_ROWS).address, code.integer(0)
+    arguments = code.scratch(I64, code.integer(_CONSTANTS + 6))
+    for (kernel, *constants), ends in ((first, (x, inner, none)), (second, (inner, x, gate))):
+        columns = constants[1]
+        for index, value in enumerate((*constants, rows, columns, *ends, none)):
+            arguments[index] = value
+        code.call_kernel(kernel, arguments, none)
 
 
 def _norm_factors(x: Array, rows: Value, width: Value, eps_bits: Value) -> Array:

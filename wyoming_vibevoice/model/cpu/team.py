@@ -19,7 +19,7 @@ from wyoming_vibevoice.model.cpu.jit import I32, I64, Code, Compiled, Value, Var
 
 # The board's fields. The caller copies the kernel's arguments in behind them.
 _UNTAKEN, _FINISHED, _TASKS, _KERNEL, _ARGUMENTS = range(5)
-_BOARD_FIELDS = 32
+_BOARD_FIELDS = 64
 _WATCH_ROUNDS = 10_000  # a few milliseconds
 _COMPILING = threading.Lock()
 
@@ -103,9 +103,7 @@ def _take_tasks(code: Code) -> None:
 
     with code.repeat_while(take):
         # Read only with a task in hand: until that is finished, the caller leaves the board alone.
-        kernel = board[_KERNEL].cast("inttoptr", code.SIGNATURE.as_pointer())
-        task = board[_TASKS] - untaken.value
-        code.builder.call(kernel.llvm, [(board + _ARGUMENTS).start.llvm, task.llvm])
+        code.call_kernel(board[_KERNEL], board + _ARGUMENTS, board[_TASKS] - untaken.value)
         _change(code, _FINISHED, "add", 1)
 
 

@@ -1,0 +1,56 @@
+import json
+import re
+from xml.etree import ElementTree
+
+import pytest
+from server_process import ServerProcess
+
+from tests.support import run_command
+
+
+@pytest.fixture
+def bench(piper_data, tmp_path):
+    flags = ["--device=cpu", "--rounds=1", "--data-dir", piper_data]
+    return lambda *words: run_command("bench", *flags, *words, text=True, cwd=tmp_path)
+
+
+def written(tmp_path):
+    return json.loads((tmp_path / "bench.json").read_text())
+
+
+def test_our_own_server_by_streams_and_steps_beside_float32(bench, tiny, tmp_path):
+    table = bench("--model", tiny, "--streams", 1, 3, "--by-steps", 5, 20, "--minutes=1").stdout
+    assert re.search(r"cpu int8 +1 +5 +\d+ ms +\d+ ms +\d\.\d\d +\d+\.\dx +\d+ ms +\d+ ms", table)
+    int8, float32 = written(tmp_path)
+    assert [(r["streams"], r["steps"]) for r in int8["runs"]] == [(1, 5), (3, 5), (1, 20), (3, 20)]
+    assert (float32["name"], len(float32["runs"]), len(int8["minutes"])) == ("cpu float32", 1, 1)
+    assert int8["stage_ms_per_frame"].keys() == {"stacks", "diffusion head", "decoder"}
+    assert int8["figures"]["floor_real_time_factor"] > 0
+    assert "cpu int8, 20 steps" in "".join(
+        ElementTree.parse(tmp_path / "bench.svg").getroot().itertext()
+    )
+
+
+def test_a_running_server_and_another_beside_our_own_piper(bench, piper_data, tmp_path):
+    with ServerProcess(["--engine=piper", f"--data-dir={piper_data}"]) as server:
+        bench("--server", server.uri, "--streams=1")
+        assert [entry["name"] for entry in written(tmp_path)] == [server.uri]
+        bench("--engine=piper", "--against", server.uri, "--streams=2")
+        assert [entry["name"] for entry in written(tmp_path)] == ["piper", server.uri]
+    gone = bench("--server", server.uri)
+    assert gone.returncode == 1
+    assert gone.stderr.startswith(f"error: cannot measure {server.uri}: ConnectionRefusedError")
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "cause"),
+    [
+        ([], 1, "error: VibeVoice is unavailable"),  # and Piper does not stand in
+        (["--streams=0"], 2, "must be a whole number from 1 to 256"),
+        (["--server=nowhere"], 1, "cannot measure nowhere"),
+    ],
+)
+def test_a_failure_is_named(bench, flags, status, cause):
+    measured = bench(*flags)
+    assert (measured.returncode, measured.stdout) == (status, "")
+    assert cause in measured.stderr

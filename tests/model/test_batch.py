@@ -1,0 +1,168 @@
+"""Streams that share steps, with exact shapes and with the fixed ones that a GPU captures."""
+
+import dataclasses
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from goldens import signal_to_error_db
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from recorded_graph import recorded_capture
+
+from tests.support import local_settings
+from wyoming_vibevoice.errors import ModelError
+from wyoming_vibevoice.model import warmup
+from wyoming_vibevoice.model.batch import Batch
+from wyoming_vibevoice.model.checkpoint import Checkpoint
+from wyoming_vibevoice.model.generation import Generation
+from wyoming_vibevoice.model.kernels import Kernels
+from wyoming_vibevoice.model.loaded import LoadedModel
+from wyoming_vibevoice.model.network import Network
+from wyoming_vibevoice.model.solvers import Sampling
+
+SAMPLINGS = st.builds(
+    Sampling, st.integers(1, 7), st.sampled_from([0, 1.5, 3]), st.sampled_from(["ode", "sde"])
+)
+# For each frame: its sampling, the length of its window, and whether it first sits a step out.
+SCRIPTS = st.lists(st.tuples(SAMPLINGS, st.integers(0, 5), st.booleans()), min_size=1, max_size=10)
+PLAIN = [(Sampling(5, 1.5, "ode"), 5, False)] * 3
+
+
+@pytest.fixture(scope="module")
+def voices(model, tiny):
+    return [model.read_voice(path) for path in sorted((tiny / "voices").iterdir())]
+
+
+@pytest.fixture(scope="module", params=["float32", "fixed shapes", "int8"])
+def batch(request, model, tiny):
+    if request.param == "int8":
+        return LoadedModel(tiny, local_settings(tiny, precision="int8")).batch
+    return Batch(model.network, 4, 512, recorded_capture if "fixed" in request.param else None)
+
+
+def speak(batch, voices, scripts):
+    """Follow each numbered script in the slot of its place in the dict."""
+    generations = {
+        i: Generation(slot, voices[i], np.random.default_rng(i)) for slot, i in enumerate(scripts)
+    }
+    audio, rested = {i: [] for i in scripts}, set()
+    while going := {i: g for i, g in generations.items() if g.frames < len(scripts[i])}:
+        resting = {i for i, g in going.items() if scripts[i][g.frames][2]} - rested
+        stepping, rested = {i: g for i, g in going.items() if i not in resting}, resting
+        for i, generation in stepping.items():
+            sampling, tokens, _ = scripts[i][generation.frames]
+            start = 100 * i + generation.tokens
+            generation.order_frame(
+                range(start, start + (tokens or not generation.frames)), sampling
+            )
+        if stepping:
+            batch.make(list(stepping.values()))
+            for i, frames in zip(stepping, batch.fetch(list(stepping.values())), strict=True):
+                audio[i] += frames
+    return audio
+
+
+@given(st.lists(SCRIPTS, min_size=2, max_size=4))
+@settings(max_examples=12)
+def test_a_streams_audio_does_not_depend_on_its_batch_mates(model, batch, voices, scripts):
+    together = speak(batch, voices, dict(enumerate(scripts)))
+    for i, script in enumerate(scripts):
+        alone = speak(model.batch if batch.fixed_shapes else batch, voices, {i: script})
+        assert signal_to_error_db(alone[i], together[i]) > 80
+
+
+def test_a_stream_of_nan_spoils_neither_its_mates_nor_its_slot(batch, voices):
+    broken = dataclasses.replace(voices[0], upper=torch.full((3, 2, 2, 300, 64), torch.nan))
+    wanted = speak(batch, voices, {1: PLAIN, 2: PLAIN})
+    beside = speak(batch, [broken, *voices[1:]], {0: PLAIN, 2: PLAIN})
+    assert np.isnan(beside[0]).all()
+    assert signal_to_error_db(wanted[2], beside[2]) > 80
+    np.testing.assert_array_equal(speak(batch, voices, {1: PLAIN, 2: PLAIN})[1], wanted[1])
+
+
+def test_speaking_leaves_the_voice_as_it_was_and_a_seed_decides_the_take(model, ada):
+    before = ada.upper.clone(), ada.negative_condition.clone()
+    first = np.concatenate(list(model.speak_raw("Okay then.", ada, 1)))
+    assert all(map(torch.equal, before, (ada.upper, ada.negative_condition)))
+    assert np.array_equal(first, np.concatenate(list(model.speak_raw("Okay then.", ada, 1))))
+    assert not np.array_equal(first[:100], next(model.speak_raw("Okay then.", ada, 2))[:100])
+
+
+def test_a_frame_is_made_without_asking_the_device_anything(model, ada, tiny):
+    """torch's meta device has no values to give, and refuses a mix of devices as a GPU does."""
+    kernels = Kernels(torch.device("meta"), "bfloat16")
+    network = Network(model.network.config, Checkpoint(tiny / "model.safetensors"), kernels)
+    batch = Batch(network, 2, 512)
+    tensors = {k: v.to("meta") for k, v in vars(ada).items() if isinstance(v, torch.Tensor)}
+    generation = Generation(1, dataclasses.replace(ada, **tensors), np.random.default_rng())
+    for window in ([1, 2, 3], [], [4]):
+        generation.order_frame(window, model.sampling)
+        batch.make([generation])
+    with pytest.raises(NotImplementedError, match="copy out of meta"):
+        batch.fetch([generation])
+
+
+def test_the_warm_up_captures_all_that_usual_replies_need(model, voices, caplog):
+    batch = warmup.ready_batch(model.network, 4, model.sampling, recorded_capture)
+    captured = len(batch.graphs)
+    for count in range(1, 5):
+        speak(batch, voices, dict.fromkeys(range(count), (*PLAIN, (model.sampling, 0, False))))
+    assert len(batch.graphs) == captured > 0
+    assert not caplog.messages
+
+
+def refusing_capture(work):
+    raise RuntimeError("operation not permitted when stream is capturing")
+
+
+def stale_capture(work):
+    return work(), lambda: None
+
+
+@pytest.mark.parametrize(
+    ("capture", "cause"),
+    [(refusing_capture, "capturing one failed: RuntimeError"), (stale_capture, "audio differs")],
+)
+def test_bad_graphs_are_given_up_with_one_warning(model, voices, caplog, capture, cause):
+    batch = warmup.ready_batch(model.network, 2, model.sampling, capture)
+    got, wanted = (speak(b, voices, {0: PLAIN})[0] for b in (batch, model.batch))
+    assert signal_to_error_db(wanted, got) > 80
+    [warning] = caplog.messages
+    assert cause in warning
+
+
+@pytest.mark.parametrize("work", [lambda x: x.sum().item(), lambda x: x + torch.tensor([1.0])])
+def test_the_recording_refuses_what_a_graph_would(work):
+    x = torch.ones(1)
+    with pytest.raises(RuntimeError, match="not permitted"), torch.inference_mode():
+        recorded_capture(lambda: work(x))
+
+
+def test_too_little_memory_at_start_means_fewer_slots(model, monkeypatch, caplog):
+    def limited(network, size, *rest):
+        if size > room:
+            raise torch.OutOfMemoryError
+        return Batch(network, size, *rest)
+
+    monkeypatch.setattr(warmup, "Batch", limited)
+    room = 3
+    assert warmup.ready_batch(model.network, 8, model.sampling, None).size == 3
+    assert "memory for 3 replies at once, not 8" in caplog.text
+    room = 0
+    with pytest.raises(ModelError, match="too little memory left for even one reply"):
+        warmup.ready_batch(model.network, 8, model.sampling, None)
+
+
+def test_the_gpu_checks_pass_on_a_cpu_and_need_only_torch():
+    tools = Path(__file__).parents[2] / "script" / "tools"
+    flags = ["--device=cpu", "--sizes=tiny", "--streams=2"]
+    command = [sys.executable, "-X", "importtime", tools / "check_gpu.py", *flags]
+    checked = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert checked.stdout.count("\nok ") == 7
+    assert "2 stream(s): first audio" in checked.stdout
+    imported = {line.split()[-1] for line in checked.stderr.splitlines()}
+    assert not imported & {"voluptuous", "wyoming", "llvmlite", "babel", "huggingface_hub"}

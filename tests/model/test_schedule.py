@@ -1,0 +1,73 @@
+from dataclasses import dataclass
+
+import pytest
+
+from wyoming_vibevoice.model.schedule import MAX_DEFERRAL_S, Schedule, decoder_groups
+from wyoming_vibevoice.model.stream import FRAME_S
+
+
+@dataclass(frozen=True)
+class Listener:
+    lead: float | None  # None has heard nothing yet
+    held: int = 0
+
+    def lead_s(self, now):
+        return -1 if self.lead is None else self.lead
+
+    def is_starting(self, now):
+        return self.lead is None
+
+    def needs_audio(self, now):
+        return self.lead_s(now) < (self.held + 1) * FRAME_S
+
+
+NEW = Listener(None)
+
+
+@pytest.fixture
+def schedule():
+    schedule = Schedule()
+    schedule.record(1, 0.07)
+    schedule.record(2, 0.10)
+    return schedule
+
+
+@pytest.mark.parametrize(
+    ("leads", "chosen"),
+    [
+        ([0.5, 3.0], [0.5, 3.0]),  # nobody is pressed, so all share the step
+        ([0.1, 0.5, 3.0], [0.1, 0.5]),
+        ([3.0, None], [None]),  # a first frame is fastest alone
+        ([0.13, None], [0.13, None]),
+        ([0.08, None], [0.08]),  # together they would be late
+        ([0.01, None], [0.01, None]),  # late anyway
+    ],
+)
+def test_who_steps(schedule, leads, chosen):
+    assert [s.lead for s in schedule.choose(list(map(Listener, leads)), 0.0)] == chosen
+
+
+def test_a_new_stream_is_not_put_off_for_ever(schedule):
+    ready = [Listener(0.08), NEW]
+    assert NEW not in schedule.choose(ready, 0.0) + schedule.choose(ready, MAX_DEFERRAL_S / 2)
+    assert NEW in schedule.choose(ready, MAX_DEFERRAL_S)
+
+
+@pytest.mark.parametrize(
+    ("streams", "decoded"),
+    [
+        ([(2, 3)], []),
+        ([(2, 4)], [[2]]),
+        ([(2, 2), (3, 2)], [[2, 3]]),
+        ([(0.2, 1)], [[0.2]]),
+        ([(2, 3), (None, 1)], [[None]]),  # the new one's second frame comes first
+        ([(2, 4), (1, 1)], [[1], [2]]),  # one group from now on
+    ],
+)
+def test_whose_frames_are_decoded(streams, decoded):
+    streams = [Listener(*stream) for stream in streams]
+    assert [[s.lead for s in group] for group in decoder_groups(streams, streams, 0)] == decoded
+
+
+def test_a_stream_that_cannot_go_on_gets_what_it_holds():
+    assert decoder_groups([Listener(2, 1)], [], 0) == [[Listener(2, 1)]]

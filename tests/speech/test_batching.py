@@ -1,0 +1,115 @@
+"""Whole replies that share the model."""
+
+import asyncio
+from contextlib import aclosing
+
+import numpy as np
+import pytest
+import torch
+from goldens import signal_to_error_db
+
+from tests.support import FRAME, local_settings, spoken, until
+from wyoming_vibevoice.engines import Take
+from wyoming_vibevoice.errors import LimitError, SpeechError
+from wyoming_vibevoice.model.solvers import Sampling
+from wyoming_vibevoice.speech.casting import Wish
+from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.speaker import Speaker
+
+TEXT = "The washing machine has finished, so please empty it."
+LONG_TEXT = f"{TEXT} " * 8
+
+
+@pytest.fixture
+async def speaker(tiny, tmp_path):
+    settings = local_settings(tmp_path, model=tiny, engine="vibevoice", precision="float32")
+    async with Speaker(settings) as speaker:
+        await speaker.roster.wait_for_engine()
+        yield speaker
+
+
+@pytest.fixture
+def batch(speaker):
+    return speaker.engines[0].model.batch
+
+
+@pytest.fixture
+def sizes(batch, monkeypatch):
+    """How many streams each step had."""
+    sizes, make = [], batch.make
+    monkeypatch.setattr(batch, "make", lambda some: (sizes.append(len(some)), make(some))[1])
+    return sizes
+
+
+async def test_different_replies_share_steps_and_sound_as_they_do_alone(speaker, sizes):
+    requests = [
+        (LONG_TEXT, "en-Ben_man", None, 1, Sampling(5, 1.5, "ode")),
+        (f"{TEXT} " * 3, "en-Ada_woman", None, 2, Sampling(10, 3, "sde")),
+        ("Die Tür ist zu. " * 3, "de-Spk0_man", None, 3, Sampling(3, 1, "ode")),
+        *[(TEXT, "in-Dev_man", None, 4, None)] * 3,  # two of them wait for a slot
+    ]
+    together = await asyncio.gather(*(spoken(speaker, *request) for request in requests))
+    assert max(sizes) == 4
+    for request, audio in zip(requests, together, strict=True):
+        assert signal_to_error_db(await spoken(speaker, *request), audio) > 80
+
+
+async def test_streams_that_wait_for_text_or_a_listener_take_no_part(speaker, sizes, monkeypatch):
+    monkeypatch.setattr("wyoming_vibevoice.text.preparer.STALL_PATIENCE_S", 1000)
+    unfinished = TextFeed()
+    unfinished.write("The front door is locked and th")
+    async with (
+        aclosing(speaker.speak(unfinished, Wish())) as starved,
+        aclosing(speaker.speak(TextFeed.whole(LONG_TEXT), Wish())) as unread,
+    ):
+        await anext(starved), await anext(unread)
+        streams = speaker.engines[0].runner._streams
+        await until(lambda: sum(s.unread_samples for s in list(streams)) >= (6 + 15) * FRAME)
+        await spoken(speaker, TEXT)
+        sizes.clear()
+        await spoken(speaker, TEXT)
+    assert set(sizes) == {1}
+
+
+@pytest.mark.parametrize("change", [{"cfg": 3.0}, {"steps": 8}])
+async def test_sampling_changes_in_mid_reply(speaker, change):
+    plain, sampling, frames = await spoken(speaker, LONG_TEXT), Sampling(5, 1.5, "ode"), []
+    async for frame in speaker.speak(TextFeed.whole(LONG_TEXT), Wish(), Take(1, sampling)):
+        frames.append(frame)
+        vars(sampling).update(change)
+    same = [
+        np.allclose(a, b, atol=1e-4) for a, b in zip(frames, plain.reshape(-1, FRAME), strict=False)
+    ]
+    assert 1 <= same.index(False) <= 20  # what was made ahead stays
+    assert not any(same[20:])
+
+
+@pytest.mark.parametrize("stage", ["conditions", "decode"])
+async def test_out_of_memory_fails_the_newest_reply_only(speaker, monkeypatch, caplog, stage):
+    network, wanted = speaker.engines[0].model.network, await spoken(speaker, LONG_TEXT)
+    real, streams = getattr(network, stage), speaker.engines[0].runner._streams
+
+    def limited(rows, *rest):
+        result = real(rows, *rest)  # late, when most has been written
+        if len(rows) in {"conditions": (4, 9, 14), "decode": (2,)}[stage]:
+            raise torch.OutOfMemoryError
+        return result
+
+    monkeypatch.setattr(network, stage, limited)
+    older = asyncio.create_task(spoken(speaker, LONG_TEXT))
+    await until(lambda: streams)
+    with pytest.raises(LimitError, match="out of memory: this reply did not fit"):
+        await spoken(speaker, LONG_TEXT)
+    with pytest.raises(LimitError, match="memory for 1 replies at once"):
+        await spoken(speaker, TEXT)
+    assert signal_to_error_db(wanted, await older) > 80
+    assert len(await spoken(speaker, TEXT))
+    assert caplog.text.count("Out of memory") == 1
+
+
+async def test_a_reply_that_turns_to_nan_fails_alone(speaker):
+    wanted = await spoken(speaker, LONG_TEXT)
+    good = asyncio.create_task(spoken(speaker, LONG_TEXT))
+    with pytest.raises(SpeechError, match="not numbers"):
+        await spoken(speaker, TEXT, sampling=Sampling(5, np.nan, "ode"))
+    assert signal_to_error_db(wanted, await good) > 80
