@@ -8,7 +8,7 @@ from wyoming_vibevoice.model.loaded import choose_kernels
 
 @pytest.fixture
 def choose(tmp_path):
-    return lambda **values: choose_kernels(local_settings(tmp_path, **values), tmp_path / "none")
+    return lambda **values: choose_kernels(local_settings(tmp_path, **values))
 
 
 @pytest.mark.parametrize(

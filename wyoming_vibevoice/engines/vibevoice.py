@@ -14,7 +14,7 @@ from wyoming_vibevoice.errors import DownloadError
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import Report, fetch
 from wyoming_vibevoice.files.voices import Voice
-from wyoming_vibevoice.model.startup import import_torch
+from wyoming_vibevoice.model.startup import import_torch, prepare_int8_meanwhile
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.tasks import cancel
 from wyoming_vibevoice.text import Piece
@@ -118,12 +118,14 @@ class VibeVoiceEngine:
             await asyncio.to_thread(self.runner.stop)
 
     def _load(self) -> "tuple[LoadedModel, type[Runner]]":
+        folder = self._catalogue.model_folder
+        converted = prepare_int8_meanwhile(folder, self._settings)
         # Imported here, since torch takes seconds and many commands never need it.
         import_torch()
         from wyoming_vibevoice.model.loaded import LoadedModel
         from wyoming_vibevoice.model.runner import Runner
 
-        return LoadedModel(self._catalogue.model_folder, self._settings, self._closing), Runner
+        return LoadedModel(folder, self._settings, self._closing, converted), Runner
 
     async def _feed(
         self, text: AsyncIterator[Piece], stream: "Stream", deliveries: "asyncio.Queue[Delivery]"

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 
 from wyoming_vibevoice.model.kernels import Kernels
-from wyoming_vibevoice.model.memory import HugePages
+from wyoming_vibevoice.model.pages import HugePages
 from wyoming_vibevoice.model.stream import FRAME_S
 
 _PROBE_BYTES = 512 << 20  # far more than any cache
@@ -16,7 +16,8 @@ def floor_factor(kernels: Kernels, threads: int) -> float:
     """The real-time factor of reading every weight once a frame, and doing nothing else."""
     if kernels.device.type == "cpu":
         torch.set_num_threads(1)
-        parts = HugePages().take(_PROBE_BYTES).view(torch.float32).fill_(1).chunk(threads)
+        probe = torch.from_numpy(HugePages().take(_PROBE_BYTES))
+        parts = probe.view(torch.float32).fill_(1).chunk(threads)
     else:
         parts = (torch.ones(_PROBE_BYTES // 4, device=kernels.device),)
     times = []

@@ -26,5 +26,13 @@ def best_precision(device: torch.device) -> str:
     return "float32"
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    # Only CUDA's allocator has an exception of its own.
+    signs = ("out of memory", "allocate memory", "alloc_failed")
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError | OSError) and any(s in str(error).lower() for s in signs)
+    )
+
+
 def graph_capture(device: torch.device) -> Capture | None:
     return cuda_capture(device) if device.type == "cuda" else None

@@ -4,6 +4,7 @@ Only the inside of a product or of attention is ever rounded. Everything between
 is what keeps float16 from overflowing.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
@@ -14,7 +15,7 @@ from torch.nn import functional
 
 from wyoming_vibevoice.model.attention import Attention, Span
 from wyoming_vibevoice.model.config import StackConfig
-from wyoming_vibevoice.model.memory import zeros_on_demand
+from wyoming_vibevoice.model.pages import zeros_on_demand
 
 Activation = Literal["gelu", "swiglu"] | None
 Attend = Callable[[Tensor, int], Tensor]  # see `Attention`
@@ -68,7 +69,8 @@ class Kernels:
         dtype = torch.float16 if self.precision in ("bfloat16", "float16") else torch.float32
         shape = (config.layers, count, 2, config.kv_heads, positions, config.head_width)
         if self.device.type == "cpu":
-            return zeros_on_demand(shape, dtype)
+            pages = zeros_on_demand(math.prod(shape) * dtype.itemsize)
+            return torch.from_numpy(pages).view(dtype).view(shape)
         return torch.zeros(shape, dtype=dtype, device=self.device)
 
     def attention(

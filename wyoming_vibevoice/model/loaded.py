@@ -15,10 +15,14 @@ from wyoming_vibevoice.model.checkpoint import Checkpoint
 from wyoming_vibevoice.model.config_file import read_config
 from wyoming_vibevoice.model.cpu.converted import ConvertedWeights
 from wyoming_vibevoice.model.cpu.kernels import Int8Kernels
-from wyoming_vibevoice.model.devices import best_precision, find_device, graph_capture
+from wyoming_vibevoice.model.devices import (
+    best_precision,
+    find_device,
+    graph_capture,
+    is_out_of_memory,
+)
 from wyoming_vibevoice.model.generation import Generation
 from wyoming_vibevoice.model.kernels import Kernels
-from wyoming_vibevoice.model.memory import is_out_of_memory
 from wyoming_vibevoice.model.network import Network
 from wyoming_vibevoice.model.prefix import VoicePrefix, read_prefix
 from wyoming_vibevoice.model.reference import reference_loop
@@ -29,7 +33,7 @@ from wyoming_vibevoice.model.warmup import ready_batch
 from wyoming_vibevoice.settings import Settings
 
 
-def choose_kernels(settings: Settings, checkpoint: Path) -> Kernels:
+def choose_kernels(settings: Settings, converted: ConvertedWeights | None = None) -> Kernels:
     name, precision = settings.device, settings.precision
     device = find_device("cpu" if (name, precision) == ("auto", "int8") else name)
     if precision == "auto":
@@ -38,18 +42,22 @@ def choose_kernels(settings: Settings, checkpoint: Path) -> Kernels:
         return Kernels(device, precision)
     if device.type != "cpu":
         raise ModelError(f"int8 runs on the CPU only; choose another precision for {device}")
-    path = settings.data_dir / "models" / "converted" / "int8.safetensors"
-    return Int8Kernels(settings.threads, ConvertedWeights(path, checkpoint))
+    return Int8Kernels(settings.threads, converted)
 
 
 class LoadedModel:
     def __init__(
-        self, folder: Path, settings: Settings, stop: threading.Event | None = None
+        self,
+        folder: Path,
+        settings: Settings,
+        stop: threading.Event | None = None,
+        converted: ConvertedWeights | None = None,
     ) -> None:
         """Takes seconds. Setting `stop` makes it give up at the next tensor."""
         if not folder.is_dir():
             raise ModelError(f"the model folder {folder} does not exist")
-        kernels = choose_kernels(settings, folder / "model.safetensors")
+        converted = converted or ConvertedWeights(settings.data_dir, folder / "model.safetensors")
+        kernels = choose_kernels(settings, converted)
         # The threads go to whoever does the products: two spinning pools starve each other.
         torch.set_num_threads(1 if isinstance(kernels, Int8Kernels) else settings.threads)
         self.device, self.precision = str(kernels.device), kernels.precision

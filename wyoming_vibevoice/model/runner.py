@@ -11,8 +11,8 @@ from typing import TypeVar
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.errors import LimitError, UnavailableError
 from wyoming_vibevoice.model.batch import Batch
+from wyoming_vibevoice.model.devices import is_out_of_memory
 from wyoming_vibevoice.model.generation import Generation
-from wyoming_vibevoice.model.memory import is_out_of_memory
 from wyoming_vibevoice.model.schedule import Schedule, decoder_groups
 from wyoming_vibevoice.model.stream import Stream
 

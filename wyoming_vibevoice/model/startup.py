@@ -1,14 +1,38 @@
-"""Imports torch on a worker thread without stopping the event loop for half a second."""
+"""The first seconds of a start: importing torch, and what another core can do meanwhile."""
 
 import ctypes
 import gc
 import importlib.util
 import os
 import sys
+import threading
+from contextlib import suppress
 from pathlib import Path
+
+from wyoming_vibevoice.errors import ModelError
+from wyoming_vibevoice.model.cpu.converted import ConvertedWeights
+from wyoming_vibevoice.settings import Settings
+
+
+def prepare_int8_meanwhile(folder: Path, settings: Settings) -> ConvertedWeights:
+    """Only torch can tell whether there is a GPU, but weights on disk show that there was none."""
+    converted = ConvertedWeights(settings.data_dir, folder / "model.safetensors")
+
+    def prepare() -> None:
+        if converted.read():
+            from wyoming_vibevoice.model.cpu import arithmetic, jit, product
+
+            with suppress(ModelError):  # loading meets it again
+                for way in (arithmetic.best_arithmetic(), arithmetic.EXACT):
+                    jit.compiled(product.write_product, way)
+
+    if settings.precision in ("auto", "int8") and settings.device in ("auto", "cpu"):
+        threading.Thread(target=prepare, name="int8 start").start()
+    return converted
 
 
 def import_torch() -> None:
+    """On a worker thread, without stopping the event loop for half a second."""
     if "torch" in sys.modules:
         return
     _open_library()

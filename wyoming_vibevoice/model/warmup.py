@@ -9,9 +9,9 @@ from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.errors import ModelError
 from wyoming_vibevoice.model.batch import REACH_STEP, Batch
 from wyoming_vibevoice.model.config import StackConfig
+from wyoming_vibevoice.model.devices import is_out_of_memory
 from wyoming_vibevoice.model.generation import Generation, checked
 from wyoming_vibevoice.model.graphs import Capture
-from wyoming_vibevoice.model.memory import is_out_of_memory
 from wyoming_vibevoice.model.network import Network
 from wyoming_vibevoice.model.passages import WINDOW_TOKENS
 from wyoming_vibevoice.model.prefix import VoicePrefix

@@ -1,21 +1,25 @@
-"""Keeps the 8-bit weights on disk, so that only the first start converts them."""
+"""Keeps the 8-bit weights on disk, so that only the first start converts them.
 
+It needs no torch, so the file is read on another core while torch is being imported.
+"""
+
+import json
 import logging
 import os
 import shutil
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
-from torch import Tensor
+from safetensors.numpy import save_file
 
 from wyoming_vibevoice.errors import explain
 from wyoming_vibevoice.files.download import SPARE_DISK_BYTES
 from wyoming_vibevoice.files.remote import identity
+from wyoming_vibevoice.model.pages import Bytes, HugePages
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -25,60 +29,72 @@ LAYOUT = 1  # raise it with any change to how weights are rounded or arranged
 class ConvertedWeights:
     """A cache: whatever is missing, stale or damaged is converted again."""
 
-    def __init__(self, path: Path, checkpoint: Path) -> None:
-        self._path = path
+    def __init__(self, data_dir: Path, checkpoint: Path) -> None:
+        self._path = data_dir / "models" / "converted" / "int8.safetensors"
         self._source = f"{LAYOUT} {identity(checkpoint)}"
-        self._file: Any = None
-        self._sums: dict[str, str] = {}
-        self._blobs: dict[str, Tensor] = {}
+        self._pages = HugePages()
+        self._stored: dict[str, Bytes] | None = None
+        self._used: dict[str, Bytes] = {}
+        self._reading = threading.Lock()
         self._changed = False
-        with suppress(OSError, SafetensorError):
-            file: Any = safe_open(path, framework="pt")
-            if (metadata := file.metadata() or {}).get("source") == self._source:
-                self._file, self._sums = file, metadata
 
-    def fill(self, name: str, blob: Tensor, convert: Callable[[], None]) -> None:
-        """Put the stored bytes into `blob`, or have `convert` write them."""
-        if not self._restore(name, blob):
-            convert()
-            self._sums[name], self._changed = _checksum(blob), True
-        self._blobs[name] = blob
+    def read(self) -> dict[str, Bytes]:
+        """What the file has that can be used. Any thread may ask, and it is read once."""
+        with self._reading:
+            if self._stored is None:
+                self._stored = {}
+                with suppress(OSError, SafetensorError):
+                    self._read_into(self._stored)
+            return self._stored
+
+    def get(self, name: str, size: int, convert: Callable[[Bytes], None]) -> Bytes:
+        blob = self.read().get(name)
+        if blob is None or len(blob) != size:
+            blob, self._changed = self._pages.take(size), True
+            convert(blob)
+        self._used[name] = blob
+        return blob
 
     def close(self) -> None:
-        self._file = None
-        if self._changed:
-            try:
-                self._save()
-            except (OSError, SafetensorError) as error:
-                _LOGGER.warning(
-                    "Starts stay slow, as %s cannot be written: %s", self._path, explain(error)
-                )
-
-    def _restore(self, name: str, blob: Tensor) -> bool:
-        if self._file is None:
-            return False
         try:
-            blob.copy_(self._file.get_tensor(name))
-        except (SafetensorError, RuntimeError):
-            return False
-        return _checksum(blob) == self._sums.get(name)
+            if self._changed:
+                self._save()
+        except (OSError, SafetensorError) as error:
+            _LOGGER.warning("Starts stay slow: cannot write %s: %s", self._path, explain(error))
+
+    def _read_into(self, stored: dict[str, Bytes]) -> None:
+        with safe_open(self._path, framework="np") as checked:
+            sums = checked.metadata() or {}
+        if sums.pop("source", None) != self._source:
+            return
+        # The library would put each tensor into memory of its own, to be copied once more.
+        with self._path.open("rb") as file:
+            header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+            data_start = file.tell()
+            for name in sorted(sums.keys() & header.keys()):
+                start, end = header[name]["data_offsets"]
+                file.seek(data_start + start)
+                file.readinto((blob := self._pages.take(end - start)).data)
+                if len(blob) % 8 == 0 and _checksum(blob) == sums[name]:
+                    stored[name] = blob
 
     def _save(self) -> None:
         folder = self._path.parent
         folder.mkdir(parents=True, exist_ok=True)
         for stale in folder.iterdir():  # also what a start that was killed left half written
             stale.unlink(missing_ok=True)
-        needed = SPARE_DISK_BYTES + sum(map(len, self._blobs.values()))
+        needed = SPARE_DISK_BYTES + sum(map(len, self._used.values()))
         if shutil.disk_usage(folder).free < needed:
             raise OSError(f"it needs {needed / 1e6:,.0f} MB of free disk")
+        sums = {name: _checksum(blob) for name, blob in self._used.items()}
         partial = folder / f"{os.getpid()}.partial"
         try:
-            save_file(self._blobs, partial, self._sums | {"source": self._source})
+            save_file(self._used, partial, sums | {"source": self._source})
             partial.replace(self._path)
         finally:
             partial.unlink(missing_ok=True)
 
 
-def _checksum(blob: Tensor) -> str:
+def _checksum(blob: Bytes) -> str:
     """A plain sum finds a zeroed block or a flipped bit, at the speed of memory."""
-    return str(blob.numpy().view(np.uint64).sum())
+    return str(blob.view(np.uint64).sum())

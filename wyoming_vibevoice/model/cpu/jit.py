@@ -4,7 +4,9 @@ Python runs once, while the code is written: a Python `for` unrolls, and `Code.l
 """
 
 import ctypes
-from collections.abc import Callable, Iterator, Sequence
+import functools
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +18,7 @@ from wyoming_vibevoice.errors import ModelError
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 F32, POINTER, VOID = ir.FloatType(), ir.PointerType(), ir.VoidType()
 LANES = 8  # floats in a vector; LLVM splits it where registers are narrower
+_COMPILING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -253,6 +256,18 @@ class Compiled:
         self.call = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(self.address)
 
 
+def compiled(write: Callable[..., None], *constants: Hashable) -> Compiled:
+    """The kernel that `write(*constants, code)` writes."""
+    with _COMPILING:
+        return _compile(write, *constants)
+
+
+@functools.cache
+def _compile(write: Callable[..., None], *constants: Hashable) -> Compiled:
+    _check_that_code_may_run()
+    return Compiled(functools.partial(write, *constants))
+
+
 def optimised(write: Callable[[Code], None], machine: Any) -> Any:
     code = Code()
     write(code)
@@ -265,7 +280,7 @@ def optimised(write: Callable[[Code], None], machine: Any) -> Any:
     return module
 
 
-def check_that_code_may_run() -> None:
+def _check_that_code_may_run() -> None:
     """LLVM itself would crash the process."""
     try:
         binding.check_jit_execution()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,23 +12,21 @@ from wyoming_vibevoice.model.cpu import rowwise
 from wyoming_vibevoice.model.cpu.arithmetic import BLOCK, EXACT, best_arithmetic
 from wyoming_vibevoice.model.cpu.attention import CompiledAttention
 from wyoming_vibevoice.model.cpu.converted import ConvertedWeights
-from wyoming_vibevoice.model.cpu.jit import LANES, check_that_code_may_run
+from wyoming_vibevoice.model.cpu.jit import LANES
 from wyoming_vibevoice.model.cpu.linear import PackedLinear
 from wyoming_vibevoice.model.cpu.packing import Packed, pack_exact, pack_rounded
 from wyoming_vibevoice.model.cpu.product import MAX_ROUNDED_WIDTH
 from wyoming_vibevoice.model.cpu.team import Team
 from wyoming_vibevoice.model.kernels import Attend, Kernels, Linear, Norm, Product, TorchLinear
-from wyoming_vibevoice.model.memory import HugePages
+from wyoming_vibevoice.model.pages import Bytes
 
 
 class Int8Kernels(Kernels):
     def __init__(self, threads: int, converted: ConvertedWeights | None = None) -> None:
         super().__init__(torch.device("cpu"), "int8")
-        check_that_code_may_run()
         self.arithmetic = best_arithmetic()
         self._team = Team(threads)
         self._converted = converted
-        self._pages = HugePages()
 
     def linear(self, product: Product) -> Linear:
         width = product.shape[1]
@@ -37,15 +36,17 @@ class Int8Kernels(Kernels):
             packed = pack_exact(product)
             self.weight_bytes += packed.values.nbytes
             return PackedLinear(self._team, EXACT, product, packed)
-        blob, group = self._pages.take(sum(Packed.sizes(product))), self.arithmetic.group
-        packed = Packed.inside(blob, product)
+        size, group = sum(Packed.sizes(product)), self.arithmetic.group
+
+        def convert(blob: Bytes) -> None:
+            pack_rounded(product, group, Packed.inside(blob, product))
+
         if self._converted:
-            name = f"{product.name} in groups of {group}"
-            self._converted.fill(name, blob, lambda: pack_rounded(product, group, packed))
+            blob = self._converted.get(f"{product.name} in groups of {group}", size, convert)
         else:
-            pack_rounded(product, group, packed)
-        self.weight_bytes += len(blob)
-        return PackedLinear(self._team, self.arithmetic, product, packed)
+            convert(blob := np.empty(size, np.uint8))
+        self.weight_bytes += size
+        return PackedLinear(self._team, self.arithmetic, product, Packed.inside(blob, product))
 
     def finish_loading(self) -> None:
         if self._converted:

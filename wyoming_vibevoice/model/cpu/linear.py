@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from wyoming_vibevoice.model.cpu.arithmetic import PANEL, Arithmetic
+from wyoming_vibevoice.model.cpu.jit import compiled
 from wyoming_vibevoice.model.cpu.packing import Packed, padded_outputs, panel_order
 from wyoming_vibevoice.model.cpu.product import ACTIVATIONS, TASK_ROWS, write_chain, write_product
-from wyoming_vibevoice.model.cpu.team import Team, compiled, floats, rows_of
+from wyoming_vibevoice.model.cpu.team import Team, floats, rows_of
 from wyoming_vibevoice.model.kernels import Product
 
 _TASKS_PER_THREAD = 4

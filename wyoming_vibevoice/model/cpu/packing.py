@@ -13,6 +13,7 @@ from torch.nn import functional
 from wyoming_vibevoice.model.cpu.arithmetic import BLOCK, PANEL
 from wyoming_vibevoice.model.cpu.jit import LANES
 from wyoming_vibevoice.model.kernels import Product
+from wyoming_vibevoice.model.pages import Bytes
 
 _ROWS_AT_ONCE = 64  # converted in slices that fit the cache, with no float32 copy of the whole
 _GROUP_TYPES = {1: torch.int8, 2: torch.int16, 4: torch.int32}
@@ -30,8 +31,8 @@ class Packed(NamedTuple):
         return [weights, 4 * weights // BLOCK, 4 * product.shape[1]]
 
     @classmethod
-    def inside(cls, blob: Tensor, product: Product) -> "Packed":
-        values, scales, balance = torch.split(blob, cls.sizes(product))
+    def inside(cls, blob: Bytes, product: Product) -> "Packed":
+        values, scales, balance = torch.split(torch.from_numpy(blob), cls.sizes(product))
         outputs = padded_outputs(product)
         return cls(
             values.view(torch.int8).view(outputs, -1),

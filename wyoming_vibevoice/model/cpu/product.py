@@ -13,9 +13,8 @@ from wyoming_vibevoice.model.cpu.arithmetic import (
 )
 from wyoming_vibevoice.model.cpu.functions import gelu, inverse_rms, silu
 from wyoming_vibevoice.model.cpu.jit import F32, I32, I64, LANES, Array, Code, Value, Variable
-from wyoming_vibevoice.model.kernels import Activation
 
-ACTIVATIONS: tuple[Activation, ...] = (None, "gelu", "swiglu")
+ACTIVATIONS = (None, "gelu", "swiglu")
 TASK_ROWS = 48
 MAX_ROUNDED_WIDTH = 16_384  # a task's prepared inputs lie on its thread's stack
 _TILE_ROWS = 6

@@ -6,22 +6,19 @@ too and waits only for those that were taken, so a helper that gets no core hold
 """
 
 import ctypes
-import functools
 import struct
 import threading
-from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor
 
-from wyoming_vibevoice.model.cpu.jit import I32, I64, Code, Compiled, Value, Variable
+from wyoming_vibevoice.model.cpu.jit import I32, I64, Code, Compiled, Value, Variable, compiled
 
 # The board's fields. The caller copies the kernel's arguments in behind them.
 _UNTAKEN, _FINISHED, _TASKS, _KERNEL, _ARGUMENTS = range(5)
 _BOARD_FIELDS = 64
 _WATCH_ROUNDS = 10_000  # a few milliseconds
-_COMPILING = threading.Lock()
 
 
 class Team:
@@ -49,13 +46,6 @@ class Team:
     def _help(self) -> None:
         self._watch.call(self._board, _WATCH_ROUNDS)
         self._asleep.append(None)
-
-
-@functools.cache
-def compiled(write: Callable[..., None], *constants: Hashable) -> Compiled:
-    """The kernel that `write(*constants, code)` writes."""
-    with _COMPILING:
-        return Compiled(functools.partial(write, *constants))
 
 
 def floats(tensor: Tensor, *shape: int) -> int:
