@@ -12,6 +12,7 @@ SHORT_LEAD_S = 2 * FRAME_S  # while anyone has less than this,
 AMPLE_LEAD_S = 5 * FRAME_S  # those with this much sit out
 MAX_DEFERRAL_S = 0.5  # of a first frame, for the sake of running streams
 DECODED_TOGETHER = 4  # frames; beyond that, reading the weights once for all gains little
+_CAUTION = 1.25  # a first frame reads text, which most frames do not
 _LEARNING_RATE = 0.25
 
 
@@ -31,7 +32,7 @@ class Schedule:
         lost_anyway = self._estimate_s(len(chosen)) > deadline_s
         since = {stream: self._deferred_since.get(stream, now) for stream in starting}
         for stream in starting:
-            fits = not chosen or self._estimate_s(len(chosen) + 1) <= deadline_s
+            fits = not chosen or _CAUTION * self._estimate_s(len(chosen) + 1) <= deadline_s
             if fits or lost_anyway or now - since[stream] >= MAX_DEFERRAL_S:
                 chosen.append(stream)
                 del since[stream]
