@@ -5,6 +5,7 @@ Python runs once, while the code is written: a Python `for` unrolls, and `Code.l
 
 import ctypes
 import functools
+import platform
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -18,6 +19,7 @@ from wyoming_vibevoice.errors import ModelError
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 F32, POINTER, VOID = ir.FloatType(), ir.PointerType(), ir.VoidType()
 LANES = 8  # floats in a vector; LLVM splits it where registers are narrower
+_AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20
 _COMPILING = threading.Lock()
 
 
@@ -297,9 +299,12 @@ def cpu_has(feature: str) -> bool:
 
 def _cpu_features() -> Any:
     try:
-        return binding.get_host_cpu_features()
+        features = binding.get_host_cpu_features()
     except RuntimeError:  # LLVM cannot tell on every system; the CPU's name then decides
-        return binding.FeatureMap()
+        features = binding.FeatureMap()
+    if platform.machine() == "aarch64" and ctypes.CDLL(None).getauxval(_AT_HWCAP) & _HWCAP_ASIMDDP:
+        features["dotprod"] = True  # which LLVM does not look for
+    return features
 
 
 def _this_machine() -> Any:
