@@ -1,8 +1,8 @@
 """Starting and stopping background tasks."""
 
 import asyncio
-from collections.abc import Coroutine
-from typing import Any, TypeVar
+from collections.abc import Callable, Coroutine, Hashable
+from typing import Any, Generic, TypeVar
 
 Result = TypeVar("Result")
 
@@ -12,6 +12,25 @@ def spawn(work: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:
     task = asyncio.create_task(work)
     task.add_done_callback(lambda done: done.cancelled() or done.exception())
     return task
+
+
+class SharedCalls(Generic[Result]):
+    """Runs a blocking function on a thread, once for all who ask the same while it runs."""
+
+    def __init__(self, function: Callable[..., Result]) -> None:
+        self._function = function
+        self._running: dict[Hashable, asyncio.Task[Result]] = {}
+
+    async def __call__(self, *arguments: Hashable) -> Result:
+        if arguments not in self._running:
+            self._running[arguments] = spawn(self._run(arguments))
+        return await asyncio.shield(self._running[arguments])
+
+    async def _run(self, arguments: tuple[Hashable, ...]) -> Result:
+        try:
+            return await asyncio.to_thread(self._function, *arguments)
+        finally:
+            del self._running[arguments]
 
 
 async def cancel(*tasks: asyncio.Task[Any] | None) -> None:

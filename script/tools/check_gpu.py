@@ -1,7 +1,7 @@
 """Every check of the GPU path, in a few minutes: goldens, graphs against eager, and speed.
 
 It needs this repository, torch, numpy and safetensors, and no network. So it writes its own
-stand-in, and drives the model's thread directly; `bench` measures through a socket.
+stand-in, and times the model's thread alone; `bench` measures what a client gets.
 With --device cpu it checks the same fixed-shape step, with a recording in place of a graph.
 """
 
@@ -25,8 +25,9 @@ from wyoming_vibevoice.errors import SpeechError
 from wyoming_vibevoice.model.batch import Batch
 from wyoming_vibevoice.model.checkpoint import Checkpoint
 from wyoming_vibevoice.model.config import sizes
-from wyoming_vibevoice.model.devices import best_precision, find_device, graph_capture
+from wyoming_vibevoice.model.devices import best_precision, find_device
 from wyoming_vibevoice.model.generation import Generation
+from wyoming_vibevoice.model.graphs import graph_capture
 from wyoming_vibevoice.model.kernels import Kernels
 from wyoming_vibevoice.model.network import Network
 from wyoming_vibevoice.model.prefix import VoicePrefix, read_prefix
@@ -85,6 +86,9 @@ class Checks:
 
     def speed(self, streams: int) -> bool:
         batch = self.batch(streams)
+        if batch.size < streams or not len(batch.graphs):
+            print(f"FAIL  {streams} stream(s): {batch.size} slots and {len(batch.graphs)} graphs")
+            return False
         runner = Runner(batch)
         replies = [reply for _ in range(3) for reply in self._speak_at_once(runner, batch.size)]
         runner.stop()

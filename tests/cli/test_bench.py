@@ -20,7 +20,7 @@ def written(tmp_path):
 
 def test_our_own_server_by_streams_and_steps_beside_float32(bench, tiny, tmp_path):
     table = bench("--model", tiny, "--streams", 1, 3, "--by-steps", 5, 20, "--minutes=1").stdout
-    assert re.search(r"cpu int8 +1 +5 +\d+ ms +\d+ ms +\d\.\d\d +\d+\.\dx +\d+ ms +\d+ ms", table)
+    assert re.search(r"cpu int8 +1 +5 +\d+ ms +\d+ ms +\d\.\d{3} +\d+\.\dx +\d+ ms +\d+ ms", table)
     int8, float32 = written(tmp_path)
     assert [(r["streams"], r["steps"]) for r in int8["runs"]] == [(1, 5), (3, 5), (1, 20), (3, 20)]
     assert (float32["name"], len(float32["runs"]), len(int8["minutes"])) == ("cpu float32", 1, 1)
@@ -47,6 +47,8 @@ def test_a_running_server_and_another_beside_our_own_piper(bench, piper_data, tm
     [
         ([], 1, "error: VibeVoice is unavailable"),  # and Piper does not stand in
         (["--streams=0"], 2, "must be a whole number from 1 to 256"),
+        (["-o", "absent/bench"], 2, "there is no folder absent"),
+        (["--server=nowhere", "--by-steps=5"], 2, "does not go with --server"),
         (["--server=nowhere"], 1, "cannot measure nowhere"),
     ],
 )

@@ -30,7 +30,7 @@ def test_a_text_may_start_with_a_dash(text, written):
 
 def test_standard_input_is_read_in_the_voices_language_with_pronunciations(text, tmp_path):
     (tmp_path / "pronunciations.txt").write_text("Hue = iú\noops\n")
-    said = text("-", "--voice=sp-Spk0_woman", input=b"Hue\n21 luces", check=True)
+    said = text("-", "--voice=SP-spk0_woman", input=b"Hue\n21 luces", check=True)
     assert said.stdout.decode() == "iú.\nveintiuna luces.\n"
     assert b"pronunciations.txt, line 2" in said.stderr
 

@@ -22,6 +22,7 @@ from wyoming_vibevoice.model.generation import Generation
 from wyoming_vibevoice.model.kernels import Kernels
 from wyoming_vibevoice.model.loaded import LoadedModel
 from wyoming_vibevoice.model.network import Network
+from wyoming_vibevoice.model.schedule import DECODED_TOGETHER
 from wyoming_vibevoice.model.solvers import Sampling
 
 SAMPLINGS = st.builds(
@@ -111,6 +112,12 @@ def test_the_warm_up_captures_all_that_usual_replies_need(model, voices, caplog)
     captured = len(batch.graphs)
     for count in range(1, 5):
         speak(batch, voices, dict.fromkeys(range(count), (*PLAIN, (model.sampling, 0, False))))
+        together = [Generation(i, voices[i], np.random.default_rng()) for i in range(count)]
+        while count * together[0].held < DECODED_TOGETHER:
+            for generation in together:
+                generation.order_frame([] if generation.frames else [1], model.sampling)
+            batch.make(together)
+        batch.fetch(together)
     assert len(batch.graphs) == captured > 0
     assert not caplog.messages
 
@@ -157,6 +164,23 @@ def test_too_little_memory_at_start_means_fewer_slots(model, monkeypatch, caplog
         warmup.ready_batch(model.network, 8, model.sampling, None)
 
 
+def test_no_memory_for_a_graph_means_fewer_slots_at_start_and_eager_shapes_later(model, voices):
+    failures = [torch.OutOfMemoryError()]
+
+    def capture(work):
+        if failures:
+            raise failures.pop()
+        return recorded_capture(work)
+
+    batch = warmup.ready_batch(model.network, 2, model.sampling, capture)
+    captured, rare = len(batch.graphs), {0: [(Sampling(9, 1.5, "ode"), 5, False)] * 2}
+    failures.append(torch.OutOfMemoryError())
+    got, wanted = (speak(b, voices, rare)[0] for b in (batch, model.batch))
+    assert signal_to_error_db(wanted, got) > 80
+    assert (batch.size, len(batch.graphs), failures) == (1, captured, [])
+    assert captured
+
+
 def test_the_gpu_checks_pass_on_a_cpu_and_need_only_torch():
     tools = Path(__file__).parents[2] / "script" / "tools"
     flags = ["--device=cpu", "--sizes=tiny", "--streams=2"]
@@ -165,4 +189,11 @@ def test_the_gpu_checks_pass_on_a_cpu_and_need_only_torch():
     assert checked.stdout.count("\nok ") == 7
     assert "2 stream(s): first audio" in checked.stdout
     imported = {line.split()[-1] for line in checked.stderr.splitlines()}
-    assert not imported & {"voluptuous", "wyoming", "llvmlite", "babel", "huggingface_hub"}
+    assert not imported & {
+        "voluptuous",
+        "wyoming",
+        "llvmlite",
+        "babel",
+        "tokenizers",
+        "huggingface_hub",
+    }

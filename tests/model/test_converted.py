@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 from safetensors.torch import load_file, save_file
@@ -52,10 +54,14 @@ def test_other_weights_or_another_layout_are_converted_anew(start, tiny_copy, pa
     save_file(weights, tiny_copy / "edited")
     (tiny_copy / "edited").replace(tiny_copy / "model.safetensors")
     path.with_name("123.partial").touch()
+    path.with_name("folder").mkdir()
+    for other in path.parent.iterdir():
+        os.utime(other, (0, 0))
+    path.with_name("456.partial").touch()  # another start is writing it
     changed, count = start()
     assert count == everything > 0
     assert not np.array_equal(changed, frame)
-    assert list(path.parent.iterdir()) == [path]
+    assert {p.name for p in path.parent.iterdir()} == {path.name, "folder", "456.partial"}
     monkeypatch.setattr(converted, "LAYOUT", 0)
     assert start()[1] == everything
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from wyoming_vibevoice.cli.benchmark.host import Host, own_server
 from wyoming_vibevoice.cli.benchmark.listeners import factor_by_minute, time_replies
 from wyoming_vibevoice.cli.benchmark.report import Measured, Minute, Run, print_report, write_report
+from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.settings import Settings
 
 
@@ -24,6 +25,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(settings: Settings, options: argparse.Namespace) -> int:
+    if not options.output.parent.is_dir():
+        raise SettingsError(f"--output: there is no folder {options.output.parent}")
+    if options.server and options.by_steps:
+        raise SettingsError("--by-steps does not go with --server, which has its own steps")
     # First, since a wrong address should not show only after minutes.
     others = [await _running_server(uri, None, options, minutes=0) for uri in options.against]
     if options.server:
@@ -88,6 +93,8 @@ async def _own_server(
             "idle_core_percent": await host.ask("idle_core_percent"),
             "resident_mb": await host.ask("resident_mb"),
         }
+        if started.name.startswith("cuda"):
+            measured.figures["gpu_mb"] = await host.ask("gpu_mb")
         if by_steps[0]:
             measured.figures["floor_real_time_factor"] = await host.ask("floor")
         return measured

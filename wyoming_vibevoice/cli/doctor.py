@@ -20,9 +20,9 @@ from wyoming_vibevoice.errors import explain
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import missing_files, space_needed
 from wyoming_vibevoice.files.remote import RemoteFile
-from wyoming_vibevoice.files.voices import Voice
+from wyoming_vibevoice.files.voices import Voice, find_voice
 from wyoming_vibevoice.settings import Address, Settings
-from wyoming_vibevoice.speech.casting import find_voice, rank_voices
+from wyoming_vibevoice.speech.casting import rank_voices
 from wyoming_vibevoice.speech.speaker import Speaker
 from wyoming_vibevoice.text import Piece
 from wyoming_vibevoice.text.pronunciations import FILE_NAME, read_pronunciations

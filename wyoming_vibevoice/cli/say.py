@@ -13,8 +13,9 @@ from wyoming_vibevoice.cli.wav_output import wav_output
 from wyoming_vibevoice.engines import Take
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.errors import SettingsError
+from wyoming_vibevoice.files.voices import find_voice
 from wyoming_vibevoice.settings import Settings
-from wyoming_vibevoice.speech.casting import Wish, find_voice
+from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.speaker import Speaker
 

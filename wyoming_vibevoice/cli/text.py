@@ -8,6 +8,7 @@ import sys
 
 from wyoming_vibevoice.cli.text_input import add_text_flags, whole_text
 from wyoming_vibevoice.files.catalogue import Catalogue
+from wyoming_vibevoice.files.voices import find_voice
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.text.language import load_language
 from wyoming_vibevoice.text.library import Library
@@ -41,5 +42,9 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
 
 
 def _language_of_voice(settings: Settings) -> str:
-    tags = Catalogue(settings.data_dir, settings.model).languages_of(settings.voice or "")
+    if not settings.voice:
+        return "en"
+    catalogue = Catalogue(settings.data_dir, settings.model)
+    voice = find_voice(catalogue.vibevoice_voices() + catalogue.piper_voices(), settings.voice)
+    tags = voice.languages if voice else catalogue.languages_of(settings.voice)
     return tags[0] if tags else "en"

@@ -1,5 +1,6 @@
 """The catalogue in `voices/`, laid over the data folder and the user's own voice files."""
 
+import functools
 import os
 import re
 import tomllib
@@ -54,19 +55,36 @@ class Catalogue:
 
     def vibevoice_voices(self) -> list[Voice]:
         """Lists folders, so keep it off the event loop. A user's file replaces its namesake."""
-        entry, folder = self._entries["vibevoice"], self.model_folder / "voices"
-        voices = {}
-        for name, blob in entry["voices"].items() if self._pinned else ():
-            file = RemoteFile(f"{entry['voices_url']}/{name}.pt", folder / f"{name}.pt", blob)
-            voices[name] = self._voice("vibevoice", file.path, downloads=(file,))
-        for source in [self.user_folder] if self._pinned else [folder, self.user_folder]:
-            for path, version in voice_files(source, ".pt"):
-                voices[path.stem] = self._voice("vibevoice", path, version=version)
-        return list(voices.values())
+        if self._pinned:
+            return self._with_files(self._pinned_vibevoice, "vibevoice", ".pt", [self.user_folder])
+        folders = [self.model_folder / "voices", self.user_folder]
+        return self._with_files([], "vibevoice", ".pt", folders)
 
     def piper_voices(self) -> list[Voice]:
         """Like `vibevoice_voices`."""
-        entry, voices = self._entries["piper"], {}
+        return self._with_files(self._pinned_piper, "piper", ".onnx", [self.user_folder])
+
+    def _with_files(
+        self, pinned: list[Voice], engine: str, suffix: str, folders: list[Path]
+    ) -> list[Voice]:
+        voices = {voice.name: voice for voice in pinned}
+        for folder in folders:
+            for path, version in voice_files(folder, suffix):
+                voices[path.stem] = self._voice(engine, path, version=version)
+        return list(voices.values())
+
+    @functools.cached_property
+    def _pinned_vibevoice(self) -> list[Voice]:
+        entry, folder = self._entries["vibevoice"], self.model_folder / "voices"
+        files = (
+            RemoteFile(f"{entry['voices_url']}/{name}.pt", folder / f"{name}.pt", blob)
+            for name, blob in entry["voices"].items()
+        )
+        return [self._voice("vibevoice", file.path, downloads=(file,)) for file in files]
+
+    @functools.cached_property
+    def _pinned_piper(self) -> list[Voice]:
+        entry, voices = self._entries["piper"], []
         for name, files in entry["voices"].items():
             locale, speaker, quality = name.split("-")
             url = _url(
@@ -76,10 +94,8 @@ class Catalogue:
                 RemoteFile(url + suffix, self._piper_folder / (name + suffix), *files[part])
                 for part, suffix in (("config", ".onnx.json"), ("model", ".onnx"))
             )
-            voices[name] = self._voice("piper", downloads[-1].path, downloads=downloads)
-        for path, version in voice_files(self.user_folder, ".onnx"):
-            voices[path.stem] = self._voice("piper", path, version=version)
-        return list(voices.values())
+            voices.append(self._voice("piper", downloads[-1].path, downloads=downloads))
+        return voices
 
     def _voice(self, engine: str, path: Path, **source: Any) -> Voice:
         name = path.stem

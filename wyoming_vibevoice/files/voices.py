@@ -1,7 +1,8 @@
 """What is known of a voice without opening it, and the voice files that users add."""
 
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,6 +32,13 @@ class Voice:
         return f"{self.speaker.replace('_', ', ')} ({notes})"
 
 
+def find_voice(voices: Iterable[Voice], name: str | None) -> Voice | None:
+    """The voice with that name, in any letter case if none has it exactly."""
+    alike = [voice for voice in voices if name and voice.name.casefold() == name.casefold()]
+    return min(alike, key=lambda voice: voice.name != name, default=None)
+
+
+@functools.lru_cache(256)
 def base_language(tag: str) -> str:
     return re.split("[-_]", tag)[0].lower()
 

@@ -3,7 +3,6 @@
 import torch
 
 from wyoming_vibevoice.errors import ModelError
-from wyoming_vibevoice.model.graphs import Capture, cuda_capture
 
 
 def find_device(name: str) -> torch.device:
@@ -32,7 +31,3 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
         isinstance(error, RuntimeError | OSError) and any(s in str(error).lower() for s in signs)
     )
-
-
-def graph_capture(device: torch.device) -> Capture | None:
-    return cuda_capture(device) if device.type == "cuda" else None

@@ -1,6 +1,7 @@
 """Runs a stage as a captured graph: one launch in place of hundreds."""
 
 import logging
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from wyoming_vibevoice.errors import explain
+from wyoming_vibevoice.model.devices import is_out_of_memory
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -31,6 +33,7 @@ class Graphs:
         self._device = device
         self._capture = capture
         self._graphs: dict[object, _Graph] = {}
+        self.too_large: set[object] = set()  # there was no memory to capture these
 
     def __len__(self) -> int:
         return len(self._graphs)
@@ -50,11 +53,14 @@ class Graphs:
             for a in arguments
         ]
         output = stage(*inputs)  # which is also the warm-up that a capture needs
-        if self._capture:
+        if self._capture and key not in self.too_large:
             try:
                 self._graphs[key] = _Graph(inputs, *self._capture(lambda: stage(*inputs)))
             except Exception as error:
-                self.give_up(f"capturing one failed: {explain(error)}")
+                if is_out_of_memory(error):
+                    self.too_large.add(key)
+                else:
+                    self.give_up(f"capturing one failed: {explain(error)}")
         return output
 
     @contextmanager
@@ -71,12 +77,16 @@ class Graphs:
         self._graphs.clear()
 
 
-def cuda_capture(device: torch.device) -> Capture:
-    """All graphs share one pool for their intermediate tensors, since only one runs at a time."""
-    pool = torch.cuda.graph_pool_handle()
+def graph_capture(device: torch.device) -> Capture | None:
+    """Graphs share one pool for their intermediate tensors, since only one runs at a time."""
+    if device.type != "cuda":
+        return None
     side = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+    alive = weakref.WeakSet[torch.cuda.CUDAGraph]()  # a pool must not be used past its last graph
 
     def capture(work: Callable[[], Any]) -> tuple[Any, Callable[[], None]]:
+        sibling = next(iter(alive), None)
+        pool = sibling.pool() if sibling else None
         graph = torch.cuda.CUDAGraph()
         # The outer context puts the usual stream back even if ending the capture fails.
         # "thread_local" lets another thread load a voice meanwhile.
@@ -86,6 +96,7 @@ def cuda_capture(device: torch.device) -> Capture:
             torch.cuda.graph(graph, pool, side, capture_error_mode="thread_local"),
         ):
             output = work()
+        alive.add(graph)
 
         def replay() -> None:
             with torch.cuda.device(device):

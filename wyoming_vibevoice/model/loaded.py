@@ -18,10 +18,10 @@ from wyoming_vibevoice.model.cpu.kernels import Int8Kernels
 from wyoming_vibevoice.model.devices import (
     best_precision,
     find_device,
-    graph_capture,
     is_out_of_memory,
 )
 from wyoming_vibevoice.model.generation import Generation
+from wyoming_vibevoice.model.graphs import graph_capture
 from wyoming_vibevoice.model.kernels import Kernels
 from wyoming_vibevoice.model.network import Network
 from wyoming_vibevoice.model.prefix import VoicePrefix, read_prefix
@@ -76,6 +76,10 @@ class LoadedModel:
         self.batch = ready_batch(self.network, settings.max_concurrent, self.sampling, capture)
         kernels.finish_loading()
         return_freed_memory()
+
+    def gpu_bytes(self) -> int:
+        """The most that torch has reserved on a CUDA device; the driver takes some more."""
+        return torch.cuda.max_memory_reserved(self.network.device)
 
     def read_voice(self, path: Path) -> VoicePrefix:
         return read_prefix(path, self.network.config, self.network.device)

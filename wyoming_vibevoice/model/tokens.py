@@ -3,8 +3,6 @@
 import re
 from pathlib import Path
 
-from tokenizers import Tokenizer as TokenizerFile
-
 from wyoming_vibevoice.errors import ModelError
 
 END_OF_TEXT = "\n"
@@ -14,6 +12,8 @@ _SETTLED = re.compile(r".*(?:[^\W_]|\S(?= ))", re.DOTALL)
 
 class Tokenizer:
     def __init__(self, path: Path, vocabulary: int) -> None:
+        from tokenizers import Tokenizer as TokenizerFile  # which the GPU checks do without
+
         try:
             self._compiled = TokenizerFile.from_file(path).compile()
         except Exception as error:  # the library raises plain Exception

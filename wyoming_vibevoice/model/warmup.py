@@ -53,14 +53,14 @@ def _try_batch(
         if not is_out_of_memory(error):
             raise
         return None
-    return batch
+    return None if batch.graphs.too_large and size > 1 else batch
 
 
 def _capture_usual_shapes(network: Network, batch: Batch, sampling: Sampling) -> None:
     """The largest first, so that the others fit into its memory. Rarer ones follow on demand."""
-    buckets = sorted({batch.bucket(count) for count in range(1, batch.size + 1)}, reverse=True)
+    fewest = {batch.bucket(count): count for count in range(batch.size, 0, -1)}
     long_voice, voice = _noise_voice(network, REACH_STEP), _noise_voice(network, 8)
-    for count in buckets:
+    for count in fewest.values():
         _rehearse(batch, long_voice, count, sampling, frames=1)
         for frames in range(1, -(-DECODED_TOGETHER // count) + 1):
             _rehearse(batch, voice, count, sampling, frames)

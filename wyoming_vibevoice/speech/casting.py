@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from wyoming_vibevoice.engines import Engine
 from wyoming_vibevoice.errors import DownloadError, SpeechError, VoiceError
 from wyoming_vibevoice.files.catalogue import Catalogue
-from wyoming_vibevoice.files.voices import Voice, base_language
+from wyoming_vibevoice.files.voices import Voice, base_language, find_voice
+from wyoming_vibevoice.tasks import SharedCalls
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -20,12 +21,6 @@ MAX_REMEMBERED_WARNINGS = 256
 class Wish:
     voice: str | None = None
     language: str | None = None
-
-
-def find_voice(voices: Iterable[Voice], name: str | None) -> Voice | None:
-    """The voice with that name, in any letter case if none has it exactly."""
-    alike = [voice for voice in voices if name and voice.name.casefold() == name.casefold()]
-    return min(alike, key=lambda voice: voice.name != name, default=None)
 
 
 def rank_voices(
@@ -54,10 +49,11 @@ class Casting:
         self._catalogue = catalogue
         self._default = default
         self._warned: set[str] = set()
+        self._list_voices = SharedCalls(lambda: [v for engine in engines for v in engine.voices()])
 
     async def voices(self) -> list[Voice]:
         """Read anew each time, so that a file dropped into the data folder shows at once."""
-        return await asyncio.to_thread(lambda: [v for e in self._engines for v in e.voices()])
+        return await self._list_voices()
 
     def default_voice(self, voices: list[Voice]) -> Voice | None:
         """What speaks a request that names nothing, while the chosen engine is up."""
@@ -69,8 +65,10 @@ class Casting:
         if wish.language:
             return wish.language
         voices = await self.voices()
+        if language := self._language(wish, voices):
+            return language
         default = self.default_voice(voices)
-        return self._language(wish, voices) or (default.languages[0] if default else None)
+        return default.languages[0] if default else None
 
     async def cast(
         self, speaking: Engine, wish: Wish | None = None, wait_s: float | None = VOICE_WAIT_S
@@ -80,17 +78,23 @@ class Casting:
         asked = wish or Wish()
         name = asked.voice or (None if asked.language else self._default)
         named = find_voice(voices, name)
-        substitutes = self._substitutes(speaking, voices, self._language(asked, voices))
         # Engines later in the list need no start; earlier ones are down, and the log has said so.
         usable = {e.name: e for e in self._engines[self._engines.index(speaking) :]}
-        # Two of the language, then what is already loaded: few enough not to keep anyone waiting.
-        candidates = [named] if named and named.engine in usable else []
-        candidates += substitutes[:2]
-        candidates += self._substitutes(speaking, voices, self._language(Wish(), voices))[:2]
-        candidates += self._substitutes(speaking, voices, None)[:1]
+
+        def candidates() -> Iterator[Voice]:
+            if named and named.engine in usable:
+                yield named
+            # Two of the language, then what is already loaded: too few to keep anyone waiting.
+            yield from self._substitutes(speaking, voices, self._language(asked, voices))[:2]
+            yield from self._substitutes(speaking, voices, self._language(Wish(), voices))[:2]
+            yield from self._substitutes(speaking, voices, None)[:1]
 
         failures: list[SpeechError] = []
-        for voice in dict.fromkeys(candidates):
+        tried = set()
+        for voice in candidates():
+            if voice in tried:
+                continue
+            tried.add(voice)
             try:
                 async with asyncio.timeout(wait_s):
                     await usable[voice.engine].prepare(voice)

@@ -18,7 +18,7 @@ from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.speech.casting import Casting, Wish
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.roster import Roster
-from wyoming_vibevoice.tasks import cancel, spawn
+from wyoming_vibevoice.tasks import SharedCalls, cancel, spawn
 from wyoming_vibevoice.text import Pause, Piece
 from wyoming_vibevoice.text.library import Library
 from wyoming_vibevoice.text.preparer import Preparer
@@ -45,12 +45,13 @@ class Speaker:
         self.casting = Casting(self.engines, catalogue, settings.voice)
         self.roster = Roster(self.engines, self.casting)
         self._library = Library(settings.data_dir)
+        self._blank_preparer = SharedCalls(self._library.preparer)
         self._max_concurrent = settings.max_concurrent
         self._turns = asyncio.Semaphore(settings.max_concurrent)
 
     async def __aenter__(self) -> Self:
         self.roster.start()
-        self._reading_ahead = spawn(self._preparer(Wish()))  # spares the first reply that wait
+        self._reading_ahead = spawn(self._read_ahead())
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -91,7 +92,11 @@ class Speaker:
             yield silence(EMPTY_REPLY_S)
 
     async def _preparer(self, wish: Wish) -> Preparer:
-        return await asyncio.to_thread(self._library.preparer, await self.casting.language(wish))
+        return (await self._blank_preparer(await self.casting.language(wish))).fresh()
+
+    async def _read_ahead(self) -> None:
+        """Spares the first reply the wait for its language's files."""
+        await asyncio.to_thread(self._library.preparer, await self.casting.language(Wish()))
 
     async def _watched(self, text: AsyncIterator[Piece], voice: Voice) -> AsyncIterator[Piece]:
         sentence = ""

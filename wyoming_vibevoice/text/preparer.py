@@ -24,9 +24,13 @@ class Preparer:
         self, language: Language | None, pronunciations: Lexicon[str] = _NO_PRONUNCIATIONS
     ) -> None:
         self.chars_to_speak = 0  # so far, without markup
-        self._language = language
+        self._language, self._pronunciations = language, pronunciations
         self._markup = Markup()
         self._reader = Reader(language, pronunciations)
+
+    def fresh(self) -> "Preparer":
+        """One for another text, with the same language and pronunciations."""
+        return Preparer(self._language, self._pronunciations)
 
     def push(self, text: str) -> list[Piece | Pause]:
         plain, origins = self._markup.push(text)

@@ -124,6 +124,10 @@ class _Hosted:
         clock.exact = False
         return {stage: 1000 * total / clock.frames for stage, total in clock.seconds.items()}
 
+    async def gpu_mb(self) -> float:
+        assert isinstance(self._engine, VibeVoiceEngine)
+        return self._engine.model.gpu_bytes() / 1e6
+
     async def floor(self) -> float:
         from wyoming_vibevoice.model.bandwidth import floor_factor
 

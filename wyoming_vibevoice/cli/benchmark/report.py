@@ -42,7 +42,8 @@ _FIGURES = {
     "loading_peak_mb": ("peak while loading", "{:.0f} MB"),
     "resident_mb": ("resident afterwards", "{:.0f} MB"),
     "idle_core_percent": ("idle, of a core", "{:.2f} %"),
-    "floor_real_time_factor": ("memory-bandwidth floor", "{:.2f}"),
+    "floor_real_time_factor": ("memory-bandwidth floor", "{:.2g}"),
+    "gpu_mb": ("reserved on the GPU", "{:.0f} MB"),
 }
 
 
@@ -93,7 +94,7 @@ def _cells(run: Run, baseline: Run | None) -> tuple[str, ...]:
     return (
         *(str(run.streams), str(run.steps or "")),
         *(f"{timing.first_audio_p50_ms:.0f} ms", f"{timing.first_audio_p95_ms:.0f} ms"),
-        *(f"{timing.real_time_factor:.2f}", speed_up),
+        *(f"{timing.real_time_factor:.3f}", speed_up),
         *(f"{timing.stalled_ms:.0f} ms", f"{timing.jitter_ms:.0f} ms"),
     )
 

@@ -8,6 +8,7 @@ import logging
 import os
 import shutil
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +25,7 @@ from wyoming_vibevoice.model.pages import Bytes, HugePages
 _LOGGER = logging.getLogger(__name__)
 
 LAYOUT = 1  # raise it with any change to how weights are rounded or arranged
+_ABANDONED_S = 600
 
 
 class ConvertedWeights:
@@ -81,8 +83,11 @@ class ConvertedWeights:
     def _save(self) -> None:
         folder = self._path.parent
         folder.mkdir(parents=True, exist_ok=True)
-        for stale in folder.iterdir():  # also what a start that was killed left half written
-            stale.unlink(missing_ok=True)
+        self._path.unlink(missing_ok=True)
+        for other in folder.iterdir():  # what a start that was killed left half written
+            with suppress(OSError):
+                if time.time() - other.stat().st_mtime > _ABANDONED_S:
+                    other.unlink()
         needed = SPARE_DISK_BYTES + sum(map(len, self._used.values()))
         if shutil.disk_usage(folder).free < needed:
             raise OSError(f"it needs {needed / 1e6:,.0f} MB of free disk")
@@ -90,6 +95,7 @@ class ConvertedWeights:
         partial = folder / f"{os.getpid()}.partial"
         try:
             save_file(self._used, partial, sums | {"source": self._source})
+            partial.chmod(0o644)
             partial.replace(self._path)
         finally:
             partial.unlink(missing_ok=True)
