@@ -17,6 +17,7 @@ NUMBER_PARTS = [
     *"0123456789.,:/- ",
     *("12", "00", "30", "100", "2026", "1,000", "007", " °C", "%", " kWh", "h", "min", "€", "$"),
     *("T", "+", "st", " pm", "½", "²", "x", "v", "(", ")", "\u00a0", "–", "~", "e", "'"),
+    *("^", '"', "PT", "M", "555", "0x"),
 ]
 OTHER_PARTS = [
     *'*_`~#>|[]!?&;<\\"\n\r\t…。、→@=',
@@ -24,6 +25,7 @@ OTHER_PARTS = [
     *('<break time="1s"/>', '<sub alias="x y">', "</sub>", '<say-as interpret-as="digits">'),
     *("</say-as>", "Dr.", "z. B.", "Mai", "The", "and", "A", "No.", "www.a.com", "light.a_b"),
     *("Mon", "XIV", "Mo.", "is ", "bis ", "Uhr", "hours", "<|a|>", "]: ", "`<think>`"),
+    *("$$", "\\(", "\\)", "\\frac{", "}{", "}", "\\times", "^", "^\\circ", "PT", "H", "A4:", "′"),
     *("http://", "🙂", "\u200b", "u\u0308", "電気", "시간", "円", "Zigbee", ". ", "\ud800", "\x06"),
 ]
 TEXTS = st.lists(st.sampled_from(NUMBER_PARTS + OTHER_PARTS), max_size=25).map("".join)

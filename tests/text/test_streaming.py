@@ -24,6 +24,7 @@ def joined(pieces):
         ("The door is locked. ", "The door is locked.¶"),
         ("Is it locked?\n", "Is it locked?¶"),
         ("Ask Dr. ", "Ask"),
+        ("It is $5 for the l", "It is five dollars for the"),
         ("Fine. <think>It is", "Fine.¶"),
     ],
 )
@@ -47,6 +48,10 @@ def test_words_are_released_once_they_are_settled(preparer, text, released):
 def test_a_finished_sentence_does_not_wait_long_for_the_next_word(preparer, text, patience_s):
     preparer.push(text)
     assert preparer.patience_s == patience_s
+
+
+def test_a_price_is_spoken_in_a_stall_though_it_might_open_a_formula(preparer):
+    assert joined(preparer.push("It is $12.") + preparer.stall()) == "It is twelve dollars.¶"
 
 
 def test_a_stall_loses_neither_a_sign_nor_half_a_tag(preparer):

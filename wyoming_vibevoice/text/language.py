@@ -54,7 +54,7 @@ class Language:
         self.tables = {name: _choices(table) for name, table in self.data["say"].items()}
         self.symbols = Lexicon({key: _choices(v) for key, v in self.data["symbols"].items()})
         self.clock_words: Lexicon[str] = Lexicon(self.data["clock_words"])
-        self.range_words = Lexicon({self.word("to"): ""})
+        self.range_words = Lexicon({self.word("to"): self.word("to")} | self.data["range_words"])
         self.weekdays = Lexicon(self._weekday_names())
         self._short_months = self._abbreviated_months()
         abbreviations = {key: _choices(v) for key, v in self.data["abbreviations"].items()}
@@ -111,6 +111,7 @@ class Language:
             if short.isalpha() and short != name:
                 beside = [Choice(name, before=r"\d\w{0,2}\.?(?: of| de)?", ends=True)]
                 beside += [Choice(name, after=r"\d+\w*")] if self.month_first else []
+                beside += [Choice(name, after=r"<year>(?: .*)?")]
                 found |= {short: beside, f"{short}.": beside}
         return found
 

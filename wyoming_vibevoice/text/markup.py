@@ -1,10 +1,10 @@
-"""Takes Markdown, tags, entities and thinking out of arriving text."""
+"""Takes Markdown, LaTeX, tags, entities and thinking out of arriving text."""
 
 import html
 import re
 from collections.abc import Callable
 
-from wyoming_vibevoice.text import tags
+from wyoming_vibevoice.text import latex, tags
 from wyoming_vibevoice.text.characters import NO_BREAK_SPACE, clean
 from wyoming_vibevoice.text.cursor import Cursor, UnsettledError
 
@@ -34,6 +34,7 @@ class Markup:
         self._forgotten = 0
         self._closer: re.Pattern[str] | None = None  # of the block that is being skipped
         self._tail = "\n"  # the last characters given out
+        self._latex = latex.Commands()
         self._handlers: dict[str, Callable[[], str]] = {
             "<": self._tag,
             "&": self._entity,
@@ -82,6 +83,8 @@ class Markup:
         cursor, character = self._cursor, self._cursor.peek()
         if self._tail[-1] == "\n" and not character.isalnum() and self._take_line_mark():
             return ""
+        if (sign := self._latex.take(cursor)) is not None:
+            return sign or self._dropped()
         if handler := self._handlers.get(character):
             return handler()
         cursor.at += 1

@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import replace
 from functools import partial
 
-from wyoming_vibevoice.text import stops, tags
+from wyoming_vibevoice.text import latex, stops, tags
 from wyoming_vibevoice.text.assembler import MAX_WORD_CHARS, Assembler
 from wyoming_vibevoice.text.characters import SUPERSCRIPTS, VULGAR_FRACTIONS, WIDE, is_wide
 from wyoming_vibevoice.text.cursor import Cursor, Lexicon, UnsettledError
@@ -17,14 +17,23 @@ from wyoming_vibevoice.text.rules import (
     codes,
     dates,
     first_reading,
+    notations,
     ranges,
     symbols,
     told,
     words,
 )
 
-_NUMBER_RULES: tuple[Rule, ...] = (words.list_number, codes.address, *symbols.NUMBER_RULES)
+_NUMBER_RULES: tuple[Rule, ...] = (
+    words.list_number,
+    codes.hexadecimal,
+    codes.address,
+    notations.feet_and_inches,
+    *symbols.NUMBER_RULES,
+)
 _WORD_RULES: tuple[Rule, ...] = (
+    codes.hexadecimal,
+    notations.iso_duration,
     dates.weekday,
     words.abbreviation,
     codes.identifier,
@@ -38,6 +47,8 @@ _WORD_RULES: tuple[Rule, ...] = (
 )
 _SYMBOL_RULES: tuple[Rule, ...] = (
     codes.phone,
+    codes.hexadecimal,
+    symbols.power,
     amounts.currency_first,
     amounts.bare_unit,
     symbols.symbol,
@@ -80,6 +91,8 @@ class Reader:
         """Changes nothing but the cursor until the token is settled."""
         if character.isalnum():
             self.out.begin_word()  # the word before need not wait for this one to settle
+        if character == "$" and latex.blank_dollars(self.cursor):
+            character = " "
         if character <= " " or character.isspace():
             self._read_gap(character)
         elif reading := self._reading(character):

@@ -1,5 +1,6 @@
 """The names of units and currencies: the language's own, else CLDR's, else made from parts."""
 
+import re
 from decimal import Decimal
 from typing import Any
 
@@ -33,6 +34,11 @@ class Units:
 
     def pattern(self, unit: str, plural: str) -> str:
         """Such as "{0} kilowatt-hours". `unit` may be "a/b", or "prefix+b"."""
+        if derived := self._data["unit_forms"].get(plural):
+            words = self.pattern(unit, derived["base"])
+            for pattern, replacement in derived["replace"]:
+                words = re.sub(pattern, replacement, words)
+            return words
         if forms := self._data["units"].get(unit):
             return self._own(forms, plural)
         forms = self._cldr.get(unit.replace("/", "-per-").replace("+", ""), {}).get("long")

@@ -62,13 +62,16 @@ def bare_unit(cursor: Cursor, language: Language) -> Reading | None:
         if per and cursor.before.rpartition("/")[2] not in language.units.also_words | {"s", "m"}:
             return Reading(language.units.per("", per.rpartition("/")[2]).strip(), numeric=True)
         return None
+    before = cursor.before
     if not (found := cursor.take_entry(language.units.symbols)):
         return None
     symbol, unit = found
     unit += take_per(cursor, language)
     if "/" not in unit and _could_be_word(symbol):
         return None
-    return Reading(language.units.name(unit, "many"))
+    return Reading(
+        language.units.name(unit, "one" if language.ends(before, "<singular>") else "many")
+    )
 
 
 def _could_be_word(symbol: str) -> bool:

@@ -39,7 +39,8 @@ def time(cursor: Cursor, language: Language) -> Reading | None:
     if not (clock.is_valid and _is_time(cursor, language, clock, before)):
         return None
     written, word = _take_word(cursor, language.clock_words)
-    words = _say_time(language, clock, Context(before, word))
+    opener = language.say("range_start", clock.hour, Context(before)) if _runs_on(cursor) else ""
+    words = opener + _say_time(language, clock, Context(before + opener, word))
     return Reading(words, True, "capital" if written.endswith(".") else None)
 
 
@@ -62,6 +63,17 @@ def take_stamp(cursor: Cursor, language: Language) -> tuple[str, str] | None:
     if zone_minutes.strip("0"):
         words.append(language.numerals.say(zone_minutes))
     return f"{int(hour)}:{minute}", " ".join(words)
+
+
+def _runs_on(cursor: Cursor) -> bool:
+    """Whether the time before the cursor starts a range."""
+    start = cursor.at
+    cursor.take_space()
+    if dash := cursor.take_one_of("-–"):
+        cursor.take_space()
+    end = cursor.look(_CLOCK) if dash else None
+    cursor.at = start
+    return bool(end and end[2])
 
 
 def _is_duration(cursor: Cursor, language: Language, clock: _Clock, before: str) -> bool:
@@ -95,18 +107,22 @@ def _is_time(cursor: Cursor, language: Language, clock: _Clock, before: str) -> 
 
 def _is_dotted_time(cursor: Cursor, language: Language, before: str) -> bool:
     """As in "7.30 Uhr", "7.30 bis 9.15 Uhr" and "alle 7.30", but not "1.50 h" or "um 1.25 kWh"."""
-    start = cursor.at
+    start, cue = cursor.at, "<dotted_time_cue>"
     cursor.take_space()
     if cursor.take_one_of("-–") or cursor.take_entry(language.range_words):
         cursor.take_space()
-        cursor.take(_CLOCK)
+        if (end := cursor.take(_CLOCK)) and end[2]:
+            cue += "|<dotted_range_cue>"
     else:
         cursor.at = start
-    clock_word = _peek_word(cursor, language.clock_words)
-    is_time = len(clock_word) > 1 or (
-        language.ends(before, "<dotted_time_cue>")
-        and bool(clock_word or not take_symbol(cursor, language, language.units.symbols))
-    )
+    if clock_word := _peek_word(cursor, language.clock_words):
+        is_time = language.begins(clock_word, "<sure_clock_word>") or language.ends(before, cue)
+    else:
+        is_time = (
+            language.ends(before, cue)
+            and not language.begins(cursor.next_words(), "<unit_word>")
+            and not take_symbol(cursor, language, language.units.symbols)
+        )
     cursor.at = start
     return is_time
 

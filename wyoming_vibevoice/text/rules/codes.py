@@ -5,6 +5,7 @@ import re
 from wyoming_vibevoice.text.cursor import Cursor
 from wyoming_vibevoice.text.language import Context, Language
 from wyoming_vibevoice.text.rules import Reading
+from wyoming_vibevoice.text.rules.measures import take_symbol
 
 _PHONE_DIGITS = range(7, 16)
 _PHONE_GROUP = re.compile(r"\(\d{1,5}\)(?:\d+(?:[-./]\d+)*)?|\d+(?:[-./]\d+)*(?![\d:]|,\d)")
@@ -12,6 +13,7 @@ _PHONE_SHAPE = re.compile(
     r"\+.*|\(\d+\) ?\d+[- ]\d+|(?:1-)?\d{3}([-.])\d{3}\1\d{4}|\d{3}-0\d{3}|\d{3}-\d{3}-\d{3}"
     r"|0\d(?:\.\d\d){4}|\(?0[^.]*"
 )
+_ONE_NUMBER = re.compile(r"\d+(?: \d{3})*")
 _DOTTED = re.compile(r"\d+(?:\.\d+)+(?::\d{2,5}|/\d\d?)?(?!\d)")
 _CHAINED = re.compile(r"\d+(?:-\d+){2,}(?![\d:]|[.,]\d)")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})+")
@@ -25,6 +27,11 @@ _ADDRESS = re.compile(
 )
 _ENTITY_ID = re.compile(
     r"([a-z_]+)\.[a-z0-9_]*[a-z0-9](?!\w|\.\w)|[a-zA-Z]\w*_\w+(?![\w@]|\.\w)", re.ASCII
+)
+_HEX = "[0-9A-Fa-f]"
+_HEXADECIMAL = re.compile(
+    rf"(?:{_HEX}{{2}}([:-]){_HEX}{{2}}(?:\1{_HEX}{{2}}){{4,6}}"
+    rf"|#(?=\d*[A-Fa-f]){_HEX}{{6}}|0x(?=\d*[A-Fa-f]|0\d){_HEX}{{2,16}})(?!\w|[:-]\d)"
 )
 _PARTS = re.compile(r"[0-9]+|[^\W\d_]+|.")
 
@@ -42,6 +49,7 @@ def phone(cursor: Cursor, language: Language) -> Reading | None:
             break
         groups.append(group[0])
         end = cursor.at
+        may_have_spaces = may_have_spaces or (group[0].isdigit() and len(group[0]) in (2, 3))
         if not (may_have_spaces and cursor.take_space()):
             break
         if cursor.peek() == "/" and cursor.peek(1) == " ":  # "089 / 123456"
@@ -51,11 +59,34 @@ def phone(cursor: Cursor, language: Language) -> Reading | None:
         return None
     if re.search(r"(?<![\d.])\d+\.\d+(?![\d.])", written):  # a decimal number
         return None
-    if not (cued or _PHONE_SHAPE.fullmatch(written)):
+    if not (cued or _PHONE_SHAPE.fullmatch(written) or _is_local_phone(cursor, language, written)):
         return None
     spoken = [language.say("phone", d, Context(), n=d) for d in re.findall(r"\d+", written)]
     sign = f"{language.word('plus')} " if plus else ""
     return Reading(sign + language.word("phone_gap").join(spoken))
+
+
+def _is_local_phone(cursor: Cursor, language: Language, written: str) -> bool:
+    """Such a shape could be an amount or a range too, but those are round or have a unit."""
+    if "000" in written or not language.pattern("<phone_shape>").fullmatch(written):
+        return False
+    if _ONE_NUMBER.fullmatch(written) and cursor.next_words().islower():  # it counts something
+        return False
+    end = cursor.at
+    unit = take_symbol(cursor, language, language.units.symbols)
+    cursor.at = end
+    return not unit
+
+
+def hexadecimal(cursor: Cursor, language: Language) -> Reading | None:
+    """A MAC or Zigbee address, or a colour: character by character."""
+    if cursor.peek() not in "#0123456789ABCDEFabcdef" or not (match := cursor.take(_HEXADECIMAL)):
+        return None
+    groups = [
+        " ".join(language.numerals.say(c, "digits") if c.isdigit() else c for c in group)
+        for group in re.findall(r"\w+", match[0].upper())
+    ]
+    return Reading(", ".join(groups))
 
 
 def dotted(cursor: Cursor, language: Language) -> Reading | None:

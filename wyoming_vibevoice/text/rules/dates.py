@@ -47,14 +47,16 @@ def date(cursor: Cursor, language: Language) -> Reading | None:
 
 def weekday(cursor: Cursor, language: Language) -> Reading | None:
     """Only in a range or before a date, since "Sun", "zo" and "ter" are words too."""
+    before = cursor.before
     if not (first := cursor.take_entry(language.weekdays)):
         return None
-    end = cursor.at
+    end, link = cursor.at, None
     cursor.take_space()
-    if cursor.take_one_of("-–") or cursor.take_entry(language.range_words):
+    if cursor.take_one_of("-–") or (link := cursor.take_entry(language.range_words)):
         cursor.take_space()
         if (last := cursor.take_entry(language.weekdays)) and last[1] != first[1]:
-            words = f"{first[1]} {language.word('to')} {last[1]}"
+            to = link[1] if link else language.word("to")
+            words = language.say("weekdays", "", Context(before), a=first[1], to=to, b=last[1])
             return Reading(words, stop_before="starter" if cursor.previous == "." else None)
         return None
     cursor.at = end

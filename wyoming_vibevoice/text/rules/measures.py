@@ -52,6 +52,8 @@ def take_per(cursor: Cursor, language: Language) -> str:
         if hundred := cursor.take(_PER_HUNDRED):
             cursor.take_space()
         found = cursor.take_entry(units.symbols) or cursor.take_entry(units.periods)
+        if found and found[1].isupper() and cursor.peek().isdigit():  # "$5/$10" is two prices
+            found = None
         if found and (not hundred or found[1] == "kilometer"):
             return f"/{'100-' if hundred else ''}{found[1]}"
     cursor.at = start

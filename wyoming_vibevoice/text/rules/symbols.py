@@ -26,7 +26,7 @@ NUMBER_RULES = (
     amounts.amount,
 )
 
-_POWER = re.compile(f"[{SUPERSCRIPTS}]+")
+_POWER = re.compile(rf"[{SUPERSCRIPTS}]+|\^[-−]?\d+(?![.,/]?\d)|\^\{{[-−]?\d+\}}")
 
 
 def symbol(cursor: Cursor, language: Language) -> Reading | None:
@@ -48,9 +48,9 @@ def symbol(cursor: Cursor, language: Language) -> Reading | None:
 
 
 def power(cursor: Cursor, language: Language) -> Reading | None:
-    if not (match := cursor.take(_POWER)):
+    if cursor.peek() not in SUPERSCRIPTS + "^" or not (match := cursor.take(_POWER)):
         return None
-    plain = unicodedata.normalize("NFKC", match[0])
+    plain = unicodedata.normalize("NFKC", match[0]).strip("^{}").replace("-", "−")
     words = [
         language.numerals.say(part, "digits" if part[0] == "0" else "")
         if part.isdigit()
