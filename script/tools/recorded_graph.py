@@ -11,12 +11,11 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-_FORBIDDEN = {"item", "_local_scalar_dense", "is_nonzero", "nonzero", "equal", "lift_fresh"}
-_FORBIDDEN |= {
-    "masked_select",
-    "repeat_interleave",
-    "resolve_conj",
-}  # the last is `numpy`, `tolist`
+_FORBIDDEN = {
+    *("item", "_local_scalar_dense", "is_nonzero", "nonzero", "equal", "lift_fresh"),
+    *("masked_select", "repeat_interleave"),
+    "resolve_conj",  # how `numpy` and `tolist` begin
+}
 
 
 class _Recorder(TorchDispatchMode):

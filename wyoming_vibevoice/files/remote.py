@@ -6,16 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from wyoming_vibevoice.file_identity import identity
+
 MAX_UNSIZED_BYTES = 16 << 20
-
-
-def identity(path: Path) -> str:
-    """Differs once the file has been written to or replaced."""
-    try:
-        status = path.stat()
-    except OSError as error:
-        return f"error {error.errno}"
-    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ class Batch:
 
     def bucket(self, count: int) -> int:
         """The rows that `count` streams take."""
-        if not (self.fixed_shapes and count):
+        if not self.fixed_shapes:
             return count
         return min(1 << (count - 1).bit_length(), self.size)
 
@@ -94,7 +94,6 @@ class Batch:
                 upper += 1
             else:
                 self.slots.begin(slot, generation.voice, self._used_positions[slot])
-                self._used_positions[slot] = 0
             if order.window:
                 # What fills up a short window lands past the cache's end, and is overwritten.
                 reading.append([slot, lower, upper, len(order.window) - 1])

@@ -92,11 +92,15 @@ class Weights:
         """One product for all the layers named in `outputs`, with their results side by side."""
         matrices = [self.claim(f"{name}.weight", size, inputs) for name, size in outputs.items()]
         biases = [self.tensor(f"{name}.bias", size) for name, size in outputs.items() if bias]
+
+        def joined() -> Tensor:
+            return torch.cat([read() for read in matrices])
+
         return self.kernels.linear(
             Product(
                 name=self.prefix + next(iter(outputs)),
                 shape=(sum(outputs.values()), inputs),
-                read=lambda: torch.cat([read() for read in matrices]),
+                read=matrices[0] if len(matrices) == 1 else joined,
                 bias=torch.cat(biases) if bias else None,
                 norm=norm,
                 activation=activation,

@@ -23,7 +23,7 @@ class Schedule:
 
     def choose(self, ready: Sequence[Stream], now: float) -> list[Stream]:
         """Some of those that could make a frame; at least one."""
-        if all(stream.lead_s(now) >= SHORT_LEAD_S for stream in ready):
+        if _nobody_is_short(ready, now):
             return list(ready)
         starting = [stream for stream in ready if stream.is_starting(now)]
         chosen = [s for s in ready if s.lead_s(now) < AMPLE_LEAD_S and not s.is_starting(now)]
@@ -66,4 +66,8 @@ def decoder_groups(
         or any(stream.needs_audio(now) or stream not in going_on for stream in group)
     ]
     # When there is time, all go together, so that they are one group from then on.
-    return groups if due and all(s.lead_s(now) >= SHORT_LEAD_S for s in ready) else due
+    return groups if due and _nobody_is_short(ready, now) else due
+
+
+def _nobody_is_short(streams: Sequence[Stream], now: float) -> bool:
+    return all(stream.lead_s(now) >= SHORT_LEAD_S for stream in streams)

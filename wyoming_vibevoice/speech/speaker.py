@@ -45,7 +45,7 @@ class Speaker:
         self.casting = Casting(self.engines, catalogue, settings.voice)
         self.roster = Roster(self.engines, self.casting)
         self._library = Library(settings.data_dir)
-        self._blank_preparer = SharedCalls(self._library.preparer)
+        self._rules = SharedCalls(self._library.rules)
         self._max_concurrent = settings.max_concurrent
         self._turns = asyncio.Semaphore(settings.max_concurrent)
 
@@ -92,11 +92,11 @@ class Speaker:
             yield silence(EMPTY_REPLY_S)
 
     async def _preparer(self, wish: Wish) -> Preparer:
-        return (await self._blank_preparer(await self.casting.language(wish))).fresh()
+        return Preparer(*await self._rules(await self.casting.language(wish)))
 
     async def _read_ahead(self) -> None:
         """Spares the first reply the wait for its language's files."""
-        await asyncio.to_thread(self._library.preparer, await self.casting.language(Wish()))
+        await asyncio.to_thread(self._library.rules, await self.casting.language(Wish()))
 
     async def _watched(self, text: AsyncIterator[Piece], voice: Voice) -> AsyncIterator[Piece]:
         sentence = ""

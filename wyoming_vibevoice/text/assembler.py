@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from wyoming_vibevoice.text import Pause, Piece
-from wyoming_vibevoice.text.characters import is_wide
+from wyoming_vibevoice.text.characters import STOPS, is_wide
 
 MAX_WORD_CHARS = 64  # a longer run without spaces is released in parts
 LONG_SENTENCE_CHARS = 250  # past this a comma ends the sentence
@@ -13,7 +13,7 @@ MAX_PAUSES_S = 120.0  # in one text, all together
 _MAX_MARKS = 6  # in a row
 
 _PARTS = re.compile(rf"[^\W_]{{1,{MAX_WORD_CHARS}}}|.", re.DOTALL)
-_CLAUSE_MARKS, _STOPS = ",;:、", ".!?…。！？"
+_CLAUSE_MARKS = ",;:、"
 
 
 class Assembler:
@@ -66,7 +66,7 @@ class Assembler:
         """`stop` is added if the sentence has none, so that a list is not read in one breath."""
         if self._word:
             marks = self._gap.rstrip(" ,;-–—(")
-            stopped = any(mark in _STOPS + ":" for mark in marks)
+            stopped = any(mark in STOPS + ":" for mark in marks)
             self._release(self._word + marks + ("" if stopped else stop), ends=True)
             self._word, self._gap = "", " " if self._gap.endswith(" ") else ""
 
@@ -78,9 +78,9 @@ class Assembler:
             self._ready.append(Pause(seconds))
 
     def _add_mark(self, mark: str) -> None:
-        if mark in _CLAUSE_MARKS + _STOPS:
+        if mark in _CLAUSE_MARKS + STOPS:
             kept = self._gap.rstrip(" ")
-            if self._word and not (mark == "," and kept.endswith(tuple(_CLAUSE_MARKS + _STOPS))):
+            if self._word and not (mark == "," and kept.endswith(tuple(_CLAUSE_MARKS + STOPS))):
                 self._gap = kept[:_MAX_MARKS] + mark
         elif mark != " " or not self._gap.endswith(" "):
             self._gap = self._gap[:_MAX_MARKS] + mark

@@ -7,6 +7,7 @@ import unicodedata
 NO_BREAK_SPACE = "\u00a0"
 # Scripts in which a word's end does not show: Japanese, Chinese and Korean.
 WIDE = "\u1100-\u11ff\u3000-\u9fff\uac00-\ud7ff\uf900-\ufaff\uff01-\uff9f"
+STOPS = ".!?…。！？"
 VULGAR_FRACTIONS = "¼½¾⅐⅑⅒⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"
 SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
 
@@ -39,6 +40,10 @@ def is_wide(character: str) -> bool:
     return bool(_WIDE.match(character))
 
 
+def clean_text(text: str) -> str:
+    return "".join(map(clean, text))
+
+
 @functools.lru_cache(4096)
 def clean(character: str) -> str:
     """Invisible characters vanish, emoji become a space, and variants take their plain form."""
@@ -50,7 +55,7 @@ def clean(character: str) -> str:
     if category == "No" or "\u3300" <= character <= "\u33ff" or "\uff01" <= character <= "\uffe6":
         plain = unicodedata.normalize("NFKC", character)
         if plain != character:
-            return "".join(map(clean, plain))
+            return clean_text(plain)
     # "Cn" is unassigned: to an older Python, that is what new emoji are.
     if category in ("So", "Sk", "Zs", "Cn", "Co") or character in "ℹ‼⁉↔⤴⤵〰◻◼◽◾":
         return " "

@@ -6,7 +6,8 @@ than a fixed distance, so time stays linear.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 from wyoming_vibevoice.text.characters import NO_BREAK_SPACE, WIDE, is_wide
@@ -55,6 +56,15 @@ class Cursor:
         if self.at + offset >= len(self.text) and not self.final:
             raise UnsettledError
         return self.text[self.at + offset : self.at + offset + 1]
+
+    @contextmanager
+    def looking_ahead(self) -> Iterator[None]:
+        """Whatever is taken inside is put back."""
+        start = self.at
+        try:
+            yield
+        finally:
+            self.at = start
 
     def look(
         self,
@@ -107,14 +117,15 @@ class Cursor:
 
     def next_words(self) -> str:
         """The word that follows; with the one after it, if it is as short as "de" or "of"."""
-        start, words = self.at, []
-        for _ in range(2):
-            self.take_space()
-            if word := self.take(_WORD, _WORD_END, 4 if is_wide(self.peek()) else CONTEXT_CHARS):
-                words.append(word[0])
-            if not word or len(word[0]) > 2 or is_wide(word[0][0]):
-                break
-        self.at = start
+        words = []
+        with self.looking_ahead():
+            for _ in range(2):
+                self.take_space()
+                limit = 4 if is_wide(self.peek()) else CONTEXT_CHARS
+                if word := self.take(_WORD, _WORD_END, limit):
+                    words.append(word[0])
+                if not word or len(word[0]) > 2 or is_wide(word[0][0]):
+                    break
         return " ".join(words)
 
 

@@ -5,8 +5,9 @@ import logging
 import threading
 from pathlib import Path
 
+from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.text.cursor import Lexicon
-from wyoming_vibevoice.text.language import load_language
+from wyoming_vibevoice.text.language import Language, load_language
 from wyoming_vibevoice.text.preparer import Preparer
 from wyoming_vibevoice.text.pronunciations import FILE_NAME, Pronunciations, read_pronunciations
 
@@ -20,27 +21,22 @@ class Library:
     def __init__(self, data_dir: Path) -> None:
         self._path = data_dir / FILE_NAME
         self._lock = threading.Lock()
-        self._version: object = ()  # unlike any that a file has
+        self._version = ""  # unlike any that a file has
         self._pronunciations = Pronunciations()
         self._lexicon = functools.lru_cache(_KEPT_LEXICONS)(self._make_lexicon)
 
     def preparer(self, tag: str | None) -> Preparer:
-        """Reads files, so keep it off the event loop."""
+        return Preparer(*self.rules(tag))
+
+    def rules(self, tag: str | None) -> tuple[Language | None, Lexicon[str]]:
+        """Any number of preparers may share these. Reads files, so keep it off the event loop."""
         with self._lock:
-            if (version := _version_of(self._path)) != self._version:
+            if (version := identity(self._path)) != self._version:
                 self._version, self._pronunciations = version, read_pronunciations(self._path)
                 self._lexicon.cache_clear()
                 for mistake in self._pronunciations.mistakes[:MAX_LOGGED_MISTAKES]:
                     _LOGGER.warning("%s", mistake)
-            return Preparer(load_language(tag), self._lexicon(tag))
+            return load_language(tag), self._lexicon(tag)
 
     def _make_lexicon(self, tag: str | None) -> Lexicon[str]:
         return self._pronunciations.lexicon(tag, load_language(tag))
-
-
-def _version_of(path: Path) -> object:
-    try:
-        status = path.stat()
-    except OSError as error:
-        return error.errno
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from wyoming_vibevoice.text import latex, tags
-from wyoming_vibevoice.text.characters import NO_BREAK_SPACE, clean
+from wyoming_vibevoice.text.characters import NO_BREAK_SPACE, clean, clean_text
 from wyoming_vibevoice.text.cursor import Cursor, UnsettledError
 
 _MAX_CLOSER_CHARS = 24
@@ -107,7 +107,7 @@ class Markup:
         match = cursor.look(_ENTITY, _ENTITY_END, 34)
         if match and not (text := html.unescape(match[0])).endswith(match[0][-2:]):
             cursor.at = match.end()
-            return "".join(map(clean, text))
+            return clean_text(text)
         return cursor.take_one_of("&")
 
     def _run(self, most: int = 3) -> int:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from wyoming_vibevoice.text import Pause, Piece, stops
+from wyoming_vibevoice.text.characters import STOPS
 from wyoming_vibevoice.text.cursor import Lexicon
 from wyoming_vibevoice.text.language import Language
 from wyoming_vibevoice.text.markup import Markup
@@ -12,7 +13,7 @@ from wyoming_vibevoice.text.reader import Reader
 SENTENCE_PATIENCE_S = 0.2  # "done." with nothing behind it: very likely the end
 STALL_PATIENCE_S = 1.5  # anything else: the writer has stopped, perhaps to call a tool
 
-_LOOKS_FINISHED = re.compile(rf"(?:(?<!\d)\.|\.\s|[{stops.STOPS[1:]}])[{stops.CLOSERS}\s]*\Z")
+_LOOKS_FINISHED = re.compile(rf"(?:(?<!\d)\.|\.\s|[{STOPS[1:]}])[{stops.CLOSERS}\s]*\Z")
 _OPEN_SIGN = re.compile(r"(?<![^\W_])[-−–+$€£]+\Z")
 _NO_PRONUNCIATIONS: Lexicon[str] = Lexicon({})
 
@@ -24,13 +25,9 @@ class Preparer:
         self, language: Language | None, pronunciations: Lexicon[str] = _NO_PRONUNCIATIONS
     ) -> None:
         self.chars_to_speak = 0  # so far, without markup
-        self._language, self._pronunciations = language, pronunciations
+        self._language = language
         self._markup = Markup()
         self._reader = Reader(language, pronunciations)
-
-    def fresh(self) -> "Preparer":
-        """One for another text, with the same language and pronunciations."""
-        return Preparer(self._language, self._pronunciations)
 
     def push(self, text: str) -> list[Piece | Pause]:
         plain, origins = self._markup.push(text)

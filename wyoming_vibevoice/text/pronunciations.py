@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from wyoming_vibevoice.text.characters import clean
+from wyoming_vibevoice.text.characters import clean_text
 from wyoming_vibevoice.text.cursor import Lexicon
 from wyoming_vibevoice.text.language import Language
 from wyoming_vibevoice.text.preparer import Preparer, sentences
@@ -86,7 +86,7 @@ def _add_entry(section: dict[str, str], line: str) -> None:
 
 
 def _plain(text: str) -> str:
-    text = " ".join("".join(map(clean, unicodedata.normalize("NFC", text))).split())
+    text = " ".join(clean_text(unicodedata.normalize("NFC", text)).split())
     return text[1:-1].strip() if len(text) > 1 and text[0] == text[-1] == '"' else text
 
 

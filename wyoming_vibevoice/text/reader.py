@@ -7,7 +7,7 @@ from functools import partial
 
 from wyoming_vibevoice.text import latex, stops, tags
 from wyoming_vibevoice.text.assembler import MAX_WORD_CHARS, Assembler
-from wyoming_vibevoice.text.characters import SUPERSCRIPTS, VULGAR_FRACTIONS, WIDE, is_wide
+from wyoming_vibevoice.text.characters import STOPS, SUPERSCRIPTS, VULGAR_FRACTIONS, WIDE, is_wide
 from wyoming_vibevoice.text.cursor import Cursor, Lexicon, UnsettledError
 from wyoming_vibevoice.text.language import Language
 from wyoming_vibevoice.text.rules import (
@@ -97,7 +97,7 @@ class Reader:
             self._read_gap(character)
         elif reading := self._reading(character):
             self._say(reading)
-        elif character in stops.STOPS:
+        elif character in STOPS:
             marks, ends = stops.take_stop(
                 self.cursor,
                 after_reading=bool(self._last),
@@ -143,7 +143,7 @@ class Reader:
             return _NUMBER_RULES
         if character.isalpha():
             return _WORD_RULES
-        if character in stops.STOPS:  # ".5"
+        if character in STOPS:  # ".5"
             return (amounts.amount,) if self.cursor.previous in " \n(-−–+=<>~$€£" else ()
         after_number = bool(self._last and self._last.numeric)
         return (partial(ranges.dash, after_number=after_number), *_SYMBOL_RULES)

@@ -2,11 +2,10 @@
 
 import re
 
-from wyoming_vibevoice.text.characters import is_wide
+from wyoming_vibevoice.text.characters import STOPS, is_wide
 from wyoming_vibevoice.text.cursor import Cursor
 from wyoming_vibevoice.text.language import Language
 
-STOPS = ".!?…。！？"
 CLOSERS = "\"')」』"
 _WIDE_STOPS = "。！？"
 _MAX_MARKS = 8

@@ -6,7 +6,7 @@ A client cannot forge those, since its own control characters are removed.
 import html
 import re
 
-from wyoming_vibevoice.text.characters import clean
+from wyoming_vibevoice.text.characters import clean_text
 from wyoming_vibevoice.text.cursor import Cursor, UnsettledError
 
 AS_CHARACTERS, AS_DIGITS, AS_ORDINAL, AS_CARDINAL, AS_USUAL = "\x01\x02\x03\x04\x05"
@@ -51,7 +51,7 @@ def take_tag(cursor: Cursor) -> tuple[str, re.Pattern[str] | None] | None:
     if not (cursor.peek(1).isalpha() or cursor.peek(1) in ("/", "?")):
         return None
     if link := cursor.take(_AUTOLINK, _AUTOLINK_END, MAX_TAG_CHARS):
-        return "".join(map(clean, link[1])), None
+        return clean_text(link[1]), None
     if tag := _TAG.match(cursor.text, cursor.at, cursor.at + MAX_TAG_CHARS):
         cursor.at = tag.end()
         return _meaning(cursor, tag)
@@ -81,7 +81,7 @@ def _meaning(cursor: Cursor, tag: re.Match[str]) -> tuple[str, re.Pattern[str] |
         return _SAY_AS.get(kind, "") if has_content else AS_USUAL, None
     if name == "sub" and has_content and "alias" in attributes:
         cursor.take(_SUB_CONTENT, _SUB_END)  # if it is never closed, the content is spoken too
-        return "".join(map(clean, html.unescape(attributes["alias"]))), None
+        return clean_text(html.unescape(attributes["alias"])), None
     if name in _SILENT:  # some models write only the closing tag
         return "\n", None
     if name in ("td", "th"):

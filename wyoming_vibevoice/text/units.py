@@ -7,7 +7,7 @@ from typing import Any
 from babel import Locale
 from babel.numbers import get_currency_name
 
-from wyoming_vibevoice.text.characters import clean
+from wyoming_vibevoice.text.characters import clean_text
 from wyoming_vibevoice.text.cursor import Lexicon
 
 TIME_UNITS = ("year", "week", "day", "hour", "minute", "second", "millisecond")
@@ -43,7 +43,7 @@ class Units:
             return self._own(forms, plural)
         forms = self._cldr.get(unit.replace("/", "-per-").replace("+", ""), {}).get("long")
         if forms and "/100-" not in unit:  # CLDR leaves that number in digits
-            return "".join(map(clean, forms.get(plural) or forms["other"]))
+            return clean_text(forms.get(plural) or forms["other"])
         if "/" in unit:
             counted, _, per = unit.rpartition("/")
             return self.per(self.pattern(counted, plural), per, price=counted.isupper())

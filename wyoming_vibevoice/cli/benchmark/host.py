@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wyoming_vibevoice.cli.terminal import start_logging
 from wyoming_vibevoice.engines import Engine
@@ -18,6 +18,9 @@ from wyoming_vibevoice.machine import peak_resident_bytes, resident_bytes
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address, Settings
 from wyoming_vibevoice.speech.speaker import Speaker
+
+if TYPE_CHECKING:
+    from wyoming_vibevoice.model.loaded import LoadedModel
 
 _IDLE_S = 2.0
 
@@ -92,6 +95,11 @@ class _Hosted:
     def __init__(self, speaker: Speaker, uri: str, threads: int) -> None:
         self._speaker, self._uri, self._threads = speaker, uri, threads
 
+    @property
+    def _model(self) -> "LoadedModel":
+        assert isinstance(self._engine, VibeVoiceEngine)
+        return self._engine.model
+
     async def start(self, launched_at: float) -> Started:
         engine = self._engine = await self._speaker.roster.wait_for_engine()
         ready_s, name = time.time() - launched_at, engine.name
@@ -101,8 +109,7 @@ class _Hosted:
         return Started(name, self._uri, voice.name, ready_s, peak_resident_bytes() / 1e6)
 
     async def set_steps(self, steps: int) -> None:
-        assert isinstance(self._engine, VibeVoiceEngine)
-        self._engine.model.sampling.steps = steps
+        self._model.sampling.steps = steps
 
     async def resident_mb(self) -> float:
         return resident_bytes() / 1e6
@@ -114,24 +121,18 @@ class _Hosted:
         return 100 * (time.process_time() - before) / _IDLE_S
 
     async def time_stages(self) -> None:
-        assert isinstance(self._engine, VibeVoiceEngine)
-        self._engine.model.batch.clock.reset()
-        self._engine.model.batch.clock.exact = True
+        self._model.batch.clock.reset()
+        self._model.batch.clock.exact = True
 
     async def stage_ms_per_frame(self) -> dict[str, float]:
-        assert isinstance(self._engine, VibeVoiceEngine)
-        clock = self._engine.model.batch.clock
+        clock = self._model.batch.clock
         clock.exact = False
         return {stage: 1000 * total / clock.frames for stage, total in clock.seconds.items()}
 
     async def gpu_mb(self) -> float:
-        assert isinstance(self._engine, VibeVoiceEngine)
-        return self._engine.model.gpu_bytes() / 1e6
+        return self._model.gpu_bytes() / 1e6
 
     async def floor(self) -> float:
         from wyoming_vibevoice.model.bandwidth import floor_factor
 
-        assert isinstance(self._engine, VibeVoiceEngine)
-        return await asyncio.to_thread(
-            floor_factor, self._engine.model.network.kernels, self._threads
-        )
+        return await asyncio.to_thread(floor_factor, self._model.network.kernels, self._threads)

@@ -1,5 +1,6 @@
 """What `bench` found, as tables, as JSON and as a plot."""
 
+import itertools
 import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
@@ -104,7 +105,7 @@ def _chart(servers: list[Measured], title: str, figure: Callable[[Timing], float
     chart.add_x_axis(name="streams", ticks=sorted({r.streams for s in servers for r in s.runs}))
     chart.add_x_scale(0, 1 + max(run.streams for server in servers for run in server.runs))
     chart.add_y_scale(0, 1.1 * max(figure(run.timing) for s in servers for run in s.runs))
-    colours = iter(["#1f77b4", "#2ca02c", "#9467bd", "#d62728", "#ff7f0e", "#8c564b"] * 99)
+    colours = itertools.cycle(["#1f77b4", "#2ca02c", "#9467bd", "#d62728", "#ff7f0e", "#8c564b"])
     for server in servers:
         for steps in dict.fromkeys(run.steps for run in server.runs):
             points = [(r.streams, figure(r.timing)) for r in server.runs if r.steps == steps]

@@ -18,8 +18,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from wyoming_vibevoice.errors import explain
+from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.files.download import SPARE_DISK_BYTES
-from wyoming_vibevoice.files.remote import identity
 from wyoming_vibevoice.model.pages import Bytes, HugePages
 
 _LOGGER = logging.getLogger(__name__)

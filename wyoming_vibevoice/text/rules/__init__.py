@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from wyoming_vibevoice.text.cursor import Cursor
-from wyoming_vibevoice.text.language import Context, Language
+from wyoming_vibevoice.text.cursor import Cursor, Lexicon
+from wyoming_vibevoice.text.language import Choice, Context, Language
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,19 @@ def text_before(cursor: Cursor) -> str:
 
 def context_after(cursor: Cursor, before: str) -> Context:
     return Context(before, cursor.next_words())
+
+
+def take_choice(
+    cursor: Cursor, language: Language, lexicon: Lexicon[list[Choice]]
+) -> tuple[str, Choice] | None:
+    """The entry here as it is written, and the first of its choices that fits."""
+    before = cursor.before
+    if not (found := cursor.take_entry(lexicon)):
+        return None
+    written, choices = found
+    context = context_after(cursor, before) if any(c.after for c in choices) else Context(before)
+    choice = language.choose(choices, written, context)
+    return (written, choice) if choice else None
 
 
 def take_marked(

@@ -83,15 +83,15 @@ def _say_bare(
     cursor: Cursor, language: Language, quantity: Quantity, before: str, signed: bool
 ) -> str:
     """It agrees with what it counts, which in "1-2 h" comes only after the range."""
-    start, unit, opener = cursor.at, "", ""
-    if ranges.follows(cursor):
-        if not signed:
-            opener = language.say("range_start", quantity.whole, Context(before))
-        cursor.at += 1
-        take_quantity(cursor, language)
-        unit = take_symbol(cursor, language, language.units.symbols)
-    counted = language.units.counted(unit, "many") if unit else cursor.next_words()
-    cursor.at = start
+    unit, opener = "", ""
+    with cursor.looking_ahead():
+        if ranges.follows(cursor):
+            if not signed:
+                opener = language.say("range_start", quantity.whole, Context(before))
+            cursor.at += 1
+            take_quantity(cursor, language)
+            unit = take_symbol(cursor, language, language.units.symbols)
+        counted = language.units.counted(unit, "many") if unit else cursor.next_words()
     return opener + say_quantity(quantity, language, Context(before + opener, counted))[0]
 
 

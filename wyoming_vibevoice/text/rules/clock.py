@@ -67,12 +67,12 @@ def take_stamp(cursor: Cursor, language: Language) -> tuple[str, str] | None:
 
 def _runs_on(cursor: Cursor) -> bool:
     """Whether the time before the cursor starts a range."""
-    start = cursor.at
-    cursor.take_space()
-    if dash := cursor.take_one_of("-–"):
+    with cursor.looking_ahead():
         cursor.take_space()
-    end = cursor.look(_CLOCK) if dash else None
-    cursor.at = start
+        if not cursor.take_one_of("-–"):
+            return False
+        cursor.take_space()
+        end = cursor.look(_CLOCK)
     return bool(end and end[2])
 
 
@@ -108,23 +108,21 @@ def _is_time(cursor: Cursor, language: Language, clock: _Clock, before: str) -> 
 def _is_dotted_time(cursor: Cursor, language: Language, before: str) -> bool:
     """As in "7.30 Uhr", "7.30 bis 9.15 Uhr" and "alle 7.30", but not "1.50 h" or "um 1.25 kWh"."""
     start, cue = cursor.at, "<dotted_time_cue>"
-    cursor.take_space()
-    if cursor.take_one_of("-–") or cursor.take_entry(language.range_words):
+    with cursor.looking_ahead():
         cursor.take_space()
-        if (end := cursor.take(_CLOCK)) and end[2]:
-            cue += "|<dotted_range_cue>"
-    else:
-        cursor.at = start
-    if clock_word := _peek_word(cursor, language.clock_words):
-        is_time = language.begins(clock_word, "<sure_clock_word>") or language.ends(before, cue)
-    else:
-        is_time = (
+        if cursor.take_one_of("-–") or cursor.take_entry(language.range_words):
+            cursor.take_space()
+            if (end := cursor.take(_CLOCK)) and end[2]:
+                cue += "|<dotted_range_cue>"
+        else:
+            cursor.at = start
+        if clock_word := _peek_word(cursor, language.clock_words):
+            return language.begins(clock_word, "<sure_clock_word>") or language.ends(before, cue)
+        return (
             language.ends(before, cue)
             and not language.begins(cursor.next_words(), "<unit_word>")
             and not take_symbol(cursor, language, language.units.symbols)
         )
-    cursor.at = start
-    return is_time
 
 
 def _take_word(cursor: Cursor, words: Lexicon[str]) -> tuple[str, str]:
@@ -138,10 +136,8 @@ def _take_word(cursor: Cursor, words: Lexicon[str]) -> tuple[str, str]:
 
 
 def _peek_word(cursor: Cursor, words: Lexicon[str]) -> str:
-    start = cursor.at
-    written, _ = _take_word(cursor, words)
-    cursor.at = start
-    return written
+    with cursor.looking_ahead():
+        return _take_word(cursor, words)[0]
 
 
 def _say_time(language: Language, clock: _Clock, context: Context) -> str:
@@ -164,4 +160,4 @@ def _take_duration(cursor: Cursor, language: Language, clock: _Clock, before: st
         for digits, unit in zip(fields, units, strict=False)
         if int(digits)
     ]
-    return say_duration(parts or [Measure(Quantity("0"), "second")], language, before)
+    return say_duration(parts, language, before)

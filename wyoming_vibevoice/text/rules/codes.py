@@ -72,10 +72,8 @@ def _is_local_phone(cursor: Cursor, language: Language, written: str) -> bool:
         return False
     if _ONE_NUMBER.fullmatch(written) and cursor.next_words().islower():  # it counts something
         return False
-    end = cursor.at
-    unit = take_symbol(cursor, language, language.units.symbols)
-    cursor.at = end
-    return not unit
+    with cursor.looking_ahead():
+        return not take_symbol(cursor, language, language.units.symbols)
 
 
 def hexadecimal(cursor: Cursor, language: Language) -> Reading | None:
@@ -99,23 +97,16 @@ def dotted(cursor: Cursor, language: Language) -> Reading | None:
     is_number = len(numbers) == 2 or _THOUSANDS.fullmatch(match[0])
     if not cued and is_number and not (is_address and "000" not in numbers):
         return None
-    dot = language.word("dot" if is_address else "version_dot")
-    words = [
-        language.say("version_part", part, Context(), n=part)
-        if part.isdigit()
-        else dot
-        if part == "."
-        else language.data["names"][part]
-        for part in _PARTS.findall(match[0])
-    ]
-    return Reading(" ".join(words))
+    names = language.data["names"] | {".": language.word("dot" if is_address else "version_dot")}
+    parts = _PARTS.findall(match[0])
+    return Reading(" ".join(_say_part(p, language) if p.isdigit() else names[p] for p in parts))
 
 
 def chained(cursor: Cursor, language: Language) -> Reading | None:
     """Such as "4-2-8", which is no range."""
     if not (match := cursor.take(_CHAINED)):
         return None
-    parts = [language.say("version_part", n, Context(), n=n) for n in match[0].split("-")]
+    parts = [_say_part(n, language) for n in match[0].split("-")]
     return Reading(language.word("phone_gap").join(parts))
 
 
@@ -138,10 +129,14 @@ def address(cursor: Cursor, language: Language) -> Reading | None:
     return Reading(_spell(written, language))
 
 
+def _say_part(digits: str, language: Language) -> str:
+    return language.say("version_part", digits, Context(), n=digits)
+
+
 def _spell(written: str, language: Language) -> str:
     def say(part: str) -> str:
         if part.isascii() and part.isdigit():
-            return language.say("version_part", part, Context(), n=part)
+            return _say_part(part, language)
         if part == ".":
             return language.word("dot")
         if part.isalpha():

@@ -28,6 +28,7 @@ def say_measure(measure: Measure, language: Language, before: str = "") -> str:
 
 
 def say_duration(parts: Sequence[Measure], language: Language, before: str) -> str:
+    parts = parts or [Measure(Quantity("0"), "second")]
     *first, last = (say_measure(part, language, before) for part in parts)
     return f"{', '.join(first)} {language.word('duration_and')} {last}" if first else last
 

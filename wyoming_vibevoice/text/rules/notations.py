@@ -43,5 +43,4 @@ def iso_duration(cursor: Cursor, language: Language) -> Reading | None:
         if number and number.strip("0.")
         for whole, _, decimals in [number.partition(".")]
     ]
-    words = say_duration(parts or [Measure(Quantity("0"), "second")], language, before)
-    return Reading(words, numeric=True)
+    return Reading(say_duration(parts, language, before), numeric=True)

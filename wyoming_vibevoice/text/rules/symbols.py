@@ -14,6 +14,7 @@ from wyoming_vibevoice.text.rules import (
     dates,
     first_reading,
     ranges,
+    take_choice,
 )
 
 NUMBER_RULES = (
@@ -30,13 +31,9 @@ _POWER = re.compile(rf"[{SUPERSCRIPTS}]+|\^[-−]?\d+(?![.,/]?\d)|\^\{{[-−]?\d
 
 
 def symbol(cursor: Cursor, language: Language) -> Reading | None:
-    before = cursor.before
-    if not (found := cursor.take_entry(language.symbols)):
+    if not (found := take_choice(cursor, language, language.symbols)):
         return None
-    written, choices = found
-    context = Context(before, cursor.next_words() if any(c.after for c in choices) else "")
-    if not (choice := language.choose(choices, written, context)):
-        return None
+    _, choice = found
     if "{}" not in choice.say:
         return Reading(choice.say)
     # Where the comparison comes after its number, as in "20未満".

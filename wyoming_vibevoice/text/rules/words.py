@@ -4,8 +4,8 @@ import re
 
 from wyoming_vibevoice.text.characters import WIDE
 from wyoming_vibevoice.text.cursor import Cursor
-from wyoming_vibevoice.text.language import Context, Language
-from wyoming_vibevoice.text.rules import Reading, context_after, take_marked
+from wyoming_vibevoice.text.language import Language
+from wyoming_vibevoice.text.rules import Reading, take_choice, take_marked
 
 _DOTTED_LETTERS = re.compile(r"(?:[^\W\d_]\.){2,}(?!\w)")
 _WORD_AND_STOP = re.compile(r"[^\W\d_]+\.")
@@ -21,12 +21,9 @@ def abbreviation(cursor: Cursor, language: Language) -> Reading | None:
     in_word = before.endswith("'") and before[-2:-1].isalpha() and cursor.peek().islower()
     if in_word and not language.ends(before, "<elided>"):
         return None  # the tail of "Anna's."
-    if not (found := cursor.take_entry(language.abbreviations)):
+    if not (found := take_choice(cursor, language, language.abbreviations)):
         return None
-    written, choices = found
-    context = context_after(cursor, before) if any(c.after for c in choices) else Context(before)
-    if not (choice := language.choose(choices, written, context)):
-        return None
+    written, choice = found
     ends = choice.ends and written.endswith(".")
     return Reading(choice.say, stop_before="capital" if ends else None)
 
