@@ -39,6 +39,20 @@ class UnavailableError(SpeechError):
     code = "unavailable"
 
 
+class BusyError(LimitError):
+    def __init__(self, cause: str, retry_after_s: int) -> None:
+        super().__init__(f"busy: {cause}; try again in {retry_after_s} s")
+        self.retry_after_s = retry_after_s
+
+
+class RemoteError(UnavailableError):
+    """Another server cannot be reached, or did not do what it was asked."""
+
+
+class StoreError(SpeechError):
+    """The phrase book cannot be read or written."""
+
+
 class ShutdownError(UnavailableError):
     pass
 

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from wyoming_vibevoice.audio import Samples
+from wyoming_vibevoice.audio.playback import Playback
 from wyoming_vibevoice.files.download import Report
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.model.solvers import Sampling
+from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.text import Piece
 
 
@@ -19,10 +21,42 @@ class Take:
     sampling: Sampling | None = None  # else as the settings say
 
 
+@dataclass
+class Demand:
+    """Who is waiting for the audio. The speech layer keeps it up to date."""
+
+    priority: Priority = Priority.REPLY
+    playback: Playback | None = None  # of the listener; None if it hears the engine's own audio
+    speed: float = 1.0  # at which it is played
+    fresh: bool = False  # no stored audio will do
+    relays: int = 0  # servers of ours that the request has come through
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """All audio for the first `chars` characters of the text has been given. It ends a sentence."""
+
+    chars: int
+    faithful: bool = True  # False if another voice, or a lesser quality, was used in its place
+
+
+Output = Samples | Boundary
+
+
 class Engine(Protocol):
     name: str
     title: str
     default_voice: str
+    seeded: bool  # it heeds a `Take`
+    flowing: bool  # sentences run into each other, so boundaries are few
+    instant: bool  # it can speak without `load`
+
+    @property
+    def slots(self) -> int | None:
+        """The most replies it has room for, if it knows."""
+
+    def fingerprint(self) -> str:
+        """Changes with whatever changes its sound, apart from voice and take. May read the disk."""
 
     def voices(self) -> list[Voice]:
         """Works before `load`. Reads the disk, so keep it off the event loop."""
@@ -40,11 +74,11 @@ class Engine(Protocol):
         """Download and load a voice. That goes on if the caller stops waiting."""
 
     def speak(
-        self, text: AsyncIterator[Piece], voice: Voice, take: Take
-    ) -> AsyncGenerator[Samples]:
-        """Closing the stream cancels the work."""
+        self, text: AsyncIterator[Piece], voice: Voice, take: Take, demand: Demand
+    ) -> AsyncGenerator[Output]:
+        """Ends with a boundary for the whole text, or raises. Closing it cancels the work."""
 
-    def unload_voices(self) -> None:
-        """Give their memory back. They load again when asked for."""
+    async def unload(self) -> None:
+        """Give memory back, while nothing is being spoken. `load` undoes it."""
 
     async def close(self) -> None: ...

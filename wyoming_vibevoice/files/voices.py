@@ -15,7 +15,7 @@ class Voice:
     engine: str
     speaker: str  # the name without its language
     languages: tuple[str, ...]  # tags, the most exact first
-    path: Path
+    path: Path | None  # a remote engine's voices have none
     downloads: tuple[RemoteFile, ...] = ()
     version: tuple[int, int] | None = None  # of a user's file, so that a replaced one is reread
 
@@ -25,6 +25,8 @@ class Voice:
 
     @property
     def label(self) -> str:
+        if self.path is None:
+            return f"{self.speaker} ({self.engine}, {self.languages[0]})"
         if self.engine == "piper":
             # Lower case sorts last, and Home Assistant offers the first label by default.
             return f"{self.speaker.replace('-', ' ').lower()} (Piper, {self.languages[0]})"
