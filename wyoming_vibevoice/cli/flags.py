@@ -26,6 +26,7 @@ COMMANDS = {
     "say": "speak one text into a WAV file",
     "text": "show what would be spoken",
     "voices": "list the voices",
+    "phrases": "list phrases, make takes and pin one",
     "doctor": "check this machine and its files, without the network",
     "bench": "measure speed and memory",
 }
@@ -41,6 +42,8 @@ def parse(argv: Sequence[str] | None) -> tuple[Command, Settings, argparse.Names
     for name, value in vars(options).items():
         if isinstance(value, str):
             setattr(options, name, shielded.get(value, value))
+        elif isinstance(value, list):
+            setattr(options, name, [shielded.get(item, item) for item in value])
     given = {name: value for name, value in vars(options).items() if name in SCHEMA.schema}
     return _import(options.command or "serve"), make_settings(given), options
 
@@ -77,10 +80,28 @@ def _build_parser(words: Sequence[str]) -> argparse.ArgumentParser:
 def _add_setting(group: "argparse._ArgumentGroup", setting: vol.Optional) -> None:
     name, about = str(setting), str(setting.description)
     default = setting.default() if callable(setting.default) else None
-    if default is True:
-        group.add_argument(
-            flag(f"no_{name}"), dest=name, action="store_false", help=f"do not {about}"
-        )
+    if isinstance(default, bool):
+        about = f"{about} (default: {'on' if default else 'off'})"
+        group.add_argument(flag(name), action=argparse.BooleanOptionalAction, help=about)
+    elif name == "remotes":
+        about = f"{about}; may be repeated"
+        group.add_argument(flag(name), dest=name, action=_Collect, metavar="NAME=URL", help=about)
     else:
         about = about if default is None else f"{about} (default: {default})"
         group.add_argument(flag(name), help=about.replace("%", "%%"))
+
+
+class _Collect(argparse.Action):
+    """Unlike "append", it keeps the values from before the command's name too."""
+
+    seen: tuple[object, ...] = ()
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        self.seen += (values,)
+        setattr(namespace, self.dest, self.seen)

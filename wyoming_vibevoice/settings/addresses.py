@@ -1,0 +1,44 @@
+"""Network addresses as users write them. A malformed one raises ValueError."""
+
+import ipaddress
+import re
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def host_and_port(value: str) -> Address:
+    parts = urlsplit(f"//{value}")
+    if not parts.hostname or parts.port is None or parts.path.strip("/"):
+        raise ValueError(value)
+    return Address(parts.hostname, parts.port)
+
+
+def wyoming_uri(value: str) -> Address | Path:
+    scheme, _, rest = value.partition("://")
+    if scheme == "tcp":
+        return host_and_port(rest)
+    if scheme == "unix" and rest:
+        return Path(rest)
+    raise ValueError(value)
+
+
+def masked(url: str) -> str:
+    """Fit to be shown: without the login and the query. The URL may be malformed."""
+    without_login = re.sub(r"(?s)\A([\w=+-]+://)?.*@", r"\1***@", url)
+    return re.sub(r"(?s)\?.+", "?***", without_login)

@@ -1,0 +1,108 @@
+"""Validators for single values. Each takes a flag's text as well as a file's typed value."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import voluptuous as vol
+
+from wyoming_vibevoice.settings.addresses import Address, is_loopback, wyoming_uri
+
+_SWITCH_WORDS = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
+
+
+@dataclass(frozen=True)
+class Between:
+    kind: type[int] | type[float]
+    low: float
+    high: float
+
+    def __call__(self, value: Any) -> float:
+        with suppress(TypeError, ValueError, OverflowError):
+            number = self.kind(value)
+            # int() would take true for 1, and 2.5 for 2.
+            exact = isinstance(value, str) or (number == value and not isinstance(value, bool))
+            if exact and self.low <= number <= self.high:
+                return number
+        noun = "a whole number" if self.kind is int else "a number"
+        raise vol.Invalid(f"must be {noun} from {self.low} to {self.high}")
+
+
+@dataclass(frozen=True)
+class OrOff:
+    """`off` gives None."""
+
+    check: Callable[[Any], object]
+
+    def __call__(self, value: object) -> object:
+        if value is None or _as_switch(value) is False:
+            return None
+        try:
+            return self.check(value)
+        except vol.Invalid as error:
+            raise vol.Invalid(f"{error.msg}, or off") from None
+
+
+def _as_switch(value: object) -> bool | None:
+    return _SWITCH_WORDS.get(str(value).lower())
+
+
+def switch(value: object) -> bool:
+    if (state := _as_switch(value)) is None:
+        raise vol.Invalid("must be true or false")
+    return state
+
+
+def one_of(*choices: str) -> vol.In:
+    return vol.In(choices, msg=f"must be one of {', '.join(choices)}")
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str):
+        raise vol.Invalid("must be text; put it in quotes")
+    if not value.isprintable():
+        raise vol.Invalid("must be one line of visible characters")
+    return value
+
+
+def optional_text(value: object) -> str | None:
+    return None if value is None else text(value)
+
+
+def names(value: object) -> tuple[str, ...]:
+    """From a list, or from one text with commas."""
+    items = value if isinstance(value, list | tuple) else text(value).split(",")
+    return tuple(name for item in items if (name := text(item).strip()))
+
+
+def folder(value: object) -> Path:
+    if isinstance(value, str) and value and "\0" not in value:
+        with suppress(RuntimeError, ValueError):  # the home of a user who does not exist
+            return Path(value).expanduser()
+    raise vol.Invalid("is no path")
+
+
+def optional_folder(value: object) -> Path | None:
+    return None if value is None else folder(value)
+
+
+def loopback_only(address: Address) -> Address:
+    if not is_loopback(address.host):
+        raise vol.Invalid("must be a loopback address, since HTTP has no authentication")
+    return address
+
+
+def wyoming_server(value: object) -> str:
+    try:
+        wyoming_uri(text(value))
+    except (ValueError, vol.Invalid):
+        raise vol.Invalid("must be tcp://HOST:PORT or unix://PATH") from None
+    return str(value)
+
+
+def did_you_mean(word: object, known: list[str]) -> str:
+    close = get_close_matches(str(word).lower().replace("-", "_"), known, n=1)
+    return f"; did you mean {close[0]}?" if close else ""

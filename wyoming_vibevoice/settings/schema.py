@@ -1,0 +1,151 @@
+"""Every setting, declared once. The flags and their help are derived from this schema."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+import platformdirs
+import voluptuous as vol
+
+from wyoming_vibevoice.errors import SettingsError
+from wyoming_vibevoice.machine import default_threads
+from wyoming_vibevoice.settings import checks, engines
+from wyoming_vibevoice.settings.addresses import host_and_port, masked, wyoming_uri
+from wyoming_vibevoice.settings.checks import Between, OrOff, one_of, switch
+from wyoming_vibevoice.settings.values import Settings, Sound
+
+_SOUND = tuple(field.name for field in fields(Sound))
+_MAX_QUOTED = 200
+
+
+def _setting(name: str, default: object, description: str) -> vol.Optional:
+    return vol.Optional(name, default=default, description=description)
+
+
+def _field(name: str, description: str) -> vol.Optional:
+    """A setting whose default stands in its dataclass."""
+    return _setting(name, getattr(Sound if name in _SOUND else Settings, name), description)
+
+
+SCHEMA = vol.Schema(
+    {
+        _setting("uri", "tcp://0.0.0.0:10200", "where the Wyoming server listens"): vol.All(
+            str, wyoming_uri, msg="must be tcp://HOST:PORT or unix://PATH"
+        ),
+        _setting("http", "127.0.0.1:7860", "where HTTP listens; loopback only"): vol.All(
+            vol.All(str, host_and_port, msg="must be HOST:PORT"), checks.loopback_only
+        ),
+        _setting("zeroconf", True, "announce the server on the local network"): switch,
+        _setting(
+            "data_dir",
+            lambda: platformdirs.user_data_dir("wyoming-vibevoice"),
+            "folder for settings.yaml, downloads and your own voices",
+        ): checks.folder,
+        _setting(
+            "model", None, "a VibeVoice folder to use in place of the download"
+        ): checks.optional_folder,
+        _setting(
+            "engine",
+            "auto",
+            "vibevoice, piper or remotes' names, with commas, in the order to try them; "
+            "auto is the remotes, VibeVoice, then Piper",
+        ): engines.engine_list,
+        _field("remotes", "another speech server to use as an engine"): engines.remote_list,
+        _setting("voice", None, "the voice for requests that name none"): checks.optional_text,
+        _setting("device", "auto", "auto, cpu, cuda, cuda:N or mps"): vol.All(
+            vol.Match(r"(auto|cpu|mps|cuda(:\d+)?)\Z"), msg="must be auto, cpu, cuda, cuda:N or mps"
+        ),
+        _setting(
+            "precision", "auto", "auto is 16 bits on CUDA, float32 on MPS and int8 on a CPU"
+        ): one_of("auto", "float32", "bfloat16", "float16", "int8"),
+        _setting("threads", default_threads, "CPU threads"): Between(int, 1, 256),
+        _setting("steps", 5, "diffusion steps for each frame"): Between(int, 1, 50),
+        _setting("cfg", 1.5, "guidance scale"): Between(float, 0, 10),
+        _setting("solver", "ode", "the diffusion solver"): one_of("ode", "sde"),
+        _setting("max_concurrent", 4, "replies spoken at once by each engine"): Between(
+            int, 1, 256
+        ),
+        _field("max_queue", "replies that may wait for each engine"): Between(int, 0, 256),
+        _field("fallback_after_s", "how late an engine may be before the next speaks"): Between(
+            float, 0.5, 60
+        ),
+        _field("pacing", "hold audio back, and step down, when an engine is slow"): switch,
+        _field("idle_unload_s", "unload models after this long unused; 0 is never"): Between(
+            int, 0, 86_400
+        ),
+        _setting("cache", True, "store and reuse audio; pinned takes play either way"): switch,
+        _field("cache_mb", "the most that the cache holds"): Between(int, 1, 100_000),
+        _field("render_ahead", "render stock phrases and your own while idle"): switch,
+        _field("stt", "a Wyoming speech-to-text server that checks takes"): OrOff(
+            checks.wyoming_server
+        ),
+        _field("speed", "speaking rate, at the same pitch"): Between(float, 0.5, 2),
+        _field("loudness", "in LUFS; off leaves each voice as it is"): OrOff(
+            Between(float, -30, -10)
+        ),
+        _field("compress", "even out loud and soft syllables"): switch,
+        _field("trim", "cut an engine's leading and trailing silence"): switch,
+        _field("crossfade_ms", "the crossfade at joins"): Between(int, 0, 200),
+        _field("sentence_gap_ms", "the pause between sentences"): Between(int, 0, 2000),
+        _field("lead_in_ms", "silence before a reply"): Between(int, 0, 5000),
+        _field("tail_ms", "silence after a reply"): Between(int, 0, 5000),
+        _field("sample_rate", "of the audio sent, in Hz"): Between(int, 8000, 48_000),
+        _field("chunk_ms", "the length of audio chunks; off sends audio as it is made"): OrOff(
+            Between(int, 10, 1000)
+        ),
+    }
+)
+NAMES = [str(setting) for setting in SCHEMA.schema]
+NEEDS_RESTART = frozenset(
+    {"uri", "http", "zeroconf", "data_dir", "model"}
+    | {"device", "precision", "threads", "max_concurrent"}
+)
+
+
+class BadSetting(SettingsError):
+    """A mistake in one setting. `path` is its name, then the way into its value."""
+
+    def __init__(self, subject: str, problem: str, path: Sequence[Any]) -> None:
+        super().__init__(f"{subject} {problem}")
+        self.problem, self.path, self.name = problem, path, str(path[0])
+
+    def about(self, subject: str) -> "BadSetting":
+        return BadSetting(subject, self.problem, self.path)
+
+
+def flag(name: str) -> str:
+    return "--remote" if name == "remotes" else "--" + name.replace("_", "-")
+
+
+def check(name: str, value: object) -> Any:
+    """One setting's checked value, whatever the others are."""
+    if name not in NAMES:
+        problem = f"is not a setting{checks.did_you_mean(name, NAMES)}"
+        raise BadSetting(flag(name), problem, [name])
+    try:
+        return SCHEMA.schema[name](value)
+    except vol.Invalid as error:
+        raise BadSetting(flag(name), error.msg + _got(name, value), [name, *error.path]) from None
+
+
+def defaults() -> dict[str, Any]:
+    return {str(setting): setting.default() for setting in SCHEMA.schema}
+
+
+def make_settings(values: Mapping[str, Any]) -> Settings:
+    checked = {name: check(name, value) for name, value in {**defaults(), **values}.items()}
+    try:
+        engines.check_order(checked["engine"], checked["remotes"])
+    except vol.Invalid as error:
+        problem = error.msg + _got("engine", checked["engine"])
+        raise BadSetting(flag("engine"), problem, error.path) from None
+    sound = Sound(**{name: checked.pop(name) for name in _SOUND})
+    return Settings(**checked, sound=sound)
+
+
+def _got(name: str, value: object) -> str:
+    # Lists and mappings are not quoted: a slip in indentation may have put a key into one.
+    if name == "remotes" or not isinstance(value, str | int | float):
+        return ""
+    shown = masked(value)[:_MAX_QUOTED] if isinstance(value, str) else value
+    return f" (got {shown!r})"

@@ -1,0 +1,70 @@
+"""The checked settings, as the rest of the program sees them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from wyoming_vibevoice.settings.addresses import Address
+
+LOCAL_ENGINES = ("vibevoice", "piper")
+
+
+@dataclass(frozen=True)
+class Remote:
+    name: str
+    # tcp:// or unix:// for Wyoming, http:// or https:// for OpenAI's speech API
+    url: str = field(repr=False)  # may hold a password: show it `masked`
+    api_key: str | None = field(default=None, repr=False)
+    model: str | None = None
+    voices: tuple[str, ...] = ()  # in place of those that it lists
+    languages: tuple[str, ...] = ()  # of voices that do not tell theirs
+
+
+@dataclass(frozen=True)
+class Sound:
+    """What is done to an engine's audio."""
+
+    trim: bool = True
+    crossfade_ms: int = 20
+    sentence_gap_ms: int = 250
+    lead_in_ms: int = 0
+    tail_ms: int = 0
+    loudness: float | None = -18.0  # in LUFS; None leaves each voice as it is
+    compress: bool = False
+    speed: float = 1.0
+    sample_rate: int = 24_000
+    chunk_ms: int | None = None  # None sends audio as it is made
+
+
+@dataclass(frozen=True)
+class Settings:
+    uri: Address | Path  # a path is a unix socket
+    http: Address
+    zeroconf: bool
+    data_dir: Path
+    model: Path | None
+    engine: str
+    voice: str | None
+    device: str
+    precision: str
+    threads: int
+    steps: int
+    cfg: float
+    solver: str
+    max_concurrent: int
+    cache: bool
+    cache_mb: int = 200
+    render_ahead: bool = True
+    remotes: tuple[Remote, ...] = ()
+    stt: str | None = None
+    max_queue: int = 16
+    fallback_after_s: float = 2.5
+    pacing: bool = True
+    idle_unload_s: int = 0
+    sound: Sound = Sound()
+
+    @property
+    def engine_order(self) -> tuple[str, ...]:
+        """The engines' names, the preferred one first."""
+        if self.engine == "auto":
+            return (*(remote.name for remote in self.remotes), *LOCAL_ENGINES)
+        return tuple(self.engine.split(","))
