@@ -14,10 +14,15 @@ _PACKAGE = Path(__file__).parent.parent
 _LANGUAGE_PREFIX = re.compile(r"([a-z]{2,3})(?:[-_]([A-Z]{2}))?[-_]")
 
 
-def read_catalogue() -> dict[str, Any]:
+def read_bundled(name: str) -> dict[str, Any]:
+    """A TOML file from `voices/`."""
     # A wheel has the folder inside the package; a checkout has it alongside.
     root = _PACKAGE if (_PACKAGE / "voices").is_dir() else _PACKAGE.parent
-    return tomllib.loads((root / "voices" / "catalogue.toml").read_text(encoding="utf-8"))
+    return tomllib.loads((root / "voices" / name).read_text(encoding="utf-8"))
+
+
+def read_catalogue() -> dict[str, Any]:
+    return read_bundled("catalogue.toml")
 
 
 class Catalogue:

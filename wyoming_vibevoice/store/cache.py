@@ -1,0 +1,237 @@
+"""Takes that can be made again, bounded in size. Whatever goes wrong is only a miss."""
+
+import logging
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from wyoming_vibevoice.audio import SAMPLE_RATE
+from wyoming_vibevoice.audio.recording import Recording
+from wyoming_vibevoice.store.database import Format, number
+from wyoming_vibevoice.store.disposable import DisposableDatabase
+from wyoming_vibevoice.store.packing import MAX_SEED, pack, unpack
+
+_LOGGER = logging.getLogger(__name__)
+
+MAX_TAKES = 8
+ROW_BYTES = 512  # charged on top of a take's audio, for its rows and index entries
+_MAX_LOG_BYTES = 4 << 20
+
+# Audio has its own table, so that ranking takes and noting uses never touch it.
+_FORMAT = Format(
+    application_id=int.from_bytes(b"VVtc"),
+    version=1,
+    schema=(
+        "CREATE TABLE takes (id INTEGER PRIMARY KEY AUTOINCREMENT, key BLOB NOT NULL, "
+        "seed INTEGER, length INTEGER NOT NULL, bytes INTEGER NOT NULL, used INTEGER NOT NULL, "
+        "heard TEXT, errors REAL)",
+        "CREATE INDEX takes_by_key ON takes (key)",
+        "CREATE TABLE audio (id INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, "
+        "joins BLOB NOT NULL, samples BLOB NOT NULL)",
+    ),
+)
+# Flawless, then unchecked, then flawed. The oldest wins a tie, so what users hear stays the same.
+_RANK = "CASE WHEN errors <= 0 THEN -1 ELSE coalesce(errors, 0) END"
+_BEST_FIRST = f"{_RANK}, id"
+_WORST_FIRST = f"{_RANK} DESC, id DESC"
+
+
+@dataclass(frozen=True)
+class TakeInfo:
+    id: int
+    seed: int | None
+    seconds: float
+    heard: str | None  # a transcript, once the take has been checked
+    errors: float | None  # the transcript's error rate
+
+
+class TakeCache:
+    """Safe to share between threads and processes. No method raises."""
+
+    def __init__(self, data_dir: Path, max_bytes: int) -> None:
+        self.path = data_dir / "cache" / "takes.db"
+        self.max_bytes = max_bytes  # setting it does no I/O: see `trim`
+        self._applied_bytes = max_bytes
+        self._database = DisposableDatabase(self.path, _FORMAT)
+        # What reads have learnt, kept for the next write.
+        self._notes_lock = threading.Lock()
+        self._uses: dict[bytes, None] = {}  # the latest last
+        self._spoilt: set[int] = set()
+
+    def put(self, key: str, recording: Recording, seed: int | None) -> int | None:
+        """Add a take and return its id, or None if it was not stored."""
+        name, limit = _name(key), self.max_bytes
+        joins, samples, checksum = pack(recording, name)
+        size = len(samples) + len(joins) + ROW_BYTES
+        if not samples or size > limit / 4 or abs(seed or 0) > MAX_SEED:
+            if limit < self._applied_bytes:
+                self.trim()
+            return None
+
+        def add(db: sqlite3.Connection) -> int:
+            used = _note_uses(db, [name])
+            _drop(db, _ranked(db, name)[MAX_TAKES - 1 :])
+            _evict(db, limit - size)
+            take = _next_id(db)
+            db.execute(
+                "INSERT INTO takes VALUES (?, ?, ?, ?, ?, ?, NULL, NULL)",
+                (take, name, seed, len(recording.samples), size, used),
+            )
+            db.execute("INSERT INTO audio VALUES (?, ?, ?, ?)", (take, checksum, joins, samples))
+            return take
+
+        if take := self._write(add, create=True):
+            self._applied_bytes = limit
+        return take
+
+    def best(self, key: str) -> Recording | None:
+        """The take to play. Counts as a use."""
+        name = _name(key)
+        found = self._database.read(lambda db: self._first_sound(db, name, _ranked(db, name)))
+        if found:
+            with self._notes_lock:
+                self._uses.pop(name, None)
+                self._uses[name] = None
+        return found
+
+    def recording(self, key: str, id: int) -> Recording | None:
+        name = _name(key)
+        return self._database.read(
+            lambda db: self._first_sound(db, name, [id] if id in _ranked(db, name) else [])
+        )
+
+    def takes(self, key: str) -> list[TakeInfo]:
+        """The best first."""
+        name = _name(key)
+
+        def listed(db: sqlite3.Connection) -> list[TakeInfo]:
+            columns = "id, seed, length, heard, errors"
+            query = f"SELECT {columns} FROM takes WHERE key = ? ORDER BY {_BEST_FIRST}"
+            return [
+                TakeInfo(take, seed, length / SAMPLE_RATE, heard, errors)
+                for take, seed, length, heard, errors in db.execute(query, (name,)).fetchall()
+                if take not in self._spoilt
+            ]
+
+        return self._database.read(listed) or []
+
+    def judge(self, id: int, heard: str | None, errors: float | None) -> None:
+        """Record what a take was heard to say. The take may be gone by now."""
+        if not 0 < id < 2**63:
+            return
+        # A transcript comes from another server, and JSON can carry lone surrogates.
+        text = heard and heard.encode(errors="replace").decode()
+        row = (text, None if errors is None else float(errors), id)
+        query = "UPDATE takes SET heard = ?, errors = ? WHERE id = ?"
+        self._write(lambda db: db.execute(query, row).rowcount)
+
+    def size(self) -> tuple[int, int]:
+        """The number of takes, and the bytes that count against the limit."""
+
+        def measured(db: sqlite3.Connection) -> tuple[int, int]:
+            return number(db, "SELECT count(*) FROM takes"), _stored_bytes(db)
+
+        return self._database.read(measured) or (0, 0)
+
+    def trim(self) -> None:
+        """Apply `max_bytes` now. Otherwise a lower limit waits for the next `put` or `close`."""
+        limit = self._applied_bytes = self.max_bytes
+        self._write(lambda db: _evict(db, limit), shrink=True)
+
+    def clear(self) -> None:
+        self._database.delete()
+
+    def close(self) -> None:
+        """Write what reads have noted. A later call opens the file again."""
+        if self.max_bytes < self._applied_bytes:
+            self.trim()
+        elif self._uses or self._spoilt:
+            self._write(lambda db: 0)
+        self._database.close()
+
+    def _first_sound(
+        self, db: sqlite3.Connection, name: bytes, takes: list[int]
+    ) -> Recording | None:
+        for take in takes:
+            if take in self._spoilt:
+                continue
+            query = "SELECT joins, samples, checksum FROM audio WHERE id = ?"
+            joins, samples, checksum = db.execute(query, (take,)).fetchone() or (None,) * 3
+            if recording := unpack(joins, samples, checksum, name):
+                return recording
+            _LOGGER.warning("Dropping a damaged take from %s", self.path)
+            with self._notes_lock:
+                self._spoilt.add(take)
+        return None
+
+    def _write(
+        self, work: Callable[[sqlite3.Connection], int], create: bool = False, shrink: bool = False
+    ) -> int | None:
+        with self._notes_lock:
+            uses, self._uses = self._uses, {}
+            spoilt = list(self._spoilt)
+
+        def with_notes(db: sqlite3.Connection) -> int:
+            _drop(db, spoilt)
+            _note_uses(db, list(uses))
+            return work(db)
+
+        # The main file only shrinks when the log is emptied into it.
+        shrink = shrink or self.max_bytes < self._applied_bytes
+        max_log_bytes = 0 if shrink else min(self.max_bytes // 8, _MAX_LOG_BYTES)
+        result = self._database.write(with_notes, max_log_bytes, create)
+        with self._notes_lock:
+            if result is None:
+                self._uses = uses | self._uses
+            else:
+                self._spoilt.difference_update(spoilt)
+        return result
+
+
+def _name(key: str) -> bytes:
+    return key.encode(errors="surrogatepass")
+
+
+def _ranked(db: sqlite3.Connection, name: bytes) -> list[int]:
+    query = f"SELECT id FROM takes WHERE key = ? ORDER BY {_BEST_FIRST}"
+    return [take for (take,) in db.execute(query, (name,))]
+
+
+def _next_id(db: sqlite3.Connection) -> int:
+    """A new file starts from the clock, so a late verdict on an old take cannot hit a new one."""
+    return (number(db, "SELECT max(seq) FROM sqlite_sequence") or time.time_ns() // 1000) + 1
+
+
+def _note_uses(db: sqlite3.Connection, names: list[bytes]) -> int:
+    """Return the last use's number. Uses are counted, not timed, because clocks jump."""
+    if not names:
+        return 0
+    latest = number(db, "SELECT max(used) FROM takes")
+    db.executemany("UPDATE takes SET used = ? WHERE key = ?", enumerate(names, latest + 1))
+    return latest + len(names)
+
+
+def _stored_bytes(db: sqlite3.Connection) -> int:
+    return number(db, "SELECT sum(bytes) FROM takes")
+
+
+def _evict(db: sqlite3.Connection, limit: int) -> int:
+    """Return how many went. The takes of a key age together, so its best is the last to go."""
+    excess, doomed = _stored_bytes(db) - limit, []
+    if excess > 0:
+        query = f"SELECT id, bytes FROM takes ORDER BY used, {_WORST_FIRST}"
+        for take, size in db.execute(query).fetchall():
+            doomed.append(take)
+            if (excess := excess - size) <= 0:
+                break
+    _drop(db, doomed)
+    return len(doomed)
+
+
+def _drop(db: sqlite3.Connection, takes: list[int]) -> None:
+    for take in takes:
+        db.execute("DELETE FROM takes WHERE id = ?", (take,))
+        db.execute("DELETE FROM audio WHERE id = ?", (take,))
