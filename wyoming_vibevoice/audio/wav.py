@@ -7,10 +7,10 @@ from wyoming_vibevoice.audio import SAMPLE_BYTES, SAMPLE_RATE
 _UNKNOWN = 0xFFFFFFFF
 
 
-def wav_header(pcm_bytes: int = _UNKNOWN) -> bytes:
+def wav_header(pcm_bytes: int = _UNKNOWN, *, sample_rate: int = SAMPLE_RATE) -> bytes:
     return struct.pack(
         "<4sI4s 4sIHHIIHH 4sI",
         *(b"RIFF", min(36 + pcm_bytes, _UNKNOWN), b"WAVE"),
-        *(b"fmt ", 16, 1, 1, SAMPLE_RATE, SAMPLE_RATE * SAMPLE_BYTES, SAMPLE_BYTES, 16),
+        *(b"fmt ", 16, 1, 1, sample_rate, sample_rate * SAMPLE_BYTES, SAMPLE_BYTES, 16),
         *(b"data", pcm_bytes),
     )

@@ -1,0 +1,29 @@
+"""Cuts a reply into the pieces that are sent."""
+
+import numpy as np
+
+from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
+from wyoming_vibevoice.audio.arrays import EMPTY, whole_blocks
+from wyoming_vibevoice.settings import Sound
+
+_FRAME = 3200  # what the model makes in one step
+
+
+class Chunker:
+    """Pieces of exactly `chunk_ms`; without that, whatever is ready, a frame at most at a time."""
+
+    def __init__(self, sound: Sound) -> None:
+        self._exact = sound.chunk_ms is not None
+        if sound.chunk_ms is None:
+            self._length = _FRAME * sound.sample_rate // SAMPLE_RATE
+        else:
+            self._length = round(sound.chunk_ms * sound.sample_rate / 1000)
+        self._rest = EMPTY
+
+    def push(self, samples: Samples) -> list[Samples]:
+        chunks, self._rest = whole_blocks(np.concatenate([self._rest, samples]), self._length)
+        return list(chunks) if self._exact else [*chunks, *self.flush()]
+
+    def flush(self) -> list[Samples]:
+        rest, self._rest = self._rest, EMPTY
+        return [rest] if len(rest) else []

@@ -1,0 +1,23 @@
+"""Applies a gain that is chosen once a block, without steps and without holding audio back."""
+
+import numpy as np
+
+from wyoming_vibevoice.audio import Samples
+
+
+class Glide:
+    """The gain chosen at the end of one block is reached at the end of the next."""
+
+    def __init__(self, block: int, gain: float) -> None:
+        self._block = block
+        self._gains = [gain, gain]  # at each end of the current block
+        self._position = 0
+
+    def apply(self, samples: Samples, chosen: list[float]) -> Samples:
+        """`chosen` has a gain for each block that these samples complete."""
+        gains = np.array(self._gains + chosen, np.float32)
+        ramp = np.arange(self._block, dtype=np.float32) / self._block
+        curve: Samples = (gains[:-1, None] + np.diff(gains)[:, None] * ramp).ravel()
+        start, end = self._position, self._position + len(samples)
+        self._gains, self._position = gains[-2:].tolist(), end % self._block
+        return samples * curve[start:end]
