@@ -142,7 +142,7 @@ class DisposableDatabase:
                 create_private(self._path)
             link.inode, link.schema_version = inode(self._path), 0
             link.db = db = connect(self._path, link.wait_s)
-            db.execute("PRAGMA synchronous = NORMAL")
+            db.execute("PRAGMA synchronous = OFF")  # for now: a read may be waiting for the lock
             # The first query opens the log, so it belongs under the lock.
             if not number(db, "PRAGMA page_count") and link is self._writer:
                 db.execute("PRAGMA auto_vacuum = FULL")
@@ -150,6 +150,7 @@ class DisposableDatabase:
                 db.execute("PRAGMA journal_mode = WAL").fetchall()
                 db.execute("PRAGMA secure_delete = FAST")  # or evicting writes as much as adding
                 number(db, "PRAGMA schema_version")
+            db.execute("PRAGMA synchronous = NORMAL")
         return db
 
     def _release_stale_writer(self, current: tuple[int, int] | None) -> None:
@@ -160,7 +161,7 @@ class DisposableDatabase:
             self._writer.lock.release()
 
     def _naming(self, link: _Link) -> contextlib.AbstractContextManager[object]:
-        """Held to open or remove the files, so that nobody pairs one database with another's log."""
+        """Held to open or remove the files, so that no database gets another's log."""
         lock = FileLock(f"{self._path}.lock", mode=0o600)
         return lock.acquire(timeout=link.wait_s, poll_interval=0.001)
 
