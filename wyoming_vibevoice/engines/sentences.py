@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator
 from wyoming_vibevoice.text import Piece
 
 
-async def next_sentence(text: AsyncIterator[Piece]) -> str:
+async def next_sentence(text: AsyncIterator[Piece], start: str = "") -> str:
     """With its spaces, so that the lengths add up to the text's. Empty once the text has ended."""
-    sentence = ""
+    sentence = start
     async for piece in text:
         sentence += piece.text
         if piece.ends_sentence and sentence:

@@ -1,0 +1,114 @@
+"""What all remote engines share: a voice list that is kept, and failures that name the server."""
+
+import asyncio
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing
+
+from wyoming_vibevoice.audio import SAMPLE_RATE
+from wyoming_vibevoice.engines import Boundary, Demand, Output, Take
+from wyoming_vibevoice.engines.remote.faults import Fault, blaming
+from wyoming_vibevoice.engines.remote.voices import Listing, offered
+from wyoming_vibevoice.files.download import Report
+from wyoming_vibevoice.files.voices import Voice
+from wyoming_vibevoice.settings import Remote
+from wyoming_vibevoice.text import Piece
+
+LISTING_S = 2.0
+# Far slower than anyone speaks, so only a model that never stops gets there.
+MAX_AUDIO_S, MAX_AUDIO_S_PER_CHAR = 30.0, 0.5
+
+
+class RemoteEngine(ABC):
+    seeded = False
+    flowing = False
+    instant = False
+    slots: int | None = None
+
+    def __init__(self, remote: Remote, identity: str, secrets: Sequence[str] = ()) -> None:
+        self.name = remote.name
+        self.title = f"Remote {remote.name}"
+        self._remote = remote
+        self._identity = identity
+        self._secrets = secrets
+        self._loaded = False
+        self._voices, self.default_voice = offered(remote, Listing())
+
+    @abstractmethod
+    async def _list(self) -> Listing: ...
+
+    @abstractmethod
+    def _speak(
+        self, text: AsyncIterator[Piece], voice: Voice, demand: Demand
+    ) -> AsyncGenerator[Output]: ...
+
+    def fingerprint(self) -> str:
+        """From the settings alone, so that stored phrases are found while the server is down."""
+        return hashlib.sha256(self._identity.encode(errors="replace")).hexdigest()[:16]
+
+    def voices(self) -> list[Voice]:
+        return list(self._voices)
+
+    async def load(self) -> None:
+        """Also the health check, so it may run at any time."""
+        with blaming(self.title, self._secrets):
+            try:
+                async with asyncio.timeout(LISTING_S):
+                    listing = await self._list()
+            except TimeoutError:
+                raise Fault(f"it did not list its voices within {LISTING_S:g} s") from None
+            voices, default = offered(self._remote, listing)
+            if not voices:
+                raise Fault("it has no voices")
+        self._voices, self.default_voice, self._loaded = voices, default, True
+
+    async def speak(
+        self, text: AsyncIterator[Piece], voice: Voice, take: Take, demand: Demand
+    ) -> AsyncGenerator[Output]:
+        if not self._loaded:
+            await self.load()
+        counted, heard_s = _Counted(text), 0.0
+        with blaming(self.title, self._secrets):
+            async with aclosing(self._speak(counted, voice, demand)) as outputs:
+                async for output in outputs:
+                    if isinstance(output, Boundary):
+                        yield output
+                    elif len(output):
+                        heard_s += len(output) / SAMPLE_RATE
+                        if heard_s > MAX_AUDIO_S + MAX_AUDIO_S_PER_CHAR * counted.chars:
+                            raise Fault("it sent far more audio than the text needs")
+                        yield output
+
+    # The other server keeps the files and the memory, and each request has its own connection.
+
+    async def download(self, report: Report) -> None:
+        return
+
+    async def stock_up(self) -> None:
+        return
+
+    async def prepare(self, voice: Voice) -> None:
+        return
+
+    async def unload(self) -> None:
+        return
+
+    async def close(self) -> None:
+        return
+
+
+def has_words(text: str) -> bool:
+    """Servers answer mere punctuation with an error, or with nothing."""
+    return any(map(str.isalnum, text))
+
+
+class _Counted(AsyncIterator[Piece]):
+    def __init__(self, text: AsyncIterator[Piece]) -> None:
+        self._text = text
+        self.chars = 0
+
+    async def __anext__(self) -> Piece:
+        piece = await anext(self._text)
+        self.chars += len(piece.text)
+        return piece

@@ -1,0 +1,103 @@
+"""One connection to a Wyoming server, on which anything but a proper answer is a `Fault`."""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from wyoming.event import Event, Eventable, async_write_event
+
+from wyoming_vibevoice.engines.remote import faults
+from wyoming_vibevoice.engines.remote.faults import Fault, reason
+from wyoming_vibevoice.errors import SpeechError
+from wyoming_vibevoice.events import read_limited
+from wyoming_vibevoice.tasks import cancel, spawn
+
+MAX_MESSAGE_BYTES = 8 << 20  # some servers send a whole sentence as one chunk
+
+
+class Link:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader = reader
+        self._writer = writer
+        self._sender: asyncio.Task[None] | None = None
+        self._sender_error: Exception | None = None
+
+    async def send(self, *messages: Eventable) -> None:
+        """Never fails: `receive` tells why the server has gone, often in its own words."""
+        with suppress(OSError):
+            for message in messages:
+                if not self._writer.is_closing():
+                    await async_write_event(message.event(), self._writer)
+
+    def send_meanwhile(self, sending: Coroutine[Any, Any, None]) -> None:
+        """If `sending` fails, `receive` raises that error as it is."""
+        self._sender = spawn(sending)
+        self._sender.add_done_callback(self._sender_ended)
+
+    async def receive(self) -> Event:
+        await asyncio.sleep(0)  # a flood of buffered events would never yield
+        try:
+            event = await self._read()
+        finally:
+            if self._sender_error:
+                raise self._sender_error
+        if event.type == "error":
+            raise Fault(f"it answered: {event.data.get('text') or 'error'}")
+        return event
+
+    async def close(self) -> None:
+        self._writer.transport.abort()
+        await cancel(self._sender)
+
+    async def _read(self) -> Event:
+        try:
+            async with asyncio.timeout(faults.SILENCE_S):
+                event = await read_limited(self._reader, MAX_MESSAGE_BYTES)
+        except TimeoutError:
+            raise Fault("it stopped answering") from None
+        except OSError as error:
+            raise Fault(f"the connection was lost: {reason(error)}") from None
+        except SpeechError as error:
+            raise Fault(str(error)) from None
+        if event is None:
+            raise Fault("it closed the connection before the end of its answer")
+        return event
+
+    def _sender_ended(self, sender: asyncio.Task[None]) -> None:
+        if not sender.cancelled() and isinstance(error := sender.exception(), Exception):
+            self._sender_error = error
+            self._writer.transport.abort()  # which wakes `receive`
+
+
+@asynccontextmanager
+async def connect(uri: str) -> AsyncIterator[Link]:
+    try:
+        async with asyncio.timeout(faults.CONNECT_S):
+            link = Link(*await _open(uri))
+    except TimeoutError:
+        raise Fault(f"cannot connect to {address(uri)}: no answer") from None
+    except OSError as error:
+        raise Fault(f"cannot connect to {address(uri)}: {reason(error)}") from None
+    except ValueError:
+        raise Fault("its address must be tcp://HOST:PORT or unix://PATH") from None
+    try:
+        yield link
+    finally:
+        await link.close()
+
+
+def address(uri: str) -> str:
+    """Without the scheme, and without a name and password, for which Wyoming has no use."""
+    scheme, _, place = uri.partition("://")
+    return place if scheme.lower() == "unix" else place.rpartition("@")[2]
+
+
+async def _open(uri: str) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    parts = urlsplit(uri)
+    if parts.scheme == "unix":
+        return await asyncio.open_unix_connection(address(uri), limit=MAX_MESSAGE_BYTES)
+    if parts.scheme != "tcp" or not parts.hostname or not parts.port:
+        raise ValueError
+    return await asyncio.open_connection(parts.hostname, parts.port, limit=MAX_MESSAGE_BYTES)

@@ -1,0 +1,76 @@
+"""From another server's raw audio, cut anywhere, to our samples."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import soxr
+
+from wyoming_vibevoice.audio import SAMPLE_RATE, Samples, silence
+from wyoming_vibevoice.engines.remote.faults import Fault
+
+RATES = range(4_000, 384_001)
+CHANNELS = range(1, 9)
+
+
+@dataclass(frozen=True)
+class Format:
+    """Little-endian, and unsigned if one byte wide, as in a WAV file."""
+
+    rate: int
+    width: int  # in bytes
+    channels: int
+    floating: bool = False
+
+    def __post_init__(self) -> None:
+        widths = (4, 8) if self.floating else (1, 2, 3, 4)
+        whole = all(type(number) is int for number in (self.rate, self.width, self.channels))
+        if not (
+            whole and self.rate in RATES and self.width in widths and self.channels in CHANNELS
+        ):
+            raise Fault(
+                f"its audio format cannot be played: rate {self.rate}, width {self.width}, "
+                f"channels {self.channels}"
+            )
+
+
+class PcmDecoder:
+    def __init__(self) -> None:
+        self._format: Format | None = None
+        self._resampler: soxr.ResampleStream | None = None
+        self._rest = b""  # less than a frame
+
+    def push(self, pcm: bytes, form: Format) -> Samples:
+        earlier = silence(0) if form == self._format else self._begin(form)
+        pcm = self._rest + pcm
+        whole = len(pcm) - len(pcm) % (form.width * form.channels)
+        self._rest = pcm[whole:]
+        samples = _mono(pcm[:whole], form)
+        if self._resampler is not None:
+            samples = self._resampler.resample_chunk(samples)
+        return np.concatenate([earlier, samples])
+
+    def flush(self) -> Samples:
+        """What the resampler still holds. More may be pushed afterwards."""
+        resampler, self._resampler, self._format, self._rest = self._resampler, None, None, b""
+        return silence(0) if resampler is None else resampler.resample_chunk(silence(0), last=True)
+
+    def _begin(self, form: Format) -> Samples:
+        earlier = self.flush()
+        self._format = form
+        if form.rate != SAMPLE_RATE:
+            self._resampler = soxr.ResampleStream(form.rate, SAMPLE_RATE, 1)
+        return earlier
+
+
+def _mono(pcm: bytes, form: Format) -> Samples:
+    if form.floating:
+        values = np.clip(np.nan_to_num(np.frombuffer(pcm, f"<f{form.width}")), -1, 1)
+    elif form.width == 1:
+        values = np.frombuffer(pcm, np.uint8) / 128 - 1
+    else:
+        # As the high bytes of 32-bit numbers, because numpy has none of 24 bits.
+        wide = np.zeros((len(pcm) // form.width, 4), np.uint8)
+        wide[:, 4 - form.width :] = np.frombuffer(pcm, np.uint8).reshape(-1, form.width)
+        values = wide.view("<i4") / 2**31
+    samples: Samples = values.reshape(-1, form.channels).mean(axis=1).astype(np.float32)
+    return samples

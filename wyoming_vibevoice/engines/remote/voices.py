@@ -1,0 +1,92 @@
+"""From the voices that a server lists, in whatever state, to ours."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from wyoming_vibevoice.engines.remote.faults import one_line
+from wyoming_vibevoice.files.voices import Voice, base_language
+from wyoming_vibevoice.settings import Remote
+
+MAX_VOICES = 1000
+MAX_NAME_CHARS = 200
+MAX_LABEL_CHARS = 40
+MAX_LANGUAGES = 100  # of one voice
+
+_TAG = re.compile(r"([a-z]{2,3})(?:-([a-z]{4}))?(?:-([a-z]{2}|[0-9]{3}))?(?:-[a-z0-9]{1,8})*")
+# Kokoro's voices are named by language and sex: af_heart, bm_george.
+_KOKORO_NAME = re.compile(r"([abefhijpz])[fm]_[a-z0-9]")
+_KOKORO_LANGUAGES = {
+    "a": "en-US",
+    "b": "en-GB",
+    "e": "es",
+    "f": "fr-FR",
+    "h": "hi",
+    "i": "it",
+    "j": "ja",
+    "p": "pt-BR",
+    "z": "zh",
+}
+
+
+@dataclass(frozen=True)
+class Listed:
+    name: str
+    label: str = ""
+    languages: Sequence[object] = ()
+
+
+@dataclass(frozen=True)
+class Listing:
+    voices: Sequence[Listed] = ()
+    default: str | None = None  # only if the server names one
+    guess: str | None = None  # a good default, if the user has named no voices
+
+
+def listed(name: object, label: object, languages: object) -> Listed | None:
+    """From a server's JSON. None if the name could not be shown or sent back."""
+    if not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= MAX_NAME_CHARS):
+        return None
+    tags = languages[:MAX_LANGUAGES] if isinstance(languages, list) else [languages]
+    return Listed(name, label if isinstance(label, str) else "", tags)
+
+
+def objects(value: object) -> list[dict[str, Any]]:
+    """The JSON objects in what should be a list of them."""
+    items = value[:MAX_VOICES] if isinstance(value, list) else []
+    return [item for item in items if isinstance(item, dict)]
+
+
+def offered(remote: Remote, listing: Listing) -> tuple[list[Voice], str]:
+    """The voices to offer, and the name of the default among them."""
+    known = {entry.name: entry for entry in listing.voices}
+    names = list(dict.fromkeys(remote.voices) or known)
+    voices = [_voice(remote, known.get(name, Listed(name))) for name in names]
+    labels = Counter(voice.label for voice in voices)
+    voices = [v if labels[v.label] == 1 else replace(v, speaker=v.name) for v in voices]
+    choices = [listing.default, *remote.voices, listing.guess, *names]
+    return voices, next((name for name in choices if name and name in names), "")
+
+
+def language_tags(tags: Iterable[object]) -> tuple[str, ...]:
+    """["en_us"] gives ("en-US", "en"). What is no tag is left out."""
+    exact = []
+    for tag in tags:
+        if isinstance(tag, str) and (parts := _TAG.fullmatch(tag[:40].replace("_", "-").lower())):
+            base, script, region = parts.groups("")
+            exact.append("-".join(filter(None, (base, script.title(), region.upper()))))
+    return tuple(dict.fromkeys([*exact, *map(base_language, exact)]))
+
+
+def _voice(remote: Remote, entry: Listed) -> Voice:
+    usual = language_tags(remote.languages) or ("en-US", "en")
+    kokoro = _KOKORO_NAME.match(entry.name)
+    implied = [_KOKORO_LANGUAGES[kokoro[1]]] if kokoro else []
+    tags = language_tags(entry.languages) or language_tags(implied) or usual
+    # Text is read in a voice's first language, and one that has many lists them by the alphabet.
+    tags = tuple(sorted(tags, key=lambda tag: base_language(tag) != base_language(usual[0])))
+    label = one_line(entry.label, MAX_LABEL_CHARS) if len(entry.label) <= MAX_LABEL_CHARS else ""
+    speaker = label or one_line(entry.name, MAX_LABEL_CHARS)
+    return Voice(entry.name, remote.name, speaker, tags, None)

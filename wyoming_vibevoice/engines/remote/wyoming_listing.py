@@ -1,0 +1,62 @@
+"""What a Wyoming server says of itself."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from wyoming.info import Describe
+
+from wyoming_vibevoice.engines.remote.faults import Fault
+from wyoming_vibevoice.engines.remote.link import connect
+from wyoming_vibevoice.engines.remote.voices import Listed, Listing, language_tags, listed, objects
+from wyoming_vibevoice.files.voices import base_language
+
+OUR_PROGRAM = "vibevoice"
+_OUR_DEFAULT = "(Default) "
+_OUR_ADDITIONS = re.compile(r"^\(Default\) | \([^()]*\)$")
+
+
+@dataclass(frozen=True)
+class Program:
+    listing: Listing
+    ours: bool = False
+    streaming: bool = False
+
+
+async def describe(uri: str, unnamed_voice: str) -> Program:
+    """`unnamed_voice` is listed for the voice that speaks when a request names none."""
+    async with connect(uri) as link:
+        await link.send(Describe())
+        while (event := await link.receive()).type != "info":
+            pass
+    if not (programs := _installed(event.data.get("tts"))):
+        raise Fault("it is not a text-to-speech server")
+    program = programs[0]
+    streaming = program.get("supports_synthesize_streaming") is True
+    voices = [
+        voice
+        for entry in _installed(program.get("voices"))
+        if (voice := listed(entry.get("name"), entry.get("description"), entry.get("languages")))
+    ]
+    if streaming and program.get("name") == OUR_PROGRAM:
+        return Program(_our_listing(voices), ours=True, streaming=True)
+    return Program(_other_listing(voices, unnamed_voice), streaming=streaming)
+
+
+def _installed(entries: object) -> list[dict[str, Any]]:
+    return [entry for entry in objects(entries) if entry.get("installed") is not False]
+
+
+def _our_listing(voices: list[Listed]) -> Listing:
+    default = next((voice.name for voice in voices if voice.label.startswith(_OUR_DEFAULT)), None)
+    plain = [Listed(v.name, _OUR_ADDITIONS.sub("", v.label[:200]), v.languages) for v in voices]
+    return Listing(plain, default)
+
+
+def _other_listing(voices: list[Listed], unnamed_voice: str) -> Listing:
+    """Wyoming cannot name a default, and wyoming-piper lists every voice it could download."""
+    if len(voices) == 1:
+        return Listing(voices)
+    tags = language_tags(tag for voice in voices for tag in voice.languages)
+    certain = tags if len(set(map(base_language, tags))) == 1 else ()
+    return Listing([Listed(unnamed_voice, "default", certain), *voices], guess=unnamed_voice)
