@@ -10,7 +10,15 @@ from typing import Protocol, cast
 import voluptuous as vol
 
 from wyoming_vibevoice import __version__
-from wyoming_vibevoice.settings import SCHEMA, Settings, flag, make_settings
+from wyoming_vibevoice.errors import SettingsError
+from wyoming_vibevoice.settings import (
+    SCHEMA,
+    BadSetting,
+    Settings,
+    SettingsSource,
+    flag,
+    make_settings,
+)
 
 
 class Command(Protocol):
@@ -27,9 +35,11 @@ COMMANDS = {
     "text": "show what would be spoken",
     "voices": "list the voices",
     "phrases": "list phrases, make takes and pin one",
+    "settings": "list the settings, or change the settings file",
     "doctor": "check this machine and its files, without the network",
     "bench": "measure speed and memory",
 }
+_RUN_WITH_A_BAD_FILE = ("settings", "doctor")
 _TEXT_WITH_A_DASH = re.compile(r"-[^-a-zA-Z]|--[^a-zA-Z]")
 
 
@@ -45,7 +55,23 @@ def parse(argv: Sequence[str] | None) -> tuple[Command, Settings, argparse.Names
         elif isinstance(value, list):
             setattr(options, name, [shielded.get(item, item) for item in value])
     given = {name: value for name, value in vars(options).items() if name in SCHEMA.schema}
-    return _import(options.command or "serve"), make_settings(given), options
+    options.source, options.settings_error = SettingsSource(given), None
+    return _import(options.command or "serve"), _read_settings(options), options
+
+
+def _read_settings(options: argparse.Namespace) -> Settings:
+    source: SettingsSource = options.source
+    try:
+        return source.read()
+    except SettingsError as error:
+        in_flag = isinstance(error, BadSetting) and error.subject == flag(error.name)
+        if in_flag or options.command not in _RUN_WITH_A_BAD_FILE:
+            raise
+        options.settings_error = error
+    try:
+        return make_settings(source.flags)
+    except BadSetting:  # --engine names a remote, which may be in that file
+        return make_settings({**source.flags, "engine": "auto"})
 
 
 def _import(name: str) -> Command:

@@ -2,6 +2,7 @@
 
 from wyoming_vibevoice.settings.addresses import Address, is_loopback, masked
 from wyoming_vibevoice.settings.schema import NEEDS_RESTART, SCHEMA, BadSetting, flag, make_settings
+from wyoming_vibevoice.settings.source import SettingsSource
 from wyoming_vibevoice.settings.values import Remote, Settings, Sound
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "BadSetting",
     "Remote",
     "Settings",
+    "SettingsSource",
     "Sound",
     "flag",
     "is_loopback",

@@ -38,6 +38,12 @@ def wyoming_uri(value: str) -> Address | Path:
     raise ValueError(value)
 
 
+def anchored(url: str, folder: Path) -> str:
+    """The same URL, with a socket's relative path taken from `folder`."""
+    path = url.removeprefix("unix://")
+    return f"unix://{folder / path}" if path and path != url else url
+
+
 def masked(url: str) -> str:
     """Fit to be shown: without the login and the query. The URL may be malformed."""
     without_login = re.sub(r"(?s)\A([\w=+-]+://)?.*@", r"\1***@", url)

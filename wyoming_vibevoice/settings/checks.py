@@ -1,5 +1,6 @@
 """Validators for single values. Each takes a flag's text as well as a file's typed value."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,9 +24,8 @@ class Between:
     def __call__(self, value: Any) -> float:
         with suppress(TypeError, ValueError, OverflowError):
             number = self.kind(value)
-            # int() would take true for 1, and 2.5 for 2.
-            exact = isinstance(value, str) or (number == value and not isinstance(value, bool))
-            if exact and self.low <= number <= self.high:
+            # int() would take true for 1, 2.5 for 2, and a German 1.000 for 1.
+            if type(value) in (str, int, self.kind) and self.low <= number <= self.high:
                 return number
         noun = "a whole number" if self.kind is int else "a number"
         raise vol.Invalid(f"must be {noun} from {self.low} to {self.high}")
@@ -85,10 +85,6 @@ def folder(value: object) -> Path:
     raise vol.Invalid("is no path")
 
 
-def optional_folder(value: object) -> Path | None:
-    return None if value is None else folder(value)
-
-
 def loopback_only(address: Address) -> Address:
     if not is_loopback(address.host):
         raise vol.Invalid("must be a loopback address, since HTTP has no authentication")
@@ -106,3 +102,8 @@ def wyoming_server(value: object) -> str:
 def did_you_mean(word: object, known: list[str]) -> str:
     close = get_close_matches(str(word).lower().replace("-", "_"), known, n=1)
     return f"; did you mean {close[0]}?" if close else ""
+
+
+def shown_name(key: str) -> str:
+    """A key from the file, fit for a message. If a space is missing, its value is part of it."""
+    return repr(re.split(r"[:=]", key)[0][:40])[1:-1] or "''"

@@ -41,9 +41,9 @@ SCHEMA = vol.Schema(
             lambda: platformdirs.user_data_dir("wyoming-vibevoice"),
             "folder for settings.yaml, downloads and your own voices",
         ): checks.folder,
-        _setting(
-            "model", None, "a VibeVoice folder to use in place of the download"
-        ): checks.optional_folder,
+        _setting("model", None, "a VibeVoice folder to use in place of the download"): vol.Maybe(
+            checks.folder
+        ),
         _setting(
             "engine",
             "auto",
@@ -107,7 +107,7 @@ class BadSetting(SettingsError):
 
     def __init__(self, subject: str, problem: str, path: Sequence[Any]) -> None:
         super().__init__(f"{subject} {problem}")
-        self.problem, self.path, self.name = problem, path, str(path[0])
+        self.subject, self.problem, self.path, self.name = subject, problem, path, str(path[0])
 
     def about(self, subject: str) -> "BadSetting":
         return BadSetting(subject, self.problem, self.path)
@@ -147,5 +147,7 @@ def _got(name: str, value: object) -> str:
     # Lists and mappings are not quoted: a slip in indentation may have put a key into one.
     if name == "remotes" or not isinstance(value, str | int | float):
         return ""
+    if isinstance(value, int) and value.bit_length() > _MAX_QUOTED:
+        return ""  # repr() refuses the largest
     shown = masked(value)[:_MAX_QUOTED] if isinstance(value, str) else value
     return f" (got {shown!r})"

@@ -1,0 +1,140 @@
+"""Where settings come from: flags, then the file, then the defaults."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wyoming_vibevoice.errors import SettingsError
+from wyoming_vibevoice.settings import storage
+from wyoming_vibevoice.settings.addresses import anchored
+from wyoming_vibevoice.settings.checks import OrOff, shown_name
+from wyoming_vibevoice.settings.schema import (
+    NAMES,
+    SCHEMA,
+    BadSetting,
+    check,
+    defaults,
+    make_settings,
+)
+from wyoming_vibevoice.settings.values import Remote, Settings
+
+if TYPE_CHECKING:
+    from wyoming_vibevoice.settings.document import Document
+
+FILE_NAME = "settings.yaml"
+VERSION = 1
+
+
+class SettingsSource:
+    """It keeps nothing of the file, so each call sees the latest. The calls block on the disk."""
+
+    def __init__(self, flags: Mapping[str, Any]) -> None:
+        self.flags = dict(flags)
+        self.fixed = frozenset(flags)
+        checked = {name: check(name, value) for name, value in flags.items()}
+        data_dir: Path = checked.get("data_dir") or check("data_dir", defaults()["data_dir"])
+        self.path = data_dir / FILE_NAME
+
+    def read(self) -> Settings:
+        content = storage.read(self.path)
+        return self._settings(self._open(content), {}) if content else make_settings(self.flags)
+
+    def stored(self) -> dict[str, Any]:
+        """The file's values, unchecked and with their secrets; without `version`."""
+        content = storage.read(self.path)
+        return _settings_in(self._open(content)) if content else {}
+
+    def update(self, changes: Mapping[str, Any], remove: Iterable[str] = ()) -> Settings:
+        """Once this returns, the change is on disk. Flags still win in what it returns."""
+        new = {name: _to_store(name, value) for name, value in changes.items()}
+        gone = set(remove) - {"version"}
+        result: list[Settings] = []
+
+        def edit(content: bytes) -> bytes:
+            document = self._open(content)
+            result.append(self._settings(document, new, gone))
+            header = {"version": VERSION} if new and not document.values else {}
+            return document.edited(header | new, gone)
+
+        storage.change(self.path, edit)
+        return result[0]
+
+    def _open(self, content: bytes) -> "Document":
+        # Imported late: ruamel is slow to load, and most runs have no file.
+        from wyoming_vibevoice.settings.document import Document
+
+        document = Document(self.path, content)
+        version, place = document.values.get("version"), document.place(["version"])
+        if type(version) is int and version > VERSION:
+            raise SettingsError(
+                f"{place}: this file is from a newer release of wyoming-vibevoice; "
+                f"upgrade, as this one reads version {VERSION}"
+            )
+        if version not in (None, VERSION, str(VERSION)):
+            raise SettingsError(f"{place}: version must be {VERSION}")
+        return document
+
+    def _settings(
+        self, document: "Document", new: Mapping[str, Any], gone: Iterable[str] = ()
+    ) -> Settings:
+        kept = _settings_in(document, *gone, *new)
+        for name, value in kept.items():  # also those that a flag overrides
+            try:
+                _check_stored(name, value)
+            except BadSetting as error:
+                raise _located(error, document) from None
+        values = {name: value for name, value in kept.items() if value is not None} | dict(new)
+        try:
+            settings = make_settings({**values, **self.flags})
+        except BadSetting as error:
+            if error.name in self.fixed:
+                raise
+            raise _located(error, document if error.name in kept else None) from None
+        return _with_paths_from(self.path.parent, settings, values.keys() - self.fixed)
+
+
+def _settings_in(document: "Document", *without: str) -> dict[str, Any]:
+    return {k: value for k, value in document.values.items() if k not in ("version", *without)}
+
+
+def _check_stored(name: str, value: object) -> Any:
+    if name == "data_dir":
+        raise BadSetting(name, "cannot be in the file, which is in it; use --data-dir", [name])
+    return None if value is None and name in NAMES else check(name, value)
+
+
+def _located(error: BadSetting, document: "Document | None") -> BadSetting:
+    name = shown_name(error.name)
+    return error.about(f"{document.place(error.path)}: {name}" if document else name)
+
+
+def _to_store(name: str, value: object) -> Any:
+    """The checked value in its plainest form, so that "1.2" is written as a number."""
+    try:
+        _check_stored(name, value)
+        checked = check(name, value)
+    except BadSetting as error:
+        raise _located(error, None) from None
+    if name == "remotes":
+        return [_entry(remote) for remote in checked]
+    if checked is None and isinstance(SCHEMA.schema[name], OrOff):
+        return "off"
+    return checked if isinstance(checked, int | float | str) else value
+
+
+def _entry(remote: Remote) -> dict[str, Any]:
+    given = {key: value for key, value in asdict(remote).items() if value}
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in given.items()}
+
+
+def _with_paths_from(folder: Path, settings: Settings, names: Collection[str]) -> Settings:
+    folder = folder.absolute()
+    moved = {
+        "uri": folder / settings.uri if isinstance(settings.uri, Path) else settings.uri,
+        "model": settings.model and folder / settings.model,
+        "stt": settings.stt and anchored(settings.stt, folder),
+        "remotes": tuple(replace(r, url=anchored(r.url, folder)) for r in settings.remotes),
+    }
+    changes: dict[str, Any] = {name: value for name, value in moved.items() if name in names}
+    return replace(settings, **changes)

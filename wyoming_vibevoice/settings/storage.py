@@ -1,0 +1,93 @@
+"""Reading and replacing a small file, so that a crash leaves the old one or the new."""
+
+import fcntl
+import os
+import stat
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from wyoming_vibevoice.errors import SettingsError
+
+MAX_BYTES = 64 * 1024
+LOCK_TIMEOUT_S = 10.0
+_LOCK_RETRY_S = 0.005
+
+
+def read(path: Path) -> bytes:
+    """Nothing, if there is no such file."""
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):  # opening a pipe would wait for ever
+            raise SettingsError(f"{path} is not a file")
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except (FileNotFoundError, NotADirectoryError):
+        return b""
+    except OSError as error:
+        raise SettingsError(f"{path} cannot be read: {error.strerror}") from None
+    if len(content) > MAX_BYTES:
+        raise SettingsError(f"{path} is larger than {MAX_BYTES // 1024} KiB")
+    return content
+
+
+def change(path: Path, edit: Callable[[bytes], bytes]) -> None:
+    """Replaces the content by `edit(content)`, with no other writer in between."""
+    target = Path(os.path.realpath(path))  # a symlink stays one
+    try:
+        _make_folder(target.parent)
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            _lock(folder, path)
+            old = read(path)
+            if len(new := edit(old)) > MAX_BYTES:
+                raise SettingsError(f"{path} would be larger than {MAX_BYTES // 1024} KiB")
+            if new != old:
+                _replace(target, new)
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    except OSError as error:
+        raise SettingsError(f"{path} cannot be written: {error.strerror}") from None
+
+
+def _make_folder(folder: Path) -> None:
+    if not folder.exists():
+        _make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        parent = os.open(folder.parent, os.O_RDONLY)
+        try:
+            os.fsync(parent)
+        finally:
+            os.close(parent)
+
+
+def _lock(folder: int, path: Path) -> None:
+    # On the folder: the file is replaced, and a lock file left by root would shut the service out.
+    deadline = time.monotonic() + LOCK_TIMEOUT_S
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            return fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(_LOCK_RETRY_S)
+    raise SettingsError(f"{path} is being written by another program; try again")
+
+
+def _replace(target: Path, content: bytes) -> None:
+    # One name under the lock, so each write clears what a killed one left.
+    draft = target.with_name(f".{target.name}.new")
+    draft.unlink(missing_ok=True)
+    exists = target.exists()
+    model = (target if exists else target.parent).stat()
+    try:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            # After `sudo`, the service must still be able to read its file.
+            with suppress(OSError):
+                os.fchown(file.fileno(), model.st_uid, model.st_gid)
+            with suppress(PermissionError):  # FAT has no modes
+                os.fchmod(file.fileno(), stat.S_IMODE(model.st_mode) if exists else 0o600)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

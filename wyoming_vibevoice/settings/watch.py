@@ -1,0 +1,42 @@
+"""Noticing that the user has saved one of their files.
+
+It polls: a few `stat` calls a second also see through symlinks, network shares and folders that
+are made later, where inotify does not, and a download beside these files wakes nobody.
+"""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator
+from pathlib import Path
+
+from wyoming_vibevoice.file_identity import identity
+from wyoming_vibevoice.settings.source import FILE_NAME
+
+WATCHED = (FILE_NAME, "pronunciations.txt", "voices")
+POLL_S = 1.0
+SETTLE_S = 0.25
+
+_State = dict[str, str]  # the identity of each file at or under one watched path
+
+
+async def changes(data_dir: Path) -> AsyncGenerator[None]:
+    """Yields when a watched file has changed and then rested, from the first `anext` on."""
+    reported = previous = await asyncio.to_thread(_look, data_dir)
+    while True:
+        await asyncio.sleep(POLL_S if previous == reported else SETTLE_S)
+        now = await asyncio.to_thread(_look, data_dir)
+        # Each rests by itself, so that a long copy into voices/ holds no setting up.
+        rested = {name: state for name, state in now.items() if state == previous[name]}
+        previous = now
+        if any(state != reported[name] for name, state in rested.items()):
+            reported = reported | rested
+            yield
+
+
+def _look(data_dir: Path) -> dict[str, _State]:
+    return {name: _state(data_dir / name) for name in WATCHED}
+
+
+def _state(path: Path) -> _State:
+    inside = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+    return {str(file): identity(file) for file in (path, *inside)}
