@@ -25,3 +25,8 @@ def test_a_stall_is_time_with_nothing_to_play():
     for now in (5.0, 5.5, 7.25):
         playback.add(24_000, now)
     assert (playback.stalled_s, playback.dry_at) == (0.25, 8.25)
+
+
+def test_the_header_names_another_rate():
+    with wave.open(io.BytesIO(wav_header(0, sample_rate=16_000))) as file:
+        assert file.getframerate() == 16_000

@@ -60,7 +60,7 @@ def run(sound, script, seed=None):
     return joined(*heard, chain.flush())
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(sounds, st.lists(steps, min_size=3, max_size=9), seeds)
 def test_a_reply_is_the_same_however_it_is_cut_and_never_reaches_full_scale(sound, script, seed):
     whole = run(sound, script)

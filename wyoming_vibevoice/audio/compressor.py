@@ -13,7 +13,7 @@ _THRESHOLD = 10 ** (-32 / 10)  # a power, 6 dB under levelled speech
 _RATIO = 3
 _ATTACK_S = 0.008
 _RELEASE_S = 0.08
-_MEMORY_S = 3.0  # of sound over the threshold
+_MEMORY_S = 1.0  # of sound; the make-up gain follows phrases, not syllables
 _USUAL_LOSS = 10 ** (-6 / 10)
 _USUAL_ENERGY = 0.5 / _BLOCK_S * 4 * _THRESHOLD  # that guess counts as half a second of speech
 

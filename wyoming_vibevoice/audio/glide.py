@@ -16,7 +16,7 @@ class Glide:
     def apply(self, samples: Samples, chosen: list[float]) -> Samples:
         """`chosen` has a gain for each block that these samples complete."""
         gains = np.array(self._gains + chosen, np.float32)
-        ramp = np.arange(self._block, dtype=np.float32) / self._block
+        ramp = np.arange(self._block, dtype=np.float32) / np.float32(self._block)
         curve: Samples = (gains[:-1, None] + np.diff(gains)[:, None] * ramp).ravel()
         start, end = self._position, self._position + len(samples)
         self._gains, self._position = gains[-2:].tolist(), end % self._block

@@ -14,17 +14,18 @@ from wyoming_vibevoice.audio.loudness import BLOCK, RELATIVE_GATE, WINDOW_BLOCKS
 REFERENCE_LUFS = -26.0
 
 _BLOCK_S = BLOCK / SAMPLE_RATE
+_WINDOW_S = WINDOW_BLOCKS * _BLOCK_S
 _REFERENCE = to_power(REFERENCE_LUFS)
 _SPEECH_PEAK = 0.03  # room noise stays under this
 _MAX_GAIN_DB = 24.0
 _MEMORY_S = 12.0  # of speech; an expected loudness counts as this much
 # For a voice not heard before:
 _RISE_DB_PER_S = 40.0  # slow enough that a soft onset is over before it is lifted far
-_FALL_DB_PER_S = 300.0
-_REPAY_S = 0.6
-_MAX_REPAY = 2.0
-_SETTLE_S = 4.0
-_BIAS = 1.0
+_REPAY_S = 0.2
+_MAX_REPAY = 3.0  # a ratio of powers
+_START_WEIGHT = 0.4
+_LOUDEST_COUNTED = 12.0  # times the reference; the limiter takes away what is louder
+_SETTLE_S = 4.0  # repaying fades out between this much speech and twice as much
 
 
 class Leveler:
@@ -68,23 +69,26 @@ class _Rider:
         speech = peak * max(1.0, self.gain) >= _SPEECH_PEAK
         self._since_speech = 0 if speech else self._since_speech + 1
         if self._since_speech < WINDOW_BLOCKS and not self._in_pause():
-            self._follow(power)
+            self._follow(power, may_rise=speech)
         return self.gain
 
     def _in_pause(self) -> bool:
         # Early on, the window still holds the silence from before the first word.
-        early = self._heard_s < WINDOW_BLOCKS * _BLOCK_S
+        early = self._heard_s < _WINDOW_S
         return not early and sum(self._window) / len(self._window) < RELATIVE_GATE * self._power
 
-    def _follow(self, power: float) -> None:
+    def _follow(self, power: float, may_rise: bool) -> None:
         self._heard_s = min(self._heard_s + _BLOCK_S, _MEMORY_S)
         self._power += (power - self._power) * _BLOCK_S / self._heard_s
         # The first guesses are wrong, so the rest of the first sentence makes up for them.
-        self._owed_s += (_BIAS - power * self.gain**2 / _REFERENCE) * _BLOCK_S
+        # A loudness meter gives less weight to the start, which few of its windows cover.
+        weight = min(1.0, _START_WEIGHT + self._heard_s / _WINDOW_S)
+        output = min(power * self.gain**2 / _REFERENCE, _LOUDEST_COUNTED)
+        self._owed_s += weight * (1 - output) * _BLOCK_S
         unsure = min(1.0, max(0.0, 2 - self._heard_s / _SETTLE_S))
         repay = _MAX_REPAY ** (unsure * math.tanh(self._owed_s / _REPAY_S))
         change = _gain_db(repay * _REFERENCE / max(self._power, 1e-12)) - self._gain_db
-        self._gain_db += min(max(change, -_FALL_DB_PER_S * _BLOCK_S), _RISE_DB_PER_S * _BLOCK_S)
+        self._gain_db += min(change, _RISE_DB_PER_S * _BLOCK_S if may_rise else 0)
 
 
 def _gain_db(power_ratio: float) -> float:
