@@ -12,6 +12,8 @@ from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import fetch
 from wyoming_vibevoice.model.loaded import LoadedModel
 
+pytest_plugins = ["tests.peers"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

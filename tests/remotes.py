@@ -1,0 +1,311 @@
+"""Scripted stand-ins for other servers, on real sockets, and helpers for talking to engines."""
+
+import asyncio
+import re
+import struct
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+from aiohttp import web
+from wyoming.audio import AudioChunk, AudioStart, AudioStop
+from wyoming.error import Error
+from wyoming.event import Event, async_read_event, async_write_event
+from wyoming.tts import SynthesizeStopped
+
+from wyoming_vibevoice.audio import SAMPLE_RATE, to_pcm
+from wyoming_vibevoice.engines import Boundary, Demand, Take
+from wyoming_vibevoice.engines.remote import remote_engine
+from wyoming_vibevoice.files.voices import find_voice
+from wyoming_vibevoice.settings import Remote
+from wyoming_vibevoice.tasks import cancel
+from wyoming_vibevoice.text import Piece
+
+SECONDS_PER_CHAR = 0.05
+CHUNK_S = 0.1
+_SENTENCE_END = re.compile(r"[.!?](?=\s)")
+
+
+def tone(seconds, rate=SAMPLE_RATE, hertz=400):
+    phase = 2 * np.pi * hertz * np.arange(round(seconds * rate)) / rate
+    return (0.25 * np.sin(phase)).astype(np.float32)
+
+
+def tone_for(text, rate=SAMPLE_RATE, hertz=400):
+    """What the fakes say."""
+    return tone(SECONDS_PER_CHAR * len(text.strip()), rate, hertz)
+
+
+def wav_start(rate=SAMPLE_RATE, width=2, channels=1, length=0xFFFFFFFF, coding=1, extra=b""):
+    frame = width * channels
+    form = struct.pack("<HHIIHH", coding, channels, rate, rate * frame, frame, 8 * width)
+    chunks = b"fmt \x10\0\0\0" + form + extra + b"data" + struct.pack("<I", length)
+    return b"RIFF\xff\xff\xff\xffWAVE" + chunks
+
+
+class ScriptedServer:
+    """Use it in `async with`. Runs `script(reader, writer)` for each connection, then closes it."""
+
+    def __init__(self, script, path=None):
+        self._script = script
+        self._path = path
+        self._handlers = set()
+        self.port = 0
+
+    async def __aenter__(self):
+        return await self.start()
+
+    async def __aexit__(self, *_):
+        await self.stop()
+
+    async def start(self):
+        """After `stop`, it comes back at the same address."""
+        if self._path:
+            self._server = await asyncio.start_unix_server(self._accept, self._path)
+            self.uri = f"unix://{self._path}"
+        else:
+            self._server = await asyncio.start_server(self._accept, "127.0.0.1", self.port)
+            self.port = self._server.sockets[0].getsockname()[1]
+            self.uri = f"tcp://127.0.0.1:{self.port}"
+        return self
+
+    async def stop(self):
+        self._server.close()
+        await cancel(*self._handlers)
+
+    @property
+    def connections(self):
+        return len(self._handlers)
+
+    def _accept(self, reader, writer):
+        handler = asyncio.create_task(self._handle(reader, writer))
+        self._handlers.add(handler)
+        handler.add_done_callback(self._handlers.discard)
+        handler.add_done_callback(lambda _: writer.close())
+
+    async def _handle(self, reader, writer):
+        with suppress(ConnectionError, asyncio.IncompleteReadError):
+            await self._script(reader, writer)
+
+
+async def send(writer, *messages):
+    for message in messages:
+        await async_write_event(message if isinstance(message, Event) else message.event(), writer)
+
+
+@dataclass
+class Request:
+    voice: str | None
+    context: dict | None
+    streamed: bool
+    chunks: list[str] = field(default_factory=list)
+    ended: bool = False  # all of its text has come
+    changed: asyncio.Event = field(default_factory=asyncio.Event, repr=False)
+
+    @property
+    def text(self):
+        return "".join(self.chunks)
+
+
+@dataclass(eq=False)
+class FakeVoiceServer(ScriptedServer):
+    """A Wyoming server that says `tone_for` each sentence. Its fields may be changed at any time.
+
+    The `_after_s` fields count `spoken_s`, the audio of all requests so far; 0 acts before any.
+    Named "vibevoice", it is taken for one of ours, and reports progress if asked.
+    """
+
+    voices: dict = field(default_factory=lambda: {"fake": ["en_US"]})  # names and languages
+    program: str = "fake"
+    default: str | None = None
+    streaming: bool = True
+    rate: int = SAMPLE_RATE
+    hertz: int = 400
+    rtf: float = 0.0
+    hang_after_s: float | None = None
+    error_after_s: float | None = None
+    drop_after_s: float | None = None
+    error: str = "the voice is broken"
+    describes: bool = True  # false leaves `describe` unanswered
+    progress: bool = True
+    faithful: bool = True
+    path: str | None = None  # of a unix socket
+    spoken_s: float = 0.0
+    requests: list[Request] = field(default_factory=list)
+
+    def __post_init__(self):
+        super().__init__(self._converse, self.path)
+
+    async def _converse(self, reader, writer):
+        request = speaking = None
+        try:
+            while event := await async_read_event(reader):
+                if event.type == "describe" and self.describes:
+                    await send(writer, self._info())
+                elif event.type in ("synthesize", "synthesize-start") and not request:
+                    request = self._begin(event)
+                    speaking = asyncio.create_task(self._answer(request, writer))
+                elif event.type in ("synthesize-chunk", "synthesize-stop"):
+                    request.chunks += [event.data["text"]] if event.data else []
+                    request.ended = event.type == "synthesize-stop"
+                    request.changed.set()
+        finally:
+            await cancel(speaking)
+
+    def _info(self):
+        about = {"attribution": {"name": "", "url": ""}, "installed": True}
+        voices = [
+            {"name": name, "languages": tags, "description": f"(Default) {name}", **about}
+            if name == self.default
+            else {"name": name, "languages": tags, **about}
+            for name, tags in self.voices.items()
+        ]
+        program = {"name": self.program, "voices": voices, **about}
+        return Event("info", {"tts": [program | {"supports_synthesize_streaming": self.streaming}]})
+
+    def _begin(self, event):
+        streamed = event.type == "synthesize-start"
+        request = Request(
+            event.data.get("voice", {}).get("name"), event.data.get("context"), streamed
+        )
+        if not streamed:
+            request.chunks, request.ended = [event.data["text"]], True
+        self.requests.append(request)
+        return request
+
+    async def _answer(self, request, writer):
+        try:
+            await send(writer, AudioStart(self.rate, 2, 1))
+            async for sentence, chars in _sentences(request):
+                await self._say(sentence, writer)
+                if self.progress and (request.context or {}).get("progress"):
+                    report = {"chars": chars, "faithful": self.faithful}
+                    await send(writer, Event("synthesize-progress", report))
+            await send(writer, AudioStop(), *[SynthesizeStopped()] * request.streamed)
+        except ConnectionError:
+            writer.close()
+
+    async def _say(self, sentence, writer):
+        samples, step = tone_for(sentence, self.rate, self.hertz), round(CHUNK_S * self.rate)
+        for start in range(0, len(samples), step):
+            chunk = samples[start : start + step]
+            await asyncio.sleep(self.rtf * len(chunk) / self.rate)
+            await self._misbehave(writer)
+            self.spoken_s += len(chunk) / self.rate
+            await send(writer, AudioChunk(self.rate, 2, 1, to_pcm(chunk)))
+
+    async def _misbehave(self, writer):
+        def due(after_s):
+            return after_s is not None and self.spoken_s >= after_s - 1e-6
+
+        while due(self.hang_after_s):  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        if due(self.error_after_s):
+            await send(writer, Error(self.error))
+        if due(self.error_after_s) or due(self.drop_after_s):
+            raise ConnectionError
+
+
+async def _sentences(request):
+    """Each as soon as it is whole, with where it ends in the text."""
+    done = 0
+    while not request.ended or request.text[done:].strip():
+        if (stop := _SENTENCE_END.search(request.text, done)) or request.ended:
+            start, done = done, stop.end() if stop else len(request.text)
+            yield request.text[start:done], done
+        else:
+            request.changed.clear()
+            await request.changed.wait()
+
+
+class FakeOpenAiServer:
+    """Use it in `async with`. `routes` has the JSON, or the handler, for each path."""
+
+    def __init__(self, routes=None, rate=SAMPLE_RATE):
+        self.routes = {"/v1/audio/speech": self._speak} | (routes or {})
+        self.rate = rate
+        self.seen = []  # every HTTP request
+        self.requests = []  # the JSON of those that ask for speech
+
+    async def __aenter__(self):
+        app = web.Application()
+        app.router.add_route("*", "/{path:.*}", self._handle)
+        self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self.uri = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        return self
+
+    async def __aexit__(self, *_):
+        await self._runner.cleanup()
+
+    async def _handle(self, request):
+        self.seen.append(request)
+        if request.method == "POST":
+            self.requests.append(await request.json())
+        if (route := self.routes.get(request.path)) is None:
+            return web.json_response({"detail": "Not Found"}, status=404)
+        return await route(request) if callable(route) else web.json_response(route)
+
+    async def _speak(self, request):
+        body = wav_start(self.rate) + to_pcm(tone_for((await request.json())["input"], self.rate))
+        response = web.StreamResponse(headers={"Content-Type": "audio/wav"})
+        await response.prepare(request)
+        for start in range(0, len(body), 4801):
+            await response.write(body[start : start + 4801])
+        return response
+
+
+def pieces_of(text):
+    return [Piece(word, word[-1] in ".!?") for word in re.findall(r"\s*\S+", text)]
+
+
+async def written(*parts):
+    """The pieces of each string. At an `asyncio.Event` it waits, and an exception it raises."""
+    for part in parts:
+        if isinstance(part, asyncio.Event):
+            await part.wait()
+        elif isinstance(part, Exception):
+            raise part
+        else:
+            for piece in pieces_of(part):
+                yield piece
+
+
+async def loaded(url, name="box", **values):
+    engine = remote_engine(Remote(name, url, **values))
+    await engine.load()
+    return engine
+
+
+def speech(engine, *parts, voice=None, demand=None):
+    chosen = find_voice(engine.voices(), voice or engine.default_voice)
+    return aclosing(engine.speak(written(*parts), chosen, Take(), demand or Demand()))
+
+
+class Heard(list):
+    """An engine's outputs. It keeps them when `listen` fails."""
+
+    async def listen(self, engine, *parts, **options):
+        async with speech(engine, *parts, **options) as outputs:
+            async for output in outputs:
+                self.append(output)
+        return self
+
+    @property
+    def samples(self):
+        parts = [part for part in self if not isinstance(part, Boundary)]
+        return np.concatenate([tone(0), *parts])
+
+    @property
+    def boundaries(self):
+        return [part for part in self if isinstance(part, Boundary)]
+
+    @property
+    def marks(self):
+        """Each boundary's characters, and the seconds of audio before it."""
+        return [
+            (part.chars, round(len(Heard(self[:at]).samples) / SAMPLE_RATE, 3))
+            for at, part in enumerate(self)
+            if isinstance(part, Boundary)
+        ]
