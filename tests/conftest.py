@@ -1,16 +1,19 @@
 import asyncio
 import os
 import shutil
+from contextlib import AsyncExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
 from standin import write_standin
 
 from tests.file_server import FileServer
-from tests.support import PIPER_VOICE, local_settings
+from tests.remotes import FakeVoiceServer
+from tests.support import PIPER_VOICE, local_settings, until
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import fetch
 from wyoming_vibevoice.model.loaded import LoadedModel
+from wyoming_vibevoice.speech.speaker import Speaker
 
 pytest_plugins = ["tests.peers"]
 
@@ -64,6 +67,30 @@ def piper_data(piper_files, tmp_path):
     for path in piper_files:
         (folder / path.name).symlink_to(path)
     return tmp_path / "data"
+
+
+@pytest.fixture
+async def start(tmp_path):
+    """Call it with settings for a speaker that lasts the test, once its first engine has tried."""
+    async with AsyncExitStack() as running:
+
+        async def start(*servers, **values):
+            remotes = [{"name": f"r{n}", "url": server.uri} for n, server in enumerate(servers)]
+            if remotes:
+                values = {"remotes": remotes, "engine": [r["name"] for r in remotes]} | values
+            speaker = Speaker(local_settings(values.pop("data_dir", tmp_path), **values))
+            await running.enter_async_context(speaker)
+            await until(lambda: all(m.state != "loading" for m in speaker.roster.members))
+            return speaker
+
+        yield start
+
+
+@pytest.fixture
+async def fake():
+    """Call it with a `FakeVoiceServer`'s fields for one that lasts the test."""
+    async with AsyncExitStack() as running:
+        yield lambda **fields: running.enter_async_context(FakeVoiceServer(**fields))
 
 
 @pytest.fixture

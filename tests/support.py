@@ -13,6 +13,7 @@ from wyoming_vibevoice.engines import Take
 from wyoming_vibevoice.settings import make_settings
 from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.order import Manner
 
 FRAME = 3200
 PIPER_VOICE = "en_US-ljspeech-medium"
@@ -21,6 +22,8 @@ COMMAND = [sys.executable, "-m", "wyoming_vibevoice"]
 
 def local_settings(data_dir, **values):
     local = {"uri": "tcp://127.0.0.1:0", "http": "127.0.0.1:0", "zeroconf": False}
+    # A busy test machine must not look like a slow one, and a repeat is to be made again.
+    local |= {"pacing": False, "fallback_after_s": 60, "cache": False}
     values |= {"model": str(values["model"])} if "model" in values else {}
     return make_settings(local | {"data_dir": str(data_dir), "device": "cpu"} | values)
 
@@ -35,10 +38,18 @@ def read_wav(path):
         return np.frombuffer(file.readframes(file.getnframes()), "<i2") / 32768
 
 
-async def spoken(speaker, text, voice=None, language=None, seed=1, sampling=None):
+async def spoken(speaker, text, voice=None, language=None, seed=1, sampling=None, **manner):
     feed = TextFeed.whole(text) if isinstance(text, str) else text
-    async with aclosing(speaker.speak(feed, Wish(voice, language), Take(seed, sampling))) as audio:
+    audio = speaker.speak(feed, Wish(voice, language), Take(seed, sampling), Manner(**manner))
+    async with aclosing(audio):
         return np.concatenate([part async for part in audio])
+
+
+async def who_speaks(speaker, voice=None, language=None, text="The door is locked."):
+    reply = speaker.reply(TextFeed.whole(text), Wish(voice, language))
+    audio = [event async for event in reply.events() if isinstance(event, np.ndarray)]
+    assert np.concatenate(audio).std() > 0.01
+    return reply.voice.name
 
 
 async def until(condition):

@@ -25,6 +25,26 @@ def test_cpu_quotas_are_found_in_either_version_of_control_groups(tmp_path, grou
     assert list(machine.cpu_quotas(tmp_path)) == quotas
 
 
+@pytest.mark.parametrize(
+    ("groups", "folder", "limit", "used"),
+    [
+        ("0::/", "", "memory.max", "anon"),
+        ("5:memory:/", "memory", "memory.limit_in_bytes", "total_rss"),
+    ],
+)
+def test_a_container_has_only_the_memory_left_under_its_limit(
+    tmp_path, groups, folder, limit, used
+):
+    (tmp_path / "proc/self").mkdir(parents=True)
+    (tmp_path / "proc/self/cgroup").write_text(groups)
+    (group := tmp_path / "sys/fs/cgroup" / folder).mkdir(parents=True)
+    (group / "memory.stat").write_text(f"file 900\n{used} 300\n")
+    (group / limit).write_text("1000\n")
+    assert machine.available_bytes(tmp_path) == 700
+    (group / limit).write_text("max\n")
+    assert machine.available_bytes(tmp_path) > 1000
+
+
 @pytest.mark.parametrize("quota", [0.5, 1.9])
 def test_threads_stay_within_a_quota(monkeypatch, quota):
     monkeypatch.setattr(machine, "cpu_quotas", lambda: [quota])

@@ -54,7 +54,8 @@ class StoreError(SpeechError):
 
 
 class ShutdownError(UnavailableError):
-    pass
+    def __init__(self, message: str = "the server is shutting down") -> None:
+        super().__init__(message)
 
 
 def explain(error: BaseException) -> str:

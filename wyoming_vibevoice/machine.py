@@ -3,6 +3,7 @@
 import ctypes
 import math
 import os
+import re
 import resource
 import sys
 from collections.abc import Iterator
@@ -24,18 +25,34 @@ def default_threads() -> int:
 
 
 def cpu_quotas(root: Path = Path("/")) -> Iterator[float]:
-    """In cores, of this process's control group and those above it, in either version."""
+    """In cores."""
+    for folder, version in _control_groups(root, "cpu"):
+        names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if version == 1 else ("cpu.max",)
+        match " ".join(_read(folder / name) for name in names).split():
+            case [quota, period] if quota.isdigit():
+                yield int(quota) / int(period)
+
+
+def available_bytes(root: Path = Path("/")) -> int:
+    """The memory that this process could still take, in a container too."""
+    available = psutil.virtual_memory().available
+    for folder, version in _control_groups(root, "memory"):
+        limit = _read(folder / ("memory.limit_in_bytes" if version == 1 else "memory.max")).strip()
+        # Not the group's whole usage, which counts cached files that would make way.
+        used = re.search(r"^(?:total_rss|anon) (\d+)", _read(folder / "memory.stat"), re.MULTILINE)
+        if limit.isdigit() and used:
+            available = min(available, int(limit) - int(used[1]))
+    return available
+
+
+def _control_groups(root: Path, controller: str) -> Iterator[tuple[Path, int]]:
+    """The folders of this process's group and those above it, each with its version."""
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
-        if not controllers or "cpu" in controllers.split(","):
+        if not controllers or controller in controllers.split(","):
             group = Path(path.lstrip("/"))
-            for folder in (
-                root / "sys/fs/cgroup" / controllers / g for g in (group, *group.parents)
-            ):
-                names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-                match " ".join(_read(folder / name) for name in names).split():
-                    case [quota, period] if quota.isdigit():
-                        yield int(quota) / int(period)
+            for each in (group, *group.parents):
+                yield root / "sys/fs/cgroup" / controllers / each, 1 if controllers else 2
 
 
 def _read(path: Path) -> str:

@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+SPARE_SLOTS = 2  # beyond --max-concurrent, so that lower priorities never keep a higher one waiting
+
 
 class Priority(IntEnum):
     """The most urgent sorts first."""

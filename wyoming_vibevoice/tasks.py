@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 Result = TypeVar("Result")
@@ -31,6 +32,37 @@ class SharedCalls(Generic[Result]):
             return await asyncio.to_thread(self._function, *arguments)
         finally:
             del self._running[arguments]
+
+
+class Change:
+    """Wakes all who wait for it, each time it is announced."""
+
+    def __init__(self) -> None:
+        self._event = asyncio.Event()
+
+    def announce(self) -> None:
+        self._event.set()
+        self._event.clear()
+
+    async def until(self, condition: Callable[[], object], timeout_s: float | None = None) -> bool:
+        """Whether the condition came true in time."""
+        if not condition():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(timeout_s):
+                    while not condition():
+                        await self._event.wait()
+        return bool(condition())
+
+
+async def first_of(*works: Coroutine[Any, Any, object], timeout_s: float | None = None) -> None:
+    """Run them until one ends or the time is up, then cancel the rest. Its failure is raised."""
+    tasks = [spawn(work) for work in works]
+    try:
+        done, _ = await asyncio.wait(tasks, timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await cancel(*tasks)
+    for task in done:
+        task.result()
 
 
 async def cancel(*tasks: asyncio.Task[Any] | None) -> None:

@@ -13,17 +13,54 @@ from tests.wyoming_client import ask, outline, read_until, send, stream_like_hom
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-async def test_a_signal_in_mid_reply_sends_an_error_before_closing(tiny, tmp_path, number):
-    with ServerProcess([f"--model={tiny}", f"--data-dir={tmp_path}"]) as server:
-        async with AsyncClient.from_uri(server.uri) as client:
+async def test_a_signal_lets_a_short_reply_finish_and_fails_a_long_one(tiny, tmp_path, number):
+    with ServerProcess([f"--model={tiny}", f"--data-dir={tmp_path}", "--no-pacing"]) as server:
+        async with (
+            AsyncClient.from_uri(server.uri) as client,
+            AsyncClient.from_uri(server.uri) as brief,
+        ):
             await send(client, "synthesize", text="The door is still open. " * 1000)
+            await send(brief, "synthesize-start")
+            await send(brief, "synthesize-chunk", text="The door is still open and the")
             await read_until(client, "audio-chunk")
+            await read_until(brief, "audio-chunk")
             server.process.send_signal(number)
+            await until(lambda: "Stopping" in server.log)
+            await send(brief, "synthesize-stop")
+            assert "synthesize-stopped" in outline(await read_until(brief, "synthesize-stopped"))
             events = await read_until(client, None)
         assert events[-1].data == {"code": "unavailable", "text": "the server is shutting down"}
         assert "audio-stop" not in outline(events)
         assert server.process.wait() == 0
         assert "Traceback" not in server.log
+
+
+async def test_settings_reload_without_dropping_a_stream(fake, tmp_path):
+    remote, path = await fake(), tmp_path / "settings.yaml"
+
+    async def rate():
+        return (await ask(server.uri, "synthesize", "audio-stop", text="Hi."))[0].data["rate"]
+
+    flags = [f"--data-dir={tmp_path}", f"--remote=box={remote.uri}", "--engine=box"]
+    with ServerProcess(flags) as server:
+        async with AsyncClient.from_uri(server.uri) as client:
+            await send(client, "synthesize-start")
+            await send(client, "synthesize-chunk", text="The door is open. And")
+            await read_until(client, "audio-chunk")
+            path.write_text("sample_rate: 16000\nthreads: 77\n")
+            await until(lambda: "A restart is needed to change threads" in server.log)
+            assert await rate() == 16_000
+            await send(client, "synthesize-stop")
+            events = await read_until(client, "synthesize-stopped")
+        assert outline(events)[-1] == "synthesize-stopped"
+        assert {event.data["rate"] for event in events if event.payload} == {24_000}
+        path.write_text("sample_rate: 8000\nsped: 2\n")
+        await until(lambda: "Keeping the old settings" in server.log)
+        assert "line 2: sped is not a setting" in server.log
+        for count, number in enumerate((signal.SIGHUP, signal.SIGUSR1), 2):
+            server.process.send_signal(number)
+            await until(lambda count=count: server.log.count("Keeping the old") >= count)
+        assert await rate() == 16_000
 
 
 async def test_a_signal_while_loading_ends_the_server_cleanly(tiny, tmp_path):

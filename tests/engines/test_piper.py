@@ -7,7 +7,7 @@ from contextlib import aclosing
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
-from tests.support import local_settings, spoken, until
+from tests.support import local_settings, spoken, until, who_speaks
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.engines import piper, piper_voice
 from wyoming_vibevoice.speech.casting import Wish
@@ -37,7 +37,9 @@ async def test_a_sentence_is_spoken_while_the_next_is_being_written(speaker, mon
     feed = TextFeed()
     feed.write(f"{SENTENCE} And the")
     async with aclosing(speaker.speak(feed, Wish())) as audio:
-        assert len(await anext(audio)) > 2 * SAMPLE_RATE
+        heard = 0
+        while heard < 2 * SAMPLE_RATE:
+            heard += len(await anext(audio))
 
 
 async def test_a_short_opening_waits_for_the_next_sentence(speaker, monkeypatch):
@@ -98,5 +100,4 @@ async def test_a_dropped_in_voice_speaks_and_a_broken_one_is_named(
     await spoken(speaker, "Hello.", "mine")
     assert "mine.onnx.json" in caplog.text
     shutil.copy(settings, folder / "mine.onnx.json")
-    _, voice = await speaker.casting.cast(speaker.engines[0], Wish("mine"))
-    assert voice.name == "mine"
+    assert await who_speaks(speaker, "mine") == "mine"

@@ -2,14 +2,21 @@ from dataclasses import dataclass
 
 import pytest
 
+from wyoming_vibevoice.model.demand import Demand
 from wyoming_vibevoice.model.schedule import MAX_DEFERRAL_S, Schedule, decoder_groups
 from wyoming_vibevoice.model.stream import FRAME_S
+from wyoming_vibevoice.priority import Priority
 
 
 @dataclass(frozen=True)
 class Listener:
     lead: float | None  # None has heard nothing yet
     held: int = 0
+    priority: Priority = Priority.REPLY
+
+    @property
+    def demand(self):
+        return Demand(self.priority)
 
     def lead_s(self, now):
         return -1 if self.lead is None else self.lead
@@ -45,6 +52,15 @@ def schedule():
 )
 def test_who_steps(schedule, leads, chosen):
     assert [s.lead for s in schedule.choose(list(map(Listener, leads)), 0.0)] == chosen
+
+
+@pytest.mark.parametrize(("higher", "lower"), [(0, 1), (1, 2), (0, 2)])
+def test_a_higher_priority_takes_the_frames_until_it_has_plenty(schedule, higher, lower):
+    pressed = Listener(0.01, priority=Priority(lower))
+    for lead in (None, 0.5):
+        urgent = Listener(lead, priority=Priority(higher))
+        assert schedule.choose([pressed, urgent], 0.0) == [urgent]
+    assert schedule.choose([pressed, Listener(1.0, priority=Priority(higher))], 0.0) == [pressed]
 
 
 def test_a_new_stream_is_not_put_off_for_ever(schedule):

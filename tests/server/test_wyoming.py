@@ -19,7 +19,7 @@ from tests.wyoming_client import (
 from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.server.wyoming import connection, listener, reading
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
-from wyoming_vibevoice.speech import speaker as speaker_module
+from wyoming_vibevoice.speech import rendering
 
 TEXT = "Turned on the kitchen lights."  # about 17 frames
 LONG_TEXT = "The washing machine has finished, so please empty it. " * 200
@@ -142,12 +142,12 @@ async def test_describe_and_ping_are_answered_in_mid_reply(server, client):
 
 
 async def test_more_clients_than_turns_are_all_served(server):
-    asking = [ask(server.uri, "synthesize", "audio-stop", text=TEXT) for _ in range(5)]
+    asking = [ask(server.uri, "synthesize", "audio-stop", text=f"{n}. {TEXT}") for n in range(5)]
     assert [outline(events) for events in await asyncio.gather(*asking)] == [WHOLE] * 5
 
 
 async def test_a_client_that_finds_no_turn_is_told(server, monkeypatch):
-    monkeypatch.setattr(speaker_module, "TURN_WAIT_S", 0.05)
+    monkeypatch.setattr(rendering, "TURN_WAIT_S", 0.05)
     async with AsyncClient.from_uri(server.uri) as one, AsyncClient.from_uri(server.uri) as two:
         for client in (one, two):
             await send(client, "synthesize", text=LONG_TEXT)
@@ -210,8 +210,8 @@ async def test_a_client_that_closes_its_sending_side_in_mid_reply_hears_the_rest
 
 
 async def test_a_hang_up_before_any_audio_is_noticed(server, speaker, monkeypatch):
-    monkeypatch.setattr(speaker.roster, "wait_for_engine", asyncio.Event().wait)
-    monkeypatch.setattr(speaker_module, "ENGINE_WAIT_S", 1000)
+    monkeypatch.setattr(speaker.roster.members[0], "state", "loading")
+    monkeypatch.setattr(rendering, "ENGINE_WAIT_S", 1000)
     async with AsyncClient.from_uri(server.uri) as client:
         await send(client, "synthesize", text=TEXT)
         await until(lambda: server._connections)

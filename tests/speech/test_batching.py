@@ -46,7 +46,9 @@ async def test_different_replies_share_steps_and_sound_as_they_do_alone(speaker,
         (LONG_TEXT, "en-Ben_man", None, 1, Sampling(5, 1.5, "ode")),
         (f"{TEXT} " * 3, "en-Ada_woman", None, 2, Sampling(10, 3, "sde")),
         ("Die Tür ist zu. " * 3, "de-Spk0_man", None, 3, Sampling(3, 1, "ode")),
-        *[(TEXT, "in-Dev_man", None, 4, None)] * 3,  # two of them wait for a slot
+        *[
+            (TEXT, "in-Dev_man", None, seed, None) for seed in (4, 5, 6)
+        ],  # two of them wait for a slot
     ]
     together = await asyncio.gather(*(spoken(speaker, *request) for request in requests))
     assert max(sizes) == 4
@@ -77,8 +79,9 @@ async def test_sampling_changes_in_mid_reply(speaker, change):
     async for frame in speaker.speak(TextFeed.whole(LONG_TEXT), Wish(), Take(1, sampling)):
         frames.append(frame)
         vars(sampling).update(change)
+    changed, starts = np.concatenate(frames), range(0, 30 * FRAME, FRAME)
     same = [
-        np.allclose(a, b, atol=1e-4) for a, b in zip(frames, plain.reshape(-1, FRAME), strict=False)
+        np.allclose(changed[at : at + FRAME], plain[at : at + FRAME], atol=1e-4) for at in starts
     ]
     assert 1 <= same.index(False) <= 20  # what was made ahead stays
     assert not any(same[20:])
@@ -99,11 +102,9 @@ async def test_out_of_memory_fails_the_newest_reply_only(speaker, monkeypatch, c
     older = asyncio.create_task(spoken(speaker, LONG_TEXT))
     await until(lambda: streams)
     with pytest.raises(LimitError, match="out of memory: this reply did not fit"):
-        await spoken(speaker, LONG_TEXT)
-    with pytest.raises(LimitError, match="memory for 1 replies at once"):
-        await spoken(speaker, TEXT)
+        await spoken(speaker, LONG_TEXT, fresh=True)
+    assert len(await spoken(speaker, TEXT))  # it waits for the one slot that is left
     assert signal_to_error_db(wanted, await older) > 80
-    assert len(await spoken(speaker, TEXT))
     assert caplog.text.count("Out of memory") == 1
 
 

@@ -1,9 +1,9 @@
 import shutil
+from functools import partial
 
 import pytest
 
-from tests.support import local_settings
-from wyoming_vibevoice.speech.casting import Wish
+from tests.support import local_settings, who_speaks
 from wyoming_vibevoice.speech.speaker import Speaker
 
 
@@ -12,12 +12,7 @@ async def cast(tiny, tmp_path):
     (tmp_path / "voices").mkdir()
     settings = local_settings(tmp_path, model=tiny, voice="en-Ben_man", precision="float32")
     async with Speaker(settings) as speaker:
-        engine = await speaker.roster.wait_for_engine()
-
-        async def cast(*wish):
-            return (await speaker.casting.cast(engine, Wish(*wish)))[1].name
-
-        yield cast
+        yield partial(who_speaks, speaker)
 
 
 @pytest.mark.parametrize(

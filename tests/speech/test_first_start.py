@@ -6,12 +6,11 @@ import logging
 import pytest
 from filelock import FileLock
 
-from tests.support import PIPER_VOICE, local_settings, spoken, until
+from tests.support import PIPER_VOICE, local_settings, spoken, until, who_speaks
 from wyoming_vibevoice.engines.piper import PiperEngine
 from wyoming_vibevoice.errors import UnavailableError
 from wyoming_vibevoice.files.catalogue import Catalogue
-from wyoming_vibevoice.speech import roster
-from wyoming_vibevoice.speech import speaker as speaker_module
+from wyoming_vibevoice.speech import rendering, roster
 from wyoming_vibevoice.speech.speaker import Speaker
 
 
@@ -24,23 +23,18 @@ def start(hub, tiny, piper_data, monkeypatch, caplog):
     return lambda **values: Speaker(local_settings(piper_data, **values), catalogue)
 
 
-async def who_speaks(speaker, caplog, voice=None):
-    assert (await spoken(speaker, "The door is locked.", voice)).std() > 0.01
-    return next(r.args[1] for r in reversed(caplog.records) if r.msg.startswith("Spoke"))
-
-
 def vibevoice_is(speaker, state):
-    return until(lambda: speaker.roster.statuses[0].state == state)
+    return until(lambda: speaker.roster.members[0].state == state)
 
 
 async def test_piper_speaks_while_vibevoice_downloads(start, hub, caplog):
     hub.gate.clear()
     async with start() as speaker:
-        assert await who_speaks(speaker, caplog, "en-Ada_woman") == PIPER_VOICE
+        assert await who_speaks(speaker, "en-Ada_woman") == PIPER_VOICE
         hub.gate.set()
         await vibevoice_is(speaker, "ready")
-        assert await who_speaks(speaker, caplog) == "en-Ben_man"
-        assert await who_speaks(speaker, caplog, PIPER_VOICE) == PIPER_VOICE
+        assert await who_speaks(speaker) == "en-Ben_man"
+        assert await who_speaks(speaker, PIPER_VOICE) == PIPER_VOICE
     assert caplog.text.count("Piper speaks for now. VibeVoice is downloading") == 1
 
 
@@ -49,7 +43,7 @@ async def test_piper_speaks_while_another_process_downloads(start, piper_data, c
     folder.mkdir(parents=True)
     with FileLock(folder / "config.json.lock"), FileLock(folder / "model.safetensors.lock"):
         async with start() as speaker:
-            assert await who_speaks(speaker, caplog) == PIPER_VOICE
+            assert await who_speaks(speaker) == PIPER_VOICE
             await until(lambda: "Waiting for another download" in caplog.text)
 
 
@@ -57,13 +51,13 @@ async def test_a_failed_download_is_told_once_with_its_cause_and_tried_again(sta
     weights = hub.files.pop("model.safetensors")
     async with start() as speaker:
         await until(lambda: hub.requests.count(("model.safetensors", None)) >= 3)
-        assert await who_speaks(speaker, caplog) == PIPER_VOICE
+        assert await who_speaks(speaker) == PIPER_VOICE
         [told] = [message for message in caplog.messages if "unavailable" in message]
         assert told.startswith("Piper speaks for now")
         assert told.endswith("/model.safetensors: the server answered HTTP 404")
         hub.files["model.safetensors"] = weights
         await vibevoice_is(speaker, "ready")
-        assert await who_speaks(speaker, caplog) == "en-Ben_man"
+        assert await who_speaks(speaker) == "en-Ben_man"
 
 
 async def test_a_second_start_needs_no_network_and_no_stand_in(start, hub, piper_data, caplog):
@@ -71,8 +65,8 @@ async def test_a_second_start_needs_no_network_and_no_stand_in(start, hub, piper
         await until(lambda: len(list(piper_data.glob("models/vibevoice/voices/*.pt"))) == 6)
     hub.requests.clear()
     async with start() as speaker:
-        assert await who_speaks(speaker, caplog, "de-Spk0_man") == "de-Spk0_man"
-        assert speaker.roster.statuses[1].state == "standby"
+        assert await who_speaks(speaker, "de-Spk0_man") == "de-Spk0_man"
+        assert speaker.roster.members[1].state == "standby"
     assert hub.requests == []
 
 
@@ -81,7 +75,7 @@ async def test_a_file_that_was_damaged_between_starts_is_repaired(start, piper_d
         await speaker.roster.wait_for_engine()
     (piper_data / "models" / "vibevoice" / "tokenizer.json").write_text("{")
     async with start(engine="vibevoice") as speaker:
-        assert await who_speaks(speaker, caplog) == "en-Ben_man"
+        assert await who_speaks(speaker) == "en-Ben_man"
 
 
 async def test_naming_an_engine_turns_the_stand_in_off(start, hub):
@@ -95,10 +89,12 @@ async def test_a_reply_waits_for_the_engine_but_not_for_ever(start, hub, monkeyp
     hub.gate.clear()
     async with start(engine="vibevoice") as speaker:
         patient = asyncio.create_task(spoken(speaker, "Hello."))
+        await until(lambda: speaker.studio.broadcasts._live)
         await vibevoice_is(speaker, "downloading")
-        monkeypatch.setattr(speaker_module, "ENGINE_WAIT_S", 0.01)
+        await asyncio.sleep(0.05)  # until the first reply is in its wait
+        monkeypatch.setattr(rendering, "ENGINE_WAIT_S", 0.01)
         with pytest.raises(UnavailableError, match="not ready yet: VibeVoice is downloading"):
-            await spoken(speaker, "Hello.")
+            await spoken(speaker, "Goodbye.")
         hub.gate.set()
         assert len(await patient)
 

@@ -12,7 +12,7 @@ from wyoming_vibevoice.speech.speaker import Speaker
 
 @pytest.fixture
 async def speaker(tiny, piper_data, caplog):
-    caplog.set_level(logging.DEBUG, "wyoming_vibevoice.speech.speaker")
+    caplog.set_level(logging.DEBUG, "wyoming_vibevoice.speech.reply")
     async with Speaker(local_settings(piper_data, model=tiny)) as speaker:
         yield speaker
 

@@ -18,11 +18,12 @@ _WINDOW_S = WINDOW_BLOCKS * _BLOCK_S
 _REFERENCE = to_power(REFERENCE_LUFS)
 _SPEECH_PEAK = 0.03  # room noise stays under this
 _MAX_GAIN_DB = 24.0
-_MEMORY_S = 12.0  # of speech; an expected loudness counts as this much
-# For a voice not heard before:
+_MEMORY_S = 12.0  # of speech
+_EXPECTATION_S = 2.0  # an expected loudness counts as this much speech
 _RISE_DB_PER_S = 40.0  # slow enough that a soft onset is over before it is lifted far
 _REPAY_S = 0.2
 _MAX_REPAY = 3.0  # a ratio of powers
+_MAX_KNOWN_REPAY = 1.8  # with an expected loudness, there is less to make up for
 _START_WEIGHT = 0.4
 _LOUDEST_COUNTED = 12.0  # times the reference; the limiter takes away what is louder
 _SETTLE_S = 4.0  # repaying fades out between this much speech and twice as much
@@ -54,7 +55,9 @@ class _Rider:
 
     def __init__(self, expected_lufs: float | None) -> None:
         self._power = _REFERENCE if expected_lufs is None else to_power(expected_lufs)
-        self._heard_s = 0.0 if expected_lufs is None else _MEMORY_S
+        self._heard_s = 0.0
+        self._known_s = 0.0 if expected_lufs is None else _EXPECTATION_S
+        self._max_repay = _MAX_REPAY if expected_lufs is None else _MAX_KNOWN_REPAY
         self._gain_db = _gain_db(_REFERENCE / self._power)
         self._window: deque[float] = deque(maxlen=WINDOW_BLOCKS)
         self._since_speech = WINDOW_BLOCKS
@@ -79,14 +82,14 @@ class _Rider:
 
     def _follow(self, power: float, may_rise: bool) -> None:
         self._heard_s = min(self._heard_s + _BLOCK_S, _MEMORY_S)
-        self._power += (power - self._power) * _BLOCK_S / self._heard_s
+        self._power += (power - self._power) * _BLOCK_S / (self._known_s + self._heard_s)
         # The first guesses are wrong, so the rest of the first sentence makes up for them.
         # A loudness meter gives less weight to the start, which few of its windows cover.
         weight = min(1.0, _START_WEIGHT + self._heard_s / _WINDOW_S)
         output = min(power * self.gain**2 / _REFERENCE, _LOUDEST_COUNTED)
         self._owed_s += weight * (1 - output) * _BLOCK_S
         unsure = min(1.0, max(0.0, 2 - self._heard_s / _SETTLE_S))
-        repay = _MAX_REPAY ** (unsure * math.tanh(self._owed_s / _REPAY_S))
+        repay = self._max_repay ** (unsure * math.tanh(self._owed_s / _REPAY_S))
         change = _gain_db(repay * _REFERENCE / max(self._power, 1e-12)) - self._gain_db
         self._gain_db += min(change, _RISE_DB_PER_S * _BLOCK_S if may_rise else 0)
 

@@ -10,7 +10,7 @@ _AUDIBLE_RMS = 0.002  # 9 dB over the model's room noise, and 28 dB under levell
 _WINDOW_S = 0.01
 _BEFORE_S = 0.05
 _AFTER_S = 0.06
-_MAX_HELD_S = 0.6
+_MAX_HELD_S = 2.0
 _SCALE = 32768
 
 

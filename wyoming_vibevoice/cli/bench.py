@@ -54,7 +54,10 @@ async def _running_server(
 
 
 async def _own_servers(settings: Settings, options: argparse.Namespace) -> list[Measured]:
-    settings = replace(settings, max_concurrent=max(options.streams))
+    # The engine is measured as it is: never stepped down, and doing nothing else.
+    settings = replace(
+        settings, max_concurrent=max(options.streams), pacing=False, cache=False, idle_unload_s=0
+    )
     if settings.engine == "piper":
         return [
             await _own_server(settings, options.streams, [None], options.rounds, options.minutes)

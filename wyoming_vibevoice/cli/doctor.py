@@ -15,8 +15,8 @@ import psutil
 
 from wyoming_vibevoice import __version__
 from wyoming_vibevoice.audio import SAMPLE_RATE
-from wyoming_vibevoice.engines import Engine, Take
-from wyoming_vibevoice.errors import explain
+from wyoming_vibevoice.engines import Boundary, Demand, Engine, Take
+from wyoming_vibevoice.errors import StoreError, explain
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import missing_files, space_needed
 from wyoming_vibevoice.files.remote import RemoteFile
@@ -24,6 +24,7 @@ from wyoming_vibevoice.files.voices import Voice, find_voice
 from wyoming_vibevoice.settings import Address, Settings
 from wyoming_vibevoice.speech.casting import rank_voices
 from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.store.book import PhraseBook
 from wyoming_vibevoice.text import Piece
 from wyoming_vibevoice.text.pronunciations import FILE_NAME, read_pronunciations
 
@@ -41,20 +42,30 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 async def run(settings: Settings, options: argparse.Namespace) -> int:
     failed = False
-    async for finding in _examine(settings):
+    async for finding in _examine(settings, options.settings_error):
         print(f"{finding.verdict:<5} {finding.text}", flush=True)
         failed |= finding.verdict == "FAIL"
     return int(failed)
 
 
-async def _examine(settings: Settings) -> AsyncIterator[Finding]:
+async def _examine(settings: Settings, mistake: object) -> AsyncIterator[Finding]:
+    if mistake:
+        yield Finding("FAIL", str(mistake))
     catalogue = Catalogue(settings.data_dir, settings.model)
-    speaker = Speaker(settings, catalogue)
+    speaker = Speaker(settings, catalogue, serving=False)
     for finding in (*_machine(settings), *_ports(settings), *_pronunciations(settings)):
         yield finding
-    if settings.voice and not find_voice(await speaker.casting.voices(), settings.voice):
+    for finding in _phrase_book(speaker.studio.phrases.book):
+        yield finding
+    engines = [member.engine for member in speaker.roster.members if not member.remote]
+    known = len(engines) < len(speaker.engines) or find_voice(
+        await speaker.casting.voices(), settings.voice
+    )
+    if settings.voice and not known:
         yield Finding("FAIL", f"there is no voice {settings.voice!r}; `voices` lists them")
-    for engine in speaker.engines:
+    for remote in settings.remotes:
+        yield Finding("note", f"the remote engine {remote.name} is not asked here; `voices` does")
+    for engine in engines:
         shared = catalogue.model_files() if engine.name == "vibevoice" else []
         try:
             async for finding in _engine(engine, shared, settings):
@@ -74,7 +85,7 @@ def _machine(settings: Settings) -> Iterator[Finding]:
     )
     memory = psutil.virtual_memory().available
     text = f"{memory / 1e9:.1f} GB of memory is available"
-    if memory < MEMORY_NEEDED_BYTES and settings.engine != "piper":
+    if memory < MEMORY_NEEDED_BYTES and "vibevoice" in settings.engine_order:
         advice = f"VibeVoice needs {MEMORY_NEEDED_BYTES / 1e9:g} GB, so use --engine piper"
         yield Finding("FAIL", f"{text}; {advice}")
     else:
@@ -108,6 +119,17 @@ def _pronunciations(settings: Settings) -> Iterator[Finding]:
     yield from (Finding("FAIL", mistake) for mistake in found.mistakes)
     if count := sum(map(len, found.by_language.values())):
         yield Finding("ok", f"{count} pronunciation(s) in {settings.data_dir / FILE_NAME}")
+
+
+def _phrase_book(book: PhraseBook) -> Iterator[Finding]:
+    try:
+        phrases = book.phrases()
+        pins = sum(book.pinned(phrase.text, phrase.voice) is not None for phrase in phrases)
+    except StoreError as error:
+        yield Finding("FAIL", str(error))
+    else:
+        if phrases:
+            yield Finding("ok", f"{len(phrases)} phrase(s), {pins} with a pinned take")
 
 
 async def _engine(
@@ -163,10 +185,10 @@ async def _sentence() -> AsyncIterator[Piece]:
 async def _speed(engine: Engine, voice: Voice) -> Finding:
     await engine.prepare(voice)
     started = time.perf_counter()
-    async with aclosing(engine.speak(_sentence(), voice, Take(seed=0))) as audio:
-        samples = sum([len(part) async for part in audio])
+    async with aclosing(engine.speak(_sentence(), voice, Take(seed=0), Demand())) as audio:
+        samples = sum([len(part) async for part in audio if not isinstance(part, Boundary)])
     factor = (time.perf_counter() - started) / (samples / SAMPLE_RATE)
     text = f"{engine.title} takes {factor:.2f} s for each second of speech"
     if factor < 1:
         return Finding("ok", text)
-    return Finding("note", f"{text}, so speakers will stutter; --engine piper is faster")
+    return Finding("note", f"{text}, so it will pause between sentences; Piper is faster")

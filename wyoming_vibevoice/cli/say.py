@@ -4,19 +4,20 @@ import argparse
 import asyncio
 import signal
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import replace
 
-from wyoming_vibevoice.audio import Samples, to_pcm
+from wyoming_vibevoice.audio import SAMPLE_RATE, Samples, to_pcm
 from wyoming_vibevoice.cli.text_input import add_text_flags, fragments, whole_text
+from wyoming_vibevoice.cli.voices import chosen_voice
 from wyoming_vibevoice.cli.wav_output import wav_output
 from wyoming_vibevoice.engines import Take
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
-from wyoming_vibevoice.errors import SettingsError
-from wyoming_vibevoice.files.voices import find_voice
+from wyoming_vibevoice.errors import SettingsError, VoiceError
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.order import Manner
 from wyoming_vibevoice.speech.speaker import Speaker
 
 
@@ -40,18 +41,17 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
         if settings.engine == "piper":
             raise SettingsError("--raw is VibeVoice's loop, and does not go with --engine piper")
         settings = replace(settings, engine="vibevoice")
-    speaker = Speaker(settings)
-    voices = await speaker.casting.voices()
-    if settings.voice and voices and not find_voice(voices, settings.voice):
-        names = ", ".join(voice.name for voice in voices)
-        raise SettingsError(f"there is no voice {settings.voice!r}; there are {names}")
-    default = speaker.casting.default_voice(voices)
-    by_language = options.lang and not settings.voice
-    wish = Wish(default.name if default and not by_language else None, options.lang)
+    speaker = Speaker(settings, serving=False)
+    wish = Wish(None, options.lang)
+    with suppress(VoiceError):  # the engines say why they have none
+        voice = await chosen_voice(speaker)
+        if settings.voice or not options.lang:
+            wish = Wish(voice.name, options.lang)
+    sample_rate = SAMPLE_RATE if options.raw else settings.sound.sample_rate
 
     if this_task := asyncio.current_task():  # so that no half-written file stays behind
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, this_task.cancel)
-    with wav_output(options.output) as write:
+    with wav_output(options.output, sample_rate) as write:
         async with speaker:
             await speaker.roster.wait_for_engine()
             speak = _speak_raw if options.raw else _speak
@@ -77,7 +77,7 @@ async def _speak(
 
     writing = asyncio.create_task(write_feed())
     try:
-        async with aclosing(speaker.speak(feed, wish, Take(seed))) as audio:
+        async with aclosing(speaker.speak(feed, wish, Take(seed), Manner(live=False))) as audio:
             async for samples in audio:
                 yield samples
     finally:
@@ -88,7 +88,7 @@ async def _speak_raw(
     speaker: Speaker, text: str, wish: Wish, seed: int | None
 ) -> AsyncGenerator[Samples]:
     whole = await whole_text(text)
-    engine, voice = await speaker.casting.cast(speaker.engines[0], wish)
+    engine, voice = speaker.engines[0], (await speaker.casting.cast(wish)).voices[0]
     assert isinstance(engine, VibeVoiceEngine)
     async for samples in engine.speak_raw(whole, voice, seed):
         yield samples

@@ -5,15 +5,18 @@ import asyncio
 import logging
 import signal
 
+from wyoming_vibevoice.cli.reloading import Reloader
 from wyoming_vibevoice.errors import UnavailableError
 from wyoming_vibevoice.server.http.app import serve_http
 from wyoming_vibevoice.server.wyoming.discovery import announce
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address, Settings
 from wyoming_vibevoice.speech.speaker import Speaker
-from wyoming_vibevoice.tasks import cancel
+from wyoming_vibevoice.tasks import cancel, first_of
 
 _LOGGER = logging.getLogger(__name__)
+
+GRACE_S = 3.5  # for replies to finish; their errors and the exit must fit into 8 s too
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -22,12 +25,16 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 async def run(settings: Settings, options: argparse.Namespace) -> int:
     stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # as under nohup
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    speaker = Speaker(settings)
+    reloader = Reloader(options.source, speaker)
+    loop = asyncio.get_running_loop()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stop.set)
+    for number in (signal.SIGHUP, signal.SIGUSR1):
+        loop.add_signal_handler(number, reloader.ask)
 
     async with (
-        Speaker(settings) as speaker,
+        speaker,
         serve_http(speaker.roster, settings.http) as http,
         WyomingServer(speaker, settings.uri) as wyoming,
     ):
@@ -35,13 +42,12 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
         announcing = None
         if settings.zeroconf and isinstance(wyoming.address, Address):
             announcing = asyncio.create_task(announce(wyoming.address))
-        endings = [
-            asyncio.create_task(stop.wait()),
-            asyncio.create_task(speaker.roster.wait_until_hopeless()),
-        ]
-        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
-        await cancel(announcing, *endings)
+        reloading = asyncio.create_task(reloader.run())
+        await first_of(stop.wait(), speaker.roster.wait_until_hopeless())
+        await cancel(announcing, reloading)
         if not stop.is_set():
             raise UnavailableError(str(speaker.roster))
         _LOGGER.info("Stopping")
+        stop.clear()  # a second signal ends the wait
+        await first_of(wyoming.drain(), stop.wait(), timeout_s=GRACE_S)
     return 0

@@ -5,31 +5,19 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from wyoming_vibevoice.audio import Samples
-from wyoming_vibevoice.audio.playback import Playback
 from wyoming_vibevoice.files.download import Report
 from wyoming_vibevoice.files.voices import Voice
+from wyoming_vibevoice.model.demand import Demand as Demand
 from wyoming_vibevoice.model.solvers import Sampling
-from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.text import Piece
 
 
 @dataclass(frozen=True)
 class Take:
-    """What makes one rendering of a text differ from another. Only VibeVoice heeds it."""
+    """What makes one rendering of a text differ from another, for an engine that is `seeded`."""
 
     seed: int | None = None
     sampling: Sampling | None = None  # else as the settings say
-
-
-@dataclass
-class Demand:
-    """Who is waiting for the audio. The speech layer keeps it up to date."""
-
-    priority: Priority = Priority.REPLY
-    playback: Playback | None = None  # of the listener; None if it hears the engine's own audio
-    speed: float = 1.0  # at which it is played
-    fresh: bool = False  # no stored audio will do
-    relays: int = 0  # servers of ours that the request has come through
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,15 @@
 import asyncio
 import importlib.util
 from collections.abc import AsyncGenerator, AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wyoming_vibevoice.audio import SAMPLE_RATE, Samples, silence
-from wyoming_vibevoice.engines import Take
+from wyoming_vibevoice.audio import SAMPLE_RATE
+from wyoming_vibevoice.engines import Boundary, Demand, Output, Take
+from wyoming_vibevoice.engines.sentences import next_sentence
 from wyoming_vibevoice.engines.shelf import VoiceShelf
+from wyoming_vibevoice.engines.worker import Worker
 from wyoming_vibevoice.errors import UnavailableError
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import Report
@@ -21,7 +24,6 @@ if TYPE_CHECKING:
     from wyoming_vibevoice.engines.piper_voice import LoadedPiperVoice
 
 LOADED_VOICES = 3  # about 100 MB each
-SENTENCE_GAP_S = 0.25
 # "Good morning." is over before the next sentence is written, so it waits a moment for that one.
 SHORT_OPENING_S = 1.5
 OPENING_HOLD_S = 0.6
@@ -30,17 +32,23 @@ OPENING_HOLD_S = 0.6
 class PiperEngine:
     name = "piper"
     title = "Piper"
+    seeded = flowing = False
+    instant = True
+    slots = None
 
     def __init__(self, settings: Settings, catalogue: Catalogue) -> None:
         self.default_voice = catalogue.default_voice(self.name)
         self._threads = settings.threads
         self._catalogue = catalogue
         self._shelf = VoiceShelf(self._open, LOADED_VOICES)
-        self._worker = ThreadPoolExecutor(1, "piper")
+        self._worker = Worker("piper")
 
     @staticmethod
     def installed() -> bool:
-        return all(importlib.util.find_spec(package) for package in ("piper", "soxr"))
+        return importlib.util.find_spec("piper") is not None
+
+    def fingerprint(self) -> str:
+        return ""  # a voice is the whole model
 
     def voices(self) -> list[Voice]:
         return self._catalogue.piper_voices() if self.installed() else []
@@ -59,42 +67,31 @@ class PiperEngine:
         await self._shelf.get(voice)
 
     async def speak(
-        self, text: AsyncIterator[Piece], voice: Voice, take: Take
-    ) -> AsyncGenerator[Samples]:
+        self, text: AsyncIterator[Piece], voice: Voice, take: Take, demand: Demand
+    ) -> AsyncGenerator[Output]:
         synthesis = (await self._shelf.get(voice)).synthesis()
-        loop = asyncio.get_running_loop()
-        upcoming, first = spawn(_next_sentence(text)), True
+        upcoming, chars = spawn(next_sentence(text)), 0
         try:
             while sentence := await upcoming:
-                upcoming = spawn(_next_sentence(text))
-                samples = await loop.run_in_executor(self._worker, synthesis.say, sentence)
-                if first and len(samples) < SHORT_OPENING_S * SAMPLE_RATE:
+                upcoming = spawn(next_sentence(text))
+                samples = await self._worker.run(demand.priority, partial(synthesis.say, sentence))
+                if not chars and len(samples) < SHORT_OPENING_S * SAMPLE_RATE:
                     await asyncio.wait([upcoming], timeout=OPENING_HOLD_S)
-                first = False
+                chars += len(sentence)
                 yield samples
-                yield silence(SENTENCE_GAP_S)
+                yield Boundary(chars)
         finally:
             synthesis.abort()
             await cancel(upcoming)
 
-    def unload_voices(self) -> None:
-        self._shelf.clear()
+    async def unload(self) -> None:
+        await self._shelf.clear()
 
     async def close(self) -> None:
         await self._shelf.close()
-        await asyncio.to_thread(self._worker.shutdown, cancel_futures=True)
+        await self._worker.close()
 
-    def _open(self, voice: Voice) -> "LoadedPiperVoice":
+    def _open(self, path: Path) -> "LoadedPiperVoice":
         from wyoming_vibevoice.engines.piper_voice import LoadedPiperVoice
 
-        return LoadedPiperVoice(voice.path, self._threads)
-
-
-async def _next_sentence(text: AsyncIterator[Piece]) -> str:
-    """Empty once the text has ended."""
-    sentence = ""
-    async for piece in text:
-        sentence += piece.text
-        if piece.ends_sentence and sentence:
-            break
-    return sentence
+        return LoadedPiperVoice(path, self._threads)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from pathlib import Path
 from typing import Generic, TypeVar
 
 from wyoming_vibevoice.files.download import fetch
@@ -15,7 +16,7 @@ Loaded = TypeVar("Loaded")
 class VoiceShelf(Generic[Loaded]):
     """Fetches and opens each voice once, however many wait for it, and keeps the latest few."""
 
-    def __init__(self, open_voice: Callable[[Voice], Loaded], capacity: int) -> None:
+    def __init__(self, open_voice: Callable[[Path], Loaded], capacity: int) -> None:
         self._open_voice = open_voice
         self._capacity = capacity
         self._loaded: dict[Voice, Loaded] = {}  # least recently used first
@@ -29,19 +30,20 @@ class VoiceShelf(Generic[Loaded]):
             self._loading[voice] = spawn(self._load(voice))
         return await asyncio.shield(self._loading[voice])
 
-    def clear(self) -> None:
+    async def clear(self) -> None:
         if self._loaded:
             self._loaded.clear()
-            return_freed_memory()
+            await asyncio.to_thread(return_freed_memory)
 
     async def close(self) -> None:
         await cancel(*self._loading.values())
-        self.clear()
+        self._loaded.clear()
 
     async def _load(self, voice: Voice) -> Loaded:
         try:
+            assert voice.path
             await fetch(voice.downloads)
-            loaded = self._loaded[voice] = await asyncio.to_thread(self._open_voice, voice)
+            loaded = self._loaded[voice] = await asyncio.to_thread(self._open_voice, voice.path)
         finally:
             del self._loading[voice]
         if len(self._loaded) > self._capacity:

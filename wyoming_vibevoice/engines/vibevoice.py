@@ -8,9 +8,10 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from typing import TYPE_CHECKING
 
 from wyoming_vibevoice.audio import Samples
-from wyoming_vibevoice.engines import Take
+from wyoming_vibevoice.engines import Boundary, Demand, Output, Take
 from wyoming_vibevoice.engines.shelf import VoiceShelf
 from wyoming_vibevoice.errors import DownloadError
+from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import Report, fetch
 from wyoming_vibevoice.files.voices import Voice
@@ -32,16 +33,30 @@ LOADED_VOICES = 8  # about 10 MB each
 class VibeVoiceEngine:
     name = "vibevoice"
     title = "VibeVoice"
-    model: "LoadedModel"  # both exist once `load` has succeeded
+    seeded = flowing = True
+    instant = False
+    model: "LoadedModel"  # both exist from `load` to `unload`
     runner: "Runner"
 
     def __init__(self, settings: Settings, catalogue: Catalogue) -> None:
         self.default_voice = catalogue.default_voice(self.name)
         self._settings = settings
         self._catalogue = catalogue
-        self._shelf = VoiceShelf(lambda voice: self.model.read_voice(voice.path), LOADED_VOICES)
+        self._shelf = VoiceShelf(lambda path: self.model.read_voice(path), LOADED_VOICES)
         self._loaded = False
         self._closing = threading.Event()
+
+    @property
+    def slots(self) -> int | None:
+        return self.runner.slots if self._loaded else None
+
+    def fingerprint(self) -> str:
+        folder = self._catalogue.model_folder
+        files = [file.checksum for file in self._catalogue.model_files()] or [
+            identity(folder / name)
+            for name in ("config.json", "model.safetensors", "tokenizer.json")
+        ]
+        return f"{files} {self._settings.device} {self._settings.precision}"
 
     def voices(self) -> list[Voice]:
         return self._catalogue.vibevoice_voices()
@@ -83,9 +98,9 @@ class VibeVoiceEngine:
         await self._shelf.get(voice)
 
     async def speak(
-        self, text: AsyncIterator[Piece], voice: Voice, take: Take
-    ) -> AsyncGenerator[Samples]:
-        stream = self.model.stream(await self._shelf.get(voice), take.seed, take.sampling)
+        self, text: AsyncIterator[Piece], voice: Voice, take: Take, demand: Demand
+    ) -> AsyncGenerator[Output]:
+        stream = self.model.stream(await self._shelf.get(voice), take.seed, take.sampling, demand)
         # Bounded by the runner, which pauses a stream whose audio is not being taken.
         deliveries: asyncio.Queue[Delivery] = asyncio.Queue()
         loop = asyncio.get_running_loop()
@@ -95,6 +110,9 @@ class VibeVoiceEngine:
             while (delivery := await deliveries.get()) is not None:
                 if isinstance(delivery, Exception):
                     raise delivery
+                if isinstance(delivery, int):
+                    yield Boundary(delivery)
+                    continue
                 yield delivery
                 with self.runner.editing():
                     stream.unread_samples -= len(delivery)
@@ -108,8 +126,16 @@ class VibeVoiceEngine:
         while (frame := await asyncio.to_thread(lambda: next(frames, None))) is not None:
             yield frame
 
-    def unload_voices(self) -> None:
-        self._shelf.clear()
+    async def unload(self) -> None:
+        if not self._loaded:
+            return
+        from wyoming_vibevoice.model.loaded import release_memory
+
+        self._loaded = False
+        await self._shelf.close()
+        await asyncio.to_thread(self.runner.stop)
+        await asyncio.to_thread(self._forget)
+        await asyncio.to_thread(release_memory)
 
     async def close(self) -> None:
         self._closing.set()
@@ -126,6 +152,9 @@ class VibeVoiceEngine:
         from wyoming_vibevoice.model.runner import Runner
 
         return LoadedModel(folder, self._settings, self._closing, converted), Runner
+
+    def _forget(self) -> None:
+        del self.model, self.runner  # unmapping a gigabyte is no work for the event loop
 
     async def _feed(
         self, text: AsyncIterator[Piece], stream: "Stream", deliveries: "asyncio.Queue[Delivery]"

@@ -1,5 +1,6 @@
 """A model folder, loaded: the door through which the engine uses this package."""
 
+import gc
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,7 @@ from wyoming_vibevoice.model.checkpoint import Checkpoint
 from wyoming_vibevoice.model.config_file import read_config
 from wyoming_vibevoice.model.cpu.converted import ConvertedWeights
 from wyoming_vibevoice.model.cpu.kernels import Int8Kernels
+from wyoming_vibevoice.model.demand import Demand
 from wyoming_vibevoice.model.devices import (
     best_precision,
     find_device,
@@ -30,6 +32,7 @@ from wyoming_vibevoice.model.solvers import Sampling
 from wyoming_vibevoice.model.stream import Stream
 from wyoming_vibevoice.model.tokens import END_OF_TEXT, Tokenizer
 from wyoming_vibevoice.model.warmup import ready_batch
+from wyoming_vibevoice.priority import SPARE_SLOTS
 from wyoming_vibevoice.settings import Settings
 
 
@@ -43,6 +46,16 @@ def choose_kernels(settings: Settings, converted: ConvertedWeights | None = None
     if device.type != "cpu":
         raise ModelError(f"int8 runs on the CPU only; choose another precision for {device}")
     return Int8Kernels(settings.threads, converted)
+
+
+def release_memory() -> None:
+    """Of a model that nothing refers to any more."""
+    gc.collect()
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        torch.cuda.empty_cache()
+    if torch.backends.mps.is_available():
+        torch.mps.empty_cache()
+    return_freed_memory()
 
 
 class LoadedModel:
@@ -73,7 +86,8 @@ class LoadedModel:
                 ) from None
             raise
         capture = graph_capture(kernels.device)
-        self.batch = ready_batch(self.network, settings.max_concurrent, self.sampling, capture)
+        slots = settings.max_concurrent + SPARE_SLOTS
+        self.batch = ready_batch(self.network, slots, self.sampling, capture)
         kernels.finish_loading()
         return_freed_memory()
 
@@ -85,9 +99,13 @@ class LoadedModel:
         return read_prefix(path, self.network.config, self.network.device)
 
     def stream(
-        self, voice: VoicePrefix, seed: int | None, sampling: Sampling | None = None
+        self,
+        voice: VoicePrefix,
+        seed: int | None,
+        sampling: Sampling | None = None,
+        demand: Demand | None = None,
     ) -> Stream:
-        return Stream(self.tokenizer, voice, sampling or self.sampling, seed)
+        return Stream(self.tokenizer, voice, sampling or self.sampling, seed, demand)
 
     def speak_raw(self, text: str, voice: VoicePrefix, seed: int | None) -> Iterator[Samples]:
         """In a batch of its own, which has room for the model's whole context."""

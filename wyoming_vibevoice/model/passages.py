@@ -32,9 +32,11 @@ class Passages:
         self._tokenize, self._max_tokens = tokenize, max_tokens
         self._waiting: deque[Piece] = deque()
         self._text_ended = False
+        self._chars_taken = 0
         self.begin_next()
 
     def begin_next(self) -> None:
+        self.chars_before = self._chars_taken  # of the text, in the passages that have ended
         self.tokens_read = 0
         self._unread: list[int] = []
         self._punctuation = ""  # behind the unread tokens, and not settled yet
@@ -91,6 +93,7 @@ class Passages:
         del self._unread[self._sentence_end.unread_before :]
         self._punctuation = self._sentence_end.punctuation
         self._waiting.extendleft(reversed(self._sentence_end.pieces_after))
+        self._chars_taken -= sum(len(piece.text) for piece in self._sentence_end.pieces_after)
         self._close()
 
     @property
@@ -103,6 +106,7 @@ class Passages:
         return at_sentence_end and self.tokens_read + len(self._unread) >= PASSAGE_TOKENS
 
     def _take_in(self, piece: Piece) -> None:
+        self._chars_taken += len(piece.text)
         text = piece.text.lstrip() if self._empty else self._punctuation + piece.text
         settled, self._punctuation = split_settled(text)
         self._unread += self._tokenize(settled)

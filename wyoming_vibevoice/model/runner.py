@@ -18,7 +18,8 @@ from wyoming_vibevoice.model.stream import Stream
 
 _LOGGER = logging.getLogger(__name__)
 
-Delivery = Samples | Exception | None  # a frame, the failure that ended the stream, or its end
+# A frame; the characters spoken when a passage ends; the failure that ended the stream; its end.
+Delivery = Samples | int | Exception | None
 Deliver = Callable[[Delivery], object]
 Result = TypeVar("Result")
 
@@ -36,6 +37,10 @@ class Runner:
         self._thread = threading.Thread(target=self._work, name="vibevoice", daemon=True)
         self._thread.start()
 
+    @property
+    def slots(self) -> int:
+        return self._fewer_slots if time.monotonic() < self._fewer_until else self._batch.size
+
     @contextmanager
     def editing(self) -> Iterator[None]:
         """Hold this to change a stream from outside. It never waits for a frame to be made."""
@@ -47,9 +52,8 @@ class Runner:
         with self.editing():
             if self._stopped:
                 raise UnavailableError("the engine has stopped")
-            slots = self._fewer_slots if time.monotonic() < self._fewer_until else self._batch.size
-            if len(self._streams) >= slots:
-                raise LimitError(f"busy: there is memory for {slots} replies at once")
+            if len(self._streams) >= self.slots:
+                raise LimitError(f"busy: there is memory for {self.slots} replies at once")
             # A step may still be working in this slot, but the next one starts it afresh.
             stream.slot = min(set(range(self._batch.size)) - {s.slot for s in self._streams})
             self._streams[stream] = deliver
@@ -110,6 +114,8 @@ class Runner:
                     with self._own_failure(stream):
                         for frame in stream.accept(frames, time.monotonic()):
                             deliver(frame)
+                        if stream.generation is None:
+                            deliver(stream.passages.chars_before)
 
     def _attempt(
         self, work: Callable[[list[Generation]], Result], streams: list[Stream]

@@ -3,6 +3,7 @@
 A *lead* is the audio that a listener has in hand, in seconds.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -23,6 +24,7 @@ class Schedule:
 
     def choose(self, ready: Sequence[Stream], now: float) -> list[Stream]:
         """Some of those that could make a frame; at least one."""
+        ready = _not_outranked(ready, now)
         if _nobody_is_short(ready, now):
             return list(ready)
         starting = [stream for stream in ready if stream.is_starting(now)]
@@ -67,6 +69,13 @@ def decoder_groups(
     ]
     # When there is time, all go together, so that they are one group from then on.
     return groups if due and _nobody_is_short(ready, now) else due
+
+
+def _not_outranked(streams: Sequence[Stream], now: float) -> Sequence[Stream]:
+    """A lower priority gets a frame only while every higher one has plenty in hand."""
+    pressed = [s.demand.priority for s in streams if s.lead_s(now) < AMPLE_LEAD_S]
+    highest = min(pressed, default=math.inf)
+    return [stream for stream in streams if stream.demand.priority <= highest]
 
 
 def _nobody_is_short(streams: Sequence[Stream], now: float) -> bool:

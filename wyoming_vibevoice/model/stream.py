@@ -8,6 +8,7 @@ import numpy as np
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
 from wyoming_vibevoice.audio.playback import Playback
+from wyoming_vibevoice.model.demand import Demand
 from wyoming_vibevoice.model.generation import Generation, checked
 from wyoming_vibevoice.model.passages import WINDOW_FRAMES, Passages
 from wyoming_vibevoice.model.prefix import VoicePrefix
@@ -36,9 +37,11 @@ class Stream:
         voice: VoicePrefix,
         sampling: Sampling,
         seed: int | None,
+        demand: Demand | None = None,
     ) -> None:
         room = PASSAGE_POSITIONS - voice.upper.shape[3] - CAP_FRAMES
         self.passages = Passages(tokenize, max_tokens=room // (1 + CAP_FRAMES_PER_TOKEN))
+        self.demand = demand or Demand()
         self.playback = Playback()
         self.unread_samples = 0
         self.slot = 0
@@ -55,6 +58,8 @@ class Stream:
         self._text_at = now
 
     def lead_s(self, now: float) -> float:
+        if self.demand.playback:  # trimming and speed make it differ from what was made here
+            return self.demand.lead_s(now, self.unread_samples / SAMPLE_RATE)
         return self.playback.dry_at - now
 
     def is_starting(self, now: float) -> bool:
@@ -81,7 +86,7 @@ class Stream:
         if not self.passages.can_close:
             return math.inf
         patience_s = BURST_GAP_S if self.generation else JOIN_WAIT_S
-        close_at = max(self.playback.dry_at - CLOSE_MARGIN_S, self._text_at + patience_s)
+        close_at = max(now + self.lead_s(now) - CLOSE_MARGIN_S, self._text_at + patience_s)
         if close_at <= now:
             self.passages.close_at_sentence_end()
         return close_at

@@ -1,141 +1,268 @@
-"""Brings the engines up, tries again when that fails, and knows which one speaks now."""
+"""Brings the engines up, keeps trying when that fails, and knows which of them can speak now."""
 
 import asyncio
 import logging
-from dataclasses import dataclass
-from typing import Literal
+import time
 
-from wyoming_vibevoice.engines import Engine
-from wyoming_vibevoice.errors import DownloadError, UnavailableError, explain
-from wyoming_vibevoice.speech.casting import Casting
-from wyoming_vibevoice.tasks import cancel
+from wyoming_vibevoice.engines import Demand, Engine, Take
+from wyoming_vibevoice.engines.piper import PiperEngine
+from wyoming_vibevoice.engines.remote import remote_engine
+from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
+from wyoming_vibevoice.errors import (
+    DownloadError,
+    SpeechError,
+    UnavailableError,
+    VoiceError,
+    explain,
+)
+from wyoming_vibevoice.files.catalogue import Catalogue
+from wyoming_vibevoice.files.stock_phrases import apology
+from wyoming_vibevoice.files.voices import Voice
+from wyoming_vibevoice.priority import Priority
+from wyoming_vibevoice.settings import Settings
+from wyoming_vibevoice.speech.casting import Casting, Wish
+from wyoming_vibevoice.speech.member import Member, State
+from wyoming_vibevoice.speech.order import sampling_of
+from wyoming_vibevoice.speech.script import Script
+from wyoming_vibevoice.tasks import Change, cancel
+from wyoming_vibevoice.text.preparer import Preparer
 
 _LOGGER = logging.getLogger(__name__)
 
-FIRST_RETRY_S = 10.0  # after a failed download; doubles each time
+FIRST_RETRY_S = 10.0  # after a failed start; doubles each time
 LAST_RETRY_S = 900.0
-
-# "retrying" waits to try a download again; "failed" needs the user.
-State = Literal["standby", "loading", "downloading", "ready", "retrying", "failed"]
-
-
-@dataclass
-class Status:
-    engine: Engine
-    state: State = "standby"
-    detail: str = ""
-
-    @property
-    def down(self) -> bool:
-        return self.state in ("retrying", "failed")
-
-    def __str__(self) -> str:
-        if self.down:
-            return f"{self.engine.title} is unavailable: {self.detail}"
-        return f"{self.engine.title} is {self.state} {self.detail}".rstrip()
+FIRST_REMOTE_RETRY_S = 1.0
+HEALTH_CHECK_S = 15.0  # of a remote engine, and the longest between tries of one
 
 
 class Roster:
-    """The first engine is the chosen one; a second stands in while it downloads or is down.
+    """A local engine starts only once those before it cannot speak, or a reply needs it."""
 
-    An ordinary start does not wake the stand-in: to save a wait of seconds, Home Assistant would
-    cache takes in the wrong voice for good.
-    """
+    def __init__(self, catalogue: Catalogue, casting: Casting, *, live: bool) -> None:
+        """Without `live` listeners, speed does not matter and is not measured."""
+        self.members: list[Member] = []  # in their order of preference
+        self.changed = Change()
+        self._catalogue, self._casting, self._live = catalogue, casting, live
+        self._retired: dict[Member, asyncio.Task[None]] = {}
+        self._started = self._has_spoken = False
+        self._told: set[str] = set()
 
-    def __init__(self, engines: list[Engine], casting: Casting) -> None:
-        self.statuses = [Status(engine) for engine in engines]
-        self._casting = casting
-        self._tasks: list[asyncio.Task[None]] = []
-        self._changed = asyncio.Event()
-        self._told: set[tuple[str, State]] = set()
+    def configure(self, settings: Settings) -> None:
+        """An engine that is no longer wanted finishes its replies first."""
+        remotes = {remote.name: remote for remote in settings.remotes}
+        known = {(member.engine.name, member.remote): member for member in self.members}
+        self.members = []
+        for name in settings.engine_order:
+            remote = remotes.get(name)
+            if not (member := known.pop((name, remote), None)):
+                local = VibeVoiceEngine if name == VibeVoiceEngine.name else PiperEngine
+                engine = remote_engine(remote) if remote else local(settings, self._catalogue)
+                member = Member(engine, settings, remote)
+            member.settings = settings
+            member.judge_speed()
+            member.turns.admit()
+            self.members.append(member)
+        for member in known.values():
+            self._retired[member] = asyncio.create_task(self._retire(member))
+        self._casting.engines = [member.engine for member in self.members]
+        self._casting.default = settings.voice
+        self._review()
+
+    def start(self) -> None:
+        self._started = True
+        self._review()
+
+    async def close(self) -> None:
+        self._started = False
+        members = [*self.members, *self._retired]
+        await cancel(*self._retired.values(), *(member.task for member in members))
+        for member in members:
+            await member.engine.close()
 
     @property
     def speaking(self) -> Engine | None:
-        return next((status.engine for status in self.statuses if status.state == "ready"), None)
+        """The engine that would speak a reply that any of them could."""
+        able = [m for m in self.members if m.state in ("ready", "asleep", "waking")]
+        return min(able, key=lambda member: member.too_slow).engine if able else None
 
-    def start(self) -> None:
-        self._wake(self.statuses[0])
-
-    async def close(self) -> None:
-        await cancel(*self._tasks)
-        for status in self.statuses:
-            await status.engine.close()
+    def member(self, voice: Voice) -> Member | None:
+        return next((m for m in self.members if m.engine.name == voice.engine), None)
 
     async def wait_for_engine(self) -> Engine:
-        while not (engine := self.speaking):
-            if all(status.down for status in self.statuses):
-                raise UnavailableError(str(self))
-            await self._changed.wait()
+        await self.changed.until(lambda: self.speaking or all(m.down for m in self.members))
+        if not (engine := self.speaking):
+            raise UnavailableError(str(self))
         return engine
 
+    async def wait_for_voices(self, timeout_s: float) -> None:
+        """Until each remote engine has answered once, or has failed to."""
+        await self.changed.until(
+            lambda: (
+                not any(
+                    m.remote and m.state == "loading" and not m.engine.voices()
+                    for m in self.members
+                )
+            ),
+            timeout_s,
+        )
+
     async def wait_until_hopeless(self) -> None:
-        while not all(status.state == "failed" for status in self.statuses):
-            await self._changed.wait()
+        """Nothing has ever been able to speak, and waiting is unlikely to change that."""
+        await self.changed.until(
+            lambda: not self._has_spoken and all(m.state == "failed" for m in self.members)
+        )
+
+    def wake(self, member: Member) -> None:
+        if self._started and member in self.members and member.state in ("standby", "asleep"):
+            member.state = "loading" if member.state == "standby" else "waking"
+            member.task = asyncio.create_task(self._tend(member, member.task))
+
+    def put_to_sleep(self, member: Member) -> None:
+        member.task = asyncio.create_task(self._unload(member, member.task))
+        self._set(member, "asleep")
+
+    def release(self, member: Member) -> None:
+        """A reply that had counted itself among the engine's users is done with it."""
+        member.users -= 1
+        member.used_at = time.monotonic()
+        self.judge_speed(member)
+        self.changed.announce()
+
+    def judge_speed(self, member: Member) -> None:
+        if member.judge_speed():
+            self._review()
+
+    async def measure(self, member: Member) -> None:
+        voice = await self._load_a_voice(member)
+        if self._live and member.settings.pacing and not member.engine.instant:
+            text = await asyncio.to_thread(lambda: apology(voice.languages[0]) or apology("en"))
+            take = Take(0, sampling_of(member.settings))
+            demand = Demand(Priority.BACKGROUND, fresh=True)
+            pieces = Script.of(text or "", Preparer(None)).read(0)
+            outputs = member.engine.speak(pieces, voice, take, demand)
+            await member.speedometer.time_alone(outputs)
+            _LOGGER.debug("%s: real-time factor %.2f", member.engine.title, member.factor_alone)
 
     def __str__(self) -> str:
-        return "; ".join(str(status) for status in self.statuses if status.state != "standby")
+        return "; ".join(str(member) for member in self.members if member.state != "standby")
 
-    def _wake(self, status: Status) -> None:
-        if status.state == "standby":
-            status.state = "loading"
-            self._tasks.append(asyncio.create_task(self._keep_trying(status)))
-
-    async def _keep_trying(self, status: Status) -> None:
-        delay_s = FIRST_RETRY_S
+    async def _tend(self, member: Member, before: asyncio.Task[None] | None) -> None:
+        if before:
+            await before
+        first_s, last_s = (
+            (FIRST_REMOTE_RETRY_S, HEALTH_CHECK_S)
+            if member.remote
+            else (FIRST_RETRY_S, LAST_RETRY_S)
+        )
+        delay_s = first_s
         while True:
-            await self._try(status)
-            if status.state != "retrying":
-                return
-            await asyncio.sleep(delay_s)
-            delay_s = min(2 * delay_s, LAST_RETRY_S)
+            await self._try(member)
+            if member.down:
+                await asyncio.sleep(delay_s)
+                delay_s = min(2 * delay_s, last_s)
+            elif member.remote:
+                await asyncio.sleep(HEALTH_CHECK_S)
+                # Replies are a better check, and some servers answer nothing while they work.
+                await self.changed.until(lambda: not member.users)
+                delay_s = first_s
+            else:
+                return await member.engine.stock_up()
 
-    async def _try(self, status: Status) -> None:
+    async def _try(self, member: Member) -> None:
         def report(done: str) -> None:
-            if done or not status.down:  # a further try is no news until bytes arrive
-                self._set(status, "downloading", done)
+            if done or not member.down:  # a further try is no news until bytes arrive
+                self._set(member, "downloading", done)
 
         try:
-            await status.engine.download(report)
-            if status.state == "downloading":
-                self._set(status, "loading")
-            await status.engine.load()
-            await self._casting.cast(status.engine, wait_s=None)
+            await member.engine.download(report)
+            if member.state == "downloading":
+                self._set(member, "loading")
+            await member.engine.load()
+            self.changed.announce()
+            if member.state not in ("ready", "waking"):
+                await self.measure(member)
         except Exception as error:
-            _LOGGER.debug("%s did not start", status.engine.title, exc_info=True)
-            state: State = "retrying" if isinstance(error, DownloadError) else "failed"
-            self._set(status, state, explain(error))
+            _LOGGER.debug("%s did not start", member.engine.title, exc_info=True)
+            passing = member.remote or isinstance(error, DownloadError)
+            self._set(member, "retrying" if passing else "failed", explain(error))
         else:
-            self._set(status, "ready")
-            await status.engine.stock_up()
+            if member.state != "ready":
+                member.used_at = time.monotonic()
+                member.judge_speed()
+                self._set(member, "ready")
 
-    def _set(self, status: Status, state: State, detail: str = "") -> None:
-        status.state, status.detail = state, detail
-        chosen, *stand_ins = self.statuses
-        for stand_in in stand_ins:
-            if chosen.down or chosen.state == "downloading":
-                self._wake(stand_in)
-            elif chosen.state == "ready" and status.state == "ready":
-                stand_in.engine.unload_voices()
+    async def _load_a_voice(self, member: Member) -> Voice:
+        """The one that most requests will want of it, or the closest that loads."""
+        voices = await self._casting.all_voices()
+        own = [voice for voice in voices if voice.engine == member.engine.name]
+        usual = self._casting.choose(Wish(), voices)
+        failures: list[SpeechError] = []
+        for voice in self._casting.choose(Wish(usual.name, usual.language), own).voices:
+            try:
+                await member.engine.prepare(voice)
+            except (VoiceError, DownloadError) as error:
+                failures.append(error)
+            else:
+                if failures:
+                    self._casting.warn_once(f"Speaking with {voice.name}: {failures[0]}")
+                return voice
+        raise (
+            failures[0]
+            if failures
+            else VoiceError(f"there are no {member.engine.title} voice files")
+        )
+
+    async def _unload(self, member: Member, before: asyncio.Task[None] | None) -> None:
+        await cancel(before)
+        await member.engine.unload()
+
+    async def _retire(self, member: Member) -> None:
+        await self.changed.until(lambda: not member.users)
+        await cancel(member.task)
+        await member.engine.unload()
+        await member.engine.close()
+        del self._retired[member]
+
+    def _set(self, member: Member, state: State, detail: str = "") -> None:
+        member.state, member.detail = state, detail
+        self._has_spoken |= state == "ready"
+        self._review()
+
+    def _review(self) -> None:
+        needed, after_remote = True, False
+        for member in self.members:
+            # Behind another machine, which may vanish in mid-word, the quick engine stands ready.
+            spare = after_remote and member.engine.instant
+            if member.state == "standby" and (needed or spare or member.remote):
+                self.wake(member)
+            needed &= member.down or member.state == "downloading" or member.too_slow
+            after_remote |= bool(member.remote)
         self._tell()
-        self._changed.set()
-        self._changed = asyncio.Event()
+        self.changed.announce()
 
     def _tell(self) -> None:
         """Log each turn of events once, however often a download is tried."""
-        chosen, speaking = self.statuses[0], self.speaking
+        chosen, speaking = self.members[0], self.speaking
         if speaking is None:
-            # When all have failed for good, whoever waits for an engine reports it.
-            states = {status.state for status in self.statuses}
-            if all(status.down for status in self.statuses) and "retrying" in states:
-                self._tell_once("none", "retrying", f"Nothing can speak yet. {self}")
-        elif speaking is chosen.engine:
-            self._tell_once(speaking.name, "ready", f"{speaking.title} is ready")
-        elif chosen.state != "loading":
-            self._tell_once(
-                speaking.name, chosen.state, f"{speaking.title} speaks for now. {chosen}"
-            )
+            # When all have failed from the start, whoever waits for an engine reports it.
+            hopeless = not self._has_spoken and all(m.state == "failed" for m in self.members)
+            if all(member.down for member in self.members) and not hopeless:
+                self._tell_once("none", logging.WARNING, f"Nothing can speak yet. {self}")
+        elif speaking is not chosen.engine:
+            if chosen.state != "loading":
+                news = f"{speaking.name} for {chosen.state}"
+                self._tell_once(news, logging.WARNING, f"{speaking.title} speaks for now. {chosen}")
+        elif chosen.too_slow:
+            self._tell_once("slow", logging.WARNING, f"{speaking.title} speaks for now. {chosen}")
+        elif chosen.state == "ready":
+            self._tell_once(speaking.name, logging.INFO, f"{speaking.title} is ready")
 
-    def _tell_once(self, speaker: str, state: State, message: str) -> None:
-        if (speaker, state) not in self._told:
-            self._told.add((speaker, state))
-            _LOGGER.log(logging.INFO if state == "ready" else logging.WARNING, "%s", message)
+    def _tell_once(self, news: str, level: int, message: str) -> None:
+        if news not in self._told:
+            _LOGGER.log(level, "%s", message)
+            # Good news wipes the slate, so that the next trouble is told again.
+            self._told = (
+                {news}
+                if level == logging.INFO
+                else self._told - {self.members[0].engine.name} | {news}
+            )

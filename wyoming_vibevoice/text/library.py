@@ -25,13 +25,17 @@ class Library:
         self._pronunciations = Pronunciations()
         self._lexicon = functools.lru_cache(_KEPT_LEXICONS)(self._make_lexicon)
 
+    def version(self) -> str:
+        """Differs once the pronunciations have been saved anew."""
+        return identity(self._path)
+
     def preparer(self, tag: str | None) -> Preparer:
         return Preparer(*self.rules(tag))
 
     def rules(self, tag: str | None) -> tuple[Language | None, Lexicon[str]]:
         """Any number of preparers may share these. Reads files, so keep it off the event loop."""
         with self._lock:
-            if (version := identity(self._path)) != self._version:
+            if (version := self.version()) != self._version:
                 self._version, self._pronunciations = version, read_pronunciations(self._path)
                 self._lexicon.cache_clear()
                 for mistake in self._pronunciations.mistakes[:MAX_LOGGED_MISTAKES]:

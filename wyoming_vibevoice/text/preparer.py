@@ -70,9 +70,17 @@ class Preparer:
         return STALL_PATIENCE_S
 
 
+def whole_pieces(text: str, preparer: Preparer) -> list[Piece]:
+    return [piece for piece in preparer.push(text) + preparer.flush() if isinstance(piece, Piece)]
+
+
+def spoken_form(text: str, preparer: Preparer) -> str:
+    return "".join(piece.text for piece in whole_pieces(text, preparer)).strip()
+
+
 def sentences(text: str, preparer: Preparer) -> Iterator[tuple[str, str]]:
     """Each sentence of a whole text, as it is written and as it is spoken."""
-    pieces = [piece for piece in preparer.push(text) + preparer.flush() if isinstance(piece, Piece)]
+    pieces = whole_pieces(text, preparer)
     start, spoken = 0, ""
     for piece in pieces:
         spoken += piece.text

@@ -6,7 +6,7 @@ import multiprocessing
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,8 @@ from wyoming_vibevoice.errors import SpeechError
 from wyoming_vibevoice.machine import peak_resident_bytes, resident_bytes
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address, Settings
+from wyoming_vibevoice.speech.casting import Wish
+from wyoming_vibevoice.speech.reply import Reply
 from wyoming_vibevoice.speech.speaker import Speaker
 
 if TYPE_CHECKING:
@@ -70,7 +72,7 @@ async def own_server(settings: Settings) -> AsyncIterator[tuple[Host, Started]]:
 
 def _host(settings: Settings, pipe: Connection) -> None:
     start_logging(logging.INFO)
-    logging.getLogger(Speaker.__module__).setLevel(logging.WARNING)
+    logging.getLogger(Reply.__module__).setLevel(logging.WARNING)
     with suppress(EOFError, KeyboardInterrupt):
         asyncio.run(_obey(settings, pipe))
 
@@ -105,11 +107,11 @@ class _Hosted:
         ready_s, name = time.time() - launched_at, engine.name
         if isinstance(engine, VibeVoiceEngine):
             name = f"{engine.model.device} {engine.model.precision}"
-        _, voice = await self._speaker.casting.cast(engine)
+        voice = (await self._speaker.casting.cast(Wish())).voices[0]
         return Started(name, self._uri, voice.name, ready_s, peak_resident_bytes() / 1e6)
 
     async def set_steps(self, steps: int) -> None:
-        self._model.sampling.steps = steps
+        await self._speaker.configure(replace(self._speaker.settings, steps=steps))
 
     async def resident_mb(self) -> float:
         return resident_bytes() / 1e6

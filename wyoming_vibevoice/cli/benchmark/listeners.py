@@ -68,9 +68,9 @@ async def _chunks(uri: str, voice: str | None, text: str) -> AsyncGenerator[tupl
     started = time.perf_counter()
     try:
         async with AsyncClient.from_uri(uri) as client:
-            await client.write_event(
-                Synthesize(text, SynthesizeVoice(voice) if voice else None).event()
-            )
+            request = Synthesize(text, SynthesizeVoice(voice) if voice else None).event()
+            request.data["context"] = {"fresh": True}  # no stored or shared audio
+            await client.write_event(request)
             while True:
                 event = await asyncio.wait_for(client.read_event(), SILENCE_S)
                 if event is None or event.type == "error":

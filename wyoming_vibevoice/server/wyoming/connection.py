@@ -9,7 +9,7 @@ import os
 import socket
 import struct
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Literal
 
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
@@ -18,29 +18,29 @@ from wyoming.event import Event, Eventable, async_write_event
 from wyoming.ping import Pong
 from wyoming.tts import SynthesizeStopped
 
-from wyoming_vibevoice.audio import SAMPLE_BYTES, SAMPLE_RATE, to_pcm
+from wyoming_vibevoice.audio import SAMPLE_BYTES, to_pcm
 from wyoming_vibevoice.errors import LimitError, RequestError, ShutdownError, SpeechError, explain
+from wyoming_vibevoice.server.wyoming.context import manner_of, wants_progress
 from wyoming_vibevoice.server.wyoming.info import describe
 from wyoming_vibevoice.server.wyoming.reading import read_event, text_of, wish_of
-from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.reply import Progress, Reply
 from wyoming_vibevoice.speech.speaker import Speaker
 from wyoming_vibevoice.tasks import cancel
 
 _LOGGER = logging.getLogger(__name__)
 
-CHUNK_SAMPLES = 3200
 UNREAD_S = 120.0  # how long a client may leave its audio unread
 FAREWELL_S = 2.0  # how long it gets to read the last event
 HANG_UP_POLL_S = 0.02
 _FAREWELL_BUFFER_BYTES = 1 << 20
-_FORMAT = (SAMPLE_RATE, SAMPLE_BYTES, 1)
 
 
 @dataclass
 class _Reply:
     feed: TextFeed
     streamed: bool
+    format: tuple[int, int, int] = field(init=False)
     task: asyncio.Task[None] = field(init=False)
     repeated_text: str = ""
     audio: Literal["to come", "started", "stopped"] = "to come"
@@ -61,6 +61,11 @@ class Connection:
         """Make `run` finish, telling the client of `error`. The first cause counts."""
         if not self._outcome.done():
             self._outcome.set_result(error)
+
+    async def finish(self) -> None:
+        """Wait for the reply in progress, if there is one."""
+        if self._reply:
+            await asyncio.wait([self._reply.task])
 
     async def run(self) -> None:
         listening = asyncio.create_task(self._listen())
@@ -94,7 +99,7 @@ class Connection:
         if not reply.feed.ended:
             raise _HungUpError("the client closed the connection in mid-reply")
         if reply.audio == "started":
-            await self._send(AudioChunk(*_FORMAT, audio=b""))
+            await self._send(AudioChunk(*reply.format, audio=b""))
         await self._start_audio(reply)
         while not reply.task.done():
             if self._writer.is_closing():
@@ -118,9 +123,9 @@ class Connection:
             case "synthesize" if reply:
                 reply.repeated_text = text_of(event)  # sent for servers that do not stream
             case "synthesize":
-                await self._begin(_Reply(TextFeed.whole(text_of(event)), False), wish_of(event))
+                await self._begin(_Reply(TextFeed.whole(text_of(event)), False), event)
             case "synthesize-start" if not reply:
-                await self._begin(_Reply(TextFeed(), True), wish_of(event))
+                await self._begin(_Reply(TextFeed(), True), event)
             case "synthesize-chunk" if reply:
                 reply.feed.write(text_of(event))
             case "synthesize-stop" if reply:
@@ -132,22 +137,26 @@ class Connection:
             case "synthesize-chunk" | "synthesize-stop":
                 raise RequestError(f"{event.type} came without synthesize-start")
 
-    async def _begin(self, reply: _Reply, wish: Wish) -> None:
+    async def _begin(self, reply: _Reply, request: Event) -> None:
+        wish = wish_of(request)
         if self._reply:
             await self._reply.task  # replies on one connection go out in turn
         if not self._outcome.done():
-            reply.task = asyncio.create_task(self._speak(reply, wish))
+            speech = self._speaker.reply(reply.feed, wish, manner=manner_of(request))
+            reply.format = (speech.sample_rate, SAMPLE_BYTES, 1)
+            reply.task = asyncio.create_task(self._speak(reply, speech, wants_progress(request)))
             self._reply = reply
 
-    async def _speak(self, reply: _Reply, wish: Wish) -> None:
+    async def _speak(self, reply: _Reply, speech: Reply, tell_progress: bool) -> None:
         # In a task of its own, so that text, pings and a hang-up are read meanwhile.
         try:
-            async with aclosing(self._speaker.speak(reply.feed, wish)) as audio:
-                async for samples in audio:
-                    await self._start_audio(reply)
-                    for start in range(0, len(samples), CHUNK_SAMPLES):
-                        pcm = to_pcm(samples[start : start + CHUNK_SAMPLES])
-                        await self._send(AudioChunk(*_FORMAT, audio=pcm))
+            async with aclosing(speech.events()) as events:
+                async for event in events:
+                    if not isinstance(event, Progress):
+                        await self._start_audio(reply)
+                        await self._send(AudioChunk(*reply.format, audio=to_pcm(event)))
+                    elif tell_progress:
+                        await self._send(Event("synthesize-progress", asdict(event)))
             reply.audio = "stopped"
             await self._send(AudioStop())
             if reply.streamed:
@@ -158,12 +167,13 @@ class Connection:
     async def _start_audio(self, reply: _Reply) -> None:
         if reply.audio == "to come":
             reply.audio = "started"
-            await self._send(AudioStart(*_FORMAT))
+            await self._send(AudioStart(*reply.format))
 
-    async def _send(self, message: Eventable) -> None:
+    async def _send(self, message: Eventable | Event) -> None:
+        event = message if isinstance(message, Event) else message.event()
         try:
             async with asyncio.timeout(UNREAD_S):
-                await async_write_event(message.event(), self._writer)
+                await async_write_event(event, self._writer)
         except TimeoutError:
             raise LimitError(f"the client read nothing for {UNREAD_S:g} s") from None
 

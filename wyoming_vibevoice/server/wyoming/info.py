@@ -27,7 +27,7 @@ async def describe(casting: Casting) -> Info:
                 name=voice.name,
                 # A new pipeline takes the label that sorts first, and a bracket sorts early.
                 description=f"(Default) {voice.label}" if voice == default else voice.label,
-                attribution=_MAKERS[voice.engine],
+                attribution=_MAKERS.get(voice.engine) or Attribution(voice.engine, ""),
                 installed=True,
                 version=None,
                 languages=list(voice.languages),

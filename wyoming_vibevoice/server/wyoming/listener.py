@@ -46,13 +46,24 @@ class WyomingServer:
             raise cannot_listen("--uri", self.uri, error) from error
         return self
 
+    async def drain(self) -> None:
+        """Take no more clients, and see each one off once its reply is finished."""
+        self._server.close()
+        await asyncio.sleep(0)
+
+        async def see_off(connection: Connection) -> None:
+            await connection.finish()
+            connection.end(ShutdownError())
+
+        await asyncio.gather(*map(see_off, self._connections))
+
     async def __aexit__(self, *_: object) -> None:
         self._server.close()
         await asyncio.sleep(0)  # let clients that were already accepted register
         for connection in self._connections:
-            connection.end(ShutdownError("the server is shutting down"))
+            connection.end(ShutdownError())
         if self._connections:
-            await asyncio.wait(self._connections.values(), timeout=FAREWELL_S + 1)
+            await asyncio.wait(self._connections.values(), timeout=FAREWELL_S + 0.5)
         await cancel(*self._connections.values())
         if isinstance(self.address, Path):
             await asyncio.to_thread(self.address.unlink, missing_ok=True)

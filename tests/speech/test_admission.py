@@ -1,0 +1,166 @@
+"""Turns, priorities, refusals, and one rendering for identical requests."""
+
+import asyncio
+from contextlib import aclosing
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from wyoming.client import AsyncClient
+
+from tests.support import spoken, until, who_speaks
+from tests.wyoming_client import ask, audio_of, read_until, send, stream_like_home_assistant
+from wyoming_vibevoice.errors import BusyError
+from wyoming_vibevoice.priority import Priority
+from wyoming_vibevoice.server.wyoming.listener import WyomingServer
+from wyoming_vibevoice.settings import Address
+from wyoming_vibevoice.speech.casting import Wish
+from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.order import Manner
+from wyoming_vibevoice.speech.turns import Room, Turns
+from wyoming_vibevoice.tasks import cancel, spawn
+
+ALERT, REPLY, BACKGROUND = Priority
+TEXT = "Dinner is ready. Please come to the kitchen."
+
+
+async def settle():
+    for _ in range(5):
+        await asyncio.sleep(0)
+
+
+@given(st.lists(st.sampled_from(Priority) | st.integers(0, 9), max_size=40))
+def test_turns_keep_their_limits_and_order_whoever_comes_and_goes(moves):
+    async def play():
+        turns, holders = Turns(lambda: Room(2, 4, 3, "two")), []
+
+        async def hold(priority):
+            async with turns.take(priority, 1000):
+                await asyncio.Future()
+
+        for move in moves:
+            if isinstance(move, Priority):
+                holders.append(spawn(hold(move)))
+            elif holders:
+                await cancel(holders.pop(move % len(holders)))
+            await settle()
+            assert all(isinstance(h.exception(), BusyError) for h in holders if h.done())
+            holders = [holder for holder in holders if not holder.done()]
+            running, waiting = turns.running, [w.priority for w in turns._waiting]
+            assert len(running) + len(waiting) == len(holders)
+            assert len(running) <= 4 and len(waiting) <= 3
+            assert max(map(running.count, Priority)) <= 2 and running.count(BACKGROUND) <= 1
+            assert waiting == sorted(waiting)
+            assert ALERT not in waiting or ALERT in running
+            assert REPLY not in waiting or running.count(ALERT) + running.count(REPLY) >= 2
+        await cancel(*holders)
+        assert (turns.running, turns.waiting) == ([], 0)
+
+    asyncio.run(play())
+
+
+async def test_a_full_queue_refuses_at_once_and_says_when_to_retry(start, fake):
+    remote = await fake(hang_after_s=0)
+    speaker = await start(remote, max_concurrent=1, max_queue=1)
+    turns = speaker.roster.members[0].turns
+    first = spawn(spoken(speaker, "One."))
+    await until(lambda: turns.running)
+    lowly = spawn(spoken(speaker, "Two.", priority=BACKGROUND))
+    await until(lambda: turns.waiting)
+    second = spawn(spoken(speaker, "Three."))
+    with pytest.raises(BusyError, match="queue is full"):
+        await lowly
+    async with WyomingServer(speaker, Address("127.0.0.1", 0)) as server:
+        [error] = await ask(server.uri, "synthesize", None, text="Four.")
+        assert error.data == {
+            "code": "limit",
+            "text": "busy: the queue is full (--max-concurrent is 1); try again in 4 s",
+        }
+        alert = spawn(
+            ask(server.uri, "synthesize", "audio-stop", text="Fire!", context={"priority": "alert"})
+        )
+        await until(lambda: len(remote.requests) == 2)
+        remote.hang_after_s = None
+        await asyncio.gather(first, second, alert)
+    assert [request.text for request in remote.requests] == ["One.", "Fire!", "Three."]
+
+
+async def test_a_busy_engine_leaves_the_reply_to_the_next(start, fake):
+    first, second = await fake(hang_after_s=0), await fake(voices={"other": ["en"]})
+    speaker = await start(first, second, max_concurrent=1, max_queue=0)
+    stuck = spawn(spoken(speaker, "One."))
+    await until(lambda: first.requests)
+    assert await who_speaks(speaker) == "other"
+    assert not speaker.roster.members[0].resting
+    await cancel(stuck)
+
+
+async def test_an_alert_takes_the_next_frame_from_replies_that_fill_every_turn(
+    start, tiny, monkeypatch
+):
+    monkeypatch.setattr("wyoming_vibevoice.model.schedule.AMPLE_LEAD_S", 1000)
+    speaker = await start(model=tiny, engine="vibevoice", max_concurrent=1, precision="float32")
+    runner, steps = speaker.engines[0].runner, []
+    choose = runner._schedule.choose
+
+    def watched(ready, now):
+        chosen = choose(ready, now)
+        steps.append([{stream.demand.priority for stream in some} for some in (ready, chosen)])
+        return chosen
+
+    monkeypatch.setattr(runner._schedule, "choose", watched)
+    reply = spawn(spoken(speaker, f"{TEXT} " * 100))
+    await until(lambda: steps)
+    await spoken(speaker, TEXT, priority=ALERT)
+    assert not reply.done()
+    await cancel(reply)
+    contested = [chosen for ready, chosen in steps if ready == {ALERT, REPLY}]
+    assert contested and all(chosen == {ALERT} for chosen in contested)
+
+
+async def test_one_announcement_to_five_speakers_is_generated_once(start, fake):
+    remote = await fake(hang_after_s=0.3)
+    speaker = await start(remote, max_concurrent=1, max_queue=0)
+
+    async def hear():
+        async with AsyncClient.from_uri(server.uri) as client:
+            return audio_of(await stream_like_home_assistant(client, [TEXT]))
+
+    async with WyomingServer(speaker, Address("127.0.0.1", 0)) as server:
+        async with AsyncClient.from_uri(server.uri) as leaver:
+            await send(leaver, "synthesize", text=TEXT)
+            await read_until(leaver, "audio-chunk")
+            hearing = [spawn(hear()) for _ in range(5)]
+            [broadcast] = speaker.studio.broadcasts._live
+            await until(lambda: len(broadcast._heard) == 6)
+        remote.hang_after_s = None
+        heard = await asyncio.gather(*hearing)
+        assert len(remote.requests) == 2  # its two sentences
+        alone = await hear()
+    assert len(remote.requests) == 4
+    for audio in heard:
+        np.testing.assert_array_equal(audio, heard[0])
+        assert len(audio) == len(alone)
+
+
+async def test_a_listener_that_reads_nothing_does_not_hold_up_those_who_share(start, fake):
+    remote = await fake()
+    speaker = await start(remote)
+    async with aclosing(speaker.speak(TextFeed.whole(TEXT), Wish())) as slow:
+        first = await anext(slow)
+        quick = await spoken(speaker, TEXT, seed=None)
+        np.testing.assert_array_equal(np.concatenate([first, *[s async for s in slow]]), quick)
+    assert len(remote.requests) == 2
+
+
+@pytest.mark.parametrize(
+    "other", [{"voice": "b"}, {"text": f"{TEXT} Now."}, {"fresh": True}, {"priority": ALERT}]
+)
+async def test_different_requests_are_not_shared(start, fake, other):
+    remote = await fake(voices={"a": ["en"], "b": ["en"]})
+    speaker = await start(remote)
+    async with aclosing(speaker.speak(TextFeed.whole(TEXT), Wish("a"), None, Manner())) as slow:
+        await anext(slow)
+        await spoken(speaker, **{"text": TEXT, "voice": "a", "seed": None} | other)
+        assert len(remote.requests) >= 3

@@ -1,0 +1,209 @@
+"""Engines that fail, hang or vanish, before the first audio and in mid-reply."""
+
+import asyncio
+import re
+from contextlib import aclosing
+
+import numpy as np
+import pytest
+from server_process import ServerProcess
+from wyoming.client import AsyncClient
+
+from tests.remotes import SECONDS_PER_CHAR
+from tests.support import PIPER_VOICE, spoken, until, who_speaks
+from tests.wyoming_client import ask, audio_of, outline, read_until, send
+from wyoming_vibevoice.audio import SAMPLE_RATE
+from wyoming_vibevoice.engines.remote.transcriber import transcribe
+from wyoming_vibevoice.errors import RemoteError
+from wyoming_vibevoice.server.wyoming.listener import WyomingServer
+from wyoming_vibevoice.settings import Address
+from wyoming_vibevoice.speech import member, reply, roster
+from wyoming_vibevoice.speech.casting import Wish
+from wyoming_vibevoice.speech.feed import TextFeed
+
+SENTENCES = [
+    "The front door is locked.",
+    "Rain is expected this afternoon.",
+    "The washing machine has finished.",
+    "Someone left the garage open.",
+]
+TEXT = " ".join(SENTENCES)
+FAULTS = ["error_after_s", "drop_after_s", "hang_after_s"]
+
+
+def texts(server):
+    return [request.text.strip() for request in server.requests]
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize(("after_s", "resumed"), [(0, 0), (0.5, 0), (1.25, 1), (3.5, 2), (5, 3)])
+async def test_the_next_engine_takes_over_at_the_sentence_that_was_cut(
+    start, fake, fault, after_s, resumed, monkeypatch
+):
+    monkeypatch.setattr("wyoming_vibevoice.model.demand.Demand.lead_s", lambda *_: 0)
+    first, second = await fake(**{fault: after_s}), await fake(voices={"other": ["en"]}, rate=16000)
+    speaker = await start(first, second, fallback_after_s=0.5 if fault == "hang_after_s" else 60)
+    audio = await spoken(speaker, TEXT)
+    assert texts(second) == SENTENCES[resumed:]
+    assert len(audio) / SAMPLE_RATE >= SECONDS_PER_CHAR * sum(map(len, SENTENCES))
+    steps = np.abs(np.diff(audio))
+    assert steps.max() < 1.25 * 2 * np.pi * 400 / SAMPLE_RATE * np.abs(audio).max()
+
+
+async def test_the_stand_in_speaks_the_same_language_and_the_same_voice_if_it_can(start, fake):
+    first = await fake(voices={"anna": ["de"], "carl": ["en"], "yuki": ["ja"]}, drop_after_s=0)
+    second = await fake(voices={"amy": ["en"], "berta": ["de"]})
+    third = await fake(voices={"carl": ["en"]})
+    speaker = await start(first, second, third)
+    assert [v.name for v in await speaker.casting.voices()] == [
+        "anna",
+        "carl",
+        "yuki",
+        "amy",
+        "berta",
+    ]
+    assert await who_speaks(speaker, "anna") == "berta"
+    assert await who_speaks(speaker, "carl") == "carl"
+    assert len(third.requests) == 1
+    with pytest.raises(RemoteError):
+        await who_speaks(speaker, "yuki")
+
+
+async def test_a_failed_engine_rests_for_longer_each_time_and_comes_back(start, fake, monkeypatch):
+    first, second = await fake(drop_after_s=0), await fake(voices={"other": ["en"]})
+    speaker = await start(first, second)
+    resting = speaker.roster.members[0]
+    for rest_s in (member.FIRST_REST_S, 2 * member.FIRST_REST_S):
+        monkeypatch.setattr(resting, "_rests_until", 0)
+        assert await who_speaks(speaker) == "other"
+        assert resting._rest_s == rest_s
+    assert await who_speaks(speaker) == "other"
+    assert len(first.requests) == 2
+    first.drop_after_s, resting._rests_until = None, 0
+    assert await who_speaks(speaker) == "fake"
+
+
+async def test_health_checks_find_a_remote_gone_and_back(start, fake, monkeypatch, caplog):
+    monkeypatch.setattr(roster, "HEALTH_CHECK_S", 0.02)
+    monkeypatch.setattr(roster, "FIRST_REMOTE_RETRY_S", 0.02)
+    first, second = await fake(), await fake(voices={"other": ["en"]})
+    speaker = await start(first, second)
+    for times in (1, 2):
+        await first.stop()
+        await until(lambda: speaker.roster.speaking.name == "r1")
+        assert await who_speaks(speaker, "fake") == "other"
+        assert "fake" in [voice.name for voice in await speaker.casting.voices()]
+        await first.start()
+        await until(lambda: speaker.roster.speaking.name == "r0")
+        assert await who_speaks(speaker) == "fake"
+        assert caplog.text.count("speaks for now") == times
+
+
+async def test_a_late_engine_gets_its_time_if_nobody_does_better(start, fake):
+    first = await fake(hang_after_s=0)
+    second = await fake(voices={"other": ["en"]}, drop_after_s=0)
+    speaker = await start(first, second, fallback_after_s=0.5)
+    speaking = asyncio.create_task(who_speaks(speaker))
+    await until(lambda: len(first.requests) == 2)
+    first.hang_after_s = None
+    assert await speaking == "fake"
+
+
+async def test_waiting_for_text_is_not_held_against_an_engine(start, fake):
+    first, second = await fake(), await fake(voices={"other": ["en"]})
+    speaker, feed = await start(first, second, fallback_after_s=0.5), TextFeed()
+    speaking = asyncio.create_task(spoken(speaker, feed))
+    for word in ("The ", "door ", "is ", "locked."):
+        feed.write(word)
+        await asyncio.sleep(0.3)
+    feed.end()
+    await speaking
+    assert (texts(first), texts(second)) == (["The door is locked."], [])
+
+
+@pytest.mark.parametrize("frames", [5, 120])
+async def test_when_vibevoice_fails_in_a_passage_only_what_was_surely_heard_is_skipped(
+    start, fake, tiny, monkeypatch, frames
+):
+    spare = await fake()
+    speaker = await start(spare, model=tiny, engine="vibevoice,r0", precision="float32")
+    sentences = [f"This is sentence {word} of the reply." for word in "abcdefghijklmnopqrstuvw"]
+    audio, heard = speaker.speak(TextFeed.whole(" ".join(sentences)), Wish()), 0
+    async with aclosing(audio):
+        async for _ in audio:
+            if (heard := heard + 1) == frames:
+                monkeypatch.setattr(speaker.engines[0].model.network, "decode", lambda *_: 1 / 0)
+    skipped = len(sentences) - len(spare.requests)
+    assert texts(spare) == sentences[skipped:]
+    assert skipped == 0 if frames == 5 else 2 <= skipped <= 4  # of about six
+
+
+async def test_the_last_resort_is_an_apology_and_then_the_error(start, fake, monkeypatch):
+    monkeypatch.setattr(reply, "APOLOGY_WAIT_S", 0)
+    remote = await fake()
+    speaker = await start(remote, cache=True)
+    async with WyomingServer(speaker, Address("127.0.0.1", 0)) as server:
+        remote.drop_after_s = 0
+        assert outline(await ask(server.uri, "synthesize", None, text=TEXT)) == ["error"]
+        remote.drop_after_s = None
+        apology = await spoken(speaker, "Sorry, I cannot speak right now.", seed=None)
+        await until(lambda: speaker.studio.phrases.cache.size()[0])
+        remote.drop_after_s = 0
+        events = await ask(server.uri, "synthesize", None, text=TEXT)
+    assert outline(events) == ["audio-start", "audio-chunk", "error"]
+    np.testing.assert_allclose(audio_of(events), apology, atol=1e-4)
+
+
+async def test_a_remote_that_is_removed_finishes_its_reply(start, fake):
+    first, second = await fake(hang_after_s=0.5), await fake(voices={"other": ["en"]})
+    speaker, other = await start(first), await start(second)
+    speaking = asyncio.create_task(spoken(speaker, TEXT))
+    await until(lambda: first.spoken_s)
+    await speaker.configure(other.settings)
+    assert await who_speaks(speaker) == "other"
+    first.hang_after_s = None
+    await speaking
+    assert texts(first) == SENTENCES
+    await until(lambda: not speaker.roster._retired)
+
+
+async def test_a_server_that_names_itself_as_its_remote_still_speaks(start, fake):
+    real = await fake()
+    speaker = await start(real)
+    async with WyomingServer(speaker, Address("127.0.0.1", 0)) as server:
+        await speaker.configure((await start(server, real)).settings)
+        assert len(await spoken(speaker, TEXT))
+
+
+async def hear_through_a_kill(speaker, kill):
+    """Reads nothing while it kills, and the text is long, so the remote cannot have finished."""
+    async with (
+        WyomingServer(speaker, Address("127.0.0.1", 0)) as server,
+        AsyncClient.from_uri(server.uri) as client,
+    ):
+        await send(client, "synthesize-start", context={"progress": True})
+        await send(client, "synthesize-chunk", text=f"{SENTENCES[0]} {SENTENCES[1]} The washing ")
+        events = await read_until(client, "synthesize-progress")
+        kill()
+        await send(client, "synthesize-chunk", text=f"machine has finished. {SENTENCES[3]}")
+        await send(client, "synthesize-stop")
+        events += await read_until(client, "synthesize-stopped")
+    assert events[-1].type == "synthesize-stopped"
+    progress = [event.data for event in events if event.type == "synthesize-progress"]
+    assert (progress[0]["faithful"], progress[-1]["faithful"]) == (True, False)
+    return audio_of(events).astype(np.float32)
+
+
+@pytest.mark.parametrize("kind", ["wyoming-piper", "ours"])
+async def test_whisper_finds_every_sentence_after_the_remote_is_killed(
+    start, start_piper, piper_data, whisper, kind, monkeypatch
+):
+    monkeypatch.setattr("wyoming_vibevoice.text.preparer.STALL_PATIENCE_S", 1000)
+    monkeypatch.setattr("wyoming_vibevoice.speech.feed.IDLE_S", 1000)
+    with ServerProcess([f"--data-dir={piper_data}", "--engine=piper", "--no-cache"]) as ours:
+        remote = ours if kind == "ours" else start_piper()
+        await asyncio.to_thread(ours.wait_until_ready)
+        speaker = await start(remote, data_dir=piper_data, engine="r0,piper", voice=PIPER_VOICE)
+        audio = await hear_through_a_kill(speaker, remote.process.kill)
+    heard = (await transcribe(whisper, audio, "en")).lower()
+    assert re.search("door.*afternoon.*machine.*finished.*open", heard), heard

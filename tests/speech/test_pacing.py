@@ -1,0 +1,162 @@
+"""Slow engines. The clock is simulated, or the speed is set, so nothing here is timed."""
+
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.remotes import tone
+from tests.support import spoken, until, who_speaks
+from wyoming_vibevoice.audio import silence
+from wyoming_vibevoice.audio.playback import Playback
+from wyoming_vibevoice.engines import Boundary, Demand
+from wyoming_vibevoice.model.stream import FRAME_S
+from wyoming_vibevoice.speech import pacing, rehearsal, speedometer, upkeep
+from wyoming_vibevoice.speech.speedometer import Speedometer
+
+TEXT = "Hello. The front door is locked. Rain is expected this afternoon. Bye now."
+
+
+def simulate(lengths_s, factor, guess=1.0, speed=1.0, silent_frames=0):
+    """When each sentence began, and how long the listener was left silent inside it."""
+    clock, playback, results = SimpleNamespace(now=0.0), Playback(), []
+    demand = Demand(playback=playback, speed=speed)
+
+    async def engine(length_s):
+        for frame in range(-silent_frames, round(length_s / FRAME_S)):
+            clock.now += factor * FRAME_S
+            yield tone(FRAME_S) if frame >= 0 else silence(FRAME_S)
+        yield Boundary(1)
+
+    async def listen(length_s):
+        began = None
+        async for part in pacing.paced(
+            engine(length_s), lambda: guess * length_s, lambda: factor, demand
+        ):
+            if not isinstance(part, Boundary) and part.any():
+                audible = len(part) - (silent_frames * 3200 if began is None else 0)
+                playback.add(round(audible / speed), clock.now)
+                if began is None:
+                    began, playback.stalled_s = clock.now, 0.0
+        results.append((began, playback.stalled_s))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: clock.now))
+        for length_s in lengths_s:
+            asyncio.run(listen(length_s))
+    return results
+
+
+@given(
+    st.lists(st.floats(0.5, 6), min_size=1, max_size=5),
+    st.sampled_from([(1.0, 1), (1.3, 1), (0.65, 2), (2.6, 0.5)]),
+    st.floats(0.8, 1.3),
+    st.integers(0, 3),
+)
+def test_a_little_slower_than_real_time_leaves_no_gap_inside_a_sentence(
+    heard_s, pace, guess, silent_frames
+):
+    factor, speed = pace
+    results = simulate([s * speed for s in heard_s], factor, guess, speed, silent_frames)
+    assert [stalled_s for _, stalled_s in results] == [0] * len(heard_s)
+
+
+def test_no_more_is_held_than_is_needed():
+    [(began, _)] = simulate([3], 1.3)
+    assert 0.3 * 3 < began < 1.6
+
+
+@pytest.mark.parametrize(("factor", "limit_s"), [(4, 3), (1.6, 4.5)])
+def test_the_hold_ends_before_a_speaker_gives_up(factor, limit_s):
+    [(began, stalled_s)] = simulate([20], factor)
+    assert began < limit_s and stalled_s > 0
+
+
+def test_slots_step_down_under_load_and_back_up_later():
+    meter = Speedometer()
+    for replies, factor in ((1, 0.5), (2, 0.7), (4, 1.4)):
+        assert meter.capacity(1, now=0) > 4
+        meter.record(replies, 5 * factor, 5, now=0)
+    assert (meter.capacity(1, now=0), meter.capacity(2, now=0)) == (2, 1)
+    assert [meter.factor(n, now=0) for n in (1, 3, 5)] == pytest.approx([0.5, 0.7, 1.4])
+    assert meter.capacity(1, now=speedometer.LOAD_EXPIRES_S + 1) > 4
+
+
+def set_speed(monkeypatch, member, factor):
+    monkeypatch.setattr(member.speedometer, "_factors", lambda now: {1: factor})
+
+
+async def test_speed_is_measured_at_the_start_and_while_speaking(start, fake):
+    remote = await fake(rtf=1.0)
+    [member] = (speaker := await start(remote, pacing=True)).roster.members
+    assert (measured := member.factor_alone) > 0.9  # sleeps are never short
+    remote.rtf = 0
+    await spoken(speaker, f"{TEXT} " * 5)
+    assert 0 < member.factor_alone < measured
+
+
+async def test_a_strained_vibevoice_takes_fewer_steps_and_a_sentence_at_a_time(
+    start, tiny, monkeypatch
+):
+    speaker = await start(model=tiny, engine="vibevoice", pacing=True, cache=True, steps=10)
+    [member], calls = speaker.roster.members, []
+    speak = member.engine.speak
+
+    def watched(text, voice, take, demand):
+        calls.append(call := [take.sampling.steps, ""])
+
+        async def copied():
+            async for piece in text:
+                call[1] += piece.text
+                yield piece
+
+        return speak(copied(), voice, take, demand)
+
+    monkeypatch.setattr(member.engine, "speak", watched)
+    for factor in (1.3, 0.5):
+        assert speaker.studio.phrases.cache.size()[0] == 0  # the lesser take was not kept
+        set_speed(monkeypatch, member, factor)
+        await spoken(speaker, TEXT)
+        await until(lambda: not speaker.studio.broadcasts._live)
+    assert calls == [
+        [5, "Hello. The front door is locked."],
+        [5, " Rain is expected this afternoon. Bye now."],
+        [10, TEXT],
+    ]
+
+
+async def test_far_too_slow_gives_live_replies_to_the_next_engine_and_says_why(
+    start, fake, tiny, monkeypatch, caplog
+):
+    monkeypatch.setattr(rehearsal, "QUIET_S", 0.02)
+    monkeypatch.setattr(rehearsal, "FIRST_RETIME_S", 0)
+    factor = 4.0
+    monkeypatch.setattr(
+        Speedometer, "_factors", lambda self, now: {1: factor if self is slow else 0}
+    )
+    monkeypatch.setattr(rehearsal, "stock_phrases", lambda language: ["Turned on the light"])
+    slow = None
+    speaker = await start(await fake(), model=tiny, engine="vibevoice,r0", pacing=True, cache=True)
+    member = speaker.roster.members[0]
+    slow = member.speedometer
+    speaker.roster.judge_speed(member)
+    assert await who_speaks(speaker) == "fake"
+    assert "it takes 4.0 s for each second of speech. What would help is a GPU" in caplog.text
+    assert "too slow" in str(speaker.roster)
+    # The apology, the stock phrase and the reply above are made in the wanted voice meanwhile.
+    await until(lambda: speaker.studio.phrases.cache.size()[0] == 3)
+    assert await who_speaks(speaker) == "en-Ada_woman"
+    factor = 0.5
+    await until(lambda: not member.too_slow)
+    assert await who_speaks(speaker, text=TEXT) == "en-Ada_woman"
+
+
+async def test_short_memory_leaves_one_turn_until_it_passes(start, tiny, monkeypatch):
+    monkeypatch.setattr(upkeep, "CHECK_S", 0.01)
+    [member] = (await start(model=tiny, engine="vibevoice", pacing=True)).roster.members
+    set_speed(monkeypatch, member, 0.1)
+    for free, turns in ((100e6, 1), (1e9, 4)):
+        monkeypatch.setattr(upkeep, "available_bytes", lambda free=free: free)
+        await until(lambda turns=turns: member._room().turns == turns)

@@ -1,0 +1,277 @@
+"""The cache, pinned takes, screening, and what is rendered ahead."""
+
+import asyncio
+import gc
+import shutil
+import weakref
+from contextlib import aclosing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from wyoming.client import AsyncClient
+
+from tests.remotes import tone
+from tests.support import PIPER_VOICE, read_wav, run_command, spoken, until, who_speaks
+from tests.wyoming_client import ask, audio_of, stream_like_home_assistant
+from wyoming_vibevoice.audio import SAMPLE_RATE, silence
+from wyoming_vibevoice.engines import Boundary
+from wyoming_vibevoice.server.wyoming.listener import WyomingServer
+from wyoming_vibevoice.settings import Address
+from wyoming_vibevoice.speech import rehearsal, upkeep
+from wyoming_vibevoice.speech.casting import Wish
+from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.screening import flaw_of, transcript_errors
+from wyoming_vibevoice.speech.takes import Takes
+
+TEXT = "Turned on the kitchen lights. Anything else I can do?"
+
+
+async def kept(speaker):
+    await until(lambda: not speaker.studio.broadcasts._live)
+    return speaker.studio.phrases.cache.size()[0]
+
+
+async def source_of(speaker, text=TEXT, voice=None):
+    reply = speaker.reply(TextFeed.whole(text), Wish(voice))
+    assert [event async for event in reply.events()]
+    await kept(speaker)
+    return reply.source
+
+
+async def takes_of(speaker, text, voice=None):
+    return await Takes.of(speaker.studio, text, (await speaker.casting.cast(Wish(voice))).voices[0])
+
+
+@pytest.fixture
+def local(start, tiny):
+    values = {"model": tiny, "engine": "vibevoice", "precision": "float32", "cache": True}
+    return lambda **more: start(**values | more)
+
+
+async def test_a_repeat_is_the_same_audio_on_the_streaming_path_and_after_a_restart(local):
+    heard = []
+    for chunks in ([TEXT], [TEXT[:9], TEXT[9:]]):
+        speaker = await local()
+        async with WyomingServer(speaker, Address("127.0.0.1", 0)) as server:
+            async with AsyncClient.from_uri(server.uri) as client:
+                heard.append(audio_of(await stream_like_home_assistant(client, chunks)))
+            heard.append(audio_of(await ask(server.uri, "synthesize", "audio-stop", text=TEXT)))
+        assert await kept(speaker) == 1
+    assert all(np.array_equal(audio, heard[0]) for audio in heard)
+
+
+async def test_a_short_phrase_is_found_however_slowly_it_is_written(local):
+    speaker, feed = await local(), TextFeed()
+    first = await spoken(speaker, "Lights on", seed=None)
+    again = asyncio.create_task(spoken(speaker, feed, seed=None))
+    for part in ("Lights ", "o", "n"):
+        feed.write(part)
+        await asyncio.sleep(0.03)
+    feed.end()
+    np.testing.assert_array_equal(await again, first)
+
+
+async def test_whatever_changes_the_take_misses_the_cache(local, tiny, tmp_path):
+    speaker = await local()
+    usual = speaker.settings
+    assert [await source_of(speaker) for _ in range(2)] == ["made", "stored"]
+    raw = replace(usual.sound, loudness=None)
+    for change in ({"steps": 6}, {"cfg": 2}, {"solver": "sde"}, {"sound": raw}, {"cache": False}):
+        await speaker.configure(replace(usual, **change))
+        assert await source_of(speaker) == "made", change
+    await speaker.configure(replace(usual, sound=replace(usual.sound, speed=1.5)))
+    assert await source_of(speaker) == "stored"
+    assert await source_of(speaker, voice="en-Ben_man") == "made"
+    (tmp_path / "pronunciations.txt").write_text("kitchen = galley")
+    assert await source_of(speaker) == "made"
+    (tmp_path / "voices").mkdir()
+    shutil.copy(tiny / "voices" / "en-Ben_man.pt", tmp_path / "voices" / "en-Ada_woman.pt")
+    assert await source_of(speaker) == "made"
+    assert await source_of(await local(precision="int8")) == "made"
+
+
+async def test_cut_off_and_fallback_takes_are_never_kept(start, fake):
+    first, second = await fake(), await fake(voices={"other": ["en"]})
+    speaker = await start(first, second, cache=True)
+    async with aclosing(speaker.speak(TextFeed.whole(TEXT), Wish())) as audio:
+        await anext(audio)
+    for after_s in (1.6, 0):
+        first.spoken_s, first.drop_after_s = 0, after_s
+        speaker.roster.members[0].note_success()
+        assert await who_speaks(speaker, text=TEXT) == "other"
+    assert await kept(speaker) == 0
+
+
+async def test_a_take_for_which_a_remote_fell_back_is_not_kept(start, fake):
+    speaker = await start(await fake(program="vibevoice", faithful=False), cache=True)
+    assert await source_of(speaker) == await source_of(speaker) == "made"
+
+
+async def test_a_pin_outlasts_the_cache_the_settings_and_a_pronunciation(local, tmp_path):
+    speaker = await local()
+    takes = await takes_of(speaker, "Hue is on")
+    made = [await takes.make() for _ in range(2)]
+    usual = await spoken(speaker, "Hue is on", seed=None)
+    await takes.pin(made[1])
+    pinned = await spoken(speaker, "**Hue** is on.", seed=None)
+    assert not np.array_equal(pinned[:3000], usual[:3000])
+    speaker.studio.phrases.cache.clear()
+    (tmp_path / "pronunciations.txt").write_text("Hue = hyoo")
+    other = await local(cache=False, steps=9)
+    np.testing.assert_array_equal(await spoken(other, "Hue is on", seed=None), pinned)
+
+
+async def test_damaged_stores_leave_nobody_silent(local, tmp_path, caplog):
+    (tmp_path / "cache").mkdir()
+    for name in ("cache/takes.db", "phrases.db"):
+        (tmp_path / name).write_bytes(b"rubbish" * 1000)
+    speaker = await local()
+    assert [await source_of(speaker) for _ in range(2)] == ["made", "stored"]
+    assert caplog.text.count("Speaking without pinned takes") == 1
+    assert (tmp_path / "phrases.db").read_bytes() == b"rubbish" * 1000
+
+
+@pytest.mark.parametrize(
+    ("text", "samples", "flaw"),
+    [
+        ("Okay.", np.r_[silence(0.7), tone(0.3), silence(0.5)], None),
+        ("Turned on lights.", tone(1.2), None),
+        ("電気をつけました。", tone(1.3), None),
+        ("Okay.", silence(1), "too quiet"),
+        ("Okay.", 0.05 * tone(0.5), "too quiet"),
+        ("Okay.", 4 * tone(0.5), "too loud"),
+        ("Turned on lights.", np.r_[tone(0.1), silence(1)], "too short"),
+        ("Okay.", tone(3), "too long"),
+    ],
+)
+def test_what_is_plausible(text, samples, flaw):
+    assert flaw_of(samples, text) == flaw
+
+
+def test_a_transcript_is_compared_by_its_letters():
+    assert transcript_errors("Turned on the light.", " turned on, the Light") == 0
+    assert (
+        0 < transcript_errors("Turned on", "Turned off") < transcript_errors("Turned on", "") == 1
+    )
+
+
+def scripted(monkeypatch, engine, takes):
+    """The engine gives those takes in turn. Returns the seeds that it was asked for."""
+    seeds = []
+
+    async def speak(text, voice, take, demand):
+        seeds.append(take.seed)
+        chars = sum([len(piece.text) async for piece in text])
+        samples = takes[min(len(seeds), len(takes)) - 1]
+        for start in range(0, len(samples), 3200):
+            yield samples[start : start + 3200]
+        yield Boundary(chars)
+
+    monkeypatch.setattr(engine, "speak", speak)
+    return seeds
+
+
+async def test_an_implausible_short_take_is_never_heard(local, monkeypatch):
+    speaker = await local()
+    seeds = scripted(monkeypatch, speaker.engines[0], [tone(60), silence(1), tone(0.5)])
+    assert len(await spoken(speaker, "Okay.", seed=None, live=False)) == 0.5 * SAMPLE_RATE
+    await kept(speaker)
+    [take] = await (await takes_of(speaker, "Okay.")).listed()
+    assert (len(set(seeds)), take.seed) == (3, seeds[-1])
+
+
+async def test_after_three_bad_takes_another_engine_speaks_or_the_last_is_played_once(
+    local, start, fake, tiny, monkeypatch
+):
+    alone = await local()
+    helped = await start(await fake(), model=tiny, engine="vibevoice,r0", cache=True)
+    for speaker, voice in ((alone, "en-Ada_woman"), (helped, "fake")):
+        scripted(monkeypatch, speaker.engines[0], [tone(60)])
+        assert await who_speaks(speaker, text="Okay.") == voice
+        assert await kept(speaker) == 0
+
+
+@pytest.fixture
+def quickly_quiet(monkeypatch):
+    monkeypatch.setattr(rehearsal, "QUIET_S", 0.02)
+
+
+async def test_stock_and_own_phrases_are_rendered_ahead_for_the_voices_in_use(
+    start, fake, quickly_quiet
+):
+    remote = await fake(voices={"amy": ["en"], "berta": ["de"]})
+    speaker = await start(remote, cache=True)
+    speaker.studio.phrases.book.add("Dinner at 7:30", "amy")
+    await spoken(speaker, "Guten Morgen.", "berta", seed=None)
+    await until(lambda: speaker.studio.phrases.cache.size()[0] >= 2 * 31 + 2)
+    for text, voice in [("Turned on the light", "amy"), ("Dinner at 7:30", "amy")]:
+        assert await source_of(speaker, text, voice) == "stored"
+    assert await source_of(speaker, rehearsal.stock_phrases("de")[0], "berta") == "stored"
+
+
+async def test_a_reply_stops_the_rendering_ahead(start, fake, quickly_quiet):
+    remote = await fake(hang_after_s=0)
+    speaker = await start(remote, cache=True, max_concurrent=1)
+    await until(lambda: remote.requests)
+    feed = TextFeed()
+    speaking = asyncio.create_task(spoken(speaker, feed))
+    await until(lambda: not remote.connections)
+    feed.end()
+    await speaking
+
+
+async def test_whisper_finds_the_take_that_says_the_right_words(
+    start, piper_data, whisper, quickly_quiet, monkeypatch
+):
+    speaker = await start(data_dir=piper_data, engine="piper", render_ahead=False)
+    said = ["The weather is lovely.", "Ten minutes are left.", "Ten minutes are left."]
+    takes = [await spoken(speaker, text) for text in [*said, said[-1]]]
+    seeds = scripted(monkeypatch, speaker.engines[0], takes)
+    await speaker.configure(replace(speaker.settings, cache=True, stt=whisper))
+    wrong = await spoken(speaker, "10 minutes are left.", seed=None)
+    of_phrase = await takes_of(speaker, "10 minutes are left.", PIPER_VOICE)
+    while len(listed := await of_phrase.listed()) < 2 or listed[0].errors != 0:  # noqa: ASYNC110
+        await asyncio.sleep(0.05)
+    assert "weather" in listed[-1].heard
+    made = len(seeds)
+    assert len(await spoken(speaker, "10 minutes are left.", seed=None)) != len(wrong)
+    assert len(seeds) == made
+
+
+async def test_an_idle_engine_is_unloaded_while_voices_and_phrases_still_answer(local, monkeypatch):
+    monkeypatch.setattr(upkeep, "CHECK_S", 0.02)
+    speaker = await local(precision="int8")
+    [member] = speaker.roster.members
+    await source_of(speaker)
+    network = weakref.ref(member.engine.model.network)
+    await speaker.configure(replace(speaker.settings, idle_unload_s=1))
+    await until(lambda: member.state == "asleep" and member.task.done())
+    gc.collect()
+    assert network() is None
+    assert len(await speaker.casting.voices()) == 6
+    assert await source_of(speaker) == "stored"
+    assert (member.state, speaker.roster.speaking) == ("asleep", member.engine)
+    assert await source_of(speaker, "Something else entirely, now.") == "made"
+
+
+def test_the_command_makes_lists_and_pins_takes(piper_data, tmp_path):
+    def command(*words, status=0):
+        done = run_command(*words, "--engine=piper", "--data-dir", piper_data, text=True)
+        assert done.returncode == status, done.stderr
+        return done.stdout + done.stderr
+
+    listed = command("phrases", "takes", "Done.", "--new=2", "-o", tmp_path / "takes")
+    numbers = [line.split()[0] for line in listed.splitlines()[1:3]]
+    assert "there is no take 7" in command("phrases", "pin", "Done.", "7", status=1)
+    command("phrases", "pin", "Done.", numbers[1])
+    assert "tts.clear_cache" in command("phrases", "clear-cache")
+    assert command("phrases").splitlines()[1].split() == [PIPER_VOICE, "pinned", "Done."]
+    command("say", "Done.", "--no-trim", "-o", tmp_path / "said.wav")
+    take, said = (
+        read_wav(tmp_path / "takes" / f"take-{numbers[1]}.wav"),
+        read_wav(tmp_path / "said.wav"),
+    )
+    assert np.corrcoef(take, said)[0, 1] > 0.99
+    command("phrases", "remove", "Done.")
+    assert "no such pinned phrase" in command("phrases", "unpin", "Done.", status=1)

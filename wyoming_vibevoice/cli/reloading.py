@@ -1,0 +1,47 @@
+"""Applies changed settings, voices and pronunciations to a running server."""
+
+import asyncio
+import logging
+from contextlib import aclosing
+from dataclasses import replace
+
+from wyoming_vibevoice.errors import SettingsError
+from wyoming_vibevoice.settings import NEEDS_RESTART, SettingsSource
+from wyoming_vibevoice.settings.watch import changes
+from wyoming_vibevoice.speech.speaker import Speaker
+
+_LOGGER = logging.getLogger(__name__)
+
+
+class Reloader:
+    def __init__(self, source: SettingsSource, speaker: Speaker) -> None:
+        self._source, self._speaker = source, speaker
+        self._wanted = asyncio.Event()
+
+    def ask(self) -> None:
+        self._wanted.set()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._watch())
+            while await self._wanted.wait():
+                self._wanted.clear()
+                await self.reload()
+
+    async def reload(self) -> None:
+        running = self._speaker.settings
+        try:
+            read = await asyncio.to_thread(self._source.read)
+            kept = {name: getattr(running, name) for name in NEEDS_RESTART}
+            await self._speaker.configure(replace(read, **kept))
+        except SettingsError as error:
+            _LOGGER.error("Keeping the old settings: %s", error)
+            return
+        _LOGGER.info("Reloaded the settings, voices and pronunciations")
+        if later := sorted(name for name, value in kept.items() if getattr(read, name) != value):
+            _LOGGER.warning("A restart is needed to change %s", ", ".join(later))
+
+    async def _watch(self) -> None:
+        async with aclosing(changes(self._speaker.settings.data_dir)) as saves:
+            async for _ in saves:
+                self.ask()

@@ -1,0 +1,32 @@
+"""What to expect of a text's speech, since no engine tells where in its text it is."""
+
+import unicodedata
+
+from wyoming_vibevoice.model.passages import SHORT_WORDS
+from wyoming_vibevoice.text.characters import is_wide
+
+CHARS_PER_S = 13.0  # on the slow side of English
+WIDE_CHARS_PER_S = 5.0  # Japanese and Korean, where a character is a syllable or two
+EDGES_S = 0.3
+_WIDE_CHARS_PER_WORD = 3
+
+
+def expected_s(text: str) -> float:
+    wide = _wide_chars(text)
+    return EDGES_S + (len(text) - wide) / CHARS_PER_S + wide / WIDE_CHARS_PER_S
+
+
+def at_most_s(sentence: str) -> float:
+    """Longer than a slow speaker takes for it, with the pause that follows."""
+    return 1.5 * expected_s(sentence) + 0.5
+
+
+def is_short(text: str) -> bool:
+    """So few words that VibeVoice is unstable on them."""
+    return max(len(text.split()), _wide_chars(text) / _WIDE_CHARS_PER_WORD) <= SHORT_WORDS
+
+
+def _wide_chars(text: str) -> int:
+    if text.isascii():
+        return 0
+    return sum(is_wide(char) or unicodedata.east_asian_width(char) == "W" for char in text)

@@ -1,0 +1,126 @@
+"""Stored takes: the user's pinned ones first, then the cache, under keys that hold no text."""
+
+import asyncio
+import hashlib
+import threading
+from collections.abc import Hashable, Iterator
+from dataclasses import astuple
+
+import numpy as np
+
+from wyoming_vibevoice import __version__
+from wyoming_vibevoice.audio.recording import Recording
+from wyoming_vibevoice.engines import Boundary, Output
+from wyoming_vibevoice.errors import StoreError
+from wyoming_vibevoice.file_identity import identity
+from wyoming_vibevoice.files.voices import Voice
+from wyoming_vibevoice.settings import Settings
+from wyoming_vibevoice.speech.casting import Cast, Casting
+from wyoming_vibevoice.speech.order import Order
+from wyoming_vibevoice.store.book import PhraseBook
+from wyoming_vibevoice.store.cache import TakeCache
+from wyoming_vibevoice.text.library import Library
+from wyoming_vibevoice.text.preparer import spoken_form
+
+_REMEMBERED_VOICES = 64
+
+
+def recording_of(outputs: list[Output]) -> Recording:
+    parts, joins, samples = [np.zeros(0, np.float32)], [], 0
+    for output in outputs:
+        if isinstance(output, Boundary):
+            joins.append((samples, output.chars))
+        else:
+            parts.append(output)
+            samples += len(output)
+    return Recording(np.concatenate(parts), tuple(joins[:-1]))
+
+
+def replay(recording: Recording, chars: int, part_samples: int) -> Iterator[Output]:
+    """In small parts, so that the first is on its way before the rest is processed."""
+    start = 0
+    for end, spoken in (*recording.joins, (len(recording.samples), chars)):
+        for at in range(start, end, part_samples):
+            yield recording.samples[at : min(at + part_samples, end)]
+        yield Boundary(min(spoken, chars))
+        start = end
+
+
+class Phrases:
+    """The plain methods read files, so keep them off the event loop."""
+
+    def __init__(self, settings: Settings, casting: Casting, library: Library) -> None:
+        self.cache = TakeCache(settings.data_dir, settings.cache_mb * 1_000_000)
+        self.book = PhraseBook(settings.data_dir)
+        self._casting, self._library = casting, library
+        self._lock = threading.Lock()
+        self._pins_version: Hashable = None
+        self._pins: dict[tuple[str, str | None], dict[str, str]] = {}
+
+    async def find(self, phrase: str, cast: Cast, order: Order) -> Recording | None:
+        if order.manner.fresh:
+            return None
+        return await asyncio.to_thread(self._find, phrase, cast, order)
+
+    def key(self, phrase: str, voice: Voice, order: Order) -> str | None:
+        """All that changes a take. The audio chain comes after the cache, so it is left out."""
+        engine = next((e for e in self._casting.engines if e.name == voice.engine), None)
+        if engine is None:
+            return None  # a reload has just removed it
+        facts = (
+            *(__version__, engine.name, engine.fingerprint()),
+            *(voice.name, voice.version, [file.checksum for file in voice.downloads]),
+            # A Piper voice has its settings in a file beside it.
+            voice.version and identity(voice.path.with_name(f"{voice.path.name}.json"))
+            if voice.path
+            else None,
+            (order.take.seed, astuple(order.sampling)) if engine.seeded else None,
+            order.sound.loudness is None,
+            phrase,
+        )
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+    def keep(
+        self, phrase: str, voice: Voice, order: Order, recording: Recording, seed: int | None
+    ) -> None:
+        if key := self.key(phrase, voice, order):
+            self.cache.put(key, recording, seed)
+
+    def pinned(self, phrase: str, voice: str, language: str | None) -> Recording | None:
+        try:
+            written = self._pins_of(voice, language).get(phrase)
+            return self.book.pinned(written, voice) if written else None
+        except StoreError as error:
+            self._casting.warn_once(f"Speaking without pinned takes: {error}")
+            return None
+
+    def close(self) -> None:
+        self.cache.close()
+        self.book.close()
+
+    def _find(self, phrase: str, cast: Cast, order: Order) -> Recording | None:
+        # A pin outlives its voice's file or server, so it is looked up by the name asked for.
+        names = dict.fromkeys(filter(None, [cast.name, *(v.name for v in cast.wanted)]))
+        if order.take.seed is None:
+            for name in names:
+                if recording := self.pinned(phrase, name, cast.language):
+                    return recording
+        if order.settings.cache:
+            for voice in cast.wanted:
+                if (key := self.key(phrase, voice, order)) and (found := self.cache.best(key)):
+                    return found
+        return None
+
+    def _pins_of(self, voice: str, language: str | None) -> dict[str, str]:
+        """Their written text by its spoken form, so that a pin follows a new pronunciation."""
+        with self._lock:
+            version = (self.book.revision(), self._library.version())
+            if version != self._pins_version or len(self._pins) > _REMEMBERED_VOICES:
+                self._pins, self._pins_version = {}, version
+            if (voice, language) not in self._pins:
+                self._pins[voice, language] = {
+                    spoken_form(phrase.text, self._library.preparer(language)): phrase.text
+                    for phrase in self.book.phrases()
+                    if phrase.pinned and phrase.voice == voice
+                }
+            return self._pins[voice, language]

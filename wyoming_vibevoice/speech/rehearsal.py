@@ -1,0 +1,152 @@
+"""Uses quiet moments to render phrases ahead, check their takes, and time a slow engine again."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Hashable
+from contextlib import suppress
+from typing import Any
+
+from wyoming_vibevoice.errors import DownloadError, SpeechError, StoreError, explain
+from wyoming_vibevoice.files.download import fetch
+from wyoming_vibevoice.files.stock_phrases import apology, stock_phrases
+from wyoming_vibevoice.files.voices import Voice, find_voice
+from wyoming_vibevoice.speech.casting import Wish
+from wyoming_vibevoice.speech.member import Member
+from wyoming_vibevoice.speech.studio import Studio
+from wyoming_vibevoice.speech.takes import Takes
+from wyoming_vibevoice.tasks import first_of
+
+_LOGGER = logging.getLogger(__name__)
+
+QUIET_S = 5.0  # without a reply, before any of this begins
+REHEARSED_CHARS = 60  # a longer reply is unlikely to be wanted again
+MAX_RECENT_PHRASES = 64
+MAX_VOICES_IN_USE = 3  # whose stock phrases are rendered, besides the default's
+FIRST_RETIME_S = 30.0  # doubles each time
+LAST_RETIME_S = 3600.0
+RETRY_S = 600.0  # after a failure
+
+
+class Rehearsal:
+    def __init__(self, studio: Studio) -> None:
+        self.working = False
+        self._studio = studio
+        self._recent: dict[tuple[str, Voice], None] = {}  # oldest first, like the next
+        self._voices_in_use: dict[Voice, None] = {}
+        self._plan: list[tuple[str, Voice]] = []
+        self._planned_for: Hashable = None
+        self._plan_expires_at = math.inf
+        self._retime_at: dict[Member, tuple[float, float]] = {}  # and the wait before that
+        studio.on_phrase = self._note
+
+    async def run(self) -> None:
+        studio = self._studio
+        while True:
+            await studio.replies_changed.until(lambda: not studio.replies)
+            if not await studio.replies_changed.until(lambda: studio.replies, QUIET_S):
+                try:
+                    await first_of(
+                        self._work(), studio.replies_changed.until(lambda: studio.replies)
+                    )
+                except Exception as error:
+                    studio.casting.warn_once(f"Background work failed: {explain(error)}")
+                self.working = False
+
+    def _note(self, phrase: str, voice: Voice) -> None:
+        _remember(self._voices_in_use, voice, MAX_VOICES_IN_USE)
+        if len(phrase) <= REHEARSED_CHARS:
+            _remember(self._recent, (phrase, voice), MAX_RECENT_PHRASES)
+
+    async def _work(self) -> None:
+        await self._time_slow_engines_again()
+        await self._make_plan()
+        while self._recent or self._plan:
+            self.working = True
+            job = next(iter(self._recent), None) or self._plan[0]
+            await self._rehearse(*job)
+            self._recent.pop(job, None)
+            self._plan = [other for other in self._plan if other != job]
+
+    async def _rehearse(self, text: str, voice: Voice) -> None:
+        studio = self._studio
+        member = studio.roster.member(voice)
+        if not (member and member.usable and studio.settings.cache):
+            return
+        try:
+            takes = await Takes.of(studio, text, voice)
+            if await takes.pinned():
+                return
+            if studio.settings.render_ahead and not member.resting:
+                if not await takes.listed():
+                    await takes.make()
+                await takes.perfect()
+            elif await takes.listed():
+                await takes.perfect()
+        except SpeechError as error:
+            self._plan_expires_at = time.monotonic() + RETRY_S
+            studio.casting.warn_once(f"A phrase was not rendered or checked: {error}")
+
+    async def _make_plan(self) -> None:
+        """Anew whenever something has changed that it, or a take, depends on."""
+        studio, settings = self._studio, self._studio.settings
+        voices = await studio.casting.voices()
+        casts = [await studio.casting.cast(Wish(v.name)) for v in self._voices_in_use]
+        casts.insert(0, await studio.casting.cast(Wish()))
+        in_use = list(dict.fromkeys(cast.voices[0] for cast in casts if cast.voices))
+        own: list[tuple[str, str]] = []
+        with suppress(StoreError):  # replies report it
+            own = [(p.text, p.voice) for p in await asyncio.to_thread(studio.phrases.book.phrases)]
+        facts = (
+            *(settings, frozenset(in_use), tuple(voices), tuple(own)),
+            *(member.usable for member in studio.roster.members),
+            await asyncio.to_thread(studio.library.version),
+        )
+        if facts == self._planned_for and time.monotonic() < self._plan_expires_at:
+            return
+        self._plan_expires_at = math.inf
+        for cast in casts:
+            await self._fetch_a_stand_in(cast.voices)
+        self._plan = []
+        if settings.render_ahead and settings.cache:
+            apologies, stock = await asyncio.to_thread(_stock, in_use)
+            users = [(text, v) for text, name in own if (v := find_voice(voices, name))]
+            self._plan = apologies + users + stock
+        self._planned_for = facts
+
+    async def _fetch_a_stand_in(self, voices: list[Voice]) -> None:
+        """A fallback that had first to download its voice would come too late."""
+        for voice in voices:
+            if (member := self._studio.roster.member(voice)) and member.engine.instant:
+                try:
+                    await fetch(voice.downloads)
+                except DownloadError as error:
+                    self._plan_expires_at = time.monotonic() + RETRY_S
+                    _LOGGER.debug("The stand-in %s is not at hand: %s", voice.name, error)
+                return
+
+    async def _time_slow_engines_again(self) -> None:
+        """No live reply goes to them, and the load that slowed them may have passed."""
+        roster, now = self._studio.roster, time.monotonic()
+        slow = [member for member in roster.members if member.too_slow and member.state == "ready"]
+        first = (now + FIRST_RETIME_S, FIRST_RETIME_S)
+        self._retime_at = {member: self._retime_at.get(member, first) for member in slow}
+        for member, (due_at, wait_s) in list(self._retime_at.items()):
+            if now >= due_at:
+                self.working, wait_s = True, min(2 * wait_s, LAST_RETIME_S)
+                self._retime_at[member] = (now + wait_s, wait_s)
+                await roster.measure(member)
+                roster.judge_speed(member)
+
+
+def _stock(voices: list[Voice]) -> tuple[list[tuple[str, Voice]], list[tuple[str, Voice]]]:
+    apologies = [(text, voice) for voice in voices if (text := apology(voice.languages[0]))]
+    return apologies, [(text, v) for v in voices for text in stock_phrases(v.languages[0])]
+
+
+def _remember(latest: dict[Any, None], item: Hashable, limit: int) -> None:
+    latest.pop(item, None)
+    latest[item] = None
+    if len(latest) > limit:
+        del latest[next(iter(latest))]

@@ -1,0 +1,188 @@
+"""Gets a script spoken, by the best voice that will: each takes over where the last gave out."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from wyoming_vibevoice.audio import SAMPLE_RATE
+from wyoming_vibevoice.engines import Boundary, Demand, Output
+from wyoming_vibevoice.errors import (
+    BusyError,
+    DownloadError,
+    LimitError,
+    SpeechError,
+    UnavailableError,
+    VoiceError,
+    explain,
+)
+from wyoming_vibevoice.files.voices import Voice
+from wyoming_vibevoice.speech.attempt import Attempt
+from wyoming_vibevoice.speech.casting import Cast, Casting
+from wyoming_vibevoice.speech.estimates import at_most_s
+from wyoming_vibevoice.speech.member import Member
+from wyoming_vibevoice.speech.order import Order
+from wyoming_vibevoice.speech.roster import Roster
+from wyoming_vibevoice.speech.screening import BadTakeError
+from wyoming_vibevoice.speech.script import Script
+from wyoming_vibevoice.speech.turns import NoTurnInTimeError
+from wyoming_vibevoice.speech.watch import LateError
+
+_LOGGER = logging.getLogger(__name__)
+
+ENGINE_WAIT_S = 60.0
+VOICE_WAIT_S = 10.0  # for a voice's download, before another voice speaks in its place
+TURN_WAIT_S = 30.0
+AUDIO_WAIT_S = 60.0  # when there is no other engine to turn to
+MAX_RELAYS = 2  # so that servers that name each other do not pass a request round for ever
+
+
+@dataclass(frozen=True)
+class _Role:
+    member: Member
+    voice: Voice
+    patient: bool = False  # it was too late once, and nobody else could do better
+
+
+class Rendering:
+    def __init__(
+        self, roster: Roster, casting: Casting, cast: Cast, script: Script, order: Order
+    ) -> None:
+        self.cast, self.script, self.order = cast, script, order
+        manner = order.manner
+        self.demand = Demand(manner.priority, None, order.sound.speed, manner.fresh, manner.relays)
+        self.voice: Voice | None = None  # that speaks now
+        self.seed: int | None = None
+        self.faithful = True  # so far it is one whole take, by a wanted voice, at full quality
+        self._roster, self._casting = roster, casting
+        self._roles = [
+            _Role(member, voice)
+            for voice in cast.voices
+            if (member := roster.member(voice))
+            if not (member.remote and manner.relays >= MAX_RELAYS)
+        ]
+        self._failures: list[Exception] = []
+        self._place = 0  # up to which the script has been heard
+        self._heard_s = 0.0  # since then
+
+    async def outputs(self) -> AsyncGenerator[Output]:
+        while True:
+            role = await self._next_role()
+            role.member.users += 1
+            try:
+                async with aclosing(self._spoken_by(role)) as outputs:
+                    async for output in outputs:
+                        yield output
+                role.member.note_success()
+                return
+            except Exception as error:
+                if self.script.failure:
+                    raise self.script.failure from None
+                self._give_up_on(role, error)
+            finally:
+                self._roster.release(role.member)
+            if self._heard_s:
+                self._skip_what_was_surely_heard(role)
+                yield Boundary(self._place, faithful=False)
+            if not await self.script.goes_on_at(self._place):
+                return
+
+    async def _spoken_by(self, role: _Role) -> AsyncGenerator[Output]:
+        member, voice, order = role.member, role.voice, self.order
+        try:
+            async with asyncio.timeout(VOICE_WAIT_S):
+                await member.engine.prepare(voice)
+        except TimeoutError:
+            raise DownloadError(f"the voice {voice.name} is still on its way") from None
+        last = not any(r.member is not member and not r.member.down for r in self._roles)
+        hurried = order.live and not last and not role.patient
+        turn_s, audio_s = (
+            (order.settings.fallback_after_s,) * 2 if hurried else (TURN_WAIT_S, AUDIO_WAIT_S)
+        )
+        async with member.turns.take(self.demand.priority, turn_s):
+            self._announce(voice)
+            attempt = Attempt(
+                member, voice, self.script, order, self.demand, patience_s=audio_s, last=last
+            )
+            async with aclosing(attempt.speak(self._place)) as outputs:
+                async for output in outputs:
+                    if isinstance(output, Boundary):
+                        self.seed = attempt.seed
+                        self.faithful &= output.faithful and voice in self.cast.wanted
+                        self._place, self._heard_s = output.chars, 0.0
+                        yield Boundary(self._place, self.faithful)
+                    else:
+                        self._heard_s += len(output) / SAMPLE_RATE
+                        yield output
+
+    def _announce(self, voice: Voice) -> None:
+        self.voice = voice
+        if self._failures:
+            self._casting.warn_once(f"Speaking with {voice.name}: {explain(self._failures[0])}")
+        elif self.cast.remark:
+            self._casting.warn_once(f"{self.cast.remark}; speaking with {voice.name}")
+
+    async def _next_role(self) -> _Role:
+        """The best that can speak now; only the first choice is worth a wait."""
+        roster, live = self._roster, self.order.live
+        self._roles.sort(key=lambda role: role.member.resting or (live and role.member.too_slow))
+        if self._roles:
+            roster.wake(first := self._roles[0].member)
+            # At a start, Home Assistant would cache the wrong voice for good to save seconds.
+            wait_s = (
+                ENGINE_WAIT_S if first.state == "loading" else self.order.settings.fallback_after_s
+            )
+            if not (self._failures or first.usable):
+                await roster.changed.until(lambda: first.state not in ("loading", "waking"), wait_s)
+        members = [role.member for role in self._roles]
+        if not any(member.usable for member in members):
+            for member in members:
+                roster.wake(member)
+        settled = await roster.changed.until(
+            lambda: any(m.usable for m in members) or all(m.down for m in members), ENGINE_WAIT_S
+        )
+        if not settled:
+            raise UnavailableError(f"not ready yet: {roster}")
+        role = next((role for role in self._roles if role.member.usable), None)
+        if not role or all(member.down for member in roster.members):
+            raise await self._cause()
+        self._roles.remove(role)
+        return role
+
+    async def _cause(self) -> Exception:
+        roster = self._roster
+        if not self.cast.voices:  # the engines know why, once they have tried to start
+            await roster.changed.until(lambda: all(m.down for m in roster.members), VOICE_WAIT_S)
+        if all(member.down for member in roster.members) or not self._failures:
+            return UnavailableError(str(roster))
+        busy = [error for error in self._failures if isinstance(error, BusyError)]
+        return busy[-1] if busy else self._failures[0]
+
+    def _give_up_on(self, role: _Role, error: Exception) -> None:
+        member = role.member
+        self._failures.append(error)
+        self.faithful &= not (self._place or self._heard_s)
+        if isinstance(error, VoiceError | DownloadError):
+            return
+        if not isinstance(error, SpeechError):
+            _LOGGER.warning("%s failed", member.engine.title, exc_info=error)
+        self._roles = [other for other in self._roles if other.member is not member]
+        crowded = isinstance(error, LateError) and member.turns.running
+        if not (crowded or isinstance(error, LimitError | BadTakeError)):
+            member.note_failure()
+        if (
+            isinstance(error, LateError | NoTurnInTimeError | BadTakeError)
+            and self._roles
+            and not role.patient
+        ):
+            self._roles.append(_Role(member, role.voice, patient=True))
+
+    def _skip_what_was_surely_heard(self, role: _Role) -> None:
+        """Where sentences run together their ends are not known, so some may be heard twice."""
+        for end, sentence in self.script.sentences(self._place):
+            self._heard_s -= at_most_s(sentence)
+            if self._heard_s < 0 or not role.member.engine.flowing or end == self.script.chars:
+                break
+            self._place = end
+        self._heard_s = 0.0

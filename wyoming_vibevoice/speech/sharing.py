@@ -1,0 +1,132 @@
+"""One rendering for all who ask the same at the same time, such as five speakers."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, Awaitable, Callable, Hashable
+from contextlib import aclosing
+from dataclasses import astuple, replace
+
+from wyoming_vibevoice.audio.playback import Playback
+from wyoming_vibevoice.engines import Output
+from wyoming_vibevoice.speech.casting import Cast
+from wyoming_vibevoice.speech.order import Order
+from wyoming_vibevoice.speech.rendering import Rendering
+from wyoming_vibevoice.tasks import Change, cancel
+
+Keep = Callable[[Rendering, list[Output]], Awaitable[None]]
+
+
+class Broadcast:
+    """It goes at the pace of its quickest listener, and stops when the last has left."""
+
+    def __init__(self, rendering: Rendering, keep: Keep) -> None:
+        self.rendering = rendering
+        self.terms = _terms(rendering.cast, rendering.order)
+        self.changed = Change()
+        self.ended = False
+        self._failure: BaseException | None = None
+        self._outputs: deque[Output] = deque()
+        self._dropped = 0  # from the front, of a text too long to be shared
+        self._heard: dict[int, int] = {}  # outputs, by the id of each listener's playback
+        self._playbacks: dict[int, Playback] = {}
+        self.task = asyncio.create_task(self._run(keep))
+
+    @property
+    def begun(self) -> bool:
+        return bool(self._made) or self.ended
+
+    @property
+    def joinable(self) -> bool:
+        return not (self._failure or self.task.cancelling())
+
+    async def begin(self) -> None:
+        await self.changed.until(lambda: self.begun)
+
+    def join(self, playback: Playback) -> None:
+        self._heard[id(playback)], self._playbacks[id(playback)] = 0, playback
+        self.rendering.demand.playback = next(iter(self._playbacks.values()))
+
+    async def leave(self, playback: Playback) -> None:
+        del self._heard[id(playback)], self._playbacks[id(playback)]
+        if self._playbacks:
+            self.rendering.demand.playback = next(iter(self._playbacks.values()))
+        elif not self.ended:
+            await cancel(self.task)
+
+    async def listen(self, playback: Playback) -> AsyncGenerator[Output]:
+        """From the beginning, however late the listener joined."""
+        listener = id(playback)
+        while True:
+            await self.changed.until(lambda: self._heard[listener] < self._made or self.ended)
+            if self._heard[listener] == self._made:
+                break
+            yield self._outputs[self._heard[listener] - self._dropped]
+            self._heard[listener] += 1
+            self.changed.announce()
+        if self._failure:
+            raise self._failure
+
+    @property
+    def _made(self) -> int:
+        return self._dropped + len(self._outputs)
+
+    async def _run(self, keep: Keep) -> None:
+        try:
+            async with aclosing(self.rendering.outputs()) as outputs:
+                async for output in outputs:
+                    self._outputs.append(output)
+                    self.changed.announce()
+                    await self.changed.until(lambda: self._made in self._heard.values())
+                    if not self.rendering.script.may_be_phrase:
+                        self._dropped = self._made
+                        self._outputs.clear()
+        except BaseException as error:
+            self._failure = error
+            if not isinstance(error, Exception):
+                raise
+        finally:
+            self.ended = True
+            self.changed.announce()
+        if not self._failure and self.rendering.script.phrase:
+            await keep(self.rendering, list(self._outputs))
+
+
+class Broadcasts:
+    def __init__(self, keep: Keep) -> None:
+        """`keep` gets each phrase that was rendered to its end."""
+        self._keep = keep
+        self._live: list[Broadcast] = []  # oldest first; one stays until it has been kept
+
+    def start(self, rendering: Rendering) -> Broadcast:
+        self._live.append(broadcast := Broadcast(rendering, self._keep))
+        broadcast.task.add_done_callback(lambda _: self._live.remove(broadcast))
+        return broadcast
+
+    def find(self, phrase: str, cast: Cast, order: Order) -> Broadcast | None:
+        if (terms := _terms(cast, order)) is None:
+            return None
+        alike = (b for b in self._live if b.rendering.script.phrase == phrase and b.terms == terms)
+        return next(
+            (b for b in alike if b.joinable and (order.settings.cache or not b.ended)), None
+        )
+
+    async def close(self) -> None:
+        await cancel(*(b.task for b in self._live if not b.ended))
+        if self._live:
+            await asyncio.wait([broadcast.task for broadcast in self._live])
+
+
+def _terms(cast: Cast, order: Order) -> Hashable | None:
+    """Equal where two orders would be rendered alike. None if this one is its client's alone."""
+    if order.manner.fresh or order.take.sampling:  # which its client may change at any time
+        return None
+    sound, manner = order.sound, replace(order.manner, sound=None)
+    sampling = astuple(order.sampling)
+    return (
+        tuple(cast.wanted),
+        order.take.seed,
+        sampling,
+        manner,
+        sound.speed,
+        sound.loudness is None,
+    )

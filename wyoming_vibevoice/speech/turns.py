@@ -1,0 +1,93 @@
+"""Admission to one engine: who speaks now, who waits, and who is told to come back."""
+
+import asyncio
+import bisect
+import math
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from wyoming_vibevoice.errors import BusyError
+from wyoming_vibevoice.priority import Priority
+
+MAX_RETRY_AFTER_S = 60
+_LEARNING_RATE = 0.25
+
+
+class Room(NamedTuple):
+    turns: int  # for one priority and those above it
+    slots: int  # for all together
+    queue: int
+    reason: str  # for that number of turns
+
+
+class NoTurnInTimeError(BusyError):
+    pass
+
+
+@dataclass(eq=False)
+class _Waiter:
+    priority: Priority
+    admitted: asyncio.Future[None] = field(default_factory=asyncio.Future)
+
+
+class Turns:
+    def __init__(self, room: Callable[[], Room]) -> None:
+        self._room = room
+        self._running: list[_Waiter] = []
+        self._waiting: list[_Waiter] = []  # the next one first
+        self._usual_s = 2.0  # how long a turn lasts
+
+    @property
+    def running(self) -> list[Priority]:
+        return [waiter.priority for waiter in self._running]
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
+
+    @asynccontextmanager
+    async def take(self, priority: Priority, wait_s: float) -> AsyncIterator[None]:
+        """Raises `BusyError`, at once if the queue is full of equal or higher priorities."""
+        waiter = _Waiter(priority)
+        bisect.insort(self._waiting, waiter, key=lambda other: other.priority)
+        try:
+            self.admit()
+            if not waiter.admitted.done():
+                await asyncio.wait([waiter.admitted], timeout=wait_s)
+            if not waiter.admitted.done():
+                raise self._refusal(NoTurnInTimeError, f"no turn came free in {wait_s:g} s")
+            if waiter not in self._running:
+                raise self._refusal(BusyError, "the queue is full")
+            started = time.monotonic()
+            yield
+            self._usual_s += _LEARNING_RATE * (time.monotonic() - started - self._usual_s)
+        finally:
+            for line in (self._running, self._waiting):
+                if waiter in line:
+                    line.remove(waiter)
+            self.admit()
+
+    def admit(self) -> None:
+        """Call it also when the room may have changed."""
+        if not self._waiting:
+            return
+        room = self._room()
+        while self._waiting and self._fits(self._waiting[0].priority, room):
+            self._running.append(waiter := self._waiting.pop(0))
+            waiter.admitted.set_result(None)
+        while len(self._waiting) > room.queue:
+            self._waiting.pop().admitted.set_result(None)
+
+    def _fits(self, priority: Priority, room: Room) -> bool:
+        running = self.running
+        if priority == Priority.BACKGROUND and priority in running:
+            return False  # more of them could fill the slots that are kept for alerts
+        return len(running) < room.slots and sum(p <= priority for p in running) < room.turns
+
+    def _refusal(self, kind: type[BusyError], cause: str) -> BusyError:
+        room = self._room()
+        retry_s = math.ceil(self._usual_s * (1 + len(self._waiting) / room.turns))
+        return kind(f"{cause} ({room.reason})", max(1, min(retry_s, MAX_RETRY_AFTER_S)))
