@@ -55,7 +55,7 @@ async def test_the_stand_in_speaks_the_same_language_and_the_same_voice_if_it_ca
     second = await fake(voices={"amy": ["en"], "berta": ["de"]})
     third = await fake(voices={"carl": ["en"]})
     speaker = await start(first, second, third)
-    assert [v.name for v in await speaker.casting.voices()] == [
+    assert [v.name for v in await speaker.casting.voices() if "default" not in v.name] == [
         "anna",
         "carl",
         "yuki",

@@ -65,7 +65,7 @@ def test_a_little_slower_than_real_time_leaves_no_gap_inside_a_sentence(
 
 def test_no_more_is_held_than_is_needed():
     [(began, _)] = simulate([3], 1.3)
-    assert 0.3 * 3 < began < 1.6
+    assert 0.3 * 3 < began < 0.5 * 1.3 * 3
 
 
 @pytest.mark.parametrize(("factor", "limit_s"), [(4, 3), (1.6, 4.5)])

@@ -201,7 +201,7 @@ async def test_stock_and_own_phrases_are_rendered_ahead_for_the_voices_in_use(
     start, fake, quickly_quiet
 ):
     remote = await fake(voices={"amy": ["en"], "berta": ["de"]})
-    speaker = await start(remote, cache=True)
+    speaker = await start(remote, cache=True, voice="amy")
     speaker.studio.phrases.book.add("Dinner at 7:30", "amy")
     await spoken(speaker, "Guten Morgen.", "berta", seed=None)
     await until(lambda: speaker.studio.phrases.cache.size()[0] >= 2 * 31 + 2)

@@ -11,6 +11,7 @@ from wyoming_vibevoice.files.remote import RemoteFile
 from wyoming_vibevoice.files.voices import Voice, base_language, voice_files
 
 _PACKAGE = Path(__file__).parent.parent
+_REMEMBERED_FILES = 512
 _LANGUAGE_PREFIX = re.compile(r"([a-z]{2,3})(?:[-_]([A-Z]{2}))?[-_]")
 
 
@@ -34,6 +35,9 @@ class Catalogue:
         self.model_folder = model or data_dir / "models" / "vibevoice"
         self._piper_folder = data_dir / "models" / "piper"
         self.user_folder = data_dir / "voices"
+        self._file_voice = functools.lru_cache(_REMEMBERED_FILES)(
+            lambda engine, path, version: self._voice(engine, Path(path), version=version)
+        )
 
     def default_voice(self, engine: str) -> str:
         return str(self._entries[engine]["default_voice"])
@@ -75,7 +79,8 @@ class Catalogue:
         voices = {voice.name: voice for voice in pinned}
         for folder in folders:
             for path, version in voice_files(folder, suffix):
-                voices[path.stem] = self._voice(engine, path, version=version)
+                voice = self._file_voice(engine, path, version)
+                voices[voice.name] = voice
         return list(voices.values())
 
     @functools.cached_property

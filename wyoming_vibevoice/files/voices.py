@@ -1,6 +1,7 @@
 """What is known of a voice without opening it, and the voice files that users add."""
 
 import functools
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -45,18 +46,20 @@ def base_language(tag: str) -> str:
     return re.split("[-_]", tag)[0].lower()
 
 
-def voice_files(folder: Path, suffix: str) -> Iterator[tuple[Path, tuple[int, int]]]:
-    """Each file with that ending in any letter case, and its version."""
+def voice_files(folder: Path, suffix: str) -> Iterator[tuple[str, tuple[int, int]]]:
+    """Each file with that ending in any letter case, and its version. Every reply asks for this."""
     try:
-        paths = sorted(folder.iterdir())
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
     except OSError:
         return
-    for path in paths:
+    for entry in entries:
         # Dot files are editors' and macOS's leftovers; an undecodable name cannot be sent.
-        if path.suffix.lower() != suffix or path.name[0] == "." or not path.name.isprintable():
+        name = entry.name
+        if not name.lower().endswith(suffix) or name[0] == "." or not name.isprintable():
             continue
         try:
-            status = path.stat()
+            status = entry.stat()
         except OSError:
             continue
-        yield path, (status.st_mtime_ns, status.st_size)
+        yield entry.path, (status.st_mtime_ns, status.st_size)

@@ -66,7 +66,7 @@ async def paced(
         hopeless = factor() * demand.speed > TOO_SLOW
         if now - silent_from >= (HOPELESS_HOLD_S if hopeless else MAX_HOLD_S):
             return True
-        if length is None:
+        if length is None or not demand.held_s:
             return False
         remaining_s = LENGTH_CAUTION * length - demand.held_s
         return demand.lead_s(now) >= lead_needed_s(remaining_s, factor(), demand.speed)

@@ -36,12 +36,10 @@ def recording_of(outputs: list[Output]) -> Recording:
     return Recording(np.concatenate(parts), tuple(joins[:-1]))
 
 
-def replay(recording: Recording, chars: int, part_samples: int) -> Iterator[Output]:
-    """In small parts, so that the first is on its way before the rest is processed."""
+def replay(recording: Recording, chars: int) -> Iterator[Output]:
     start = 0
     for end, spoken in (*recording.joins, (len(recording.samples), chars)):
-        for at in range(start, end, part_samples):
-            yield recording.samples[at : min(at + part_samples, end)]
+        yield recording.samples[start:end]
         yield Boundary(min(spoken, chars))
         start = end
 

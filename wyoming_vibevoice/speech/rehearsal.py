@@ -64,25 +64,22 @@ class Rehearsal:
         await self._make_plan()
         while self._recent or self._plan:
             self.working = True
-            job = next(iter(self._recent), None) or self._plan[0]
-            await self._rehearse(*job)
-            self._recent.pop(job, None)
-            self._plan = [other for other in self._plan if other != job]
+            if job := next(iter(self._recent), None):
+                await self._rehearse(*job, spoken=True)
+                self._recent.pop(job, None)
+            else:
+                await self._rehearse(*self._plan[0], spoken=False)
+                del self._plan[0]
 
-    async def _rehearse(self, text: str, voice: Voice) -> None:
+    async def _rehearse(self, text: str, voice: Voice, *, spoken: bool) -> None:
         studio = self._studio
         member = studio.roster.member(voice)
         if not (member and member.usable and studio.settings.cache):
             return
         try:
-            takes = await Takes.of(studio, text, voice)
-            if await takes.pinned():
-                return
-            if studio.settings.render_ahead and not member.resting:
-                if not await takes.listed():
-                    await takes.make()
-                await takes.perfect()
-            elif await takes.listed():
+            takes = await (Takes.of_spoken if spoken else Takes.of)(studio, text, voice)
+            ahead = studio.settings.render_ahead and not member.resting
+            if not await takes.pinned() and (ahead or await takes.listed()):
                 await takes.perfect()
         except SpeechError as error:
             self._plan_expires_at = time.monotonic() + RETRY_S

@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
+from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.audio.chain import Chain
 from wyoming_vibevoice.audio.chunks import Chunker
 from wyoming_vibevoice.audio.playback import Playback
@@ -37,7 +37,7 @@ EMPTY_REPLY_S = 0.1
 GATHER_S = 0.003
 GATHERED_CHARS = 300  # of a whole text; preparing more would delay the first audio
 APOLOGY_WAIT_S = 10.0
-_PART_SAMPLES = SAMPLE_RATE // 2  # processed in one turn of the event loop
+_FRAME_SAMPLES = 3200
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ class Reply:
                     self.source = "stored" if stored else "shared"
                 if stored:
                     self.voice = next(iter(cast.voices), None)
-                    for output in replay(stored, script.chars, _PART_SAMPLES):
+                    for output in replay(stored, script.chars):
                         yield output
                     return
             broadcast = broadcast or self._joined(studio.broadcast(script, cast, order))
@@ -158,11 +158,12 @@ class Reply:
         return broadcast
 
     async def _processed(self, samples: Samples) -> AsyncGenerator[Samples]:
-        for start in range(0, len(samples), _PART_SAMPLES):
-            for chunk in self._chunks(self._chain.push(samples[start : start + _PART_SAMPLES])):
-                yield chunk
-            if len(samples) >= _PART_SAMPLES:
+        """A frame at a time, so that the first is on its way before the rest is processed."""
+        for start in range(0, len(samples), _FRAME_SAMPLES):
+            if start:
                 await asyncio.sleep(0)
+            for chunk in self._chunks(self._chain.push(samples[start : start + _FRAME_SAMPLES])):
+                yield chunk
 
     def _end_of_part(self, script: Script, place: int) -> Iterator[Samples]:
         goes_on = place < script.chars

@@ -25,7 +25,6 @@ from wyoming_vibevoice.speech.member import Member, State
 from wyoming_vibevoice.speech.order import sampling_of
 from wyoming_vibevoice.speech.script import Script
 from wyoming_vibevoice.tasks import Change, cancel
-from wyoming_vibevoice.text.preparer import Preparer
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -138,7 +137,7 @@ class Roster:
             text = await asyncio.to_thread(lambda: apology(voice.languages[0]) or apology("en"))
             take = Take(0, sampling_of(member.settings))
             demand = Demand(Priority.BACKGROUND, fresh=True)
-            pieces = Script.of(text or "", Preparer(None)).read(0)
+            pieces = Script.of(text or "").read(0)
             outputs = member.engine.speak(pieces, voice, take, demand)
             await member.speedometer.time_alone(outputs)
             _LOGGER.debug("%s: real-time factor %.2f", member.engine.title, member.factor_alone)

@@ -31,10 +31,10 @@ class Script:
         self._filling: asyncio.Task[None] | None = None
 
     @classmethod
-    def of(cls, text: str, preparer: Preparer) -> Self:
-        """Of a short text, without its pauses."""
+    def of(cls, phrase: str) -> Self:
+        """Of a short text that is in its spoken form already."""
         script = cls()
-        for piece in whole_pieces(text, preparer):
+        for piece in whole_pieces(phrase, Preparer(None)):
             script._add(piece)
         script._finish()
         return script

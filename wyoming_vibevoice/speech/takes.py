@@ -35,10 +35,14 @@ class Takes:
     async def of(cls, studio: Studio, text: str, voice: Voice) -> Self:
         if not (phrase := await studio.spoken_form(text, voice.languages[0])):
             raise RequestError("the phrase has nothing to say")
+        return await cls.of_spoken(studio, phrase, voice, text)
+
+    @classmethod
+    async def of_spoken(cls, studio: Studio, phrase: str, voice: Voice, text: str = "") -> Self:
         key = await asyncio.to_thread(studio.phrases.key, phrase, voice, Order(studio.settings))
         if not key:
             raise VoiceError(f"the engine of {voice.name} is no longer in use")
-        return cls(studio, text, phrase, voice, key)
+        return cls(studio, text or phrase, phrase, voice, key)
 
     async def listed(self) -> list[TakeInfo]:
         """The one that is played comes first, unless another is pinned."""
@@ -64,7 +68,7 @@ class Takes:
     async def make(self) -> int | None:
         """None if the cache did not take it. No other voice stands in."""
         studio, language = self._studio, self.voice.languages[0]
-        script = Script.of(self._text, await studio.preparer(language))
+        script = Script.of(self.phrase)
         cast, order = Cast(language, None, [self.voice]), Order(self._settings, Take(), _UNHURRIED)
         rendering = Rendering(studio.roster, studio.casting, cast, script, order)
         async with aclosing(rendering.outputs()) as outputs:
