@@ -19,6 +19,7 @@ _SUBSTITUTES = 2  # of one engine: too few to keep anyone waiting
 class Wish:
     voice: str | None = None
     language: str | None = None
+    engine: str | None = None  # the only one that may speak
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class Casting:
         return self.choose(wish, await self.all_voices())
 
     def choose(self, wish: Wish, voices: list[Voice]) -> Cast:
+        voices = [voice for voice in voices if wish.engine in (None, voice.engine)]
         name = wish.voice or (None if wish.language else self.default)
         named = find_voice(voices, name)
         language, usual = self._language(wish, voices), self._language(Wish(), voices)

@@ -1,6 +1,6 @@
 """How a reply is to be spoken: what its client asked, over the settings that it began with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from wyoming_vibevoice.engines import Take
 from wyoming_vibevoice.model.solvers import Sampling
@@ -15,6 +15,7 @@ class Manner:
     fresh: bool = False  # neither stored nor shared audio will do, and it is not stored
     relays: int = 0  # servers of ours that it has come through
     sound: Sound | None = None  # else as the settings say
+    door: str = field(default="command", compare=False)  # through which it was asked for
 
 
 def sampling_of(settings: Settings) -> Sampling:

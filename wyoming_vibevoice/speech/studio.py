@@ -14,6 +14,7 @@ from wyoming_vibevoice.speech.casting import Cast, Casting, Wish
 from wyoming_vibevoice.speech.order import Order
 from wyoming_vibevoice.speech.phrases import Phrases, recording_of
 from wyoming_vibevoice.speech.rendering import Rendering
+from wyoming_vibevoice.speech.report import Report
 from wyoming_vibevoice.speech.roster import Roster
 from wyoming_vibevoice.speech.script import Script
 from wyoming_vibevoice.speech.sharing import Broadcast, Broadcasts
@@ -34,6 +35,7 @@ class Studio:
         self.replies = 0  # in progress
         self.replies_changed = Change()
         self.on_phrase: Callable[[str, Voice], None] = lambda phrase, voice: None
+        self.on_report: list[Callable[[Report], None]] = []  # each gets every reply that ends
         self._rules = SharedCalls(self.library.rules)
         self.configure(settings)
 

@@ -14,6 +14,7 @@ def manner_of(event: Event) -> Manner:
         _PRIORITIES.get(priority, Priority.REPLY) if isinstance(priority, str) else Priority.REPLY,
         fresh=_asked(event, "fresh") is True,
         relays=max(0, relays) if isinstance(relays, int) else 0,
+        door="wyoming",
     )
 
 

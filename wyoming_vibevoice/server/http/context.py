@@ -1,0 +1,24 @@
+"""What every route may use of the running server."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+from wyoming_vibevoice.settings import SettingsSource
+from wyoming_vibevoice.speech.speaker import Speaker
+
+
+@dataclass
+class Context:
+    speaker: Speaker
+    source: SettingsSource
+    reload: Callable[[], Awaitable[None]]  # applies what has been saved
+    # Shutdown has begun: finish the reply in progress, and begin no other.
+    draining: asyncio.Event = field(default_factory=asyncio.Event)
+    # Its grace is over: fail what is left, at once.
+    closing: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+CONTEXT = web.AppKey("context", Context)

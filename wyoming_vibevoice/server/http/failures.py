@@ -1,0 +1,48 @@
+"""Any failure as a client sees it: a stable code, the cause, and what to do."""
+
+import logging
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any
+
+from wyoming_vibevoice.errors import BusyError, SpeechError, explain
+
+_LOGGER = logging.getLogger(__name__)
+
+_SEE_THE_LOG = "The server's log has more."
+_BY_CODE = {
+    "bad-request": (HTTPStatus.BAD_REQUEST, "Correct the request; /openapi.json describes it."),
+    "bad-setting": (HTTPStatus.BAD_REQUEST, "Correct that setting."),
+    "bad-voice": (HTTPStatus.BAD_REQUEST, "Choose a voice that /api/voices lists."),
+    "limit": (HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "Send less at a time."),
+    "busy": (HTTPStatus.TOO_MANY_REQUESTS, "Wait for retry_after_s seconds, then try again."),
+    "cannot-resume": (HTTPStatus.GONE, "Start a new session."),
+    "unavailable": (HTTPStatus.SERVICE_UNAVAILABLE, "Try again later; /health tells the state."),
+    "download-failed": (HTTPStatus.SERVICE_UNAVAILABLE, "Check the server's network and disk."),
+}
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: HTTPStatus
+    code: str
+    error: str
+    suggestion: str
+    retry_after_s: int | None = None
+
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        if not isinstance(error, SpeechError):
+            _LOGGER.warning("A request failed: %s", explain(error), exc_info=error)
+        code = error.code if isinstance(error, SpeechError) else SpeechError.code
+        retry_after_s = error.retry_after_s if isinstance(error, BusyError) else None
+        code = "busy" if retry_after_s else code  # Wyoming clients know it as "limit"
+        status, suggestion = _BY_CODE.get(code, (HTTPStatus.INTERNAL_SERVER_ERROR, _SEE_THE_LOG))
+        return cls(status, code, explain(error), suggestion, retry_after_s)
+
+    def fields(self) -> dict[str, Any]:
+        retry = {"retry_after_s": self.retry_after_s} if self.retry_after_s else {}
+        return {"code": self.code, "error": self.error, "suggestion": self.suggestion, **retry}
+
+    def headers(self) -> dict[str, str]:
+        return {"Retry-After": str(self.retry_after_s)} if self.retry_after_s else {}

@@ -1,0 +1,86 @@
+"""A route declares its input once; that both checks requests and describes them in OpenAPI."""
+
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import voluptuous as vol
+from aiohttp import web
+
+from wyoming_vibevoice.errors import LimitError, RequestError
+from wyoming_vibevoice.settings.checks import did_you_mean
+
+MAX_BODY_BYTES = 1 << 20
+
+Values = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    path: str
+    summary: str
+    handler: Callable[[web.Request, Values], Awaitable[web.StreamResponse]]  # gets both, merged
+    query: vol.Schema | None = None
+    body: vol.Schema | None = None  # of a JSON object
+    produces: tuple[str, ...] = ("application/json",)
+    checks_itself: bool = False  # the schemas only describe it, as it has its own way to refuse
+
+    async def handle(self, request: web.Request) -> web.StreamResponse:
+        values: Values = {}
+        if self.query and not self.checks_itself:
+            values |= checked(self.query, query_of(request))
+        if self.body and not self.checks_itself:
+            values |= checked(self.body, await body_of(request))
+        return await self.handler(request, values)
+
+
+class BadParameter(RequestError):
+    def __init__(self, name: str, problem: str) -> None:
+        super().__init__(f"{name} {problem}")
+        self.name = name
+
+
+def query_of(request: web.Request) -> Values:
+    """Without the token, which the guard has dealt with."""
+    query = request.query
+    if len(set(query)) < len(query):
+        twice = next(name for name in query if len(query.getall(name)) > 1)
+        raise BadParameter(_shown(twice), "is given twice")
+    return {name: value for name, value in query.items() if name != "token"}
+
+
+async def body_of(request: web.Request) -> Values:
+    try:
+        return json_object(await request.read())
+    except web.HTTPRequestEntityTooLarge:
+        raise LimitError(f"the body is larger than the limit of {MAX_BODY_BYTES >> 20} MiB") from None
+
+
+def json_object(data: str | bytes) -> Values:
+    try:
+        found = json.loads(data)
+    except (ValueError, RecursionError):
+        found = None
+    if not isinstance(found, dict):
+        raise RequestError("expected a JSON object")
+    return found
+
+
+def checked(schema: vol.Schema, values: Mapping[str, Any]) -> Values:
+    """The error names the parameter and its range, and never repeats its value."""
+    try:
+        return dict(schema(dict(values)))
+    except vol.MultipleInvalid as errors:
+        error = errors.errors[0]
+        name, problem = ".".join(_shown(str(key)) for key in error.path), str(error.msg)
+        if isinstance(error, vol.RequiredFieldInvalid):
+            problem = "is missing"
+        elif problem == "extra keys not allowed":
+            problem = f"is not a parameter{did_you_mean(name, list(map(str, schema.schema)))}"
+        raise BadParameter(name, problem) from None
+
+
+def _shown(name: str) -> str:
+    return ascii(name[:40])[1:-1]

@@ -1,0 +1,72 @@
+"""How a reply went, for its client, the log and the metrics."""
+
+import math
+import secrets
+import time
+from dataclasses import dataclass, field
+from typing import Literal
+
+from wyoming_vibevoice.audio.playback import Playback
+from wyoming_vibevoice.priority import Priority
+
+Source = Literal["made", "shared", "stored"]
+
+
+@dataclass
+class Report:
+    """It is filled in as the reply goes. Times count from the reply's first words."""
+
+    door: str
+    priority: Priority
+    id: str = field(default_factory=lambda: secrets.token_hex(4))
+    outcome: str = "cancelled"  # or "done", "busy", or an error's code
+    chars: int = 0
+    text: str = field(default="", repr=False)  # private; its first few hundred characters
+    engine: str | None = None  # that spoke last
+    voice: str | None = None
+    source: Source | None = None
+    fell_back: bool = False  # some of it was not in the voice that was wanted
+    first_audio_s: float | None = None
+    audio_s: float = 0.0
+    total_s: float = 0.0
+    rtf: float | None = None  # known only if it was made here and never waited for text or reader
+    stalls: int = 0  # times that a listener who plays audio as it comes had none
+    stalled_s: float = 0.0
+    jitter_s: float | None = None  # the standard deviation of the time between chunks
+    backpressure_s: float = 0.0  # spent waiting for the listener to read
+
+    def __str__(self) -> str:
+        words = f"Reply {self.id} ({self.door}) {self.outcome}: {self.chars} characters"
+        if self.voice:
+            words += f" as {self.voice} ({self.engine}, {self.source})"
+        if self.first_audio_s is not None:
+            words += f", first audio {1000 * self.first_audio_s:.0f} ms"
+            words += f", {self.audio_s:.1f} s of audio in {self.total_s:.1f} s"
+        return words + (f", stalled {self.stalled_s:.2f} s" if self.stalls else "")
+
+
+class Stopwatch:
+    """Follows one listener, and keeps the times of its report."""
+
+    def __init__(self, report: Report, sample_rate: int) -> None:
+        self.playback = Playback()
+        self.samples = 0
+        self._report, self._sample_rate = report, sample_rate
+        self._last_at: float | None = None
+        self._gaps = self._gaps_s = self._gaps_squared = 0.0
+
+    def chunk(self, samples: int, began_at: float) -> None:
+        now, report, before_s = time.monotonic(), self._report, self.playback.stalled_s
+        self.playback.add(samples, now, self._sample_rate)
+        self.samples += samples
+        report.audio_s, report.stalled_s = self.samples / self._sample_rate, self.playback.stalled_s
+        report.stalls += self.playback.stalled_s > before_s
+        if self._last_at is None:
+            report.first_audio_s = now - began_at
+        else:
+            self._gaps += 1
+            self._gaps_s += now - self._last_at
+            self._gaps_squared += (now - self._last_at) ** 2
+            mean = self._gaps_s / self._gaps
+            report.jitter_s = math.sqrt(max(0.0, self._gaps_squared / self._gaps - mean**2))
+        self._last_at = now
