@@ -1,8 +1,17 @@
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+import aiohttp
 import pytest
 
 from tests.support import local_settings
+from wyoming_vibevoice.cli.reloading import Reloader
+from wyoming_vibevoice.server.http.app import serve_http
+from wyoming_vibevoice.server.http.context import Context
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
-from wyoming_vibevoice.settings import Address
+from wyoming_vibevoice.settings import Address, SettingsSource, make_settings
+from wyoming_vibevoice.settings.plain import plain_value
+from wyoming_vibevoice.settings.schema import NAMES
 from wyoming_vibevoice.speech.speaker import Speaker
 
 
@@ -18,3 +27,38 @@ async def speaker(tiny, tmp_path):
 async def server(speaker):
     async with WyomingServer(speaker, Address("127.0.0.1", 0)) as server:
         yield server
+
+
+@dataclass
+class Api:
+    url: str
+    context: Context
+    http: aiohttp.ClientSession
+
+
+@pytest.fixture
+async def start_api():
+    """`await start_api(speaker, **flags)`. The speaker's settings are flags too; None drops one.
+
+    It is set up apart from `speaker`, so name that first, for the app to end before it.
+    """
+
+    async def start(speaker, **flags):
+        usual = make_settings({})
+        own = {name: plain_value(speaker.settings, name) for name in NAMES if name != "token"}
+        own = {name: value for name, value in own.items() if value != plain_value(usual, name)}
+        source = SettingsSource({k: v for k, v in (own | flags).items() if v is not None})
+        context = Context(speaker, source, Reloader(source, speaker).reload)
+        if flags:
+            await context.reload()
+        address = await stack.enter_async_context(serve_http(context, Address("127.0.0.1", 0)))
+        url = f"http://{address}"
+        return Api(url, context, await stack.enter_async_context(aiohttp.ClientSession(url)))
+
+    async with AsyncExitStack() as stack:
+        yield start
+
+
+@pytest.fixture
+async def api(speaker, start_api):
+    return await start_api(speaker)

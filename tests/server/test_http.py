@@ -1,8 +1,4 @@
-import aiohttp
 import pytest
-
-from wyoming_vibevoice.server.http.app import serve_http
-from wyoming_vibevoice.settings import Address
 
 
 @pytest.mark.parametrize(
@@ -17,10 +13,5 @@ from wyoming_vibevoice.settings import Address
         ({"Origin": "null"}, 403),
     ],
 )
-async def test_health_answers_this_machine_but_no_web_page(speaker, headers, status):
-    async with (
-        serve_http(speaker.roster, Address("127.0.0.1", 0)) as address,
-        aiohttp.ClientSession() as session,
-        session.get(f"http://{address}/health", headers=headers) as response,
-    ):
-        assert response.status == status
+async def test_health_answers_this_machine_but_no_web_page(api, headers, status):
+    assert (await api.http.get("/health", headers=headers)).status == status

@@ -6,7 +6,7 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from wyoming_vibevoice.errors import SettingsError
-from wyoming_vibevoice.settings import NEEDS_RESTART, SettingsSource
+from wyoming_vibevoice.settings import NEEDS_RESTART, SettingsSource, is_loopback
 from wyoming_vibevoice.settings.watch import changes
 from wyoming_vibevoice.speech.speaker import Speaker
 
@@ -17,6 +17,7 @@ class Reloader:
     def __init__(self, source: SettingsSource, speaker: Speaker) -> None:
         self._source, self._speaker = source, speaker
         self._wanted = asyncio.Event()
+        self._turn = asyncio.Lock()
 
     def ask(self) -> None:
         self._wanted.set()
@@ -26,17 +27,18 @@ class Reloader:
             tasks.create_task(self._watch())
             while await self._wanted.wait():
                 self._wanted.clear()
-                await self.reload()
+                try:
+                    await self.reload()
+                except SettingsError as error:
+                    _LOGGER.error("Keeping the old settings: %s", error)
 
     async def reload(self) -> None:
-        running = self._speaker.settings
-        try:
+        async with self._turn:  # or an older reading could be applied last
             read = await asyncio.to_thread(self._source.read)
-            kept = {name: getattr(running, name) for name in NEEDS_RESTART}
+            kept = {name: getattr(self._speaker.settings, name) for name in NEEDS_RESTART}
+            if not read.token and not is_loopback(kept["http"].host):
+                raise SettingsError(f"token must stay while HTTP listens on {kept['http']}")
             await self._speaker.configure(replace(read, **kept))
-        except SettingsError as error:
-            _LOGGER.error("Keeping the old settings: %s", error)
-            return
         _LOGGER.info("Reloaded the settings, voices and pronunciations")
         if later := sorted(name for name, value in kept.items() if getattr(read, name) != value):
             _LOGGER.warning("A restart is needed to change %s", ", ".join(later))

@@ -7,7 +7,8 @@ import signal
 
 from wyoming_vibevoice.cli.reloading import Reloader
 from wyoming_vibevoice.errors import UnavailableError
-from wyoming_vibevoice.server.http.app import serve_http
+from wyoming_vibevoice.server.http.app import drain_http, serve_http
+from wyoming_vibevoice.server.http.context import Context
 from wyoming_vibevoice.server.wyoming.discovery import announce
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address, Settings
@@ -27,6 +28,7 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
     stop = asyncio.Event()
     speaker = Speaker(settings)
     reloader = Reloader(options.source, speaker)
+    context = Context(speaker, options.source, reloader.reload)
     loop = asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
@@ -35,9 +37,10 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
 
     async with (
         speaker,
-        serve_http(speaker.roster, settings.http) as http,
+        serve_http(context, settings.http) as http,
         WyomingServer(speaker, settings.uri) as wyoming,
     ):
+        context.wyoming_uri = wyoming.uri
         _LOGGER.info("Listening for Wyoming on %s and for HTTP on http://%s", wyoming.uri, http)
         announcing = None
         if settings.zeroconf and isinstance(wyoming.address, Address):
@@ -49,5 +52,10 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
             raise UnavailableError(str(speaker.roster))
         _LOGGER.info("Stopping")
         stop.clear()  # a second signal ends the wait
-        await first_of(wyoming.drain(), stop.wait(), timeout_s=GRACE_S)
+        await first_of(_drain(wyoming, context), stop.wait(), timeout_s=GRACE_S)
+        context.closing.set()
     return 0
+
+
+async def _drain(wyoming: WyomingServer, context: Context) -> None:
+    await asyncio.gather(wyoming.drain(), drain_http(context))

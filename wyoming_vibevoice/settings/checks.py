@@ -10,7 +10,7 @@ from typing import Any
 
 import voluptuous as vol
 
-from wyoming_vibevoice.settings.addresses import Address, is_loopback, wyoming_uri
+from wyoming_vibevoice.settings.addresses import wyoming_uri
 
 _SWITCH_WORDS = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
 
@@ -83,12 +83,6 @@ def folder(value: object) -> Path:
         with suppress(RuntimeError, ValueError):  # the home of a user who does not exist
             return Path(value).expanduser()
     raise vol.Invalid("is no path")
-
-
-def loopback_only(address: Address) -> Address:
-    if not is_loopback(address.host):
-        raise vol.Invalid("must be a loopback address, since HTTP has no authentication")
-    return address
 
 
 def wyoming_server(value: object) -> str:

@@ -9,7 +9,7 @@ import voluptuous as vol
 
 from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.machine import default_threads
-from wyoming_vibevoice.settings import checks, engines
+from wyoming_vibevoice.settings import access, checks, engines
 from wyoming_vibevoice.settings.addresses import host_and_port, masked, wyoming_uri
 from wyoming_vibevoice.settings.checks import Between, OrOff, one_of, switch
 from wyoming_vibevoice.settings.values import Settings, Sound
@@ -32,9 +32,21 @@ SCHEMA = vol.Schema(
         _setting("uri", "tcp://0.0.0.0:10200", "where the Wyoming server listens"): vol.All(
             str, wyoming_uri, msg="must be tcp://HOST:PORT or unix://PATH"
         ),
-        _setting("http", "127.0.0.1:7860", "where HTTP listens; loopback only"): vol.All(
-            vol.All(str, host_and_port, msg="must be HOST:PORT"), checks.loopback_only
-        ),
+        _setting(
+            "http", "127.0.0.1:7860", "where HTTP listens; beyond loopback it needs a token"
+        ): vol.All(str, host_and_port, msg="must be HOST:PORT"),
+        _setting(
+            "token", None, f"the secret that HTTP clients must send; also ${access.TOKEN_VARIABLE}"
+        ): access.token,
+        _setting(
+            "allow_origins", None, "other web sites that may use HTTP, with commas"
+        ): access.origins,
+        _setting(
+            "allow_clients",
+            None,
+            "the only addresses or networks that may use Wyoming, with commas",
+        ): access.networks,
+        _field("keep_text", "show the text of the last replies in the status"): switch,
         _setting("zeroconf", True, "announce the server on the local network"): switch,
         _setting(
             "data_dir",
@@ -136,16 +148,17 @@ def make_settings(values: Mapping[str, Any]) -> Settings:
     checked = {name: check(name, value) for name, value in {**defaults(), **values}.items()}
     try:
         engines.check_order(checked["engine"], checked["remotes"])
+        access.check_guarded(checked["http"], checked["token"])
     except vol.Invalid as error:
-        problem = error.msg + _got("engine", checked["engine"])
-        raise BadSetting(flag("engine"), problem, error.path) from None
+        name = str(error.path[0])
+        raise BadSetting(flag(name), error.msg + _got(name, str(checked[name])), [name]) from None
     sound = Sound(**{name: checked.pop(name) for name in _SOUND})
     return Settings(**checked, sound=sound)
 
 
 def _got(name: str, value: object) -> str:
     # Lists and mappings are not quoted: a slip in indentation may have put a key into one.
-    if name == "remotes" or not isinstance(value, str | int | float):
+    if name in ("remotes", "token") or not isinstance(value, str | int | float):
         return ""
     if isinstance(value, int) and value.bit_length() > _MAX_QUOTED:
         return ""  # repr() refuses the largest

@@ -1,14 +1,17 @@
-"""Where settings come from: flags, then the file, then the defaults."""
+"""Where settings come from: flags, then the token's variable, then the file, then the defaults."""
 
+import os
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.settings import storage
+from wyoming_vibevoice.settings.access import TOKEN_VARIABLE, Allowed
 from wyoming_vibevoice.settings.addresses import anchored
 from wyoming_vibevoice.settings.checks import OrOff, shown_name
+from wyoming_vibevoice.settings.plain import entry_of
 from wyoming_vibevoice.settings.schema import (
     NAMES,
     SCHEMA,
@@ -17,7 +20,7 @@ from wyoming_vibevoice.settings.schema import (
     defaults,
     make_settings,
 )
-from wyoming_vibevoice.settings.values import Remote, Settings
+from wyoming_vibevoice.settings.values import Settings
 
 if TYPE_CHECKING:
     from wyoming_vibevoice.settings.document import Document
@@ -30,8 +33,9 @@ class SettingsSource:
     """It keeps nothing of the file, so each call sees the latest. The calls block on the disk."""
 
     def __init__(self, flags: Mapping[str, Any]) -> None:
-        self.flags = dict(flags)
-        self.fixed = frozenset(flags)
+        self.environment = {} if "token" in flags else _from_environment()
+        self.flags = {**self.environment, **flags}
+        self.fixed = frozenset(self.flags)
         checked = {name: check(name, value) for name, value in flags.items()}
         data_dir: Path = checked.get("data_dir") or check("data_dir", defaults()["data_dir"])
         self.path = data_dir / FILE_NAME
@@ -94,6 +98,16 @@ class SettingsSource:
         return _with_paths_from(self.path.parent, settings, values.keys() - self.fixed)
 
 
+def _from_environment() -> dict[str, str]:
+    if not (token := os.environ.get(TOKEN_VARIABLE)):
+        return {}
+    try:
+        check("token", token)
+    except BadSetting as error:
+        raise error.about(TOKEN_VARIABLE) from None
+    return {"token": token}
+
+
 def _settings_in(document: "Document", *without: str) -> dict[str, Any]:
     return {k: value for k, value in document.values.items() if k not in ("version", *without)}
 
@@ -117,15 +131,12 @@ def _to_store(name: str, value: object) -> Any:
     except BadSetting as error:
         raise _located(error, None) from None
     if name == "remotes":
-        return [_entry(remote) for remote in checked]
+        return [entry_of(remote) for remote in checked]
+    if isinstance(checked, Allowed):
+        return list(checked)
     if checked is None and isinstance(SCHEMA.schema[name], OrOff):
         return "off"
     return checked if isinstance(checked, int | float | str) else value
-
-
-def _entry(remote: Remote) -> dict[str, Any]:
-    given = {key: value for key, value in asdict(remote).items() if value}
-    return {key: list(value) if isinstance(value, tuple) else value for key, value in given.items()}
 
 
 def _with_paths_from(folder: Path, settings: Settings, names: Collection[str]) -> Settings:

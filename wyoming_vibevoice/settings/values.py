@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from wyoming_vibevoice.settings.access import Allowed, Token
 from wyoming_vibevoice.settings.addresses import Address
 
 LOCAL_ENGINES = ("vibevoice", "piper")
@@ -60,6 +61,10 @@ class Settings:
     fallback_after_s: float = 2.5
     pacing: bool = True
     idle_unload_s: int = 0
+    token: Token | None = None
+    allow_origins: Allowed = field(default_factory=Allowed)
+    allow_clients: Allowed = field(default_factory=Allowed)
+    keep_text: bool = False
     sound: Sound = Sound()
 
     @property

@@ -1,56 +1,128 @@
-"""`GET /health`, for this machine only."""
+"""The HTTP application: its routes, its answer to any failure, and its start and end."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from http import HTTPStatus
-from urllib.parse import urlsplit
+from typing import cast
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from wyoming_vibevoice.errors import BusyError, RequestError, ShutdownError
 from wyoming_vibevoice.server import cannot_listen
-from wyoming_vibevoice.settings import Address, is_loopback
-from wyoming_vibevoice.speech.roster import Roster
+from wyoming_vibevoice.server.http import connection, health, metrics
+from wyoming_vibevoice.server.http.context import CONTEXT, Context
+from wyoming_vibevoice.server.http.failures import Failure, Refusal
+from wyoming_vibevoice.server.http.files import add_files
+from wyoming_vibevoice.server.http.guard import add_headers, guard
+from wyoming_vibevoice.server.http.routes import MAX_BODY_BYTES, Route
+from wyoming_vibevoice.settings import Address
+
+FAREWELL_S = 1.5  # for handlers to send their last words
+_CANCEL_S = 0.25
+
+ROUTES: list[Route] = [*health.ROUTES, *metrics.ROUTES]
 
 
 @asynccontextmanager
-async def serve_http(roster: Roster, address: Address) -> AsyncIterator[Address]:
+async def serve_http(context: Context, address: Address) -> AsyncIterator[Address]:
     """Gives the address in use, which differs from the one asked for if its port was 0."""
-
-    async def health(_: web.Request) -> web.Response:
-        speaking = roster.speaking
-        return web.json_response(
-            {
-                "ready": speaking is not None,
-                "engine": speaking.name if speaking else None,
-                "message": str(roster),
-            },
-            status=HTTPStatus.OK if speaking else HTTPStatus.SERVICE_UNAVAILABLE,
-        )
-
-    app = web.Application(middlewares=[_refuse_other_sites])
-    app.router.add_get("/health", health)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    runner = web.AppRunner(
+        await make_app(context), handler_cancellation=True, shutdown_timeout=_CANCEL_S
+    )
     await runner.setup()
     try:
-        try:
-            await web.TCPSite(runner, *address).start()
-        except OSError as error:
-            raise cannot_listen("--http", address, error) from error
-        yield Address(address.host, runner.addresses[0][1])
-    finally:
+        listener = await asyncio.get_running_loop().create_server(
+            lambda: connection.Connection(cast(web.Server, runner.server)),
+            *address,
+            backlog=connection.MAX_CONNECTIONS,
+        )
+    except OSError as error:
         await runner.cleanup()
+        raise cannot_listen("--http", address, error) from error
+    # A task, so that this farewell and Wyoming's take their time side by side.
+    ending = asyncio.create_task(_end(context, listener, runner))
+    try:
+        yield Address(address.host, listener.sockets[0].getsockname()[1])
+    finally:
+        context.draining.set()
+        context.closing.set()
+        await ending
+
+
+async def drain_http(context: Context) -> None:
+    """Take no more requests, and wait until every reply has been spoken and sent."""
+    context.draining.set()
+    studio = context.speaker.studio
+    await studio.replies_changed.until(lambda: not studio.replies)
+    await _handlers_done(context)
+
+
+async def make_app(context: Context) -> web.Application:
+    app = web.Application(
+        middlewares=[_answer_failures, _admit, guard], client_max_size=MAX_BODY_BYTES
+    )
+    app[CONTEXT] = context
+    app.on_response_prepare.append(add_headers)
+    metrics.setup(app)
+    for route in ROUTES:
+        app.router.add_route(route.method, route.path, route.handle)
+        if route.path == "/health":  # `wget --spider` and some watchdogs ask this way
+            app.router.add_route("HEAD", route.path, route.handle)
+    await asyncio.to_thread(add_files, app)
+    return app
+
+
+async def _end(context: Context, listener: asyncio.Server, runner: web.AppRunner) -> None:
+    await context.draining.wait()
+    listener.close()
+    await context.closing.wait()
+    await _handlers_done(context)
+    await runner.cleanup()
+
+
+async def _handlers_done(context: Context) -> None:
+    if context.handlers:
+        await asyncio.wait(context.handlers, timeout=FAREWELL_S)
 
 
 @web.middleware
-async def _refuse_other_sites(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """A web page can reach loopback through the user's browser, but not hide its own name."""
-    try:
-        local = is_loopback(urlsplit(f"//{request.host}").hostname or "")
-    except ValueError:
-        local = False
-    if not local:
-        raise web.HTTPForbidden(text="the Host header must name a loopback address")
-    if request.headers.get("Origin") not in (None, f"http://{request.host}"):
-        raise web.HTTPForbidden(text="requests from another Origin are refused")
+async def _admit(request: web.Request, handler: Handler) -> web.StreamResponse:
+    context, client = request.app[CONTEXT], cast(connection.Connection, request.protocol)
+    client.request_arrived()
+    if client.surplus:
+        raise BusyError(f"the limit of {connection.MAX_CONNECTIONS} connections is reached", 1)
+    if context.draining.is_set():  # over a connection that was kept open
+        raise ShutdownError
+    if task := asyncio.current_task():  # one for each request; it also sends the answer
+        context.handlers.add(task)
+        task.add_done_callback(context.handlers.discard)
     return await handler(request)
+
+
+@web.middleware
+async def _answer_failures(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except ConnectionError:
+        raise
+    except Exception as error:
+        failure = Failure.of(_in_our_words(error))
+        if request.writer.output_size:  # a clean end would pass for success
+            raise ConnectionError("the answer has begun, so it can only be cut off") from None
+        response = failure.response()
+        if isinstance(error, web.HTTPMethodNotAllowed):
+            response.headers["Allow"] = error.headers["Allow"]
+        if cast(connection.Connection, request.protocol).surplus:
+            response.force_close()
+        return response
+
+
+def _in_our_words(error: Exception) -> Exception:
+    if isinstance(error, web.HTTPNotFound):
+        return Refusal("not-found", "there is no such route")
+    if isinstance(error, web.HTTPMethodNotAllowed):
+        return Refusal("bad-method", f"this route takes {', '.join(sorted(error.allowed_methods))}")
+    if isinstance(error, web.HTTPClientError):
+        return RequestError(error.text or error.reason)
+    return error

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from aiohttp import web
 
@@ -14,11 +15,13 @@ from wyoming_vibevoice.speech.speaker import Speaker
 class Context:
     speaker: Speaker
     source: SettingsSource
-    reload: Callable[[], Awaitable[None]]  # applies what has been saved
+    reload: Callable[[], Awaitable[None]]  # applies what has been saved, or raises SettingsError
     # Shutdown has begun: finish the reply in progress, and begin no other.
     draining: asyncio.Event = field(default_factory=asyncio.Event)
     # Its grace is over: fail what is left, at once.
     closing: asyncio.Event = field(default_factory=asyncio.Event)
+    wyoming_uri: str | None = None  # once it listens
+    handlers: set[asyncio.Task[Any]] = field(default_factory=set)  # of the requests in progress
 
 
 CONTEXT = web.AppKey("context", Context)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
+from aiohttp import web
+
 from wyoming_vibevoice.errors import BusyError, SpeechError, explain
 
 _LOGGER = logging.getLogger(__name__)
@@ -19,7 +21,22 @@ _BY_CODE = {
     "cannot-resume": (HTTPStatus.GONE, "Start a new session."),
     "unavailable": (HTTPStatus.SERVICE_UNAVAILABLE, "Try again later; /health tells the state."),
     "download-failed": (HTTPStatus.SERVICE_UNAVAILABLE, "Check the server's network and disk."),
+    "unauthorized": (HTTPStatus.UNAUTHORIZED, "Send Authorization: Bearer TOKEN, or ?token=TOKEN."),
+    "forbidden": (HTTPStatus.FORBIDDEN, "Only the server's flags or settings file can allow this."),
+    "not-found": (HTTPStatus.NOT_FOUND, "Check the request against /openapi.json."),
+    "bad-method": (HTTPStatus.METHOD_NOT_ALLOWED, "Use one of those methods."),
+    "bad-type": (HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "Send that Content-Type header."),
+    "timeout": (HTTPStatus.REQUEST_TIMEOUT, "Send the request again."),
+    "conflict": (HTTPStatus.CONFLICT, "Get it anew, and make your change again."),
 }
+
+
+class Refusal(SpeechError):
+    """With a code that only HTTP has, or with what is wrong in each field of a form."""
+
+    def __init__(self, code: str, message: str, problems: dict[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.code, self.problems = code, problems
 
 
 @dataclass(frozen=True)
@@ -29,6 +46,7 @@ class Failure:
     error: str
     suggestion: str
     retry_after_s: int | None = None
+    problems: dict[str, str] | None = None  # by the name of the field
 
     @classmethod
     def of(cls, error: Exception) -> "Failure":
@@ -38,11 +56,18 @@ class Failure:
         retry_after_s = error.retry_after_s if isinstance(error, BusyError) else None
         code = "busy" if retry_after_s else code  # Wyoming clients know it as "limit"
         status, suggestion = _BY_CODE.get(code, (HTTPStatus.INTERNAL_SERVER_ERROR, _SEE_THE_LOG))
-        return cls(status, code, explain(error), suggestion, retry_after_s)
+        problems = getattr(error, "problems", None)
+        return cls(status, code, explain(error), suggestion, retry_after_s, problems)
 
     def fields(self) -> dict[str, Any]:
         retry = {"retry_after_s": self.retry_after_s} if self.retry_after_s else {}
         return {"code": self.code, "error": self.error, "suggestion": self.suggestion, **retry}
 
     def headers(self) -> dict[str, str]:
+        if self.status == HTTPStatus.UNAUTHORIZED:
+            return {"WWW-Authenticate": "Bearer"}
         return {"Retry-After": str(self.retry_after_s)} if self.retry_after_s else {}
+
+    def response(self) -> web.Response:
+        body = self.fields() | ({"problems": self.problems} if self.problems else {})
+        return web.json_response(body, status=self.status, headers=self.headers())

@@ -1,5 +1,6 @@
 """A route declares its input once; that both checks requests and describes them in OpenAPI."""
 
+import asyncio
 import json
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
@@ -7,11 +8,14 @@ from typing import Any
 
 import voluptuous as vol
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from wyoming_vibevoice.errors import LimitError, RequestError
+from wyoming_vibevoice.server.http.failures import Refusal
 from wyoming_vibevoice.settings.checks import did_you_mean
 
 MAX_BODY_BYTES = 1 << 20
+BODY_S = 120.0
 
 Values = dict[str, Any]
 
@@ -32,6 +36,9 @@ class Route:
         if self.query and not self.checks_itself:
             values |= checked(self.query, query_of(request))
         if self.body and not self.checks_itself:
+            # A form on another site cannot send this type.
+            if self.path.startswith("/api/") and request.content_type != "application/json":
+                raise Refusal("bad-type", "the Content-Type must be application/json")
             values |= checked(self.body, await body_of(request))
         return await self.handler(request, values)
 
@@ -39,7 +46,7 @@ class Route:
 class BadParameter(RequestError):
     def __init__(self, name: str, problem: str) -> None:
         super().__init__(f"{name} {problem}")
-        self.name = name
+        self.name, self.problems = name, {name: problem}
 
 
 def query_of(request: web.Request) -> Values:
@@ -53,9 +60,16 @@ def query_of(request: web.Request) -> Values:
 
 async def body_of(request: web.Request) -> Values:
     try:
-        return json_object(await request.read())
+        async with asyncio.timeout(BODY_S):
+            return json_object(await request.read())
+    except TimeoutError:
+        raise Refusal("timeout", f"the body did not arrive within {BODY_S:g} s") from None
+    except (web.RequestPayloadError, HttpProcessingError):
+        raise RequestError("the body is cut off, or wrongly encoded") from None
     except web.HTTPRequestEntityTooLarge:
-        raise LimitError(f"the body is larger than the limit of {MAX_BODY_BYTES >> 20} MiB") from None
+        raise LimitError(
+            f"the body is larger than the limit of {MAX_BODY_BYTES >> 20} MiB"
+        ) from None
 
 
 def json_object(data: str | bytes) -> Values:

@@ -7,11 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from wyoming_vibevoice.errors import LimitError, ShutdownError
+from wyoming_vibevoice.errors import LimitError, RequestError, ShutdownError
 from wyoming_vibevoice.server import cannot_listen
 from wyoming_vibevoice.server.wyoming.connection import FAREWELL_S, Connection
 from wyoming_vibevoice.server.wyoming.reading import MAX_MESSAGE_BYTES
 from wyoming_vibevoice.settings import Address
+from wyoming_vibevoice.settings.access import admits
 from wyoming_vibevoice.speech.speaker import Speaker
 from wyoming_vibevoice.tasks import cancel
 
@@ -75,10 +76,19 @@ class WyomingServer:
             raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         writer.transport.set_write_buffer_limits(SEND_BUFFER_BYTES)
         connection = Connection(self._speaker, reader, writer)
-        if len(self._connections) >= MAX_CONNECTIONS:
+        if not self._admits(writer.get_extra_info("peername")):
+            connection.end(RequestError("this client's address is not in --allow-clients"))
+        elif len(self._connections) >= MAX_CONNECTIONS:
             connection.end(LimitError(f"the limit of {MAX_CONNECTIONS} connections is reached"))
         task = self._connections[connection] = asyncio.create_task(connection.run())
         task.add_done_callback(lambda _: self._connections.pop(connection))
+
+    def _admits(self, peer: tuple[str, int] | None) -> bool:
+        allowed = self._speaker.settings.allow_clients
+        # A unix socket is guarded by its file's permissions.
+        if not allowed or isinstance(self.address, Path):
+            return True
+        return peer is not None and admits(allowed, peer[0])
 
 
 async def _refuse_live_socket(path: Path) -> None:

@@ -1,0 +1,89 @@
+"""One client's connection: its limits, and errors that repeat nothing of what it sent.
+
+aiohttp quotes a request that it cannot parse, in its log and its answer. URLs hold text and tokens.
+"""
+
+import asyncio
+import logging
+import socket
+from contextlib import suppress
+from typing import Any, cast
+
+from aiohttp import web
+from aiohttp.http_exceptions import LineTooLong
+
+from wyoming_vibevoice.errors import LimitError, RequestError, SpeechError
+from wyoming_vibevoice.server.http.failures import Failure
+
+_LOGGER = logging.getLogger(__name__)
+
+MAX_CONNECTIONS = 256
+MAX_SURPLUS = 64  # that are told of the limit; further ones are only dropped
+MAX_URL_BYTES = 1 << 20
+MAX_HEADER_BYTES = 16 << 10
+MAX_HEADERS = 64
+HEADERS_S = 30.0  # for those of the first request
+SURPLUS_S = 2.0
+IDLE_S = 120.0  # from one answer until the next request's headers are whole
+UNREAD_S = 150.0  # later than the routes' own limit, since they can say why
+
+
+class Connection(web.RequestHandler):
+    def __init__(self, server: web.Server) -> None:
+        super().__init__(
+            server,
+            loop=asyncio.get_running_loop(),
+            access_log=None,  # type: ignore[arg-type]
+            keepalive_timeout=IDLE_S,
+            max_line_size=MAX_URL_BYTES,
+            max_field_size=MAX_HEADER_BYTES,
+            max_headers=MAX_HEADERS,
+            auto_decompress=False,
+        )
+        self.surplus = False
+        self._server = server
+        self._deadline: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        over = len(self._server.connections) - MAX_CONNECTIONS
+        self.surplus = over > 0
+        wait_s = 0 if over > MAX_SURPLUS else SURPLUS_S if self.surplus else HEADERS_S
+        abort = cast(asyncio.Transport, transport).abort
+        self._deadline = asyncio.get_running_loop().call_later(wait_s, abort)
+        with suppress(OSError, AttributeError):  # the client is gone, or this is not Linux
+            transport.get_extra_info("socket").setsockopt(
+                socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(1000 * UNREAD_S)
+            )
+
+    def request_arrived(self) -> None:
+        if self._deadline and not self.surplus:
+            self._deadline.cancel()
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        super().connection_lost(exc)
+
+    def handle_error(
+        self,
+        request: web.BaseRequest,
+        status: int = 500,
+        exc: BaseException | None = None,
+        message: str | None = None,
+    ) -> web.StreamResponse:
+        if request.writer.output_size:
+            raise ConnectionError("the answer has begun, so it can only be cut off")
+        error = SpeechError(f"the request failed with {type(exc).__name__}")
+        if isinstance(exc, LineTooLong):
+            limits = f"{MAX_URL_BYTES >> 20} MiB for the URL, {MAX_HEADER_BYTES >> 10} KiB a header"
+            error = LimitError(f"a line is too long; the limits are {limits}")
+        elif status < 500:
+            error = RequestError(f"this is not plain HTTP/1.1 with up to {MAX_HEADERS} headers")
+        _LOGGER.log(logging.DEBUG if status < 500 else logging.WARNING, "HTTP: %s", error)
+        response = Failure.of(error).response()
+        response.force_close()
+        return response
+
+    def log_exception(self, *args: Any, **kw: Any) -> None:
+        _LOGGER.debug("An HTTP connection ended with %s", type(kw.get("exc_info")).__name__)

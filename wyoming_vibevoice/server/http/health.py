@@ -1,0 +1,22 @@
+"""Whether anything can speak, for watchdogs."""
+
+from http import HTTPStatus
+
+from aiohttp import web
+
+from wyoming_vibevoice.server.http.context import CONTEXT
+from wyoming_vibevoice.server.http.guard import may_see_details
+from wyoming_vibevoice.server.http.routes import Route, Values
+
+
+async def _health(request: web.Request, _: Values) -> web.Response:
+    roster = request.app[CONTEXT].speaker.roster
+    speaking = roster.speaking
+    health: Values = {"ready": speaking is not None}
+    if may_see_details(request):  # the message may name paths and other machines
+        health |= {"engine": speaking.name if speaking else None, "message": str(roster)}
+    status = HTTPStatus.OK if speaking else HTTPStatus.SERVICE_UNAVAILABLE
+    return web.json_response(health, status=status)
+
+
+ROUTES = [Route("GET", "/health", "200 once an engine can speak, and 503 until then", _health)]

@@ -1,0 +1,43 @@
+"""Checked settings, back in the form that the file and JSON have."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from wyoming_vibevoice.settings.addresses import Address, masked
+from wyoming_vibevoice.settings.checks import OrOff
+from wyoming_vibevoice.settings.schema import NAMES, SCHEMA
+from wyoming_vibevoice.settings.values import Remote, Settings
+
+MASK = "***"
+
+
+def plain_value(settings: Settings, name: str) -> Any:
+    """With a remote's secrets. The token is not known, so its mask stands for it."""
+    value = getattr(settings.sound if hasattr(settings.sound, name) else settings, name)
+    if name == "remotes":
+        return [entry_of(remote) for remote in value]
+    if name == "uri":
+        return f"{'tcp' if isinstance(value, Address) else 'unix'}://{value}"
+    if name == "token":
+        return value and MASK
+    if isinstance(value, Address | Path):
+        return str(value)
+    if value is None and isinstance(SCHEMA.schema[name], OrOff):
+        return "off"
+    return list(value) if isinstance(value, tuple) else value
+
+
+def shown_values(settings: Settings) -> dict[str, Any]:
+    """Every setting, without secrets."""
+    values = {name: plain_value(settings, name) for name in NAMES}
+    for entry in values["remotes"]:
+        entry["url"] = masked(entry["url"])
+        if "api_key" in entry:
+            entry["api_key"] = MASK
+    return values | {"stt": masked(values["stt"])}
+
+
+def entry_of(remote: Remote) -> dict[str, Any]:
+    given = {key: value for key, value in asdict(remote).items() if value}
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in given.items()}
