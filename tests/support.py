@@ -49,7 +49,7 @@ async def who_speaks(speaker, voice=None, language=None, text="The door is locke
     reply = speaker.reply(TextFeed.whole(text), Wish(voice, language))
     audio = [event async for event in reply.events() if isinstance(event, np.ndarray)]
     assert np.concatenate(audio).std() > 0.01
-    return reply.voice.name
+    return reply.report.voice
 
 
 async def until(condition):

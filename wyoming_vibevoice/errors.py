@@ -49,6 +49,10 @@ class RemoteError(UnavailableError):
     """Another server cannot be reached, or did not do what it was asked."""
 
 
+class ResumeError(SpeechError):
+    code = "cannot-resume"
+
+
 class StoreError(SpeechError):
     """The phrase book cannot be read or written."""
 
@@ -56,6 +60,13 @@ class StoreError(SpeechError):
 class ShutdownError(UnavailableError):
     def __init__(self, message: str = "the server is shutting down") -> None:
         super().__init__(message)
+
+
+def code_of(error: BaseException) -> str:
+    """Like `code`, which says "limit" for a busy server as well."""
+    if isinstance(error, BusyError):
+        return "busy"
+    return error.code if isinstance(error, SpeechError) else SpeechError.code
 
 
 def explain(error: BaseException) -> str:

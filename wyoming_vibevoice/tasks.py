@@ -16,18 +16,25 @@ def spawn(work: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:
 
 
 class SharedCalls(Generic[Result]):
-    """Runs a blocking function on a thread, once for all who ask the same while it runs."""
+    """Runs a blocking function on a thread, once for all who ask the same together.
+
+    Who asks while it runs shares the next run, so that no answer is older than its question.
+    """
 
     def __init__(self, function: Callable[..., Result]) -> None:
         self._function = function
         self._running: dict[Hashable, asyncio.Task[Result]] = {}
+        self._next: dict[Hashable, asyncio.Task[Result]] = {}
 
     async def __call__(self, *arguments: Hashable) -> Result:
-        if arguments not in self._running:
-            self._running[arguments] = spawn(self._run(arguments))
-        return await asyncio.shield(self._running[arguments])
+        if arguments not in self._next:
+            self._next[arguments] = spawn(self._run(arguments))
+        return await asyncio.shield(self._next[arguments])
 
     async def _run(self, arguments: tuple[Hashable, ...]) -> Result:
+        if earlier := self._running.get(arguments):
+            await asyncio.wait([earlier])
+        self._running[arguments] = self._next.pop(arguments)
         try:
             return await asyncio.to_thread(self._function, *arguments)
         finally:

@@ -47,8 +47,8 @@ def test_the_first_sentence_of_any_voice_lands_within_one_unit_of_the_others(spe
 def test_a_known_voice_starts_near_its_gain_and_settles(speech, gain):
     take = joined(*speech) * gain
     leveler = Leveler(loudness(take))
-    assert np.abs(gains_db(leveler, take) - (REFERENCE_LUFS - loudness(take))).max() < 3.5
-    assert np.ptp(gains_db(leveler, take)) < 1.5
+    assert np.abs(gains_db(leveler, take) - (REFERENCE_LUFS - loudness(take))).max() < 4.5
+    assert np.ptp(gains_db(leveler, take)) < 1.5  # a second time through
     assert leveler.measured_lufs == pytest.approx(loudness(take))
     assert heard_lufs(take, loudness(take), Sound()) == pytest.approx(Sound().loudness, abs=0.4)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import aclosing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -76,9 +77,11 @@ async def test_streams_that_wait_for_text_or_a_listener_take_no_part(speaker, si
 @pytest.mark.parametrize("change", [{"cfg": 3.0}, {"steps": 8}])
 async def test_sampling_changes_in_mid_reply(speaker, change):
     plain, sampling, frames = await spoken(speaker, LONG_TEXT), Sampling(5, 1.5, "ode"), []
-    async for frame in speaker.speak(TextFeed.whole(LONG_TEXT), Wish(), Take(1, sampling)):
-        frames.append(frame)
-        vars(sampling).update(change)
+    reply = speaker.reply(TextFeed.whole(LONG_TEXT), Wish(), Take(1, sampling))
+    async for event in reply.events():
+        if isinstance(event, np.ndarray):
+            frames.append(event)
+            reply.change(replace(sampling, **change))
     changed, starts = np.concatenate(frames), range(0, 30 * FRAME, FRAME)
     same = [
         np.allclose(changed[at : at + FRAME], plain[at : at + FRAME], atol=1e-4) for at in starts

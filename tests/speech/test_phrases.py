@@ -36,7 +36,7 @@ async def source_of(speaker, text=TEXT, voice=None):
     reply = speaker.reply(TextFeed.whole(text), Wish(voice))
     assert [event async for event in reply.events()]
     await kept(speaker)
-    return reply.source
+    return reply.report.source
 
 
 async def takes_of(speaker, text, voice=None):

@@ -151,10 +151,10 @@ class Attempt:
         return phrase if screened and phrase and is_short(phrase) else None
 
     def _made(self, stretch: Stretch) -> AsyncGenerator[Output]:
-        engine, sampling = self._member.engine, self._order.sampling
+        engine, sampling = self._member.engine, self._order.sampling  # its client may change it
         if engine.seeded and self._order.take.seed is None:
             self.seed = secrets.randbits(_SEED_BITS)
-        if engine.seeded and self._order.paced and not self._order.take.sampling:
+        if engine.seeded and self._strained:
             steps = self._member.steps(sampling.steps, self._demand.speed)
             self.faithful &= steps == sampling.steps
             sampling = replace(sampling, steps=steps)

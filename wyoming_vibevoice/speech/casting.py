@@ -67,10 +67,13 @@ class Casting:
         self.default: str | None = None
         self._catalogue = catalogue
         self._warned: set[str] = set()
-        self._list_voices = SharedCalls(lambda: [v for each in self.engines for v in each.voices()])
+        self._list_voices = SharedCalls(self.list_voices)
+
+    def list_voices(self) -> list[Voice]:
+        """From the disk each time, so that a file dropped into the data folder shows at once."""
+        return [voice for engine in self.engines for voice in engine.voices()]
 
     async def all_voices(self) -> list[Voice]:
-        """Read anew each time, so that a file dropped into the data folder shows at once."""
         return await self._list_voices()
 
     async def voices(self) -> list[Voice]:

@@ -1,6 +1,7 @@
 """The text of one reply: a front door writes it as it arrives, and the reply reads it."""
 
 import asyncio
+import io
 from collections import deque
 from collections.abc import AsyncGenerator
 
@@ -22,7 +23,9 @@ class TextFeed:
     def __init__(self) -> None:
         self.chars = 0
         self.ended = False
-        self._unread: deque[tuple[str, float]] = deque()  # with the time it was written
+        self.began_at: float | None = None  # when the first text came
+        self._written = io.StringIO(newline="")
+        self._unread: deque[tuple[str, float]] = deque()  # with its time; "" is a flush
         self._changed = asyncio.Event()
         self._failure: Exception | None = None
 
@@ -34,11 +37,23 @@ class TextFeed:
         return feed
 
     def write(self, text: str) -> None:
-        self.chars += len(text)
-        check_length(self.chars)
+        check_length(self.chars + len(text))
         now = asyncio.get_running_loop().time()
+        self._written.seek(self.chars)
+        self.chars += self._written.write(text)
+        self.began_at = self.began_at or (now if text else None)
         for start in range(0, len(text), _SLICE_CHARS):
             self._unread.append((text[start : start + _SLICE_CHARS], now))
+            self._changed.set()
+
+    def written(self, start: int, end: int) -> str:
+        self._written.seek(start)
+        return self._written.read(max(0, end - start))
+
+    def flush(self) -> None:
+        """Have the text so far spoken to its end, without waiting for more."""
+        if not self._unread or self._unread[-1][0]:
+            self._unread.append(("", 0.0))
             self._changed.set()
 
     def end(self, failure: Exception | None = None) -> None:
@@ -57,7 +72,10 @@ class TextFeed:
         words_at, idle = 0.0, True
         while self._unread or not self.ended:
             ready: list[Piece | Pause] = []
-            if self._unread:
+            if self._unread and not self._unread[0][0]:
+                self._unread.popleft()
+                ready, idle = [*preparer.stall(), Pause(0)], True
+            elif self._unread:
                 (text, written_at), known = self._unread.popleft(), preparer.chars_to_speak
                 ready = preparer.push(text)
                 if preparer.chars_to_speak > known:

@@ -4,10 +4,10 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from wyoming_vibevoice.audio import SAMPLE_RATE
-from wyoming_vibevoice.engines import Boundary, Demand, Output
+from wyoming_vibevoice.engines import Boundary, Demand, Output, Take
 from wyoming_vibevoice.errors import (
     BusyError,
     DownloadError,
@@ -38,6 +38,10 @@ AUDIO_WAIT_S = 60.0  # when there is no other engine to turn to
 MAX_RELAYS = 2  # so that servers that name each other do not pass a request round for ever
 
 
+class GiveWay(Exception):
+    """Thrown into `outputs`: it frees its turn, gives a boundary, and queues again when read."""
+
+
 @dataclass(frozen=True)
 class _Role:
     member: Member
@@ -49,7 +53,8 @@ class Rendering:
     def __init__(
         self, roster: Roster, casting: Casting, cast: Cast, script: Script, order: Order
     ) -> None:
-        self.cast, self.script, self.order = cast, script, order
+        self.cast, self.script = cast, script
+        self.order = replace(order, take=Take(order.take.seed, replace(order.sampling)))  # its own
         manner = order.manner
         self.demand = Demand(manner.priority, None, order.sound.speed, manner.fresh, manner.relays)
         self.voice: Voice | None = None  # that speaks now
@@ -62,29 +67,46 @@ class Rendering:
             if (member := roster.member(voice))
             if not (member.remote and manner.relays >= MAX_RELAYS)
         ]
+        self._member: Member | None = None  # whose turn it has
         self._failures: list[Exception] = []
         self._place = 0  # up to which the script has been heard
         self._heard_s = 0.0  # since then
+
+    def change(self, order: Order) -> None:
+        self.demand.speed = order.sound.speed
+        if order.sampling != self.order.sampling:
+            vars(self.order.sampling).update(vars(order.sampling))
+            self.faithful = False
+
+    @property
+    def keeps_others_waiting(self) -> bool:
+        return bool(self._member and self._member.turns.waiting)
 
     async def outputs(self) -> AsyncGenerator[Output]:
         while True:
             role = await self._next_role()
             role.member.users += 1
+            gave_way = False
             try:
                 async with aclosing(self._spoken_by(role)) as outputs:
                     async for output in outputs:
                         yield output
                 role.member.note_success()
                 return
+            except GiveWay:
+                self._roles.insert(0, replace(role, patient=True))
+                gave_way = True
             except Exception as error:
                 if self.script.failure:
                     raise self.script.failure from None
                 self._give_up_on(role, error)
             finally:
+                self._member = None
                 self._roster.release(role.member)
-            if self._heard_s:
+            if self._heard_s or gave_way:
+                self.faithful &= not self._heard_s
                 self._skip_what_was_surely_heard(role)
-                yield Boundary(self._place, faithful=False)
+                yield Boundary(self._place, self.faithful)
             if not await self.script.goes_on_at(self._place):
                 return
 
@@ -101,6 +123,7 @@ class Rendering:
             (order.settings.fallback_after_s,) * 2 if hurried else (TURN_WAIT_S, AUDIO_WAIT_S)
         )
         async with member.turns.take(self.demand.priority, turn_s):
+            self._member = member
             self._announce(voice)
             attempt = Attempt(
                 member, voice, self.script, order, self.demand, patience_s=audio_s, last=last

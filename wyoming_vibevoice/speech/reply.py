@@ -5,27 +5,25 @@ import logging
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import replace
 
 import numpy as np
 
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.audio.chain import Chain
 from wyoming_vibevoice.audio.chunks import Chunker
-from wyoming_vibevoice.audio.playback import Playback
-from wyoming_vibevoice.audio.recording import Recording
-from wyoming_vibevoice.engines import Boundary, Output
-from wyoming_vibevoice.errors import BusyError
-from wyoming_vibevoice.files.voices import Voice, base_language
+from wyoming_vibevoice.engines import Boundary
+from wyoming_vibevoice.errors import BusyError, code_of
+from wyoming_vibevoice.files.voices import base_language
+from wyoming_vibevoice.model.solvers import Sampling
 from wyoming_vibevoice.speech.casting import Cast, Wish
+from wyoming_vibevoice.speech.events import Event, Progress, Sentence, Voiced
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.order import Order
-from wyoming_vibevoice.speech.phrases import replay
+from wyoming_vibevoice.speech.report import Report, Stopwatch
 from wyoming_vibevoice.speech.script import Script
-from wyoming_vibevoice.speech.sharing import Broadcast
+from wyoming_vibevoice.speech.sourcing import Sourcing
 from wyoming_vibevoice.speech.studio import Studio
-from wyoming_vibevoice.tasks import first_of
 from wyoming_vibevoice.text import Pause, Piece
 from wyoming_vibevoice.text.scripts import foreign_script
 
@@ -37,47 +35,71 @@ EMPTY_REPLY_S = 0.1
 GATHER_S = 0.003
 GATHERED_CHARS = 300  # of a whole text; preparing more would delay the first audio
 APOLOGY_WAIT_S = 10.0
+REPORTED_CHARS = 300
 _FRAME_SAMPLES = 3200
-
-
-@dataclass(frozen=True)
-class Progress:
-    """The audio so far holds the first `chars` characters of the client's text."""
-
-    chars: int
-    faithful: bool
-
-
-Event = Samples | Progress
 
 
 class Reply:
     def __init__(self, studio: Studio, feed: TextFeed, wish: Wish, order: Order) -> None:
         self.sample_rate = order.sound.sample_rate
-        self.playback = Playback()
-        self.voice: Voice | None = None  # that spoke last
-        self.source: Literal["made", "shared", "stored"] = "made"
+        self.report = Report(order.manner.door, order.manner.priority)
+        self.stopwatch = Stopwatch(self.report, feed, self.sample_rate)
         self._studio, self._feed, self._wish, self._order = studio, feed, wish, order
         self._chain, self._chunker = Chain(order.sound), Chunker(order.sound)
-        self._samples = 0
-        self._began_at = 0.0
+        self._sourcing: Sourcing | None = None
+        self._voiced: Voiced | None = None
+        self._sentences = self._written_end = 0  # that have been told
+
+    def change(self, sampling: Sampling | None = None, speed: float | None = None) -> None:
+        """In mid-reply. What has been made already stays as it is."""
+        order = self._order
+        if sampling:
+            order = replace(order, take=replace(order.take, sampling=sampling))
+        if speed:
+            self._chain.set_speed(speed)
+            order = replace(
+                order, manner=replace(order.manner, sound=replace(order.sound, speed=speed))
+            )
+        self._order = order
+        if self._sourcing:
+            self._sourcing.change(order)
 
     async def events(self) -> AsyncGenerator[Event]:
         """Gives at least some samples, or raises. Closing the stream cancels the work."""
-        with self._studio.busy():
-            cast = await self._studio.cast(self._wish)
-            preparer = await self._studio.preparer(cast.language)
-            async with aclosing(self._feed.pieces(preparer)) as pieces:
-                async for first in pieces:
-                    async with aclosing(self._from(first, pieces, cast)) as events:
-                        async for event in events:
-                            yield event
-            rest = self._chain.flush()
-            if not (self._samples or len(rest)):
-                rest = np.zeros(round(EMPTY_REPLY_S * self.sample_rate), np.float32)
-            for chunk in self._chunks(rest, waiting=True):
-                yield chunk
-        self._log()
+        report, stopwatch = self.report, self.stopwatch
+        stopwatch.start()
+        try:
+            with self._studio.busy():
+                async with aclosing(self._events()) as events:
+                    async for event in events:
+                        if isinstance(event, np.ndarray):
+                            stopwatch.chunk(len(event))
+                        offered_at = time.monotonic()
+                        yield event
+                        report.backpressure_s += time.monotonic() - offered_at
+            report.outcome = "done"
+        except Exception as error:
+            report.outcome = code_of(error)
+            raise
+        finally:
+            stopwatch.stop()
+            report.chars, report.text = self._feed.chars, self._feed.written(0, REPORTED_CHARS)
+            _LOGGER.info("%s", str(report))
+            for listener in self._studio.on_report:
+                listener(report)
+
+    async def _events(self) -> AsyncGenerator[Event]:
+        cast, preparer = await self._studio.begin(self._wish)
+        async with aclosing(self._feed.pieces(preparer)) as pieces:
+            async for first in pieces:
+                async with aclosing(self._from(first, pieces, cast)) as events:
+                    async for event in events:
+                        yield event
+        rest = self._chain.flush()
+        if not (self.stopwatch.samples or len(rest)):
+            rest = np.zeros(round(EMPTY_REPLY_S * self.sample_rate), np.float32)
+        for chunk in self._chunks(rest, waiting=True):
+            yield chunk
 
     async def _from(
         self, first: Piece | Pause, rest: AsyncIterator[Piece | Pause], cast: Cast
@@ -85,85 +107,70 @@ class Reply:
         """Up to the next pause, and that pause."""
         pause = first if isinstance(first, Pause) else None
         if isinstance(first, Piece):
-            self._began_at = self._began_at or time.monotonic()
             script = Script()
             script.fill(first, rest)
-            async with aclosing(script), aclosing(self._spoken(script, cast)) as events:
-                async for event in events:
+            try:
+                async with aclosing(script), aclosing(self._spoken(script, cast)) as events:
+                    async for event in events:
+                        yield event
+            except Exception as error:
+                async for event in self._apologising(error, script, cast):
                     yield event
+                raise
             pause = script.pause
         if pause:
             for chunk in self._chunks(self._chain.pause(pause.seconds), waiting=not pause.seconds):
                 yield chunk
 
     async def _spoken(self, script: Script, cast: Cast) -> AsyncGenerator[Event]:
-        place = 0
-        try:
-            async with aclosing(self._source(script, cast)) as outputs:
-                async for output in outputs:
-                    if not isinstance(output, Boundary):
-                        async for chunk in self._processed(output):
-                            yield chunk
-                        continue
-                    self._look_over(script.text(place, output.chars))
-                    place = output.chars
-                    for chunk in self._end_of_part(script, place):
-                        yield chunk
-                    yield Progress(script.written_end(place), output.faithful)
-        except Exception as error:
-            if not (self._order.live and self._may_apologise(error, script)):
-                raise
-            if apology := await self._studio.apology(cast, self._order):
-                async for chunk in self._apologising(apology):
-                    yield chunk
-            raise
-
-    async def _source(self, script: Script, cast: Cast) -> AsyncGenerator[Output]:
-        """The engine starts at once, but gives way if the text turns out to be a known phrase."""
-        studio, order = self._studio, self._order
-        broadcast: Broadcast | None = None
-        try:
-            await self._gather(script)
-            if not script.complete:
-                broadcast = self._joined(studio.broadcast(script, cast, order))
-                await first_of(script.changed.until(lambda: script.complete), broadcast.begin())
-            if script.phrase and not (broadcast and broadcast.begun):
-                stored = await studio.phrases.find(script.phrase, cast, order)
-                twin = None if stored else studio.broadcasts.find(script.phrase, cast, order)
-                if stored or (twin and twin is not broadcast):
-                    own, broadcast = broadcast, twin and self._joined(twin)
-                    if own:
-                        await own.leave(self.playback)
-                    self.source = "stored" if stored else "shared"
-                if stored:
-                    self.voice = next(iter(cast.voices), None)
-                    for output in replay(stored, script.chars):
-                        yield output
-                    return
-            broadcast = broadcast or self._joined(studio.broadcast(script, cast, order))
-            async for output in broadcast.listen(self.playback):
-                self.voice = broadcast.rendering.voice
-                yield output
-        finally:
-            if broadcast:
-                await broadcast.leave(self.playback)
-
-    async def _gather(self, script: Script) -> None:
         await script.changed.until(lambda: script.complete, GATHER_S)
         if self._feed.ended and self._feed.chars <= GATHERED_CHARS:
             await script.changed.until(lambda: script.complete)
+        sourcing = Sourcing(self._studio, script, cast, self._order, self.stopwatch.playback)
+        self._sourcing, before = sourcing, self._sentences
+        async with aclosing(sourcing.outputs()) as outputs:
+            async for output in outputs:
+                if not isinstance(output, Boundary):
+                    for voiced in self._new_voice(sourcing, cast):
+                        yield voiced
+                    for start in range(0, len(output), _FRAME_SAMPLES):
+                        # A frame at a time, so that the first leaves before the rest is processed.
+                        frame = output[start : start + _FRAME_SAMPLES]
+                        for chunk in self._chunks(self._chain.push(frame)):
+                            yield chunk
+                        for sentence in self._new_sentences(script, before):
+                            yield sentence
+                        await asyncio.sleep(0)
+                    continue
+                for sentence in self._new_sentences(script, before):
+                    yield sentence
+                for chunk in self._end_of_part(script, output.chars):
+                    yield chunk
+                sentences = before + script.sentences_before(output.chars)
+                waiting = output.chars == script.chars and not self._feed.ended
+                yield Progress(
+                    script.written_end(output.chars), sentences, output.faithful, waiting
+                )
 
-    def _joined(self, broadcast: Broadcast) -> Broadcast:
-        broadcast.join(self.playback)
-        return broadcast
+    def _new_voice(self, sourcing: Sourcing, cast: Cast) -> Iterator[Voiced]:
+        voice, report = sourcing.voice, self.report
+        if (voiced := Voiced(voice, sourcing.source)) != self._voiced:
+            self._voiced, report.source = voiced, voiced.source
+            if voice:
+                report.voice, report.engine = voice.name, voice.engine
+                report.fell_back |= voice != cast.voices[0]
+            yield voiced
 
-    async def _processed(self, samples: Samples) -> AsyncGenerator[Samples]:
-        """A frame at a time, so that the first is on its way before the rest is processed."""
-        for start in range(0, len(samples), _FRAME_SAMPLES):
-            if start:
-                await asyncio.sleep(0)
-            for chunk in self._chunks(self._chain.push(samples[start : start + _FRAME_SAMPLES])):
-                yield chunk
+    def _new_sentences(self, script: Script, before: int) -> Iterator[Sentence]:
+        """Those that have been settled since the last call; `before` were in earlier scripts."""
+        for end, spoken in script.sentences(script.sentence_ends[self._sentences - before]):
+            start, self._written_end = self._written_end, script.written_end(end)
+            if self._feed.ended and script.complete and end == script.chars and not script.pause:
+                self._written_end = self._feed.chars
+            self._look_over(spoken)
+            self._sentences += 1
+            written = self._feed.written(start, self._written_end)
+            yield Sentence(self._sentences - 1, written.strip(), spoken.strip())
 
     def _end_of_part(self, script: Script, place: int) -> Iterator[Samples]:
         goes_on = place < script.chars
@@ -173,41 +180,29 @@ class Reply:
 
     def _chunks(self, samples: Samples, *, waiting: bool = False) -> list[Samples]:
         """A reply that is `waiting` for text keeps nothing back to fill a chunk."""
-        chunks = self._chunker.push(samples) + (self._chunker.flush() if waiting else [])
-        if count := sum(map(len, chunks)):
-            self._samples += count
-            self.playback.add(count, time.monotonic(), self.sample_rate)
-        return chunks
+        return self._chunker.push(samples) + (self._chunker.flush() if waiting else [])
 
-    def _may_apologise(self, error: Exception, script: Script) -> bool:
-        """A busy server refuses quickly, and a relaying one has its own fallbacks to try."""
-        return not (isinstance(error, BusyError) or script.failure or self._order.manner.relays)
-
-    async def _apologising(self, apology: Recording) -> AsyncGenerator[Samples]:
+    async def _apologising(
+        self, error: Exception, script: Script, cast: Cast
+    ) -> AsyncGenerator[Samples]:
         """The error still follows, or Home Assistant would cache this as the message."""
-        for samples in (self._chain.end_part(), self._chain.push(apology.samples)):
-            for chunk in self._chunks(samples):
+        order = self._order
+        # A busy server refuses quickly, and a relaying one has its own fallbacks to try.
+        if not order.live or order.manner.relays or isinstance(error, BusyError) or script.failure:
+            return
+        if apology := await self._studio.apology(cast, order):
+            chain = self._chain
+            samples = np.concatenate([chain.end_part(), chain.push(apology.samples), chain.flush()])
+            for chunk in self._chunks(samples, waiting=True):
                 yield chunk
-        for chunk in self._chunks(self._chain.flush(), waiting=True):
-            yield chunk
-        # Players drop what they hold when a stream fails.
-        await asyncio.sleep(min(self.playback.dry_at - time.monotonic(), APOLOGY_WAIT_S))
+            # Players drop what they hold when a stream fails.
+            playing_s = self.stopwatch.playback.dry_at - time.monotonic()
+            await asyncio.sleep(min(playing_s, APOLOGY_WAIT_S))
 
-    def _look_over(self, text: str) -> None:
-        _LOGGER.debug("Speaking %r", text)  # it is private, so only at this level
-        if self.voice and (name := foreign_script(text, base_language(self.voice.languages[0]))):
+    def _look_over(self, sentence: str) -> None:
+        _LOGGER.debug("Speaking %r", sentence)  # it is private, so only at this level
+        voice = self._voiced.voice if self._voiced else None
+        if voice and (name := foreign_script(sentence, base_language(voice.languages[0]))):
             self._studio.casting.warn_once(
-                f"{self.voice.name} cannot speak {name} script; choose a voice that does"
-            )
-
-    def _log(self) -> None:
-        if self.voice:
-            _LOGGER.info(
-                "Spoke %d characters as %s (%s, %s): %.1f s of audio in %.1f s",
-                self._feed.chars,
-                self.voice.name,
-                self.voice.engine,
-                self.source,
-                self._samples / self.sample_rate,
-                time.monotonic() - self._began_at,
+                f"{voice.name} cannot speak {name} script; choose a voice that does"
             )

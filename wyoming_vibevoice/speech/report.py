@@ -1,5 +1,6 @@
 """How a reply went, for its client, the log and the metrics."""
 
+import logging
 import math
 import secrets
 import time
@@ -8,6 +9,11 @@ from typing import Literal
 
 from wyoming_vibevoice.audio.playback import Playback
 from wyoming_vibevoice.priority import Priority
+from wyoming_vibevoice.speech.feed import TextFeed
+
+_LOGGER = logging.getLogger(__name__)
+
+_UNHINDERED = 0.1  # of a reply's time may go to its reader, for its RTF to count
 
 Source = Literal["made", "shared", "stored"]
 
@@ -48,25 +54,45 @@ class Report:
 class Stopwatch:
     """Follows one listener, and keeps the times of its report."""
 
-    def __init__(self, report: Report, sample_rate: int) -> None:
+    def __init__(self, report: Report, feed: TextFeed, sample_rate: int) -> None:
         self.playback = Playback()
         self.samples = 0
-        self._report, self._sample_rate = report, sample_rate
-        self._last_at: float | None = None
+        self._report, self._feed, self._sample_rate = report, feed, sample_rate
+        self._started_at = 0.0
+        self._had_its_text = False
         self._gaps = self._gaps_s = self._gaps_squared = 0.0
 
-    def chunk(self, samples: int, began_at: float) -> None:
-        now, report, before_s = time.monotonic(), self._report, self.playback.stalled_s
-        self.playback.add(samples, now, self._sample_rate)
-        self.samples += samples
-        report.audio_s, report.stalled_s = self.samples / self._sample_rate, self.playback.stalled_s
-        report.stalls += self.playback.stalled_s > before_s
-        if self._last_at is None:
-            report.first_audio_s = now - began_at
+    def start(self) -> None:
+        self._started_at = time.monotonic()
+
+    def chunk(self, samples: int) -> None:
+        now, report, playback = time.monotonic(), self._report, self.playback
+        if self.samples:
+            self._note_gap(now - playback.fed_at)
         else:
-            self._gaps += 1
-            self._gaps_s += now - self._last_at
-            self._gaps_squared += (now - self._last_at) ** 2
-            mean = self._gaps_s / self._gaps
-            report.jitter_s = math.sqrt(max(0.0, self._gaps_squared / self._gaps - mean**2))
-        self._last_at = now
+            report.first_audio_s, self._had_its_text = now - self._began_at, self._feed.ended
+        playback.add(samples, now, self._sample_rate)
+        self.samples += samples
+        report.stalls += playback.stalled_s > report.stalled_s
+        report.audio_s, report.stalled_s = self.samples / self._sample_rate, playback.stalled_s
+        _LOGGER.debug(
+            "Reply %s: %d samples, %.3f s ahead", report.id, samples, playback.dry_at - now
+        )
+
+    def stop(self) -> None:
+        report = self._report
+        report.total_s = time.monotonic() - self._began_at
+        unhindered = self._had_its_text and report.backpressure_s <= _UNHINDERED * report.total_s
+        if (report.outcome, report.source) == ("done", "made") and unhindered:
+            report.rtf = report.total_s / report.audio_s
+
+    @property
+    def _began_at(self) -> float:
+        return max(self._started_at, self._feed.began_at or 0.0)
+
+    def _note_gap(self, seconds: float) -> None:
+        self._gaps += 1
+        self._gaps_s += seconds
+        self._gaps_squared += seconds**2
+        variance = self._gaps_squared / self._gaps - (self._gaps_s / self._gaps) ** 2
+        self._report.jitter_s = math.sqrt(max(0.0, variance))

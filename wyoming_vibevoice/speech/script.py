@@ -61,9 +61,12 @@ class Script:
             yield end, self.text(start, end)
             start = end
 
+    def sentences_before(self, place: int) -> int:
+        return bisect.bisect_right(self.sentence_ends, place) - 1
+
     def written_end(self, place: int) -> int:
         """Where the last sentence up to that place ends in the client's text."""
-        end = self.sentence_ends[bisect.bisect_right(self.sentence_ends, place) - 1]
+        end = self.sentence_ends[self.sentences_before(place)]
         return self._pieces[self._index(end) - 1].written_end if end else 0
 
     def stops_well_at(self, start: int, end: int) -> bool:

@@ -1,17 +1,23 @@
 """One rendering for all who ask the same at the same time, such as five speakers."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Hashable
 from contextlib import aclosing
 from dataclasses import astuple, replace
 
+from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.audio.playback import Playback
-from wyoming_vibevoice.engines import Output
+from wyoming_vibevoice.engines import Boundary, Output
 from wyoming_vibevoice.speech.casting import Cast
 from wyoming_vibevoice.speech.order import Order
-from wyoming_vibevoice.speech.rendering import Rendering
+from wyoming_vibevoice.speech.rendering import GiveWay, Rendering
 from wyoming_vibevoice.tasks import Change, cancel
+
+DEAF_S = 2.0
+_POLL_S = 0.05
+_WHOLE_SENTENCE_SAMPLES = SAMPLE_RATE // 2
 
 Keep = Callable[[Rendering, list[Output]], Awaitable[None]]
 
@@ -42,6 +48,16 @@ class Broadcast:
     async def begin(self) -> None:
         await self.changed.until(lambda: self.begun)
 
+    def change(self, order: Order) -> None:
+        """Only for a listener who has it alone, and keeps it so."""
+        if (
+            len(self._playbacks) == 1
+            and not self.ended
+            and (self.terms is None or _terms(self.rendering.cast, order) != self.terms)
+        ):
+            self.terms = None
+            self.rendering.change(order)
+
     def join(self, playback: Playback) -> None:
         self._heard[id(playback)], self._playbacks[id(playback)] = 0, playback
         self.rendering.demand.playback = next(iter(self._playbacks.values()))
@@ -70,13 +86,28 @@ class Broadcast:
     def _made(self) -> int:
         return self._dropped + len(self._outputs)
 
+    def _add(self, output: Output) -> None:
+        self._outputs.append(output)
+        self.changed.announce()
+
+    async def _all_is_taken(self) -> bool:
+        """False if no listener reads, while other replies wait for the engine."""
+        since = time.monotonic()
+        while not await self.changed.until(lambda: self._made in self._heard.values(), _POLL_S):
+            fed_at = max(since, *(playback.fed_at for playback in self._playbacks.values()))
+            if self.rendering.keeps_others_waiting and time.monotonic() - fed_at >= DEAF_S:
+                return False
+        return True
+
     async def _run(self, keep: Keep) -> None:
         try:
             async with aclosing(self.rendering.outputs()) as outputs:
                 async for output in outputs:
-                    self._outputs.append(output)
-                    self.changed.announce()
-                    await self.changed.until(lambda: self._made in self._heard.values())
+                    self._add(output)
+                    if not isinstance(output, Boundary) and len(output) > _WHOLE_SENTENCE_SAMPLES:
+                        continue  # its boundary follows, and is the better place to wait
+                    while not await self._all_is_taken():
+                        self._add(await outputs.athrow(GiveWay()))
                     if not self.rendering.script.may_be_phrase:
                         self._dropped = self._made
                         self._outputs.clear()
@@ -117,8 +148,8 @@ class Broadcasts:
 
 
 def _terms(cast: Cast, order: Order) -> Hashable | None:
-    """Equal where two orders would be rendered alike. None if this one is its client's alone."""
-    if order.manner.fresh or order.take.sampling:  # which its client may change at any time
+    """Equal where two orders would be rendered alike. None if it is not to be shared."""
+    if order.manner.fresh:
         return None
     sound, manner = order.sound, replace(order.manner, sound=None)
     sampling = astuple(order.sampling)

@@ -5,6 +5,8 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Self
 
+import numpy as np
+
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.audio.chain import Chain
 from wyoming_vibevoice.engines import Engine, Take
@@ -14,7 +16,7 @@ from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.order import Manner, Order
 from wyoming_vibevoice.speech.rehearsal import Rehearsal
-from wyoming_vibevoice.speech.reply import Progress, Reply
+from wyoming_vibevoice.speech.reply import Reply
 from wyoming_vibevoice.speech.studio import Studio
 from wyoming_vibevoice.speech.upkeep import keep_up
 from wyoming_vibevoice.tasks import cancel, spawn
@@ -76,7 +78,7 @@ class Speaker:
         """A reply's audio alone."""
         async with aclosing(self.reply(feed, wish, take, manner).events()) as events:
             async for event in events:
-                if not isinstance(event, Progress):
+                if isinstance(event, np.ndarray):
                     yield event
 
     async def _read_ahead(self) -> None:

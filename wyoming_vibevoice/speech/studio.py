@@ -11,7 +11,7 @@ from wyoming_vibevoice.files.stock_phrases import apology
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.speech.casting import Cast, Casting, Wish
-from wyoming_vibevoice.speech.order import Order
+from wyoming_vibevoice.speech.order import Order, sampling_of
 from wyoming_vibevoice.speech.phrases import Phrases, recording_of
 from wyoming_vibevoice.speech.rendering import Rendering
 from wyoming_vibevoice.speech.report import Report
@@ -19,6 +19,8 @@ from wyoming_vibevoice.speech.roster import Roster
 from wyoming_vibevoice.speech.script import Script
 from wyoming_vibevoice.speech.sharing import Broadcast, Broadcasts
 from wyoming_vibevoice.tasks import Change, SharedCalls
+from wyoming_vibevoice.text.cursor import Lexicon
+from wyoming_vibevoice.text.language import Language
 from wyoming_vibevoice.text.library import Library
 from wyoming_vibevoice.text.preparer import Preparer, spoken_form
 
@@ -37,6 +39,7 @@ class Studio:
         self.on_phrase: Callable[[str, Voice], None] = lambda phrase, voice: None
         self.on_report: list[Callable[[Report], None]] = []  # each gets every reply that ends
         self._rules = SharedCalls(self.library.rules)
+        self._begin = SharedCalls(self._cast_and_rules)
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
@@ -59,9 +62,13 @@ class Studio:
             self.replies -= 1
             self.replies_changed.announce()
 
-    async def cast(self, wish: Wish) -> Cast:
+    async def wait_for_voices(self) -> None:
         await self.roster.wait_for_voices(VOICES_WAIT_S)
-        return await self.casting.cast(wish)
+
+    async def begin(self, wish: Wish) -> tuple[Cast, Preparer]:
+        await self.wait_for_voices()
+        cast, rules = await self._begin(wish)
+        return cast, Preparer(*rules)
 
     async def preparer(self, language: str | None) -> Preparer:
         return Preparer(*await self._rules(language))
@@ -82,14 +89,19 @@ class Studio:
                 return found
         return None
 
+    def _cast_and_rules(self, wish: Wish) -> tuple[Cast, tuple[Language | None, Lexicon[str]]]:
+        """In one trip to a thread, since each costs a stored phrase most of a millisecond."""
+        cast = self.casting.choose(wish, self.casting.list_voices())
+        return cast, self.library.rules(cast.language)
+
     async def _keep(self, rendering: Rendering, outputs: list[Output]) -> None:
         order, phrase, voice = rendering.order, rendering.script.phrase, rendering.voice
         if order.manner.fresh or not (order.settings.cache and phrase and voice):
             return
-        if rendering.faithful and not order.take.sampling:  # which may have changed on the way
+        if rendering.faithful:
             recording = recording_of(outputs)
             await asyncio.to_thread(
                 self.phrases.keep, phrase, voice, order, recording, rendering.seed
             )
-        if order.take.seed is None:
+        if order.take.seed is None and order.sampling == sampling_of(order.settings):
             self.on_phrase(phrase, rendering.cast.voices[0])

@@ -9,9 +9,10 @@ import os
 import socket
 import struct
 from contextlib import aclosing, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
 from wyoming.error import Error
 from wyoming.event import Event, Eventable, async_write_event
@@ -23,8 +24,9 @@ from wyoming_vibevoice.errors import LimitError, RequestError, ShutdownError, Sp
 from wyoming_vibevoice.server.wyoming.context import manner_of, wants_progress
 from wyoming_vibevoice.server.wyoming.info import describe
 from wyoming_vibevoice.server.wyoming.reading import read_event, text_of, wish_of
+from wyoming_vibevoice.speech.events import Progress
 from wyoming_vibevoice.speech.feed import TextFeed
-from wyoming_vibevoice.speech.reply import Progress, Reply
+from wyoming_vibevoice.speech.reply import Reply
 from wyoming_vibevoice.speech.speaker import Speaker
 from wyoming_vibevoice.tasks import cancel
 
@@ -152,11 +154,12 @@ class Connection:
         try:
             async with aclosing(speech.events()) as events:
                 async for event in events:
-                    if not isinstance(event, Progress):
+                    if isinstance(event, np.ndarray):
                         await self._start_audio(reply)
                         await self._send(AudioChunk(*reply.format, audio=to_pcm(event)))
-                    elif tell_progress:
-                        await self._send(Event("synthesize-progress", asdict(event)))
+                    elif tell_progress and isinstance(event, Progress):
+                        progress = {"chars": event.chars, "faithful": event.faithful}
+                        await self._send(Event("synthesize-progress", progress))
             reply.audio = "stopped"
             await self._send(AudioStop())
             if reply.streamed:

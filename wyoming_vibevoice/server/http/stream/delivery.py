@@ -1,0 +1,120 @@
+"""One reply of a session, as messages: encoded, framed, and paced if that was asked for."""
+
+import asyncio
+import struct
+import time
+from contextlib import aclosing
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from wyoming_vibevoice.audio import Samples
+from wyoming_vibevoice.audio.encoders import make_encoder
+from wyoming_vibevoice.audio.playback import Playback
+from wyoming_vibevoice.audio.wav import wav_header
+from wyoming_vibevoice.server.http.stream.outlet import Outlet
+from wyoming_vibevoice.server.http.stream.parameters import Parameters
+from wyoming_vibevoice.speech.events import Event, Progress, Sentence, Voiced
+from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.speaker import Speaker
+
+
+class Delivery:
+    def __init__(
+        self, speaker: Speaker, outlet: Outlet, parameters: Parameters, number: int, id: str | None
+    ) -> None:
+        settings, self.feed = speaker.settings, TextFeed()
+        self._reply = speaker.reply(
+            self.feed, parameters.wish, parameters.take(settings), parameters.manner(settings)
+        )
+        self.id = self._reply.report.id = id or self._reply.report.id
+        self.playback = Playback()  # of what has been sent
+        self._outlet, self._parameters, self._number = outlet, parameters, number
+        self._settings = settings
+        self._encoder = make_encoder(parameters.format, parameters.sample_rate, parameters.bitrate)
+        self._started = False
+        self._speaking: dict[str, Any] = {"engine": None, "voice": None, "source": None}
+        self._samples = 0  # given to the encoder
+        self._sent_samples = 0  # as of the last message
+
+    def update(self, name: str, parameters: Parameters) -> None:
+        if name == "bitrate":
+            if parameters.bitrate and parameters.format == self._parameters.format:
+                self._encoder.set_bitrate(parameters.bitrate)
+        elif name == "speed":
+            self._reply.change(speed=parameters.speed)
+        else:
+            self._reply.change(sampling=parameters.sampling(self._settings))
+
+    async def speak(self) -> None:
+        try:
+            async with aclosing(self._reply.events()) as events:
+                async for event in events:
+                    await self._pass_on(event)
+        except Exception:
+            if self._started:  # so that an apology is heard to its end
+                self._send(self._encoder.flush())
+            raise
+        self._send(self._encoder.flush())
+
+    def tell(self, kind: str, **fields: Any) -> None:
+        self._outlet.event(kind, {"id": self.id, **fields})
+
+    def tell_done(self, interrupted: str | None = None) -> None:
+        report = self._reply.report
+        self.tell(
+            "done",
+            interrupted=interrupted,
+            audio_s=round(self._samples / self._parameters.sample_rate, 3),
+            first_audio_ms=_milliseconds(report.first_audio_s),
+            total_ms=_milliseconds(report.total_s or None),
+            rtf=report.rtf and round(report.rtf, 3),
+            stalled_ms=_milliseconds(report.stalled_s if self._started else None),
+        )
+
+    async def _pass_on(self, event: Event) -> None:
+        if isinstance(event, np.ndarray):
+            await self._wait_until_due()
+            self._play(event)
+        elif isinstance(event, Voiced):
+            name, engine = (event.voice.name, event.voice.engine) if event.voice else (None, None)
+            self._speaking = {"engine": engine, "voice": name, "source": event.source}
+            if self._started:
+                self.tell("voice", **self._speaking, sample=self._samples)
+        elif isinstance(event, Sentence):
+            self.tell("sentence", **asdict(event))
+        elif isinstance(event, Progress):
+            if event.waiting and self._started:
+                self._send(self._encoder.drain())
+            self.tell("spoken", sentences=event.sentences, sample=self._samples)
+        await self._outlet.sent()
+
+    async def _wait_until_due(self) -> None:
+        if lead_ms := self._parameters.lead_ms:
+            early_s = self.playback.dry_at - lead_ms / 1000 - time.monotonic()
+            if early_s > 0:
+                await asyncio.sleep(early_s)
+
+    def _play(self, samples: Samples) -> None:
+        asked = self._parameters
+        if not self._started:
+            self._started = True
+            form = {"format": asked.format, "sample_rate": asked.sample_rate}
+            self.tell("started", number=self._number, **self._speaking, **form)
+        self._samples += len(samples)
+        self.playback.add(len(samples), time.monotonic(), asked.sample_rate)
+        self._send(self._encoder.push(samples))
+
+    def _send(self, data: bytes) -> None:
+        if not data:
+            return
+        if self._parameters.framing == "wav":
+            data = wav_header(len(data), sample_rate=self._parameters.sample_rate) + data
+            data = struct.pack("<I", len(data)) + data
+        self._outlet.audio(data, self._number, self._sent_samples)
+        self._sent_samples = self._samples
+
+
+def _milliseconds(seconds: float | None) -> float | None:
+    return None if seconds is None else round(1000 * seconds, 1)

@@ -1,0 +1,88 @@
+"""Where a session's messages go: its socket, and for a numbered session the next one too."""
+
+import asyncio
+import json
+import struct
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from aiohttp import web
+
+from wyoming_vibevoice.errors import LimitError, ResumeError
+from wyoming_vibevoice.tasks import Change
+
+UNREAD_S = 120.0
+KEPT_BYTES = 4 << 20
+_MESSAGE_BYTES = 64  # what Python needs for one, besides its content
+_NUMBERS = struct.Struct("<IIQ")
+
+Message = str | bytes
+
+
+async def write(socket: web.WebSocketResponse, message: Message) -> None:
+    """Waits while the client's socket is full."""
+    try:
+        async with asyncio.timeout(UNREAD_S):
+            await (
+                socket.send_str(message) if isinstance(message, str) else socket.send_bytes(message)
+            )
+    except TimeoutError:
+        raise LimitError(f"the client read nothing for {UNREAD_S:g} s") from None
+
+
+class Outlet:
+    """Messages are queued at once, so their order is certain, and one task sends them.
+
+    Who may queue many, waits for `sent` after each.
+    """
+
+    def __init__(self, *, numbered: bool) -> None:
+        self.numbered = numbered
+        self._messages: deque[Message] = deque()  # those that are kept, then the unsent
+        self._last = 0  # the seq of the newest
+        self._sent = 0  # and of the newest that has been written to the socket
+        self._kept_bytes = 0
+        self._changed = Change()
+
+    def event(self, kind: str, fields: Mapping[str, Any]) -> None:
+        numbers = {"seq": self._last + 1} if self.numbered else {}
+        self._queue(json.dumps({"type": kind, **fields, **numbers}))
+
+    def audio(self, data: bytes, reply: int, sample: int) -> None:
+        self._queue(_NUMBERS.pack(self._last + 1, reply, sample) + data if self.numbered else data)
+
+    @property
+    def unsent(self) -> int:
+        return self._last - self._sent
+
+    async def sent(self, at_most_unsent: int = 0) -> None:
+        await self._changed.until(lambda: self.unsent <= at_most_unsent)
+
+    def rewind(self, after: int) -> None:
+        oldest = self._last - len(self._messages)
+        if not oldest <= after <= self._last:
+            raise ResumeError(f"after must be from {oldest} to {self._last} for this session")
+        self._sent = after
+
+    async def pour(self, socket: web.WebSocketResponse) -> None:
+        """Until the connection is gone."""
+        with suppress(ConnectionError):
+            while await self._changed.until(lambda: self.unsent):
+                message = self._messages[-self.unsent]
+                self._sent += 1  # even if the wait for room is cut short
+                await write(socket, message)
+                self._forget_the_oldest()
+                self._changed.announce()
+
+    def _queue(self, message: Message) -> None:
+        self._messages.append(message)
+        self._last += 1
+        self._kept_bytes += len(message) + _MESSAGE_BYTES
+        self._changed.announce()
+
+    def _forget_the_oldest(self) -> None:
+        limit = KEPT_BYTES if self.numbered else 0
+        while self._kept_bytes > limit and len(self._messages) > self.unsent:
+            self._kept_bytes -= len(self._messages.popleft()) + _MESSAGE_BYTES

@@ -1,0 +1,232 @@
+"""What a client's messages mean: its replies, one after another. It may outlive a socket."""
+
+import asyncio
+import secrets
+import time
+from collections import deque
+from dataclasses import asdict
+
+import voluptuous as vol
+
+from wyoming_vibevoice.audio.chain import Chain
+from wyoming_vibevoice.audio.encoders import preload
+from wyoming_vibevoice.errors import (
+    LimitError,
+    RequestError,
+    ShutdownError,
+    SpeechError,
+    VoiceError,
+)
+from wyoming_vibevoice.files.voices import find_voice
+from wyoming_vibevoice.server.http.context import Context
+from wyoming_vibevoice.server.http.failures import Failure
+from wyoming_vibevoice.server.http.routes import BadParameter, Values, checked, json_object
+from wyoming_vibevoice.server.http.stream.delivery import Delivery
+from wyoming_vibevoice.server.http.stream.microphone import Microphone
+from wyoming_vibevoice.server.http.stream.outlet import Outlet
+from wyoming_vibevoice.server.http.stream.parameters import Parameters
+from wyoming_vibevoice.settings.checks import one_of
+from wyoming_vibevoice.tasks import Change, cancel
+
+MAX_WAITING_REPLIES = 16
+SILENCE_S = 120.0  # in a reply whose text is open
+REMEMBERED_IDS = 64
+
+_UPDATES = [f"update_{name}" for name in ("cfg", "steps", "speed", "bitrate")]
+_ACTIONS = ["init", "text", "flush", "end", "interrupt", *_UPDATES]
+_ACTION = vol.Schema({vol.Required("action"): one_of(*_ACTIONS)}, extra=vol.ALLOW_EXTRA)
+_ID = vol.Any(None, vol.Match(r"[\w.:-]{1,64}\Z"), msg="must be up to 64 letters, digits and _.:-")
+_TEXT = vol.Schema({vol.Required("text"): vol.All(str, msg="must be text"), "id": _ID})
+_WHICH = vol.Schema({"id": _ID})
+_VALUE = vol.Schema({vol.Required("value"): object, "id": _ID})
+
+
+class Session:
+    def __init__(self, context: Context, *, numbered: bool) -> None:
+        self.id = secrets.token_urlsafe(16)
+        self.outlet = Outlet(numbered=numbered)
+        self.received = 0  # JSON messages
+        self.failure: Failure | None = None  # of its one reply, if it has only one
+        self._context, self._speaker = context, context.speaker
+        self._parameters = Parameters()
+        self._one_text = False
+        self._microphone: Microphone | None = None
+        self._replies: deque[Delivery] = deque()  # the first is being spoken
+        self._speaking: asyncio.Task[None] | None = None
+        self._count = 0
+        self._writing: Delivery | None = None  # whose text is open, even if it has been stopped
+        self._silence: asyncio.TimerHandle | None = None
+        self._stopped_ids: deque[str] = deque(maxlen=REMEMBERED_IDS)
+        self._playing_until = 0.0
+        self._changed = Change()
+
+    def speak_only(self, text: str) -> None:
+        self._one_text = True
+        self._write(text, None)
+        self._end_text()
+
+    async def close(self) -> None:
+        self._end_text()
+        self._replies.clear()
+        await cancel(self._speaking)
+
+    async def finished(self) -> None:
+        """Its one text has been spoken; or the server is stopping, and nothing is left to say."""
+        if not self._one_text:
+            await self._context.draining.wait()
+        await self._changed.until(lambda: not self._replies)
+        if not self._one_text:
+            raise ShutdownError
+
+    async def handle(self, message: str | bytes) -> None:
+        try:
+            if isinstance(message, bytes):
+                await self._hear(message)
+            else:
+                self.received += 1
+                await self._act(json_object(message))
+        except SpeechError as error:
+            self.tell_error(Failure.of(error), fatal=False)
+
+    def tell_error(self, failure: Failure, *, fatal: bool) -> None:
+        self.outlet.event("error", {**failure.fields(), "fatal": fatal})
+
+    async def _act(self, message: Values) -> None:
+        checked(_ACTION, message)
+        action = message.pop("action")
+        if action == "interrupt":
+            await self._interrupt(checked(_WHICH, message).get("id"), "client")
+        elif action in _UPDATES:
+            await self._update(action.removeprefix("update_"), checked(_VALUE, message)["value"])
+        elif self._one_text:
+            raise BadParameter(
+                "action", f"cannot be {action} on a socket that was opened with text"
+            )
+        elif action == "init":
+            await self.init(message)
+        elif action == "text":
+            self._write(checked(_TEXT, message)["text"], message.get("id"))
+        elif self._writing and checked(_WHICH, message).get("id") in (None, self._writing.id):
+            if action == "flush":
+                self._writing.feed.flush()
+            else:
+                self._end_text()
+
+    async def init(self, values: Values) -> None:
+        new = self._parameters.changed(values, self._speaker.settings)
+        await self._get_ready_for(new)
+        self._parameters = new
+        self.outlet.event("ready", {"session": self.id, "parameters": asdict(new)})
+        if values.get("voice"):
+            await self._speaker.studio.wait_for_voices()
+            if not find_voice(await self._speaker.casting.voices(), new.voice):
+                unknown = VoiceError(f"voice {new.voice!r} is unknown, so the closest speaks")
+                self.tell_error(Failure.of(unknown), fatal=False)
+
+    async def _update(self, name: str, value: object) -> None:
+        if value in (None, ""):
+            raise BadParameter("value", "is missing")
+        new = self._parameters.changed({name: value}, self._speaker.settings)
+        await self._get_ready_for(new)
+        for reply in self._replies:
+            reply.update(name, new)
+        self._parameters = new
+
+    async def _get_ready_for(self, new: Parameters) -> None:
+        """Optional packages take long to import, and may be missing."""
+        old = self._parameters
+        if new.format != old.format:
+            await asyncio.to_thread(preload, new.format)
+        if new.speed not in (old.speed, 1):
+            await asyncio.to_thread(Chain, new.sound(self._speaker.settings))
+        if not new.barge_in:
+            self._microphone = None
+        elif not self._microphone or self._microphone.rate != new.mic_rate:
+            self._microphone = await asyncio.to_thread(Microphone, new.mic_rate)
+
+    def _write(self, text: str, id: str | None) -> None:
+        if id in self._stopped_ids:
+            return
+        if self._writing and id not in (None, self._writing.id):
+            self._end_text()
+        reply = self._writing = self._writing or self._begin(id)
+        self._expect_text(reply)
+        if reply in self._replies and not reply.feed.ended:
+            try:
+                reply.feed.write(text)
+            except LimitError as error:
+                reply.feed.end(error)
+
+    def _begin(self, id: str | None) -> Delivery:
+        self._count += 1
+        reply = Delivery(self._speaker, self.outlet, self._parameters, self._count, id)
+        if self._context.draining.is_set():
+            self._fail(reply, ShutdownError())
+        elif len(self._replies) > MAX_WAITING_REPLIES:
+            self._fail(reply, LimitError(f"{MAX_WAITING_REPLIES} replies are waiting already"))
+        else:
+            self._replies.append(reply)
+            self._speak_the_next()
+        return reply
+
+    def _end_text(self) -> None:
+        if self._writing and not self._writing.feed.ended:
+            self._writing.feed.end()
+        self._writing = None
+        self._expect_text(None)
+
+    def _expect_text(self, reply: Delivery | None) -> None:
+        if self._silence:
+            self._silence.cancel()
+        if reply:
+            error = LimitError(f"no text came for {SILENCE_S:g} s in mid-reply")
+            self._silence = asyncio.get_running_loop().call_later(SILENCE_S, reply.feed.end, error)
+
+    def _speak_the_next(self) -> None:
+        if self._replies and not self._speaking:
+            self._speaking = asyncio.create_task(self._speak(self._replies[0]))
+        self._changed.announce()
+
+    async def _speak(self, reply: Delivery) -> None:
+        try:
+            await reply.speak()
+        except Exception as error:
+            self._fail(reply, error)
+        else:
+            reply.tell_done()
+        self._playing_until = max(self._playing_until, reply.playback.dry_at)
+        self._replies.remove(reply)
+        self._speaking = None
+        self._speak_the_next()
+
+    def _fail(self, reply: Delivery, error: Exception) -> None:
+        failure = Failure.of(error)
+        self.failure = failure if self._one_text else None
+        reply.tell("error", **failure.fields(), fatal=True)
+
+    async def _interrupt(self, id: str | None, by: str) -> None:
+        stopped = [reply for reply in self._replies if id in (None, reply.id)]
+        if by == "client" and self._writing and id in (None, self._writing.id):
+            self._end_text()
+        speaking = self._speaking if stopped and stopped[0] is self._replies[0] else None
+        try:
+            await cancel(speaking)
+        finally:  # also if the socket breaks meanwhile, as the session may be resumed
+            for reply in stopped:
+                if reply in self._replies:
+                    self._replies.remove(reply)
+                    self._stopped_ids.append(reply.id)
+                    reply.tell_done(by)
+            if speaking:
+                self._speaking, self._playing_until = None, 0.0
+            self._speak_the_next()
+
+    async def _hear(self, pcm: bytes) -> None:
+        if not self._microphone:
+            raise RequestError("a binary message is microphone audio, which needs barge_in=true")
+        if await self._microphone.hears_speech(pcm):
+            begun = self._replies and self._replies[0].playback.fed_at > 0
+            if begun or time.monotonic() < self._playing_until:
+                self._playing_until = 0.0
+                self.outlet.event("barge-in", {})
+                await self._interrupt(None, "barge-in")

@@ -1,0 +1,205 @@
+"""Sessions on sockets: accepting, resuming, pings, and the way each one closes."""
+
+import asyncio
+import json
+import socket as system
+from contextlib import suppress
+
+from aiohttp import WSCloseCode, WSMsgType, web
+
+from wyoming_vibevoice.errors import BusyError, LimitError, ResumeError, ShutdownError
+from wyoming_vibevoice.server.http.context import Context
+from wyoming_vibevoice.server.http.failures import Failure
+from wyoming_vibevoice.server.http.routes import MAX_BODY_BYTES, BadParameter, Values, query_of
+from wyoming_vibevoice.server.http.stream.outlet import UNREAD_S, write
+from wyoming_vibevoice.server.http.stream.parameters import of_socket
+from wyoming_vibevoice.server.http.stream.session import Session
+from wyoming_vibevoice.speech.feed import check_length
+from wyoming_vibevoice.tasks import cancel, first_of
+
+PING_S = 15.0
+SILENCE_S = 120.0  # not even a pong
+RESUME_S = 30.0
+MAX_NUMBERED = 32
+MAX_UNSENT = 64  # events for a client that does not read; its own messages then wait
+FAREWELL_S = 1.0
+SEND_BUFFER_BYTES = 32 << 10
+
+
+class _Gone(Exception):
+    """The connection ended without the client's saying goodbye."""
+
+
+class Sockets:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._numbered: dict[str, Session] = {}
+        self._holders: dict[Session, asyncio.Task[None]] = {}  # serving it, or waiting for that
+
+    async def close(self) -> None:
+        await cancel(*self._holders.values())
+        for session in list(self._holders):
+            await self._end(session)
+
+    async def handle(self, request: web.Request) -> web.StreamResponse:
+        socket = web.WebSocketResponse(
+            timeout=UNREAD_S,
+            autoping=False,
+            compress=False,
+            max_msg_size=MAX_BODY_BYTES,
+            writer_limit=SEND_BUFFER_BYTES,
+        )
+        if not socket.can_prepare(request):
+            raise BadParameter("Upgrade", "must be websocket on this route")
+        if request.transport and (raw := request.transport.get_extra_info("socket")):
+            raw.setsockopt(system.SOL_SOCKET, system.SO_SNDBUF, SEND_BUFFER_BYTES)
+        await socket.prepare(request)
+        try:
+            session = await self._session_for(query_of(request), socket)
+        except Exception as error:
+            await first_of(_refuse(socket, Failure.of(error)), timeout_s=FAREWELL_S)
+            return socket
+        # In a task of its own, so that a resuming socket can take the session from this one.
+        serving = self._holders[session] = asyncio.create_task(
+            self._serve(session, request, socket)
+        )
+        await asyncio.wait([serving])
+        return socket
+
+    async def _session_for(self, query: Values, socket: web.WebSocketResponse) -> Session:
+        own = of_socket(query)
+        if "resume" in own:
+            return await self._resumed(own, socket)
+        check_length(len(own.get("text", "")))
+        session = Session(self._context, numbered=own.get("numbered", False))
+        await session.init(query)
+        if session.outlet.numbered:
+            if len(self._numbered) >= MAX_NUMBERED:
+                raise BusyError(
+                    f"the limit of {MAX_NUMBERED} numbered sessions is reached", int(RESUME_S)
+                )
+            self._numbered[session.id] = session
+        if "text" in own:
+            session.speak_only(own["text"])
+        return session
+
+    async def _resumed(self, own: Values, socket: web.WebSocketResponse) -> Session:
+        if "after" not in own:
+            raise BadParameter("after", "is missing")
+        while (session := self._numbered.get(own["resume"])) and not self._holders[session].done():
+            await cancel(self._holders[session])
+        if not session:
+            raise ResumeError("there is no such session, or it has ended")
+        self._holders[session] = asyncio.create_task(self._expire(session))
+        session.outlet.rewind(own["after"])
+        await write(socket, json.dumps({"type": "resumed", "received": session.received}))
+        self._holders[session].cancel()
+        return session
+
+    async def _serve(
+        self, session: Session, request: web.Request, socket: web.WebSocketResponse
+    ) -> None:
+        try:
+            all_was_read = await self._converse(session, socket)
+        finally:
+            if request.transport and socket.close_code in (None, WSCloseCode.ABNORMAL_CLOSURE):
+                request.transport.abort()  # or it would wait for a reader that is gone
+        if session.outlet.numbered and not all_was_read:
+            await self._expire(session)
+        await self._end(session)
+
+    async def _converse(self, session: Session, socket: web.WebSocketResponse) -> bool:
+        """False if the client may come back for more."""
+        try:
+            await first_of(
+                _listen(session, socket),
+                _pour(session, socket),
+                _ping(socket),
+                _finish(session),
+                self._fail_when_closing(),
+            )
+        except _Gone:
+            return False
+        except Exception as error:
+            failure, outlet = Failure.of(error), session.outlet
+            await self._end(session)
+            session.tell_error(failure, fatal=True)
+            with suppress(LimitError):
+                await first_of(outlet.pour(socket), outlet.sent(), timeout_s=FAREWELL_S)
+            await first_of(_close(socket, failure), timeout_s=FAREWELL_S)
+            return True
+        # Closing early would reset the connection, and lose what a slow reader has yet to read.
+        await first_of(_close(socket, session.failure), timeout_s=UNREAD_S)
+        return socket.close_code != WSCloseCode.ABNORMAL_CLOSURE
+
+    async def _fail_when_closing(self) -> None:
+        await self._context.closing.wait()
+        raise ShutdownError
+
+    async def _expire(self, session: Session) -> None:
+        await first_of(self._context.closing.wait(), timeout_s=RESUME_S)
+        await self._end(session)
+
+    async def _end(self, session: Session) -> None:
+        self._numbered.pop(session.id, None)
+        self._holders.pop(session, None)
+        await session.close()
+
+
+async def _listen(session: Session, socket: web.WebSocketResponse) -> None:
+    """Returns when the client says goodbye."""
+    while True:
+        await session.outlet.sent(MAX_UNSENT)
+        try:
+            message = await socket.receive(SILENCE_S)
+        except TimeoutError:
+            raise LimitError(f"the client answered no ping for {SILENCE_S:g} s") from None
+        if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
+            await session.handle(message.data)
+        elif message.type == WSMsgType.PING:
+            with suppress(ConnectionError):
+                await socket.pong(message.data)
+        elif message.type == WSMsgType.CLOSE and message.data == WSCloseCode.OK:
+            return
+        elif message.type != WSMsgType.PONG:
+            raise _Gone
+        await asyncio.sleep(0)  # a flood of buffered messages would never yield
+
+
+async def _pour(session: Session, socket: web.WebSocketResponse) -> None:
+    await session.outlet.pour(socket)
+    raise _Gone
+
+
+async def _ping(socket: web.WebSocketResponse) -> None:
+    with suppress(ConnectionError):
+        while True:
+            await asyncio.sleep(PING_S)
+            await socket.ping()
+    raise _Gone
+
+
+async def _finish(session: Session) -> None:
+    await session.finished()
+    await session.outlet.sent()
+
+
+async def _close(socket: web.WebSocketResponse, failure: Failure | None) -> None:
+    """Waits for the client's answer, which shows that it has read everything."""
+    await socket.close(code=_close_code(failure))
+
+
+async def _refuse(socket: web.WebSocketResponse, failure: Failure) -> None:
+    with suppress(ConnectionError):
+        await write(socket, json.dumps({"type": "error", **failure.fields(), "fatal": True}))
+    await _close(socket, failure)
+
+
+def _close_code(failure: Failure | None) -> WSCloseCode:
+    if not failure:
+        return WSCloseCode.OK
+    if failure.code == "busy":
+        return WSCloseCode.TRY_AGAIN_LATER
+    if failure.error == str(ShutdownError()):
+        return WSCloseCode.SERVICE_RESTART
+    return WSCloseCode.POLICY_VIOLATION if failure.status < 500 else WSCloseCode.INTERNAL_ERROR
