@@ -23,7 +23,7 @@ COMMAND = [sys.executable, "-m", "wyoming_vibevoice"]
 def local_settings(data_dir, **values):
     local = {"uri": "tcp://127.0.0.1:0", "http": "127.0.0.1:0", "zeroconf": False}
     # A busy test machine must not look like a slow one, and a repeat is to be made again.
-    local |= {"pacing": False, "fallback_after_s": 60, "cache": False}
+    local |= {"pacing": False, "fallback_after_s": 60, "cache": False, "threads": 1}
     values |= {"model": str(values["model"])} if "model" in values else {}
     return make_settings(local | {"data_dir": str(data_dir), "device": "cpu"} | values)
 

@@ -148,7 +148,7 @@ class Reply:
         if isinstance(delivery, np.ndarray):
             self.times.append(time.perf_counter() - self.started)
             self.stream.unread_samples -= FRAME_SAMPLES
-        else:
+        elif not isinstance(delivery, int):
             self.failure = delivery
             self.done.set()
 

@@ -202,11 +202,12 @@ async def test_an_update_changes_the_running_reply_which_is_then_not_cached(
     start, start_api, tiny, name, value
 ):
     speaker = await start(model=tiny, engine="vibevoice", cache=True, precision="float32")
-    api, text = await start_api(speaker), LONG_TEXT[:540]
+    api, text = await start_api(speaker), LONG_TEXT[:162]
     async with connect(api, text=text, seed=1) as socket:
         before = await read(socket, bytes)
         await act(socket, f"update_{name}", value=value)
         after = await read(socket)
+    await until(lambda: not speaker.studio.broadcasts._live)
     plain, _ = await one(api, text=text, seed=1)
     assert plain.of("started")[0]["source"] == ("stored" if name == "speed" else "made")
     np.testing.assert_allclose(before.audio, plain.audio[: len(before.audio)], atol=1e-3)
@@ -268,7 +269,9 @@ async def test_whatever_a_client_sends_gets_a_named_error_and_the_session_goes_o
             await say(socket, TEXT, id="last")
 
         sending, codes = asyncio.create_task(send_nonsense()), set()
-        while (heard := await read(socket, "done")).messages[-1].get("id") != "last":
+        heard = Heard([{}])
+        while heard.messages[-1].get("id") != "last":
+            heard = await read(socket, "done")
             codes |= {error["code"] for error in heard.of("error")}
         await sending
     assert "bad-request" in codes and codes <= {"bad-request", "bad-voice"}
@@ -307,7 +310,7 @@ async def test_a_takeover_is_told_with_its_sample(start, fake, start_api):
     heard, code = await one(await start_api(await start(*remotes)), text=TEXT)
     [change] = heard.of("voice")
     assert (heard.of("started")[0]["engine"], change["engine"], code) == ("r0", "r1", 1000)
-    assert change["sample"] == pytest.approx(12000, abs=1500)
+    assert change["sample"] == pytest.approx(12000 + 6000, abs=100)  # after the sentence gap
 
 
 async def test_clients_that_never_read_cost_little_and_keep_nobody_waiting(
@@ -380,10 +383,11 @@ async def test_resuming_has_a_window_a_depth_and_a_count(speaker, api, monkeypat
         heard.messages[0]["code"] == "cannot-resume"
         and "after must be from" in heard.messages[0]["error"]
     )
-    while (
-        "no such session" not in (await one(api, resume=name, after=10**6))[0].messages[0]["error"]
-    ):
+    for _ in range(100):  # each try starts the window anew
         await asyncio.sleep(0.3)
+        if "no such session" in (await one(api, resume=name, after=1))[0].messages[0]["error"]:
+            return
+    pytest.fail("the session never ended")
 
 
 async def test_pings_go_out_and_a_client_that_answers_none_is_dropped(api, monkeypatch):

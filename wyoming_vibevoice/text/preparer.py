@@ -25,12 +25,14 @@ class Preparer:
         self, language: Language | None, pronunciations: Lexicon[str] = _NO_PRONUNCIATIONS
     ) -> None:
         self.chars_to_speak = 0  # so far, without markup
+        self._chars_written = 0
         self._language = language
         self._markup = Markup()
         self._reader = Reader(language, pronunciations)
 
     def push(self, text: str) -> list[Piece | Pause]:
         plain, origins = self._markup.push(text)
+        self._chars_written += len(text)
         self.chars_to_speak += len(plain)
         self._reader.push(plain, origins)
         return self._reader.out.take()
@@ -52,6 +54,7 @@ class Preparer:
         cursor.text = cursor.text.removesuffix(kept)
         self._reader.push("", [], final=True)
         cursor.text += kept
+        self._reader.out.origin = self._chars_written - len(kept)
         self._reader.out.end_sentence()
         return self._reader.out.take()
 
