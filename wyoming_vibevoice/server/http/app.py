@@ -10,7 +10,7 @@ from aiohttp.typedefs import Handler
 
 from wyoming_vibevoice.errors import BusyError, RequestError, ShutdownError
 from wyoming_vibevoice.server import cannot_listen
-from wyoming_vibevoice.server.http import connection, health, metrics
+from wyoming_vibevoice.server.http import connection, health, metrics, openai, stream
 from wyoming_vibevoice.server.http.context import CONTEXT, Context
 from wyoming_vibevoice.server.http.failures import Failure, Refusal
 from wyoming_vibevoice.server.http.files import add_files
@@ -21,7 +21,7 @@ from wyoming_vibevoice.settings import Address
 FAREWELL_S = 1.5  # for handlers to send their last words
 _CANCEL_S = 0.25
 
-ROUTES: list[Route] = [*health.ROUTES, *metrics.ROUTES]
+ROUTES: list[Route] = [*health.ROUTES, *stream.ROUTES, *openai.ROUTES, *metrics.ROUTES]
 
 
 @asynccontextmanager
@@ -65,6 +65,7 @@ async def make_app(context: Context) -> web.Application:
     app[CONTEXT] = context
     app.on_response_prepare.append(add_headers)
     metrics.setup(app)
+    stream.setup(app)
     for route in ROUTES:
         app.router.add_route(route.method, route.path, route.handle)
         if route.path == "/health":  # `wget --spider` and some watchdogs ask this way
@@ -110,7 +111,8 @@ async def _answer_failures(request: web.Request, handler: Handler) -> web.Stream
         failure = Failure.of(_in_our_words(error))
         if request.writer.output_size:  # a clean end would pass for success
             raise ConnectionError("the answer has begun, so it can only be cut off") from None
-        response = failure.response()
+        for_openai = request.path.startswith("/v1/")
+        response = openai.error_response(failure) if for_openai else failure.response()
         if isinstance(error, web.HTTPMethodNotAllowed):
             response.headers["Allow"] = error.headers["Allow"]
         if cast(connection.Connection, request.protocol).surplus:
