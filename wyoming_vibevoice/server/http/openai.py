@@ -1,6 +1,161 @@
-"""OpenAI's speech API."""
+"""OpenAI's speech API, and the two lists that clients of compatible servers ask for."""
 
+import asyncio
+import importlib
+from contextlib import aclosing, suppress
+from dataclasses import replace
+
+import numpy as np
+import voluptuous as vol
+from aiohttp import web
+
+from wyoming_vibevoice.audio import SAMPLE_RATE
+from wyoming_vibevoice.audio.encoders import FORMATS, Encoder, make_encoder
+from wyoming_vibevoice.engines import Take
+from wyoming_vibevoice.errors import ShutdownError, VoiceError
+from wyoming_vibevoice.priority import Priority
+from wyoming_vibevoice.server.http.context import CONTEXT
+from wyoming_vibevoice.server.http.failures import Failure
+from wyoming_vibevoice.server.http.openai_body import Body, EventBody
 from wyoming_vibevoice.server.http.openai_errors import error_response as error_response
-from wyoming_vibevoice.server.http.routes import Route
+from wyoming_vibevoice.server.http.openai_voices import voice_for
+from wyoming_vibevoice.server.http.routes import BadParameter, Route, Values, body_of, checked
+from wyoming_vibevoice.settings import SCHEMA, Settings
+from wyoming_vibevoice.settings.checks import Between, one_of, text
+from wyoming_vibevoice.speech.casting import Wish
+from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.order import Manner, sampling_of
+from wyoming_vibevoice.tasks import first_of
 
-ROUTES: list[Route] = []
+MODEL = "vibevoice"
+_UNVOICED_S = 10.0
+_SETTING = SCHEMA.schema
+_NAME = vol.All(str, text, vol.Length(max=256), msg="must be one line of up to 256 characters")
+
+
+def _about(name: str, description: str, default: object = vol.UNDEFINED) -> vol.Optional:
+    return vol.Optional(name, description=description, default=default)
+
+
+SPEECH = vol.Schema(
+    {
+        vol.Required("input", description="the text to speak"): vol.All(
+            str, vol.Length(min=1), msg="must be text, and not empty"
+        ),
+        _about("model", "any name"): _NAME,
+        _about("voice", "one of /v1/audio/voices, or of OpenAI's"): vol.Any(
+            _NAME, {vol.Required("id"): _NAME}, msg="must be a name, or an object with an id"
+        ),
+        _about("instructions", "ignored"): vol.All(str, msg="must be text"),
+        _about("response_format", "of the audio", "mp3"): one_of(*FORMATS),
+        _about("speed", "is kept within 0.5 to 2"): Between(float, 0.25, 4),
+        _about("stream_format", "sse sends events", "audio"): one_of("audio", "sse"),
+        _about("lang", "the language of the text"): _NAME,
+        _about("seed", "the same seed gives the same take"): Between(int, 0, 2**63 - 1),
+        _about("cfg", "guidance scale"): _SETTING["cfg"],
+        _about("steps", "diffusion steps for each frame"): _SETTING["steps"],
+        _about("priority", "who goes first", "reply"): one_of(*(p.name.lower() for p in Priority)),
+    },
+    extra=vol.REMOVE_EXTRA,  # clients send the fields of other servers too
+)
+
+
+async def _speech(request: web.Request, _: Values) -> web.StreamResponse:
+    body = Body(request)
+    try:
+        given = await body_of(request)
+        values = checked(SPEECH, {name: v for name, v in given.items() if v is not None})
+        if values["stream_format"] == "sse":
+            body = EventBody(request)
+        await first_of(_speak(request, values, body), _fail_at(request.app[CONTEXT].closing))
+    except Exception as error:
+        if isinstance(error, ConnectionError) and body.gone:
+            return body.response
+        if not body.response.prepared:
+            return error_response(Failure.of(error), _parameter_of(error))
+        await body.fail(Failure.of(error))
+    return body.response
+
+
+async def _speak(request: web.Request, values: Values, body: Body) -> None:
+    speaker, feed = request.app[CONTEXT].speaker, TextFeed.whole(values["input"])
+    name, language = values.get("voice"), values.get("lang") or None
+    voice = await voice_for(speaker, name["id"] if isinstance(name, dict) else name, language)
+    encoder = await asyncio.to_thread(_encoder, values["response_format"], values.get("speed"))
+    body.announce(encoder.content_type)
+    take, manner = _take(values, speaker.settings), _manner(values, speaker.settings)
+    reply, held = speaker.reply(feed, Wish(voice, language), take, manner), b""
+    async with aclosing(reply.events()) as events:
+        async for event in events:
+            if isinstance(event, np.ndarray):
+                held += encoder.push(event)
+                # Until a voice speaks it is a pause, or an apology, which a status does better.
+                if reply.report.source or reply.report.audio_s > _UNVOICED_S:
+                    await body.send(held)
+                    held = b""
+    await body.send(held + encoder.flush())
+    await body.end()
+
+
+def _encoder(format: str, speed: float | None) -> Encoder:
+    """Runs in a thread, since FFmpeg is slow to import. A change of speed needs it as well."""
+    if speed not in (None, 1):
+        with suppress(ImportError):  # the reply names the extra
+            importlib.import_module("av.filter")
+    return make_encoder(format, SAMPLE_RATE)
+
+
+def _take(values: Values, settings: Settings) -> Take:
+    asked = {name: values[name] for name in ("cfg", "steps") if name in values}
+    return Take(values.get("seed"), replace(sampling_of(settings), **asked))
+
+
+def _manner(values: Values, settings: Settings) -> Manner:
+    playable = _SETTING["speed"]
+    speed = min(max(values.get("speed", settings.sound.speed), playable.low), playable.high)
+    sound = replace(settings.sound, speed=float(speed), sample_rate=SAMPLE_RATE, chunk_ms=None)
+    return Manner(Priority[values["priority"].upper()], sound=sound, door="openai")
+
+
+async def _fail_at(closing: asyncio.Event) -> None:
+    await closing.wait()
+    raise ShutdownError
+
+
+def _parameter_of(error: Exception) -> str | None:
+    if isinstance(error, BadParameter):
+        return error.name
+    return "voice" if isinstance(error, VoiceError) else None
+
+
+async def _models(request: web.Request, _: Values) -> web.Response:
+    model = {"id": MODEL, "object": "model", "created": 0, "owned_by": "wyoming-vibevoice"}
+    return web.json_response({"object": "list", "data": [model]})
+
+
+async def _voices(request: web.Request, _: Values) -> web.Response:
+    speaker = request.app[CONTEXT].speaker
+    await speaker.studio.wait_for_voices()
+    voices = await speaker.casting.voices()
+    default = speaker.casting.default_voice(voices)
+    voices.sort(key=lambda voice: voice != default)  # clients take the first if they know none
+    listed = [{"id": v.name, "name": v.label, "languages": v.languages} for v in voices]
+    return web.json_response({"voices": listed})
+
+
+ROUTES: list[Route] = [
+    Route(
+        "POST",
+        "/v1/audio/speech",
+        "Speak a text, as in OpenAI's API",
+        _speech,
+        body=SPEECH,
+        produces=(
+            *(f"audio/{kind}" for kind in ("mpeg", "ogg", "aac", "flac", "wav", "pcm")),
+            EventBody.CONTENT_TYPE,
+        ),
+        checks_itself=True,
+    ),
+    Route("GET", "/v1/models", "The one model, as in OpenAI's API", _models),
+    Route("GET", "/v1/audio/voices", "The voices, the default first", _voices),
+]
