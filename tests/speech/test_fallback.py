@@ -3,6 +3,7 @@
 import asyncio
 import re
 from contextlib import aclosing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -165,6 +166,45 @@ async def test_a_remote_that_is_removed_finishes_its_reply(start, fake):
     await speaking
     assert texts(first) == SENTENCES
     await until(lambda: not speaker.roster._retired)
+
+
+async def test_a_reply_that_waits_for_an_engine_goes_on_when_a_reload_removes_it(start, fake):
+    first, second = await fake(), await fake(voices={"other": ["en"]})
+    speaker = await start(first, second)
+    speaker.roster.members[0].state = "loading"
+    speaking = asyncio.create_task(who_speaks(speaker))
+    await until(lambda: speaker.studio.broadcasts._live)
+    await speaker.configure(replace(speaker.settings, engine="r1"))
+    assert await asyncio.wait_for(speaking, 30) == "other"
+
+
+async def test_behind_a_dead_remote_vibevoice_is_woken_but_not_waited_for_at_its_start(
+    start, fake, tiny, monkeypatch
+):
+    dead, spare = await fake(), await fake(voices={"other": ["en"]})
+    speaker = await start(dead, spare, model=tiny, engine="r0,vibevoice,r1", precision="float32")
+    remote, local, _ = speaker.roster.members
+    load, go_on = local.engine.load, asyncio.Event()
+
+    async def slow_load():
+        await go_on.wait()
+        await load()
+
+    monkeypatch.setattr(local.engine, "load", slow_load)
+    speaker.roster._set(remote, "retrying")
+    assert await asyncio.wait_for(who_speaks(speaker), 30) == "other"
+    go_on.set()
+    await until(lambda: local.state == "ready")
+    speaker.roster.put_to_sleep(local)
+    assert await who_speaks(speaker) == "en-Ada_woman"
+
+
+async def test_a_busy_piper_keeps_its_replies(start, piper_data, fake):
+    values = {"engine": "piper,r0", "max_concurrent": 1, "fallback_after_s": 0.5}
+    speaker = await start(await fake(), data_dir=piper_data, **values)
+    texts = [f"{n}, {TEXT.replace('.', ',')} {TEXT.replace('.', ',')}" for n in range(2)]
+    speakers = await asyncio.gather(*(who_speaks(speaker, text=text) for text in texts))
+    assert speakers == [PIPER_VOICE] * 2
 
 
 async def test_a_server_that_names_itself_as_its_remote_still_speaks(start, fake):

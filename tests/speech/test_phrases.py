@@ -3,6 +3,8 @@
 import asyncio
 import gc
 import shutil
+import subprocess
+import sys
 import weakref
 from contextlib import aclosing
 from dataclasses import replace
@@ -106,6 +108,23 @@ async def test_cut_off_and_fallback_takes_are_never_kept(start, fake):
 async def test_a_take_for_which_a_remote_fell_back_is_not_kept(start, fake):
     speaker = await start(await fake(program="vibevoice", faithful=False), cache=True)
     assert await source_of(speaker) == await source_of(speaker) == "made"
+
+
+async def test_a_take_is_kept_under_the_server_that_made_it(start, fake):
+    old, new = await fake(hang_after_s=0.5), await fake()
+    speaker, moved = await start(old, cache=True), await start(new, cache=True)
+    speaking = asyncio.create_task(source_of(speaker))
+    await until(lambda: old.spoken_s)
+    await speaker.configure(moved.settings)
+    old.hang_after_s = None
+    assert (await speaking, await source_of(speaker)) == ("made", "made")
+
+
+async def test_a_remotes_phrases_play_after_a_start_while_it_is_off(start, fake):
+    remote = await fake()
+    await source_of(await start(remote, cache=True))
+    await remote.stop()
+    assert await source_of(await start(remote, cache=True)) == "stored"
 
 
 async def test_a_pin_outlasts_the_cache_the_settings_and_a_pronunciation(local, tmp_path):
@@ -253,6 +272,25 @@ async def test_an_idle_engine_is_unloaded_while_voices_and_phrases_still_answer(
     assert await source_of(speaker) == "stored"
     assert (member.state, speaker.roster.speaking) == ("asleep", member.engine)
     assert await source_of(speaker, "Something else entirely, now.") == "made"
+
+
+def test_the_first_model_of_a_process_is_freed_too(tiny, tmp_path):
+    program = f"""
+import asyncio, weakref
+from wyoming_vibevoice.settings import make_settings
+from wyoming_vibevoice.speech.speaker import Speaker
+
+async def main():
+    values = dict(model={str(tiny)!r}, data_dir={str(tmp_path)!r}, engine="vibevoice")
+    async with Speaker(make_settings(values), serving=False) as speaker:
+        engine = await speaker.roster.wait_for_engine()
+        network = weakref.ref(engine.model.network)
+        await engine.unload()
+        assert network() is None
+
+asyncio.run(main())
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_the_command_makes_lists_and_pins_takes(piper_data, tmp_path):

@@ -14,7 +14,7 @@ from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.speech.speaker import Speaker
 from wyoming_vibevoice.speech.takes import Takes
 from wyoming_vibevoice.store.book import PhraseBook
-from wyoming_vibevoice.store.cache import MAX_TAKES
+from wyoming_vibevoice.store.cache import MAX_TAKES, TakeInfo
 
 _ACTIONS = ("list", "add", "remove", "takes", "pin", "unpin", "clear-cache")
 
@@ -63,7 +63,8 @@ async def _do(action: str, speaker: Speaker, options: argparse.Namespace) -> Non
         if action == "add":
             book.add(options.text, takes.voice.name)
         elif action == "pin":
-            await takes.pin(options.take)
+            ids = {_number(take): take.id for take in await takes.listed()}
+            await takes.pin(ids.get(options.take, options.take))
         else:
             await _show_takes(speaker, takes, options.new, options.output)
 
@@ -98,9 +99,9 @@ async def _show_takes(speaker: Speaker, takes: Takes, new: int, folder: Path | N
         recordings["pinned"] = pinned
         rows.append(("pinned", f"{len(pinned.samples) / SAMPLE_RATE:.1f}", "", ""))
     for take in await takes.listed():
-        recordings[str(take.id)] = await takes.recording(take.id)
+        recordings[str(_number(take))] = await takes.recording(take.id)
         seed = "" if take.seed is None else str(take.seed)
-        rows.append((str(take.id), f"{take.seconds:.1f}", seed, _printable(take.heard or "")))
+        rows.append((str(_number(take)), f"{take.seconds:.1f}", seed, _printable(take.heard or "")))
     print_table([("take", "seconds", "seed", "heard as"), *rows])
     if not rows:
         print("There is no take yet; --new 3 makes three.")
@@ -116,6 +117,11 @@ def _save(recordings: dict[str, Recording], folder: Path) -> None:
     for name, recording in recordings.items():
         with wav_output(str(folder / f"take-{name}.wav")) as write:
             write(to_pcm(recording.samples))
+
+
+def _number(take: TakeInfo) -> int:
+    """The end of its id, which is too long to type."""
+    return take.id % 1_000_000
 
 
 def _printable(text: str) -> str:

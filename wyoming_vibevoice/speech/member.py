@@ -37,6 +37,7 @@ class Member:
         self.engine, self.settings, self.remote = engine, settings, remote
         self.state: State = "standby"
         self.detail = ""
+        self.listed = False  # it has told its voices since the start
         self.task: asyncio.Task[None] | None = None  # that brings it up
         self.turns = Turns(self._room)
         self.speedometer = Speedometer()
@@ -95,7 +96,7 @@ class Member:
         title = self.engine.title
         if self.down:
             return f"{title} is unavailable: {self.detail}"
-        if self.too_slow and self.state == "ready":
+        if self.too_slow and self.state in ("ready", "asleep"):
             advice = (
                 "a faster remote" if self.remote else "a GPU, or a --remote engine that has one"
             )

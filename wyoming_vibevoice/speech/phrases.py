@@ -10,13 +10,14 @@ import numpy as np
 
 from wyoming_vibevoice import __version__
 from wyoming_vibevoice.audio.recording import Recording
-from wyoming_vibevoice.engines import Boundary, Output
+from wyoming_vibevoice.engines import Boundary, Engine, Output
 from wyoming_vibevoice.errors import StoreError
 from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.speech.casting import Cast, Casting
 from wyoming_vibevoice.speech.order import Order
+from wyoming_vibevoice.speech.rendering import Rendering
 from wyoming_vibevoice.store.book import PhraseBook
 from wyoming_vibevoice.store.cache import TakeCache
 from wyoming_vibevoice.text.library import Library
@@ -60,9 +61,11 @@ class Phrases:
             return None
         return await asyncio.to_thread(self._find, phrase, cast, order)
 
-    def key(self, phrase: str, voice: Voice, order: Order) -> str | None:
+    def key(
+        self, phrase: str, voice: Voice, order: Order, engine: Engine | None = None
+    ) -> str | None:
         """All that changes a take. The audio chain comes after the cache, so it is left out."""
-        engine = next((e for e in self._casting.engines if e.name == voice.engine), None)
+        engine = engine or next((e for e in self._casting.engines if e.name == voice.engine), None)
         if engine is None:
             return None  # a reload has just removed it
         facts = (
@@ -78,11 +81,11 @@ class Phrases:
         )
         return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
-    def keep(
-        self, phrase: str, voice: Voice, order: Order, recording: Recording, seed: int | None
-    ) -> None:
-        if key := self.key(phrase, voice, order):
-            self.cache.put(key, recording, seed)
+    def keep(self, rendering: Rendering, outputs: list[Output]) -> int | None:
+        """Under the engine that made it, though a reload may have given its name to another."""
+        phrase, voice = rendering.script.phrase, rendering.voice
+        key = phrase and voice and self.key(phrase, voice, rendering.order, rendering.engine)
+        return self.cache.put(key, recording_of(outputs), rendering.seed) if key else None
 
     def pinned(self, phrase: str, voice: str, language: str | None) -> Recording | None:
         try:

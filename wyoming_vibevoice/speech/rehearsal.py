@@ -31,7 +31,7 @@ RETRY_S = 600.0  # after a failure
 
 class Rehearsal:
     def __init__(self, studio: Studio) -> None:
-        self.working = False
+        self._working = False
         self._studio = studio
         self._recent: dict[tuple[str, Voice], None] = {}  # oldest first, like the next
         self._voices_in_use: dict[Voice, None] = {}
@@ -40,6 +40,10 @@ class Rehearsal:
         self._plan_expires_at = math.inf
         self._retime_at: dict[Member, tuple[float, float]] = {}  # and the wait before that
         studio.on_phrase = self._note
+
+    def needs(self, member: Member) -> bool:
+        due_at, _ = self._retime_at.get(member, (math.inf, 0))
+        return self._working or time.monotonic() >= due_at
 
     async def run(self) -> None:
         studio = self._studio
@@ -52,7 +56,7 @@ class Rehearsal:
                     )
                 except Exception as error:
                     studio.casting.warn_once(f"Background work failed: {explain(error)}")
-                self.working = False
+                self._working = False
 
     def _note(self, phrase: str, voice: Voice) -> None:
         _remember(self._voices_in_use, voice, MAX_VOICES_IN_USE)
@@ -63,7 +67,7 @@ class Rehearsal:
         await self._time_slow_engines_again()
         await self._make_plan()
         while self._recent or self._plan:
-            self.working = True
+            self._working = True
             if job := next(iter(self._recent), None):
                 await self._rehearse(*job, spoken=True)
                 self._recent.pop(job, None)
@@ -126,12 +130,16 @@ class Rehearsal:
     async def _time_slow_engines_again(self) -> None:
         """No live reply goes to them, and the load that slowed them may have passed."""
         roster, now = self._studio.roster, time.monotonic()
-        slow = [member for member in roster.members if member.too_slow and member.state == "ready"]
+        slow = [member for member in roster.members if member.too_slow and not member.down]
         first = (now + FIRST_RETIME_S, FIRST_RETIME_S)
         self._retime_at = {member: self._retime_at.get(member, first) for member in slow}
         for member, (due_at, wait_s) in list(self._retime_at.items()):
-            if now >= due_at:
-                self.working, wait_s = True, min(2 * wait_s, LAST_RETIME_S)
+            if now < due_at:
+                continue
+            if member.state == "asleep" and self._studio.replied_at > member.used_at:
+                roster.wake(member)  # else it would never be needed, and so never be timed
+            elif member.state == "ready":
+                self._working, wait_s = True, min(2 * wait_s, LAST_RETIME_S)
                 self._retime_at[member] = (now + wait_s, wait_s)
                 await roster.measure(member)
                 roster.judge_speed(member)

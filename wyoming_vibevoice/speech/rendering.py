@@ -7,7 +7,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 
 from wyoming_vibevoice.audio import SAMPLE_RATE
-from wyoming_vibevoice.engines import Boundary, Demand, Output, Take
+from wyoming_vibevoice.engines import Boundary, Demand, Engine, Output, Take
 from wyoming_vibevoice.errors import (
     BusyError,
     DownloadError,
@@ -18,6 +18,7 @@ from wyoming_vibevoice.errors import (
     explain,
 )
 from wyoming_vibevoice.files.voices import Voice
+from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.speech.attempt import Attempt
 from wyoming_vibevoice.speech.casting import Cast, Casting
 from wyoming_vibevoice.speech.estimates import at_most_s
@@ -35,6 +36,7 @@ ENGINE_WAIT_S = 60.0
 VOICE_WAIT_S = 10.0  # for a voice's download, before another voice speaks in its place
 TURN_WAIT_S = 30.0
 AUDIO_WAIT_S = 60.0  # when there is no other engine to turn to
+BACKGROUND_WAIT_S = 600.0
 MAX_RELAYS = 2  # so that servers that name each other do not pass a request round for ever
 
 
@@ -58,6 +60,7 @@ class Rendering:
         manner = order.manner
         self.demand = Demand(manner.priority, None, order.sound.speed, manner.fresh, manner.relays)
         self.voice: Voice | None = None  # that speaks now
+        self.engine: Engine | None = None
         self.seed: int | None = None
         self.faithful = True  # so far it is one whole take, by a wanted voice, at full quality
         self._roster, self._casting = roster, casting
@@ -118,12 +121,17 @@ class Rendering:
         except TimeoutError:
             raise DownloadError(f"the voice {voice.name} is still on its way") from None
         last = not any(r.member is not member and not r.member.down for r in self._roles)
-        hurried = order.live and not last and not role.patient
+        # Nothing is quicker than Piper, and an engine that is too slow is no help to a late one.
+        helpers = (r.member for r in self._roles if r.member is not member)
+        hurried = order.live and any(not (m.down or m.too_slow) for m in helpers)
+        hurried &= not (role.patient or member.engine.instant)
         turn_s, audio_s = (
             (order.settings.fallback_after_s,) * 2 if hurried else (TURN_WAIT_S, AUDIO_WAIT_S)
         )
+        if self.demand.priority == Priority.BACKGROUND:
+            turn_s = audio_s = BACKGROUND_WAIT_S
         async with member.turns.take(self.demand.priority, turn_s):
-            self._member = member
+            self._member, self.engine = member, member.engine
             self._announce(voice)
             attempt = Attempt(
                 member, voice, self.script, order, self.demand, patience_s=audio_s, last=last
@@ -150,14 +158,10 @@ class Rendering:
         """The best that can speak now; only the first choice is worth a wait."""
         roster, live = self._roster, self.order.live
         self._roles.sort(key=lambda role: role.member.resting or (live and role.member.too_slow))
-        if self._roles:
-            roster.wake(first := self._roles[0].member)
-            # At a start, Home Assistant would cache the wrong voice for good to save seconds.
-            wait_s = (
-                ENGINE_WAIT_S if first.state == "loading" else self.order.settings.fallback_after_s
-            )
-            if not (self._failures or first.usable):
-                await roster.changed.until(lambda: first.state not in ("loading", "waking"), wait_s)
+        if first := next((role for role in self._roles if not role.member.down), None):
+            roster.wake(first.member)
+            if not (self._failures or first.member.usable):
+                await self._wait_for_start(first)
         members = [role.member for role in self._roles]
         if not any(member.usable for member in members):
             for member in members:
@@ -172,6 +176,14 @@ class Rendering:
             raise await self._cause()
         self._roles.remove(role)
         return role
+
+    async def _wait_for_start(self, role: _Role) -> None:
+        member, wait_s = role.member, 0.0
+        if member.state == "waking":
+            wait_s = self.order.settings.fallback_after_s
+        elif role.voice == self.cast.voices[0]:
+            wait_s = ENGINE_WAIT_S  # or Home Assistant would cache the wrong voice to save seconds
+        await self._roster.changed.until(lambda: member.state not in ("loading", "waking"), wait_s)
 
     async def _cause(self) -> Exception:
         roster = self._roster

@@ -55,7 +55,11 @@ class Roster:
             remote = remotes.get(name)
             if not (member := known.pop((name, remote), None)):
                 local = VibeVoiceEngine if name == VibeVoiceEngine.name else PiperEngine
-                engine = remote_engine(remote) if remote else local(settings, self._catalogue)
+                engine = (
+                    remote_engine(remote, settings.data_dir)
+                    if remote
+                    else local(settings, self._catalogue)
+                )
                 member = Member(engine, settings, remote)
             member.settings = settings
             member.judge_speed()
@@ -97,10 +101,7 @@ class Roster:
         """Until each remote engine has answered once, or has failed to."""
         await self.changed.until(
             lambda: (
-                not any(
-                    m.remote and m.state == "loading" and not m.engine.voices()
-                    for m in self.members
-                )
+                not any(m.remote and m.state == "loading" and not m.listed for m in self.members)
             ),
             timeout_s,
         )
@@ -177,6 +178,7 @@ class Roster:
             if member.state == "downloading":
                 self._set(member, "loading")
             await member.engine.load()
+            member.listed = True
             self.changed.announce()
             if member.state not in ("ready", "waking"):
                 await self.measure(member)
@@ -217,6 +219,7 @@ class Roster:
 
     async def _retire(self, member: Member) -> None:
         await self.changed.until(lambda: not member.users)
+        self._set(member, "failed", "it is no longer among the engines")  # for those who wait
         await cancel(member.task)
         await member.engine.unload()
         await member.engine.close()

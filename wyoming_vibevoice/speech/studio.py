@@ -1,6 +1,7 @@
 """What all replies share: the engines, the voices, the text rules and the stored takes."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -12,7 +13,7 @@ from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.speech.casting import Cast, Casting, Wish
 from wyoming_vibevoice.speech.order import Order, sampling_of
-from wyoming_vibevoice.speech.phrases import Phrases, recording_of
+from wyoming_vibevoice.speech.phrases import Phrases
 from wyoming_vibevoice.speech.rendering import Rendering
 from wyoming_vibevoice.speech.report import Report
 from wyoming_vibevoice.speech.roster import Roster
@@ -35,6 +36,7 @@ class Studio:
         self.phrases = Phrases(settings, self.casting, self.library)
         self.broadcasts = Broadcasts(self._keep)
         self.replies = 0  # in progress
+        self.replied_at = 0.0
         self.replies_changed = Change()
         self.on_phrase: Callable[[str, Voice], None] = lambda phrase, voice: None
         self.on_report: list[Callable[[Report], None]] = []  # each gets every reply that ends
@@ -60,6 +62,7 @@ class Studio:
             yield
         finally:
             self.replies -= 1
+            self.replied_at = time.monotonic()
             self.replies_changed.announce()
 
     async def wait_for_voices(self) -> None:
@@ -99,9 +102,6 @@ class Studio:
         if order.manner.fresh or not (order.settings.cache and phrase and voice):
             return
         if rendering.faithful:
-            recording = recording_of(outputs)
-            await asyncio.to_thread(
-                self.phrases.keep, phrase, voice, order, recording, rendering.seed
-            )
+            await asyncio.to_thread(self.phrases.keep, rendering, outputs)
         if order.take.seed is None and order.sampling == sampling_of(order.settings):
             self.on_phrase(phrase, rendering.cast.voices[0])

@@ -58,9 +58,11 @@ class Turns:
             if not waiter.admitted.done():
                 await asyncio.wait([waiter.admitted], timeout=wait_s)
             if not waiter.admitted.done():
-                raise self._refusal(NoTurnInTimeError, f"no turn came free in {wait_s:g} s")
+                raise self._refusal(
+                    NoTurnInTimeError, f"no turn came free in {wait_s:g} s", priority
+                )
             if waiter not in self._running:
-                raise self._refusal(BusyError, "the queue is full")
+                raise self._refusal(BusyError, "the queue is full", priority)
             started = time.monotonic()
             yield
             self._usual_s += _LEARNING_RATE * (time.monotonic() - started - self._usual_s)
@@ -87,7 +89,9 @@ class Turns:
             return False  # more of them could fill the slots that are kept for alerts
         return len(running) < room.slots and sum(p <= priority for p in running) < room.turns
 
-    def _refusal(self, kind: type[BusyError], cause: str) -> BusyError:
+    def _refusal(self, kind: type[BusyError], cause: str, priority: Priority) -> BusyError:
         room = self._room()
         retry_s = math.ceil(self._usual_s * (1 + len(self._waiting) / room.turns))
-        return kind(f"{cause} ({room.reason})", max(1, min(retry_s, MAX_RETRY_AFTER_S)))
+        alone = priority == Priority.BACKGROUND and priority in self.running
+        reason = "background replies go one at a time" if alone else room.reason
+        return kind(f"{cause} ({reason})", max(1, min(retry_s, MAX_RETRY_AFTER_S)))

@@ -26,7 +26,7 @@ async def keep_up(studio: Studio, rehearsal: Rehearsal) -> None:
         for member in roster.members:
             member.short_of_memory = short and not member.remote
             member.turns.admit()
-            if member.remote or member.users or studio.replies or rehearsal.working:
+            if member.remote or member.users or studio.replies or rehearsal.needs(member):
                 continue
             unused_s = time.monotonic() - member.used_at
             if member.state == "ready" and idle_s and unused_s >= idle_s:

@@ -5,10 +5,12 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing
+from pathlib import Path
 
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.engines import Boundary, Demand, Output, Take
 from wyoming_vibevoice.engines.remote.faults import Fault, blaming
+from wyoming_vibevoice.engines.remote.memory import recall, remember
 from wyoming_vibevoice.engines.remote.voices import Listing, offered
 from wyoming_vibevoice.files.download import Report
 from wyoming_vibevoice.files.voices import Voice
@@ -33,6 +35,8 @@ class RemoteEngine(ABC):
         self._identity = identity
         self._secrets = secrets
         self._loaded = False
+        self.kept_in: Path | None = None  # the file for its last voice list
+        self._kept: Listing | None = None
         self._voices, self.default_voice = offered(remote, Listing())
 
     @abstractmethod
@@ -52,6 +56,10 @@ class RemoteEngine(ABC):
 
     async def load(self) -> None:
         """Also the health check, so it may run at any time."""
+        if self.kept_in and not self._kept:
+            self._kept = await asyncio.to_thread(recall, self.kept_in, self.fingerprint())
+            if self._kept and not self._loaded:
+                self._voices, self.default_voice = offered(self._remote, self._kept)
         with blaming(self.title, self._secrets):
             try:
                 async with asyncio.timeout(LISTING_S):
@@ -62,6 +70,9 @@ class RemoteEngine(ABC):
             if not voices:
                 raise Fault("it has no voices")
         self._voices, self.default_voice, self._loaded = voices, default, True
+        if self.kept_in and listing != self._kept:
+            self._kept = listing
+            await asyncio.to_thread(remember, self.kept_in, self.fingerprint(), listing)
 
     async def speak(
         self, text: AsyncIterator[Piece], voice: Voice, take: Take, demand: Demand
