@@ -1,8 +1,32 @@
 """The front doors on the network."""
 
+import asyncio
 import os
+import socket
+import struct
+from contextlib import suppress
 
 from wyoming_vibevoice.errors import SettingsError
+
+# For the kernel and for asyncio each: left alone, they would queue minutes for a deaf client.
+SEND_BUFFER_BYTES = 32 << 10
+
+
+def hold_little(transport: asyncio.WriteTransport | None) -> None:
+    if transport:
+        transport.set_write_buffer_limits(SEND_BUFFER_BYTES)
+        _set_option(transport, socket.SO_SNDBUF, struct.pack("i", SEND_BUFFER_BYTES))
+
+
+def reset_connection(transport: asyncio.WriteTransport) -> None:
+    """No client takes that for success."""
+    _set_option(transport, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    transport.abort()
+
+
+def _set_option(transport: asyncio.WriteTransport, option: int, value: bytes) -> None:
+    with suppress(OSError, AttributeError):  # the client may be gone already
+        transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, option, value)
 
 
 def cannot_listen(flag: str, address: object, error: OSError) -> SettingsError:

@@ -15,6 +15,7 @@ class Manner:
     fresh: bool = False  # neither stored nor shared audio will do, and it is not stored
     relays: int = 0  # servers of ours that it has come through
     sound: Sound | None = None  # else as the settings say
+    apologises: bool = field(default=True, compare=False)  # before an error
     door: str = field(default="command", compare=False)  # through which it was asked for
 
 

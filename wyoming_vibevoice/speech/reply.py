@@ -188,7 +188,8 @@ class Reply:
         """The error still follows, or Home Assistant would cache this as the message."""
         order = self._order
         # A busy server refuses quickly, and a relaying one has its own fallbacks to try.
-        if not order.live or order.manner.relays or isinstance(error, BusyError) or script.failure:
+        wanted = order.live and order.manner.apologises and not order.manner.relays
+        if not wanted or isinstance(error, BusyError) or script.failure:
             return
         if apology := await self._studio.apology(cast, order):
             chain = self._chain

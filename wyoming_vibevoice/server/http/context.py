@@ -7,6 +7,7 @@ from typing import Any
 
 from aiohttp import web
 
+from wyoming_vibevoice.errors import ShutdownError
 from wyoming_vibevoice.settings import SettingsSource
 from wyoming_vibevoice.speech.speaker import Speaker
 
@@ -22,6 +23,10 @@ class Context:
     closing: asyncio.Event = field(default_factory=asyncio.Event)
     wyoming_uri: str | None = None  # once it listens
     handlers: set[asyncio.Task[Any]] = field(default_factory=set)  # of the requests in progress
+
+    async def fail_when_closing(self) -> None:
+        await self.closing.wait()
+        raise ShutdownError
 
 
 CONTEXT = web.AppKey("context", Context)

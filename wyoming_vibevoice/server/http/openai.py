@@ -5,56 +5,44 @@ import importlib
 from contextlib import aclosing, suppress
 from dataclasses import replace
 
-import numpy as np
 import voluptuous as vol
 from aiohttp import web
 
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.audio.encoders import FORMATS, Encoder, make_encoder
 from wyoming_vibevoice.engines import Take
-from wyoming_vibevoice.errors import ShutdownError, VoiceError
+from wyoming_vibevoice.errors import VoiceError
 from wyoming_vibevoice.priority import Priority
+from wyoming_vibevoice.server.http.asking import COMMON, NAME, SETTING, about
 from wyoming_vibevoice.server.http.context import CONTEXT
 from wyoming_vibevoice.server.http.failures import Failure
 from wyoming_vibevoice.server.http.openai_body import Body, EventBody
 from wyoming_vibevoice.server.http.openai_errors import error_response as error_response
 from wyoming_vibevoice.server.http.openai_voices import voice_for
 from wyoming_vibevoice.server.http.routes import BadParameter, Route, Values, body_of, checked
-from wyoming_vibevoice.settings import SCHEMA, Settings
-from wyoming_vibevoice.settings.checks import Between, one_of, text
+from wyoming_vibevoice.settings import Settings
+from wyoming_vibevoice.settings.checks import Between, one_of
 from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.order import Manner, sampling_of
 from wyoming_vibevoice.tasks import first_of
 
 MODEL = "vibevoice"
-_UNVOICED_S = 10.0
-_SETTING = SCHEMA.schema
-_NAME = vol.All(str, text, vol.Length(max=256), msg="must be one line of up to 256 characters")
-
-
-def _about(name: str, description: str, default: object = vol.UNDEFINED) -> vol.Optional:
-    return vol.Optional(name, description=description, default=default)
-
 
 SPEECH = vol.Schema(
     {
         vol.Required("input", description="the text to speak"): vol.All(
             str, vol.Length(min=1), msg="must be text, and not empty"
         ),
-        _about("model", "any name"): _NAME,
-        _about("voice", "one of /v1/audio/voices, or of OpenAI's"): vol.Any(
-            _NAME, {vol.Required("id"): _NAME}, msg="must be a name, or an object with an id"
+        about("model", "any name"): NAME,
+        about("voice", "one of /v1/audio/voices, or of OpenAI's"): vol.Any(
+            NAME, {vol.Required("id"): NAME}, msg="must be a name, or an object with an id"
         ),
-        _about("instructions", "ignored"): vol.All(str, msg="must be text"),
-        _about("response_format", "of the audio", "mp3"): one_of(*FORMATS),
-        _about("speed", "is kept within 0.5 to 2"): Between(float, 0.25, 4),
-        _about("stream_format", "sse sends events", "audio"): one_of("audio", "sse"),
-        _about("lang", "the language of the text"): _NAME,
-        _about("seed", "the same seed gives the same take"): Between(int, 0, 2**63 - 1),
-        _about("cfg", "guidance scale"): _SETTING["cfg"],
-        _about("steps", "diffusion steps for each frame"): _SETTING["steps"],
-        _about("priority", "who goes first", "reply"): one_of(*(p.name.lower() for p in Priority)),
+        about("instructions", "ignored"): vol.All(str, msg="must be text"),
+        about("response_format", "of the audio", "mp3"): one_of(*FORMATS),
+        about("speed", "is kept within 0.5 to 2"): Between(float, 0.25, 4),
+        about("stream_format", "sse sends events", "audio"): one_of("audio", "sse"),
+        **COMMON,
     },
     extra=vol.REMOVE_EXTRA,  # clients send the fields of other servers too
 )
@@ -67,7 +55,7 @@ async def _speech(request: web.Request, _: Values) -> web.StreamResponse:
         values = checked(SPEECH, {name: v for name, v in given.items() if v is not None})
         if values["stream_format"] == "sse":
             body = EventBody(request)
-        await first_of(_speak(request, values, body), _fail_at(request.app[CONTEXT].closing))
+        await first_of(_speak(request, values, body), request.app[CONTEXT].fail_when_closing())
     except Exception as error:
         if isinstance(error, ConnectionError) and body.gone:
             return body.response
@@ -84,16 +72,10 @@ async def _speak(request: web.Request, values: Values, body: Body) -> None:
     encoder = await asyncio.to_thread(_encoder, values["response_format"], values.get("speed"))
     body.announce(encoder.content_type)
     take, manner = _take(values, speaker.settings), _manner(values, speaker.settings)
-    reply, held = speaker.reply(feed, Wish(voice, language), take, manner), b""
-    async with aclosing(reply.events()) as events:
-        async for event in events:
-            if isinstance(event, np.ndarray):
-                held += encoder.push(event)
-                # Until a voice speaks it is a pause, or an apology, which a status does better.
-                if reply.report.source or reply.report.audio_s > _UNVOICED_S:
-                    await body.send(held)
-                    held = b""
-    await body.send(held + encoder.flush())
+    async with aclosing(speaker.speak(feed, Wish(voice, language), take, manner)) as audio:
+        async for samples in audio:
+            await body.send(encoder.push(samples))
+    await body.send(encoder.flush())
     await body.end()
 
 
@@ -111,15 +93,11 @@ def _take(values: Values, settings: Settings) -> Take:
 
 
 def _manner(values: Values, settings: Settings) -> Manner:
-    playable = _SETTING["speed"]
+    playable = SETTING["speed"]
     speed = min(max(values.get("speed", settings.sound.speed), playable.low), playable.high)
     sound = replace(settings.sound, speed=float(speed), sample_rate=SAMPLE_RATE, chunk_ms=None)
-    return Manner(Priority[values["priority"].upper()], sound=sound, door="openai")
-
-
-async def _fail_at(closing: asyncio.Event) -> None:
-    await closing.wait()
-    raise ShutdownError
+    priority = Priority[values.get("priority", "reply").upper()]
+    return Manner(priority, sound=sound, door="openai", apologises=False)  # a status does better
 
 
 def _parameter_of(error: Exception) -> str | None:

@@ -3,20 +3,17 @@
 import asyncio
 import base64
 import json
-import socket
-import struct
 from collections.abc import Awaitable
 from contextlib import suppress
 
 from aiohttp import HttpVersion11, web
 
+from wyoming_vibevoice.server import hold_little, reset_connection
 from wyoming_vibevoice.server.http.failures import Failure
 from wyoming_vibevoice.server.http.openai_errors import error_fields
 
 UNREAD_S = 120.0
 FAREWELL_S = 1.0
-# For the kernel and for asyncio each: left alone, they would queue minutes for a deaf client.
-SEND_BUFFER_BYTES = 32 << 10
 
 
 class Body:
@@ -56,7 +53,7 @@ class Body:
 
     async def _write(self, data: bytes) -> None:
         if not self.response.prepared:
-            self._hold_little()
+            hold_little(self._request.transport)
             await self.response.prepare(self._request)
         await self._in_time(self.response.write(data))
 
@@ -68,21 +65,11 @@ class Body:
             self._cut(reset=True)
             raise ConnectionResetError("the client does not read") from None
 
-    def _hold_little(self) -> None:
-        self._set_option(socket.SO_SNDBUF, struct.pack("i", SEND_BUFFER_BYTES))
-        if transport := self._request.transport:
-            transport.set_write_buffer_limits(SEND_BUFFER_BYTES)
-
     def _cut(self, *, reset: bool) -> None:
-        if reset:
-            self._set_option(socket.SO_LINGER, struct.pack("ii", 1, 0))
         if transport := self._request.transport:
+            if reset:
+                reset_connection(transport)
             transport.abort()
-
-    def _set_option(self, option: int, value: bytes) -> None:
-        if raw := self._request.get_extra_info("socket"):
-            with suppress(OSError):  # the client may be gone already
-                raw.setsockopt(socket.SOL_SOCKET, option, value)
 
 
 class EventBody(Body):

@@ -7,7 +7,6 @@ import asyncio
 import logging
 import os
 import socket
-import struct
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import Literal
@@ -21,6 +20,7 @@ from wyoming.tts import SynthesizeStopped
 
 from wyoming_vibevoice.audio import SAMPLE_BYTES, to_pcm
 from wyoming_vibevoice.errors import LimitError, RequestError, ShutdownError, SpeechError, explain
+from wyoming_vibevoice.server import reset_connection
 from wyoming_vibevoice.server.wyoming.context import manner_of, wants_progress
 from wyoming_vibevoice.server.wyoming.info import describe
 from wyoming_vibevoice.server.wyoming.reading import read_event, text_of, wish_of
@@ -207,11 +207,7 @@ class Connection:
             async with asyncio.timeout(FAREWELL_S if self._outcome.result() else UNREAD_S):
                 await self._writer.wait_closed()
         except OSError:
-            with suppress(OSError):  # a reset, which no client takes for success
-                self._socket.setsockopt(
-                    socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
-                )
-            self._writer.transport.abort()
+            reset_connection(self._writer.transport)
 
 
 class _HungUpError(RequestError):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from wyoming_vibevoice.errors import LimitError, RequestError, ShutdownError
-from wyoming_vibevoice.server import cannot_listen
+from wyoming_vibevoice.server import cannot_listen, hold_little
 from wyoming_vibevoice.server.wyoming.connection import FAREWELL_S, Connection
 from wyoming_vibevoice.server.wyoming.reading import MAX_MESSAGE_BYTES
 from wyoming_vibevoice.settings import Address
@@ -17,8 +17,6 @@ from wyoming_vibevoice.speech.speaker import Speaker
 from wyoming_vibevoice.tasks import cancel
 
 MAX_CONNECTIONS = 256
-# For the kernel and for asyncio each: left alone, they would queue a minute for a deaf client.
-SEND_BUFFER_BYTES = 32 << 10
 
 
 class WyomingServer:
@@ -72,9 +70,8 @@ class WyomingServer:
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(OSError):  # the client may be gone already
             raw = writer.get_extra_info("socket")
-            raw.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER_BYTES)
             raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        writer.transport.set_write_buffer_limits(SEND_BUFFER_BYTES)
+        hold_little(writer.transport)
         connection = Connection(self._speaker, reader, writer)
         if not self._admits(writer.get_extra_info("peername")):
             connection.end(RequestError("this client's address is not in --allow-clients"))

@@ -11,50 +11,38 @@ from wyoming_vibevoice.audio.encoders import check_format
 from wyoming_vibevoice.engines import Take
 from wyoming_vibevoice.model.solvers import Sampling
 from wyoming_vibevoice.priority import Priority
+from wyoming_vibevoice.server.http.asking import COMMON, NAME, SETTING, about
 from wyoming_vibevoice.server.http.routes import BadParameter, Values, checked
-from wyoming_vibevoice.settings import SCHEMA, Settings, Sound
-from wyoming_vibevoice.settings.checks import Between, one_of, switch, text
+from wyoming_vibevoice.settings import Settings, Sound
+from wyoming_vibevoice.settings.checks import Between, one_of, switch
 from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.order import Manner
 
 PACED_CHUNK_MS = 40
-_NAME = vol.All(str, text, vol.Length(max=256), msg="must be one line of up to 256 characters")
-_SETTING = SCHEMA.schema
-
-
-def _about(name: str, description: str) -> vol.Optional:
-    return vol.Optional(name, description=description)
-
 
 INIT = vol.Schema(
     {
-        _about("voice", "as /api/voices lists it"): _NAME,
-        _about("lang", "the language of the text"): _NAME,
-        _about("engine", "only this engine speaks"): _NAME,
-        _about("cfg", "guidance scale"): _SETTING["cfg"],
-        _about("steps", "diffusion steps for each frame"): _SETTING["steps"],
-        _about("seed", "the same seed gives the same take"): Between(int, 0, 2**63 - 1),
-        _about("speed", "speaking rate"): _SETTING["speed"],
-        _about("priority", "who goes first"): one_of(*(p.name.lower() for p in Priority)),
-        _about("fresh", "use no stored or shared audio"): switch,
-        _about("sample_rate", "in Hz"): _SETTING["sample_rate"],
-        _about("chunk_ms", "the audio in each message"): _SETTING["chunk_ms"].check,
-        _about("format", "of the audio"): one_of("pcm", "opus", "mp3", "flac"),
-        _about("bitrate", "of opus and mp3, in bits a second"): Between(int, 6000, 320_000),
-        _about("framing", "wav puts a length and a header before each chunk"): one_of(
-            "none", "wav"
-        ),
-        _about("lead_ms", "send in real time, this far ahead"): Between(int, 100, 300),
-        _about("barge_in", "speech from the microphone interrupts"): switch,
-        _about("mic_rate", "of the microphone, in Hz"): Between(int, 8000, 48_000),
+        about("voice", "as /api/voices lists it"): NAME,
+        **COMMON,
+        about("engine", "only this engine speaks"): NAME,
+        about("speed", "speaking rate"): SETTING["speed"],
+        about("fresh", "use no stored or shared audio"): switch,
+        about("sample_rate", "in Hz"): SETTING["sample_rate"],
+        about("chunk_ms", "the audio in each message"): SETTING["chunk_ms"].check,
+        about("format", "of the audio"): one_of("pcm", "opus", "mp3", "flac"),
+        about("bitrate", "of opus and mp3, in bits a second"): Between(int, 6000, 320_000),
+        about("framing", "wav puts a length and a header before each chunk"): one_of("none", "wav"),
+        about("lead_ms", "send in real time, this far ahead"): Between(int, 100, 300),
+        about("barge_in", "speech from the microphone interrupts"): switch,
+        about("mic_rate", "of the microphone, in Hz"): Between(int, 8000, 48_000),
     }
 )
 QUERY = INIT.extend(
     {
-        _about("text", "speak this and close; without it, the socket is a session"): str,
-        _about("numbered", "number the messages, so that the session can be resumed"): switch,
-        _about("resume", "the session to resume"): _NAME,
-        _about("after", "the last seq that was received"): Between(int, 0, 2**32 - 1),
+        about("text", "speak this and close; without it, the socket is a session"): str,
+        about("numbered", "number the messages, so that the session can be resumed"): switch,
+        about("resume", "the session to resume"): NAME,
+        about("after", "the last seq that was received"): Between(int, 0, 2**32 - 1),
     }
 )
 

@@ -2,12 +2,12 @@
 
 import asyncio
 import json
-import socket as system
 from contextlib import suppress
 
 from aiohttp import WSCloseCode, WSMsgType, web
 
 from wyoming_vibevoice.errors import BusyError, LimitError, ResumeError, ShutdownError
+from wyoming_vibevoice.server import SEND_BUFFER_BYTES, hold_little
 from wyoming_vibevoice.server.http.context import Context
 from wyoming_vibevoice.server.http.failures import Failure
 from wyoming_vibevoice.server.http.routes import MAX_BODY_BYTES, BadParameter, Values, query_of
@@ -23,7 +23,6 @@ RESUME_S = 30.0
 MAX_NUMBERED = 32
 MAX_UNSENT = 64  # events for a client that does not read; its own messages then wait
 FAREWELL_S = 1.0
-SEND_BUFFER_BYTES = 32 << 10
 
 
 class _Gone(Exception):
@@ -51,8 +50,7 @@ class Sockets:
         )
         if not socket.can_prepare(request):
             raise BadParameter("Upgrade", "must be websocket on this route")
-        if request.transport and (raw := request.transport.get_extra_info("socket")):
-            raw.setsockopt(system.SOL_SOCKET, system.SO_SNDBUF, SEND_BUFFER_BYTES)
+        hold_little(request.transport)
         await socket.prepare(request)
         try:
             session = await self._session_for(query_of(request), socket)
@@ -116,7 +114,7 @@ class Sockets:
                 _pour(session, socket),
                 _ping(socket),
                 _finish(session),
-                self._fail_when_closing(),
+                self._context.fail_when_closing(),
             )
         except _Gone:
             return False
@@ -131,10 +129,6 @@ class Sockets:
         # Closing early would reset the connection, and lose what a slow reader has yet to read.
         await first_of(_close(socket, session.failure), timeout_s=UNREAD_S)
         return socket.close_code != WSCloseCode.ABNORMAL_CLOSURE
-
-    async def _fail_when_closing(self) -> None:
-        await self._context.closing.wait()
-        raise ShutdownError
 
     async def _expire(self, session: Session) -> None:
         await first_of(self._context.closing.wait(), timeout_s=RESUME_S)

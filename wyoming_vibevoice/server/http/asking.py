@@ -1,0 +1,23 @@
+"""The parameters that every route for speech takes."""
+
+import voluptuous as vol
+
+from wyoming_vibevoice.priority import Priority
+from wyoming_vibevoice.settings import SCHEMA
+from wyoming_vibevoice.settings.checks import Between, one_of, text
+
+NAME = vol.All(str, text, vol.Length(max=256), msg="must be one line of up to 256 characters")
+SETTING = SCHEMA.schema
+
+
+def about(name: str, description: str, default: object = vol.UNDEFINED) -> vol.Optional:
+    return vol.Optional(name, description=description, default=default)
+
+
+COMMON = {
+    about("lang", "the language of the text"): NAME,
+    about("cfg", "guidance scale"): SETTING["cfg"],
+    about("steps", "diffusion steps for each frame"): SETTING["steps"],
+    about("seed", "the same seed gives the same take"): Between(int, 0, 2**63 - 1),
+    about("priority", "who goes first"): one_of(*(each.name.lower() for each in Priority)),
+}
