@@ -1,6 +1,6 @@
 """A natural, local, streaming voice for Home Assistant.
 
-The command line and the network protocols are the public interface; every module is internal.
+The command line, the network protocols and `client` are public; every other module is internal.
 """
 
 import os

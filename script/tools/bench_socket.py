@@ -64,8 +64,8 @@ async def measure(server: ServerProcess) -> None:
                 await http.ws_connect("/stream", params={"text": f"{number}. " + 500 * SENTENCE})
             )
             deaf[-1]._response.connection.transport.pause_reading()
-        while process.cpu_percent(4) > 5:  # until their sockets are full
-            await asyncio.sleep(0)
+        while await asyncio.to_thread(process.cpu_percent, 4) > 5:  # until their sockets are full
+            pass
         grown_mb = (process.memory_info().rss - before) / 1e6
         print(f"{DEAF_CLIENTS} clients that never read: {grown_mb:.0f} MB more; ", end="")
         print(f"first audio {(await first_audio_ms(http))[0]:.0f} ms")

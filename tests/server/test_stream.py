@@ -5,6 +5,7 @@ import io
 import json
 import random
 import struct
+import threading
 import wave
 from dataclasses import dataclass, field
 
@@ -368,6 +369,19 @@ async def test_a_numbered_session_resumes_with_nothing_lost_or_repeated(api):
         assert struct.unpack_from("<IQ", chunk, 4) == (1, len(pcm) // 2)
         pcm += chunk[16:]
     np.testing.assert_allclose(Heard([pcm]).audio, whole.audio, atol=1e-3)
+
+
+async def test_a_message_is_acted_on_though_its_socket_breaks_meanwhile(api, monkeypatch):
+    begun, go_on = threading.Event(), threading.Event()
+    monkeypatch.setattr(session, "preload", lambda _: (begun.set(), go_on.wait()))
+    broken = await connect(api, numbered="true")
+    name = (await broken.receive_json())["session"]
+    await act(broken, "init", format="mp3")
+    await until(begun.is_set)
+    async with connect(api, resume=name, after=1) as socket:
+        assert (await socket.receive_json())["received"] == 1
+        go_on.set()
+        assert (await socket.receive_json())["parameters"]["format"] == "mp3"
 
 
 async def test_resuming_has_a_window_a_depth_and_a_count(speaker, api, monkeypatch):

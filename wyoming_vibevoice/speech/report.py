@@ -13,7 +13,7 @@ from wyoming_vibevoice.speech.feed import TextFeed
 
 _LOGGER = logging.getLogger(__name__)
 
-_UNHINDERED = 0.1  # of a reply's time may go to its reader, for its RTF to count
+_UNHINDERED = 0.05  # of a reply's length may be spent on its reader, for its RTF to count
 
 Source = Literal["made", "shared", "stored"]
 
@@ -82,7 +82,7 @@ class Stopwatch:
     def stop(self) -> None:
         report = self._report
         report.total_s = time.monotonic() - self._began_at
-        unhindered = self._had_its_text and report.backpressure_s <= _UNHINDERED * report.total_s
+        unhindered = self._had_its_text and report.backpressure_s <= _UNHINDERED * report.audio_s
         if (report.outcome, report.source) == ("done", "made") and unhindered:
             report.rtf = report.total_s / report.audio_s
 

@@ -14,7 +14,7 @@ def about(name: str, description: str, default: object = vol.UNDEFINED) -> vol.O
     return vol.Optional(name, description=description, default=default)
 
 
-COMMON = {
+COMMON: dict[vol.Marker, object] = {
     about("lang", "the language of the text"): NAME,
     about("cfg", "guidance scale"): SETTING["cfg"],
     about("steps", "diffusion steps for each frame"): SETTING["steps"],

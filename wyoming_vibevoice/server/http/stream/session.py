@@ -26,7 +26,7 @@ from wyoming_vibevoice.server.http.stream.microphone import Microphone
 from wyoming_vibevoice.server.http.stream.outlet import Outlet
 from wyoming_vibevoice.server.http.stream.parameters import Parameters
 from wyoming_vibevoice.settings.checks import one_of
-from wyoming_vibevoice.tasks import Change, cancel
+from wyoming_vibevoice.tasks import Change, cancel, spawn
 
 MAX_WAITING_REPLIES = 16
 SILENCE_S = 120.0  # in a reply whose text is open
@@ -53,6 +53,7 @@ class Session:
         self._microphone: Microphone | None = None
         self._replies: deque[Delivery] = deque()  # the first is being spoken
         self._speaking: asyncio.Task[None] | None = None
+        self._handling: asyncio.Task[None] | None = None
         self._count = 0
         self._writing: Delivery | None = None  # whose text is open, even if it has been stopped
         self._silence: asyncio.TimerHandle | None = None
@@ -66,6 +67,7 @@ class Session:
         self._end_text()
 
     async def close(self) -> None:
+        await cancel(self._handling)
         self._end_text()
         self._replies.clear()
         await cancel(self._speaking)
@@ -79,11 +81,19 @@ class Session:
             raise ShutdownError
 
     async def handle(self, message: str | bytes) -> None:
+        """It is acted on in full even if its socket breaks meanwhile, as it counts as received."""
+        if self._handling:
+            await asyncio.wait([self._handling])
+        self.received += isinstance(message, str)
+        self._handling = spawn(self._handle(message))
+        await asyncio.shield(self._handling)
+        self._handling = None
+
+    async def _handle(self, message: str | bytes) -> None:
         try:
             if isinstance(message, bytes):
                 await self._hear(message)
             else:
-                self.received += 1
                 await self._act(json_object(message))
         except SpeechError as error:
             self.tell_error(Failure.of(error), fatal=False)
@@ -209,17 +219,14 @@ class Session:
         if by == "client" and self._writing and id in (None, self._writing.id):
             self._end_text()
         speaking = self._speaking if stopped and stopped[0] is self._replies[0] else None
-        try:
-            await cancel(speaking)
-        finally:  # also if the socket breaks meanwhile, as the session may be resumed
-            for reply in stopped:
-                if reply in self._replies:
-                    self._replies.remove(reply)
-                    self._stopped_ids.append(reply.id)
-                    reply.tell_done(by)
-            if speaking:
-                self._speaking, self._playing_until = None, 0.0
-            self._speak_the_next()
+        await cancel(speaking)
+        for reply in stopped:
+            self._replies.remove(reply)
+            self._stopped_ids.append(reply.id)
+            reply.tell_done(by)
+        if speaking:
+            self._speaking, self._playing_until = None, 0.0
+        self._speak_the_next()
 
     async def _hear(self, pcm: bytes) -> None:
         if not self._microphone:
