@@ -35,6 +35,11 @@ class Api:
     context: Context
     http: aiohttp.ClientSession
 
+    async def json(self, method, path, body=None, *, status=200, **query):
+        async with self.http.request(method, path, json=body, params=query) as response:
+            assert response.status == status, await response.text()
+            return await response.json()
+
 
 @pytest.fixture
 async def start_api():
@@ -62,3 +67,9 @@ async def start_api():
 @pytest.fixture
 async def api(speaker, start_api):
     return await start_api(speaker)
+
+
+@pytest.fixture
+async def light_api(fake, start, start_api):
+    """Over a fake remote, in place of the model. It is named r0, and its voice is `fake`."""
+    return await start_api(await start(await fake()))

@@ -47,7 +47,7 @@ class OrOff:
 
 
 def _as_switch(value: object) -> bool | None:
-    return _SWITCH_WORDS.get(str(value).lower())
+    return _SWITCH_WORDS.get(str(value).lower()) if isinstance(value, str | bool) else None
 
 
 def switch(value: object) -> bool:

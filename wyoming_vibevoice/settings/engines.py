@@ -114,3 +114,18 @@ _FIELDS: dict[str, Callable[[object], object]] = {
     "voices": checks.names,
     "languages": checks.names,
 }
+_ABOUT = {
+    "name": f"up to {MAX_NAME_LENGTH} of a-z, 0-9, _ and -; else it is named after its address",
+    "url": "tcp://HOST:PORT for Wyoming, or http(s)://HOST/v1 for OpenAI's speech API",
+    "api_key": "for OpenAI's speech API",
+    "model": "for OpenAI's speech API",
+    "voices": "in place of those that it lists",
+    "languages": "of voices that do not tell theirs",
+}
+# One entry, by itself.
+REMOTE = vol.Schema(
+    {
+        (vol.Required if key == "url" else vol.Optional)(key, description=_ABOUT[key]): check
+        for key, check in _FIELDS.items()
+    }
+)

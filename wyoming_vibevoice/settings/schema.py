@@ -112,6 +112,9 @@ NEEDS_RESTART = frozenset(
     {"uri", "http", "zeroconf", "data_dir", "model"}
     | {"device", "precision", "threads", "max_concurrent"}
 )
+# With these, a client of the API could let others in, or have any file read.
+LOCKED = frozenset({"uri", "http", "token", "allow_origins", "allow_clients", "data_dir", "model"})
+COMMON = frozenset({"voice", "speed", "loudness", "engine", "remotes", "lead_in_ms", "cache"})
 
 
 class BadSetting(SettingsError):

@@ -44,18 +44,30 @@ class SettingsSource:
         content = storage.read(self.path)
         return self._settings(self._open(content), {}) if content else make_settings(self.flags)
 
+    def read_or(self, fallback: Settings) -> Settings:
+        try:
+            return self.read()
+        except SettingsError:
+            return fallback
+
+    def revision(self) -> str:
+        return storage.revision(storage.read(self.path))
+
     def stored(self) -> dict[str, Any]:
         """The file's values, unchecked and with their secrets; without `version`."""
         content = storage.read(self.path)
         return _settings_in(self._open(content)) if content else {}
 
-    def update(self, changes: Mapping[str, Any], remove: Iterable[str] = ()) -> Settings:
+    def update(
+        self, changes: Mapping[str, Any], remove: Iterable[str] = (), revision: str | None = None
+    ) -> Settings:
         """Once this returns, the change is on disk. Flags still win in what it returns."""
         new = {name: _to_store(name, value) for name, value in changes.items()}
         gone = set(remove) - {"version"}
         result: list[Settings] = []
 
         def edit(content: bytes) -> bytes:
+            storage.check_revision(content, revision)
             document = self._open(content)
             result.append(self._settings(document, new, gone))
             header = {"version": VERSION} if new and not document.values else {}

@@ -1,7 +1,9 @@
 """Reading and replacing a small file, so that a crash leaves the old one or the new."""
 
 import fcntl
+import hashlib
 import os
+import secrets
 import stat
 import time
 from collections.abc import Callable
@@ -13,35 +15,52 @@ from wyoming_vibevoice.errors import SettingsError
 MAX_BYTES = 64 * 1024
 LOCK_TIMEOUT_S = 10.0
 _LOCK_RETRY_S = 0.005
+# Keyed, or a revision would let its reader test guesses at the secrets in the file.
+_REVISION_KEY = secrets.token_bytes(16)
 
 
-def read(path: Path) -> bytes:
+class StaleError(SettingsError):
+    code = "conflict"
+
+
+def revision(content: bytes) -> str:
+    return hashlib.blake2b(content, digest_size=8, key=_REVISION_KEY).hexdigest()
+
+
+def check_revision(content: bytes, expected: str | None) -> None:
+    if expected not in (None, revision(content)):
+        raise StaleError(
+            "revision is not the latest: the file has changed, or the server restarted"
+        )
+
+
+def read(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
     """Nothing, if there is no such file."""
     try:
         if not stat.S_ISREG(path.stat().st_mode):  # opening a pipe would wait for ever
             raise SettingsError(f"{path} is not a file")
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            content = file.read(max_bytes + 1)
     except (FileNotFoundError, NotADirectoryError):
         return b""
     except OSError as error:
         raise SettingsError(f"{path} cannot be read: {error.strerror}") from None
-    if len(content) > MAX_BYTES:
-        raise SettingsError(f"{path} is larger than {MAX_BYTES // 1024} KiB")
+    if len(content) > max_bytes:
+        raise SettingsError(f"{path} is larger than {max_bytes // 1024} KiB")
     return content
 
 
-def change(path: Path, edit: Callable[[bytes], bytes]) -> None:
-    """Replaces the content by `edit(content)`, with no other writer in between."""
+def change(path: Path, edit: Callable[[bytes], bytes], max_bytes: int = MAX_BYTES) -> bytes:
+    """Replaces the content by `edit(content)` and gives that, with no other writer in between."""
     target = Path(os.path.realpath(path))  # a symlink stays one
     try:
         _make_folder(target.parent)
         folder = os.open(target.parent, os.O_RDONLY)
         try:
             _lock(folder, path)
-            old = read(path)
-            if len(new := edit(old)) > MAX_BYTES:
-                raise SettingsError(f"{path} would be larger than {MAX_BYTES // 1024} KiB")
+            old = read(path, max_bytes)
+            if len(new := edit(old)) > max_bytes:
+                raise SettingsError(f"{path} would be larger than {max_bytes // 1024} KiB")
             if new != old:
                 _replace(target, new)
             os.fsync(folder)
@@ -49,6 +68,7 @@ def change(path: Path, edit: Callable[[bytes], bytes]) -> None:
             os.close(folder)
     except OSError as error:
         raise SettingsError(f"{path} cannot be written: {error.strerror}") from None
+    return new
 
 
 def _make_folder(folder: Path) -> None:

@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from wyoming_vibevoice.text.characters import clean_text
 from wyoming_vibevoice.text.cursor import Lexicon
@@ -14,10 +16,30 @@ FILE_NAME = "pronunciations.txt"
 MAX_FILE_BYTES = 256 << 10
 MAX_WRITTEN_CHARS = 100
 MAX_SPOKEN_CHARS = 300
+NOT_UTF8 = "not UTF-8; save it in that encoding"
 
 _HEADING = re.compile(r"\[\s*(?:all|([a-z]{2,3}(?:[-_][a-z]{2})?))\s*\]", re.IGNORECASE)
 # The first that a line has divides it, so that "E=mc2 = e equals m c squared" works.
 _DIVIDERS = [re.compile(d) for d in (r"\s(?:=>?|->|→)\s", r"=>|->|→|=", r"\t")]
+
+
+class Entry(NamedTuple):
+    language: str  # "" is every language
+    written: str
+    spoken: str
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.language, self.written.casefold()
+
+
+class Line(NamedTuple):
+    number: int
+    raw: bytes
+    language: str | None  # None under a wrong heading
+    heading: bool
+    entry: Entry | None  # it counts only without a mistake
+    mistake: str | None
 
 
 @dataclass
@@ -44,48 +66,62 @@ def read_pronunciations(path: Path) -> Pronunciations:
     if len(data) > MAX_FILE_BYTES:
         return Pronunciations(mistakes=[f"{path} is larger than {MAX_FILE_BYTES >> 10} KiB"])
     if b"\0" in data:
-        return Pronunciations(mistakes=[f"{path} is not UTF-8; save it in that encoding"])
+        return Pronunciations(mistakes=[f"{path} is {NOT_UTF8}"])
 
-    found, section = Pronunciations(), dict[str, str]()
-    found.by_language[""] = section
-    for number, raw in enumerate(data.splitlines(), 1):
-        try:
-            line = raw.decode("utf-8-sig").strip()
-            if line.startswith("[") and line.endswith("]"):
-                section = {}  # what stands under a wrong heading must not apply to all languages
-                section = found.by_language.setdefault(_language_of(line), section)
-            elif line and not re.match(r"#(?!\d)", line):
-                _add_entry(section, line)
-        except UnicodeDecodeError:
-            found.mistakes.append(f"{path}, line {number}: not UTF-8; save it in that encoding")
-        except ValueError as error:
-            found.mistakes.append(f"{path}, line {number}: {error}")
+    found = Pronunciations({"": {}})
+    for line in parse(data):
+        if line.mistake:
+            found.mistakes.append(f"{path}, line {line.number}: {line.mistake}")
+        elif entry := line.entry:
+            language, written = entry.key
+            found.by_language.setdefault(language, {})[written] = entry.spoken
     return found
 
 
-def _language_of(heading: str) -> str:
+def parse(data: bytes) -> Iterator[Line]:
+    language: str | None = ""
+    known: dict[tuple[str, str], str] = {}
+    for number, raw in enumerate(data.splitlines(), 1):
+        entry, heading, mistake = None, False, None
+        try:
+            text = raw.decode("utf-8-sig").strip()
+            if heading := text.startswith("[") and text.endswith("]"):
+                language = None  # what stands under a wrong heading must not apply to all languages
+                language = language_of(text)
+            elif text and not re.match(r"#(?!\d)", text):
+                pair = _pair(text)
+                entry = None if language is None else Entry(language, *pair)
+        except UnicodeDecodeError:
+            mistake = NOT_UTF8
+        except ValueError as error:
+            mistake = str(error)
+        if entry and known.setdefault(entry.key, entry.spoken) != entry.spoken:
+            mistake = f"{entry.key[1]!r} already has the pronunciation {known[entry.key]!r}"
+        yield Line(number, raw, language, heading, entry, mistake)
+
+
+def language_of(heading: str) -> str:
     if not (match := _HEADING.fullmatch(heading)):
         raise ValueError("a heading is a language code such as [de] or [en-GB], or [all]")
     return (match[1] or "").lower().replace("_", "-")
 
 
-def _add_entry(section: dict[str, str], line: str) -> None:
+def _pair(line: str) -> tuple[str, str]:
     divider = next((found for d in _DIVIDERS if (found := d.search(line))), None)
     if not divider:
         raise ValueError("expected: written = spoken")
-    written = _plain(line[: divider.start()]).casefold()
-    spoken = _plain(re.split(r"\s#\s", line[divider.end() :])[0])
+    written = plain(line[: divider.start()])
+    spoken = plain(re.split(r"\s#\s", line[divider.end() :])[0])
     if not written:
         raise ValueError("the written form is missing")
     if not any(map(str.isalnum, spoken)):
         raise ValueError("the spoken form is missing")
     if len(written) > MAX_WRITTEN_CHARS or len(spoken) > MAX_SPOKEN_CHARS:
         raise ValueError(f"the limits are {MAX_WRITTEN_CHARS} and {MAX_SPOKEN_CHARS} characters")
-    if section.setdefault(written, spoken) != spoken:
-        raise ValueError(f"{written!r} already has the pronunciation {section[written]!r}")
+    return written, spoken
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     text = " ".join(clean_text(unicodedata.normalize("NFC", text)).split())
     return text[1:-1].strip() if len(text) > 1 and text[0] == text[-1] == '"' else text
 

@@ -10,18 +10,43 @@ from aiohttp.typedefs import Handler
 
 from wyoming_vibevoice.errors import BusyError, RequestError, ShutdownError
 from wyoming_vibevoice.server import cannot_listen
-from wyoming_vibevoice.server.http import connection, health, metrics, openai, stream
+from wyoming_vibevoice.server.http import (
+    connection,
+    health,
+    metrics,
+    openai,
+    phrases,
+    pronunciations,
+    remotes,
+    settings,
+    status,
+    stream,
+    voices,
+)
 from wyoming_vibevoice.server.http.context import CONTEXT, Context
 from wyoming_vibevoice.server.http.failures import Failure, Refusal
 from wyoming_vibevoice.server.http.files import add_files
 from wyoming_vibevoice.server.http.guard import add_headers, guard
-from wyoming_vibevoice.server.http.routes import MAX_BODY_BYTES, Route
+from wyoming_vibevoice.server.http.openapi import with_document
+from wyoming_vibevoice.server.http.routes import MAX_BODY_BYTES
 from wyoming_vibevoice.settings import Address
 
 FAREWELL_S = 1.5  # for handlers to send their last words
 _CANCEL_S = 0.25
 
-ROUTES: list[Route] = [*health.ROUTES, *stream.ROUTES, *openai.ROUTES, *metrics.ROUTES]
+_MODULES = (
+    stream,
+    openai,
+    voices,
+    settings,
+    remotes,
+    pronunciations,
+    phrases,
+    status,
+    metrics,
+    health,
+)
+ROUTES = with_document([route for module in _MODULES for route in module.ROUTES])
 
 
 @asynccontextmanager
@@ -64,8 +89,8 @@ async def make_app(context: Context) -> web.Application:
     )
     app[CONTEXT] = context
     app.on_response_prepare.append(add_headers)
-    metrics.setup(app)
-    stream.setup(app)
+    for setup in (metrics.setup, stream.setup, status.setup, remotes.setup):
+        setup(app)
     for route in ROUTES:
         app.router.add_route(route.method, route.path, route.handle)
         if route.path == "/health":  # `wget --spider` and some watchdogs ask this way

@@ -18,6 +18,23 @@ MAX_BODY_BYTES = 1 << 20
 BODY_S = 120.0
 
 Values = dict[str, Any]
+Fields = dict[vol.Marker, object]  # part of a schema
+
+
+def text_up_to(chars: int) -> vol.All:
+    """Unlike a setting's text, it may have several lines."""
+    problem = f"must be Unicode text of up to {chars:,} characters"
+    return vol.All(str, vol.Length(max=chars), _encodable, msg=problem)
+
+
+def _encodable(text: str) -> str:
+    text.encode()  # JSON can carry half a surrogate pair
+    return text
+
+
+REVISION: Fields = {
+    vol.Required("revision", description="as the last answer gave it"): text_up_to(64)
+}
 
 
 @dataclass(frozen=True)
@@ -54,7 +71,7 @@ def query_of(request: web.Request) -> Values:
     query = request.query
     if len(set(query)) < len(query):
         twice = next(name for name in query if len(query.getall(name)) > 1)
-        raise BadParameter(_shown(twice), "is given twice")
+        raise BadParameter(shown(twice), "is given twice")
     return {name: value for name, value in query.items() if name != "token"}
 
 
@@ -88,7 +105,7 @@ def checked(schema: vol.Schema, values: Mapping[str, Any]) -> Values:
         return dict(schema(dict(values)))
     except vol.MultipleInvalid as errors:
         error = errors.errors[0]
-        name, problem = ".".join(_shown(str(key)) for key in error.path), str(error.msg)
+        name, problem = ".".join(shown(str(key)) for key in error.path), str(error.msg)
         if isinstance(error, vol.RequiredFieldInvalid):
             problem = "is missing"
         elif problem == "extra keys not allowed":
@@ -96,5 +113,5 @@ def checked(schema: vol.Schema, values: Mapping[str, Any]) -> Values:
         raise BadParameter(name, problem) from None
 
 
-def _shown(name: str) -> str:
+def shown(name: str) -> str:
     return ascii(name[:40])[1:-1]

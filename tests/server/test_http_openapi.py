@@ -1,0 +1,82 @@
+import json
+import random
+from pathlib import Path
+
+import pytest
+from openapi_spec_validator import validate
+
+from wyoming_vibevoice.server.http.app import ROUTES, make_app
+from wyoming_vibevoice.settings.json_schema import json_schema
+from wyoming_vibevoice.settings.schema import NAMES
+
+# None of these is an address, so nothing is contacted.
+JUNK = [
+    *(None, True, False, 0, -1, 1, 2.5, 1e308, float("nan"), 10**400, "", " ", "off", "***", "1"),
+    *("\0", "\ud800", "é\n", "../..", "%", "[", "a: b", "<speak>", "x" * 400, "9" * 5000),
+    *([], [None], [[]], ["="], {}, {"": {}}, [{"url": 1}], [{"written": "a"}], {"id": []}),
+    json.loads("[" * 200 + "]" * 200),
+]
+WITH_INPUT = [route for route in ROUTES if (route.query or route.body) and route.produces]
+
+
+async def test_the_document_is_valid_and_has_every_route(light_api):
+    document = await light_api.json("GET", "/openapi.json")
+    validate(document)
+    described = {(m.upper(), path) for path, item in document["paths"].items() for m in item}
+    router = (await make_app(light_api.context)).router
+    mounted = {(r.method, r.resource.canonical) for r in router.routes() if r.method != "HEAD"}
+    assert described == mounted - {("GET", "/static/{name}")}
+    stream = {p["name"]: p["schema"] for p in document["paths"]["/stream"]["get"]["parameters"]}
+    assert (stream["cfg"]["maximum"], stream["fresh"]["type"]) == (10, "boolean")
+    assert all({"type", "anyOf"} & set(schema) for schema in stream.values())
+
+
+def test_the_manual_has_every_route():
+    manual = (Path(__file__).parents[2] / "docs" / "http.md").read_text(encoding="utf-8")
+    assert [r.path for r in ROUTES if f"`{r.method} {r.path}`" not in manual] == []
+
+
+async def test_a_bad_parameter_is_named_with_its_range(light_api):
+    async def error(**query):
+        return (await light_api.json("GET", "/api/phrases/audio", status=400, **query))["error"]
+
+    assert await error() == "text is missing"
+    assert await error(text="a" * 301) == "text must be Unicode text of up to 300 characters"
+    assert (await error(text="a", take="x")).startswith("take must be a whole number from 0 to")
+    assert await error(text="a", vocie="b") == "vocie is not a parameter; did you mean voice?"
+
+
+@pytest.mark.parametrize("route", WITH_INPUT, ids=lambda route: f"{route.method} {route.path}")
+async def test_no_input_makes_the_server_fail(light_api, route):
+    chance = random.Random(route.path)
+    schema = json_schema(route.body or route.query)
+    remote = light_api.context.speaker.settings.remotes[0].url
+    good = {"text": "Hi.", "input": "Hi.", "take": 1, "url": remote, "values": {}}
+    for _ in range(100 if route.method == "PATCH" else 60):
+        values = {name: good.get(name) for name in schema.get("required", ())}
+        if "revision" in values:
+            values["revision"] = (await light_api.json("GET", route.path))["revision"]
+        name, junk = chance.choice([*schema["properties"], "other"]), chance.choice(JUNK)
+        if "values" in values and chance.random() < 0.8:
+            name = chance.choice(NAMES)
+            values["values"] = {name: junk}
+        else:
+            values[name] = junk
+        query = {k: str(v).encode(errors="replace").decode() for k, v in values.items()}
+        sent = {"json": values} if route.body else {"params": query}
+        async with light_api.http.request(route.method, route.path, **sent) as response:
+            answer = (await response.read()).decode(errors="replace")
+        assert response.status < 500, (name, junk, answer)
+        if response.status == 400:
+            names = (name, "entries", "nothing to say", "is not a setting")
+            assert any(each in answer for each in names), (name, junk, answer)
+
+
+async def test_a_body_that_is_no_json_object_is_refused(light_api):
+    for route in (route for route in ROUTES if route.body):
+        for data in (b"", b"[]", b"{", b"\xff", b"[" * 100_000, b'{"a": %s}' % (b"9" * 5000)):
+            headers = {"Content-Type": "application/json"}
+            answer = await light_api.http.request(
+                route.method, route.path, data=data, headers=headers
+            )
+            assert answer.status == 400

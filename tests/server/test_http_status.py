@@ -1,0 +1,76 @@
+import json
+
+import pytest
+
+from tests.support import spoken, until
+from wyoming_vibevoice.server.http import history, status
+
+TEXT = "A private matter."
+
+
+async def test_it_tells_which_engine_speaks_and_on_what(api):
+    answer = await api.json("GET", "/api/status")
+    [engine] = answer["engines"]
+    assert (engine["state"], engine["device"], engine["precision"]) == ("ready", "cpu", "int8")
+    assert answer["speaking"] == {"engine": "vibevoice", "why": "It is the first choice."}
+    assert answer["memory"]["peak_bytes"] >= answer["memory"]["bytes"] > 0
+
+
+async def test_it_tells_why_another_speaks_and_how_far_a_download_is(fake, start, start_api):
+    api = await start_api(await start(await fake(), await fake()))
+    first = api.context.speaker.roster.members[0]
+    first.state, first.detail = "downloading", "model.safetensors: 500.0 of 2,000.0 MB"
+    answer = await api.json("GET", "/api/status")
+    assert (answer["speaking"]["engine"], answer["engines"][0]["progress"]) == ("r1", 0.25)
+    assert "r0 is downloading" in answer["speaking"]["why"]
+
+
+@pytest.mark.parametrize(
+    ("factor", "level"), [(0, "unknown"), (0.3, "good"), (1.2, "strained"), (3, "too-slow")]
+)
+async def test_the_verdict_comes_with_advice_when_it_is_bad(light_api, factor, level):
+    light_api.context.speaker.roster.members[0].speedometer.record(1, factor, 1, 0)
+    verdict = (await light_api.json("GET", "/api/status"))["verdict"]
+    assert (verdict["level"], bool(verdict["advice"])) == (level, factor > 1)
+
+
+async def test_text_is_kept_only_while_that_is_turned_on(light_api, tmp_path):
+    api, speaker = light_api, light_api.context.speaker
+
+    async def texts(*, keep):
+        (tmp_path / "settings.yaml").write_text(f"keep_text: {keep}")
+        await api.context.reload()
+        return [reply["text"] for reply in (await api.json("GET", "/api/status"))["replies"]]
+
+    await spoken(speaker, TEXT)
+    assert await texts(keep=True) == [None]
+    await spoken(speaker, TEXT)
+    assert await texts(keep=True) == [TEXT, None]
+    diagnostics = await api.http.get("/api/diagnostics")
+    assert diagnostics.content_disposition.type == "attachment"
+    assert TEXT not in await diagnostics.text()
+    assert await texts(keep=False) == await texts(keep=True) == [None, None]
+
+
+async def test_only_the_last_replies_are_kept(fake, start, start_api, monkeypatch):
+    monkeypatch.setattr(history, "KEPT_REPLIES", 2)
+    api = await start_api(await start(await fake()))
+    for text in ("A.", "To.", "Be so."):
+        await spoken(api.context.speaker, text)
+    replies = (await api.json("GET", "/api/status"))["replies"]
+    assert [(r["chars"], r["outcome"]) for r in replies] == [(6, "done"), (3, "done")]
+
+
+async def test_events_follow_the_status_for_a_bounded_number_of_clients(light_api, monkeypatch):
+    monkeypatch.setattr(status, "MAX_WATCHERS", 1)
+    monkeypatch.setattr(status, "TICK_S", 0.01)
+    events = await light_api.http.get("/api/status/events")
+    await light_api.json("GET", "/api/status/events", status=429)
+    await spoken(light_api.context.speaker, TEXT)
+    async for line in events.content:
+        if line.strip() and json.loads(line.removeprefix(b"data: "))["replies"]:
+            break
+    events.close()
+    await until(lambda: not light_api.context.handlers)
+    async with light_api.http.get("/api/status/events") as again:
+        assert (again.status, again.content_type) == (200, "text/event-stream")

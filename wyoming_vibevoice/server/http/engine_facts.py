@@ -1,0 +1,87 @@
+"""What the status tells of the engines, and in plain words whether they keep up."""
+
+import re
+
+from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
+from wyoming_vibevoice.server.http.routes import Values
+from wyoming_vibevoice.speech.member import FEWEST_STEPS, Member
+from wyoming_vibevoice.speech.roster import Roster
+from wyoming_vibevoice.speech.speedometer import STRAINED, TOO_SLOW
+
+_MEGABYTES = re.compile(r"([\d,.]+) of ([\d,.]+) MB\Z")
+
+
+def engine_facts(member: Member) -> Values:
+    engine = member.engine
+    # Only a loaded engine knows its slots.
+    model = engine.model if isinstance(engine, VibeVoiceEngine) and engine.slots else None
+    return {
+        "name": engine.name,
+        "title": engine.title,
+        "remote": member.remote is not None,
+        "state": member.state,
+        "detail": member.detail,
+        "progress": _progress(member),
+        "device": model and model.device,
+        "precision": model and model.precision,
+        "rtf": member.factor or None,
+        "too_slow": member.too_slow,
+        "running": len(member.turns.running),
+        "waiting": member.turns.waiting,
+    }
+
+
+def _progress(member: Member) -> float | None:
+    if member.state != "downloading" or not (found := _MEGABYTES.search(member.detail)):
+        return None
+    done, whole = (float(number.replace(",", "")) for number in found.groups())
+    return min(1.0, done / whole) if whole else None
+
+
+def speaking_facts(roster: Roster) -> Values:
+    speaking, passed_over = roster.speaking, []
+    for member in roster.members:
+        if member.engine is speaking:
+            break
+        passed_over.append(str(member))
+    why = "; ".join(passed_over) or "It is the first choice"
+    return {"engine": speaking and speaking.name, "why": f"{why.rstrip('.')}."}
+
+
+def verdict(roster: Roster) -> Values:
+    """On the engine of first choice, since the others only stand in."""
+    member = roster.members[0]
+    title, factor = member.engine.title, member.factor_alone
+    pace = f"it takes {factor:.2f} s for each second of speech"
+    load = factor * member.settings.sound.speed
+    if member.down:
+        advice = "Check that server." if member.remote else "Run `wyoming-vibevoice doctor`."
+        return _verdict("unavailable", f"{str(member).rstrip('.')}.", [advice])
+    if not factor:
+        return _verdict("unknown", f"The speed of {title} has not been measured yet.", [])
+    if member.too_slow or load > TOO_SLOW:
+        summary = f"{title} is too slow for live replies: {pace}."
+        return _verdict("too-slow", summary, _advice(member))
+    if load > STRAINED:
+        summary = f"{title} barely keeps up, so replies may start late: {pace}."
+        return _verdict("strained", summary, _advice(member))
+    return _verdict("good", f"{title} keeps up: {pace}.", [])
+
+
+def _verdict(level: str, summary: str, advice: list[str]) -> Values:
+    return {"level": level, "summary": summary, "advice": advice}
+
+
+def _advice(member: Member) -> list[str]:
+    settings, seeded = member.settings, member.engine.seeded
+    remedies = {
+        "Set speed back to 1.": settings.sound.speed > 1,
+        f"Lower steps to {FEWEST_STEPS}.": seeded and settings.steps > FEWEST_STEPS,
+        "Set precision to auto.": seeded and settings.precision != "auto",
+        "Turn pacing on, so that replies have no gaps.": not settings.pacing,
+        "Turn the cache on, so that repeated replies start at once.": not settings.cache,
+        "Use a faster remote.": member.remote,
+        "Use a GPU, or a remote engine that has one.": not member.remote,
+        "Or set engine to piper, which is far lighter.": member.engine.name != "piper",
+    }
+    return [remedy for remedy, applies in remedies.items() if applies]

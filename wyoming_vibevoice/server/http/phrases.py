@@ -1,0 +1,165 @@
+"""The phrase book, a phrase's takes, and the cache."""
+
+import asyncio
+import logging
+from dataclasses import asdict
+
+import voluptuous as vol
+from aiohttp import web
+
+from wyoming_vibevoice.audio import SAMPLE_RATE, to_pcm
+from wyoming_vibevoice.audio.wav import wav_header
+from wyoming_vibevoice.errors import RemoteError, ShutdownError, SpeechError
+from wyoming_vibevoice.server.http.context import CONTEXT
+from wyoming_vibevoice.server.http.failures import Refusal
+from wyoming_vibevoice.server.http.routes import Route, Values, text_up_to
+from wyoming_vibevoice.server.http.voices import VOICE, named_voice
+from wyoming_vibevoice.settings.checks import Between
+from wyoming_vibevoice.speech.studio import Studio
+from wyoming_vibevoice.speech.takes import Takes
+from wyoming_vibevoice.store.book import MAX_CHARACTERS
+from wyoming_vibevoice.store.cache import TakeCache
+from wyoming_vibevoice.tasks import first_of
+
+_LOGGER = logging.getLogger(__name__)
+
+
+def cache_facts(cache: TakeCache) -> Values:
+    """Reads the disk."""
+    takes, size = cache.size()
+    return {"takes": takes, "bytes": size, "max_bytes": cache.max_bytes}
+
+
+def _studio(request: web.Request) -> Studio:
+    return request.app[CONTEXT].speaker.studio
+
+
+async def _takes_of(request: web.Request, values: Values) -> Takes:
+    studio = _studio(request)
+    return await Takes.of(studio, values["text"], await named_voice(studio, values.get("voice")))
+
+
+async def _book_key(request: web.Request, values: Values) -> tuple[str, str]:
+    """Its voice need not exist any more."""
+    return values["text"], values.get("voice") or (await named_voice(_studio(request), None)).name
+
+
+async def _list(request: web.Request, _: Values) -> web.Response:
+    stored = _studio(request).phrases
+
+    def read() -> Values:
+        phrases = [_with_seed_as_text(asdict(phrase)) for phrase in stored.book.phrases()]
+        return {"phrases": phrases, "cache": cache_facts(stored.cache)}
+
+    return web.json_response(await asyncio.to_thread(read))
+
+
+def _with_seed_as_text(values: Values) -> Values:
+    """JavaScript's numbers would round it."""
+    return values | {"seed": None if values["seed"] is None else str(values["seed"])}
+
+
+async def _add(request: web.Request, values: Values) -> web.Response:
+    takes = await _takes_of(request, values)
+    await asyncio.to_thread(_studio(request).phrases.book.add, values["text"], takes.voice.name)
+    return await _list(request, {})
+
+
+async def _remove(request: web.Request, values: Values) -> web.Response:
+    book = _studio(request).phrases.book
+    if not await asyncio.to_thread(book.remove, *await _book_key(request, values)):
+        raise Refusal("not-found", "there is no phrase with that text and voice")
+    return await _list(request, {})
+
+
+async def _pin(request: web.Request, values: Values) -> web.Response:
+    await (await _with_take(request, values)).pin(values["take"])
+    return await _list(request, {})
+
+
+async def _unpin(request: web.Request, values: Values) -> web.Response:
+    book = _studio(request).phrases.book
+    if not await asyncio.to_thread(book.unpin, *await _book_key(request, values)):
+        raise Refusal("not-found", "no take is pinned for that text and voice")
+    return await _list(request, {})
+
+
+async def _clear_cache(request: web.Request, _: Values) -> web.Response:
+    cache = _studio(request).phrases.cache
+    await asyncio.to_thread(cache.clear)
+    if (await asyncio.to_thread(cache.size))[0] and not _studio(request).replies:
+        raise SpeechError("the cache could not be cleared")
+    return await _list(request, {})
+
+
+async def _list_takes(request: web.Request, values: Values) -> web.Response:
+    return web.json_response(await _described(await _takes_of(request, values)))
+
+
+async def _described(takes: Takes) -> Values:
+    pinned = await takes.pinned()
+    return {
+        "voice": takes.voice.name,
+        "spoken": takes.phrase,
+        "pinned": pinned and {"seconds": len(pinned.samples) / SAMPLE_RATE},
+        "takes": [_with_seed_as_text(asdict(take)) for take in await takes.listed()],
+    }
+
+
+async def _make_take(request: web.Request, values: Values) -> web.Response:
+    takes, made = await _takes_of(request, values), list[int]()
+
+    async def make() -> None:
+        if (take := await takes.make()) is None:
+            raise SpeechError("the cache did not keep the take")
+        made.append(take)
+        try:
+            await takes.check()
+        except RemoteError as error:
+            _LOGGER.warning("A take was not checked: %s", error)
+
+    with _studio(request).busy():  # holds off rehearsal, and a shutdown within its grace
+        await first_of(make(), request.app[CONTEXT].closing.wait())
+    if not made:
+        raise ShutdownError
+    return web.json_response(await _described(takes) | {"made": made[0]})
+
+
+async def _with_take(request: web.Request, values: Values) -> Takes:
+    takes = await _takes_of(request, values)
+    if all(take.id != values["take"] for take in await takes.listed()):
+        raise Refusal("not-found", "take is not one that this text and voice have")
+    return takes
+
+
+async def _audio(request: web.Request, values: Values) -> web.Response:
+    if "take" in values:
+        recording = await (await _with_take(request, values)).recording(values["take"])
+    else:
+        book = _studio(request).phrases.book
+        pinned = await asyncio.to_thread(book.pinned, *await _book_key(request, values))
+        # A pin also counts for other spellings that are spoken alike.
+        if not (pinned := pinned or await (await _takes_of(request, values)).pinned()):
+            raise Refusal("not-found", "no take is pinned for that text and voice")
+        recording = pinned
+    pcm = await asyncio.to_thread(to_pcm, recording.samples)
+    return web.Response(body=wav_header(len(pcm)) + pcm, content_type="audio/wav")
+
+
+_PHRASE = vol.Schema(
+    {vol.Required("text", description="as it is written"): text_up_to(MAX_CHARACTERS), **VOICE}
+)
+_TAKE = Between(int, 0, 2**53)
+_PIN = _PHRASE.extend({vol.Required("take", description="its id"): _TAKE})
+_AUDIO = _PHRASE.extend({vol.Optional("take", description="its id; else the pinned one"): _TAKE})
+ROUTES = [
+    Route("GET", "/api/phrases", "Your phrases, and the size of the cache", _list),
+    Route("POST", "/api/phrases", "Add a phrase", _add, body=_PHRASE),
+    Route("DELETE", "/api/phrases", "Remove a phrase and its pin", _remove, query=_PHRASE),
+    Route("GET", "/api/phrases/takes", "A phrase's takes, best first", _list_takes, query=_PHRASE),
+    Route("POST", "/api/phrases/takes", "Make another take", _make_take, body=_PHRASE),
+    Route("GET", "/api/phrases/audio", "A take", _audio, query=_AUDIO, produces=("audio/wav",)),
+    Route("PUT", "/api/phrases/pin", "Pin a take", _pin, body=_PIN),
+    Route("DELETE", "/api/phrases/pin", "Unpin a phrase's take", _unpin, query=_PHRASE),
+    Route("DELETE", "/api/cache", "Clear the cache; pinned takes stay", _clear_cache),
+]

@@ -1,0 +1,114 @@
+"""The pronunciations file, as entries and as text."""
+
+import asyncio
+from pathlib import Path
+
+import voluptuous as vol
+from aiohttp import web
+
+from wyoming_vibevoice.server.http.context import CONTEXT
+from wyoming_vibevoice.server.http.routes import (
+    REVISION,
+    BadParameter,
+    Route,
+    Values,
+    checked,
+    text_up_to,
+)
+from wyoming_vibevoice.settings import storage
+from wyoming_vibevoice.settings.json_schema import Described, json_schema
+from wyoming_vibevoice.text.pronunciation_edits import make_entry, with_entries
+from wyoming_vibevoice.text.pronunciations import (
+    FILE_NAME,
+    MAX_FILE_BYTES,
+    MAX_SPOKEN_CHARS,
+    MAX_WRITTEN_CHARS,
+    NOT_UTF8,
+    Entry,
+    parse,
+)
+
+_ENTRY = vol.Schema(
+    {
+        vol.Optional("lang", description="empty for every language"): text_up_to(8),
+        vol.Required("written"): text_up_to(MAX_WRITTEN_CHARS),
+        vol.Required("spoken"): text_up_to(MAX_SPOKEN_CHARS),
+    },
+)
+_ENTRIES = vol.Schema({"entries": [vol.All(vol.All(dict, msg="must be an object"), _ENTRY)]})
+
+
+def _path(request: web.Request) -> Path:
+    return request.app[CONTEXT].speaker.settings.data_dir / FILE_NAME
+
+
+async def _get(request: web.Request, _: Values) -> web.Response:
+    path = _path(request)
+    return await asyncio.to_thread(lambda: _described(storage.read(path, MAX_FILE_BYTES)))
+
+
+def _described(data: bytes) -> web.Response:
+    lines = list(parse(data)) if b"\0" not in data else []
+    entries = {line.entry.key: line.entry for line in lines if line.entry and not line.mistake}
+    mistakes = [{"line": line.number, "error": line.mistake} for line in lines if line.mistake]
+    return web.json_response(
+        {
+            "revision": storage.revision(data),
+            "entries": [
+                {"lang": entry.language, "written": entry.written, "spoken": entry.spoken}
+                for entry in entries.values()
+            ],
+            "mistakes": [{"line": 1, "error": NOT_UTF8}] if b"\0" in data else mistakes,
+            "text": data.decode("utf-8-sig", errors="replace"),
+        }
+    )
+
+
+async def _put(request: web.Request, values: Values) -> web.Response:
+    if ("entries" in values) == ("text" in values):
+        raise BadParameter("entries", "or text must be given, but not both")
+    return await asyncio.to_thread(_save, _path(request), values)
+
+
+def _save(path: Path, values: Values) -> web.Response:
+    entries = _entries(values.get("entries", []))
+    if "\0" in values.get("text", ""):
+        raise BadParameter("text", f"is {NOT_UTF8}")
+
+    def edit(old: bytes) -> bytes:
+        storage.check_revision(old, values["revision"])
+        if "text" in values:
+            return str(values["text"]).encode()
+        if b"\0" in old:
+            raise BadParameter("entries", f"cannot be saved, as {FILE_NAME} is {NOT_UTF8}")
+        return with_entries(old, entries)
+
+    return _described(storage.change(path, edit, MAX_FILE_BYTES))
+
+
+def _entries(given: list[object]) -> list[Entry]:
+    entries: dict[tuple[str, str], Entry] = {}
+    for index, item in enumerate(checked(_ENTRIES, {"entries": given})["entries"]):
+        try:
+            entry = make_entry(item.get("lang", ""), item["written"], item["spoken"])
+        except ValueError as error:
+            raise BadParameter(f"entries.{index}", f"is wrong: {error}") from None
+        if entries.setdefault(entry.key, entry) is not entry:
+            raise BadParameter(f"entries.{index}", "has the written form of an earlier entry")
+    return list(entries.values())
+
+
+_CHANGE = vol.Schema(
+    {
+        **REVISION,
+        # Thousands of them are checked off the event loop.
+        vol.Optional("entries", description="all of them; other lines stay"): Described(
+            vol.All(list, msg="must be a list"), json_schema([_ENTRY])
+        ),
+        vol.Optional("text", description="or the whole file"): text_up_to(MAX_FILE_BYTES),
+    }
+)
+ROUTES = [
+    Route("GET", "/api/pronunciations", "The pronunciations, as entries and as text", _get),
+    Route("PUT", "/api/pronunciations", "Replace the pronunciations", _put, body=_CHANGE),
+]

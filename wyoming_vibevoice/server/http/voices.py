@@ -1,0 +1,91 @@
+"""The voices, and what they would make of a text."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+import voluptuous as vol
+from aiohttp import web
+
+from wyoming_vibevoice.errors import VoiceError
+from wyoming_vibevoice.files.voices import Voice, find_voice
+from wyoming_vibevoice.server.http.context import CONTEXT
+from wyoming_vibevoice.server.http.routes import Fields, Route, Values, text_up_to
+from wyoming_vibevoice.speech.casting import Wish
+from wyoming_vibevoice.speech.studio import Studio
+from wyoming_vibevoice.text.library import Library
+from wyoming_vibevoice.text.preparer import Preparer, sentences
+
+MAX_PREVIEW_CHARS = 20_000  # under a second's work, which an exit would have to wait for
+VOICE: Fields = {vol.Optional("voice", description="as /api/voices lists it"): text_up_to(256)}
+
+# One thread of its own, so that long previews never take those that replies wait for.
+_PREVIEWS = ThreadPoolExecutor(1, "preview")
+
+
+async def named_voice(studio: Studio, name: str | None) -> Voice:
+    """The default for no name. No other stands in for an unknown one."""
+    voices, default = await _voices_and_default(studio)
+    if not (voice := find_voice(voices, name) if name else default):
+        raise VoiceError("voice is not one that this server has" if name else "there are no voices")
+    return voice
+
+
+async def _voices_and_default(studio: Studio) -> tuple[list[Voice], Voice | None]:
+    await studio.wait_for_voices()
+    voices = await studio.casting.voices()
+    return voices, studio.casting.default_voice(voices)
+
+
+async def _config(request: web.Request, _: Values) -> web.Response:
+    voices, default = await _voices_and_default(request.app[CONTEXT].speaker.studio)
+    names = sorted(voice.name for voice in voices)
+    return web.json_response({"voices": names, "default_voice": default and default.name})
+
+
+async def _voices(request: web.Request, _: Values) -> web.Response:
+    voices, default = await _voices_and_default(request.app[CONTEXT].speaker.studio)
+    listed = await asyncio.to_thread(lambda: [_described(v, v == default) for v in voices])
+    return web.json_response({"voices": listed})
+
+
+def _described(voice: Voice, is_default: bool) -> Values:
+    return {
+        "name": voice.name,
+        "label": voice.label,
+        "engine": voice.engine,
+        "languages": voice.languages,
+        "experimental": voice.experimental,
+        "default": is_default,
+        "downloaded": all(file.path.exists() for file in voice.downloads),
+    }
+
+
+async def _preview(request: web.Request, values: Values) -> web.Response:
+    studio = request.app[CONTEXT].speaker.studio
+    voice = (await named_voice(studio, values["voice"])).name if values.get("voice") else None
+    await studio.wait_for_voices()
+    cast = await studio.casting.cast(Wish(voice, values.get("lang") or None))
+    return await asyncio.get_running_loop().run_in_executor(
+        _PREVIEWS, _read_out, studio.library, values["text"], cast.language
+    )
+
+
+def _read_out(library: Library, text: str, tag: str | None) -> web.Response:
+    language, pronunciations = library.rules(tag)
+    pairs = sentences(text, Preparer(language, pronunciations))
+    found = [{"written": written, "spoken": spoken} for written, spoken in pairs]
+    return web.json_response({"lang": tag, "has_rules": language is not None, "sentences": found})
+
+
+_PREVIEW = vol.Schema(
+    {
+        vol.Required("text", description="as it is written"): text_up_to(MAX_PREVIEW_CHARS),
+        vol.Optional("lang", description="of the text; else the voice's"): text_up_to(256),
+        **VOICE,
+    }
+)
+ROUTES = [
+    Route("GET", "/config", "The voices' names, as Microsoft's demo gives them", _config),
+    Route("GET", "/api/voices", "The voices", _voices),
+    Route("POST", "/api/text", "Each sentence, as written and as spoken", _preview, body=_PREVIEW),
+]
