@@ -25,7 +25,7 @@ async def test_the_document_is_valid_and_has_every_route(light_api):
     described = {(m.upper(), path) for path, item in document["paths"].items() for m in item}
     router = (await make_app(light_api.context)).router
     mounted = {(r.method, r.resource.canonical) for r in router.routes() if r.method != "HEAD"}
-    assert described == mounted - {("GET", "/static/{name}")}
+    assert described == mounted - {("GET", "/"), ("GET", "/static/{name}")}
     stream = {p["name"]: p["schema"] for p in document["paths"]["/stream"]["get"]["parameters"]}
     assert (stream["cfg"]["maximum"], stream["fresh"]["type"]) == (10, "boolean")
     assert all({"type", "anyOf"} & set(schema) for schema in stream.values())

@@ -1,4 +1,4 @@
-"""The files under `/static/`."""
+"""The page at `/`, and the files under `/static/`."""
 
 from pathlib import Path
 
@@ -15,16 +15,40 @@ _TYPES = {
     ".svg": "image/svg+xml",
     ".png": "image/png",
 }
+_PAGE = "index.html"
+_PAGE_POLICY = (
+    "default-src 'self'",  # not 'none', under which some browsers refuse the icons' <use>
+    "media-src blob:",  # a take is fetched first, since <audio> cannot send the token
+    "object-src 'none'",
+    "frame-src 'none'",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'self'",  # ingress serves it from Home Assistant's own origin
+    "require-trusted-types-for 'script'",  # with no policy, no string can become markup
+    "trusted-types 'none'",
+)
 
 
 def add_files(app: web.Application) -> None:
     """Only those listed here are served, so no request names a path. Reads the disk."""
     files = {p.relative_to(FOLDER).as_posix(): p for p in FOLDER.rglob("*") if p.suffix in _TYPES}
+    files.pop(_PAGE, None)  # it has its policy, and its links work, only at the root
 
     async def serve(request: web.Request) -> web.StreamResponse:
         if not (path := files.get(request.match_info["name"])):
             raise web.HTTPNotFound
-        headers = {"Content-Type": _TYPES[path.suffix], "Cache-Control": "no-cache"}
-        return web.FileResponse(path, headers=headers)
+        return _response(path)
 
+    app.router.add_get("/", _page)
     app.router.add_get("/static/{name:.+}", serve)
+
+
+async def _page(_: web.Request) -> web.StreamResponse:
+    response = _response(FOLDER / _PAGE)
+    response.headers["Content-Security-Policy"] = "; ".join(_PAGE_POLICY)
+    return response
+
+
+def _response(path: Path) -> web.FileResponse:
+    headers = {"Content-Type": _TYPES[path.suffix], "Cache-Control": "no-cache"}
+    return web.FileResponse(path, headers=headers)

@@ -64,6 +64,10 @@ def _described(data: bytes) -> web.Response:
     )
 
 
+async def _parse(_: web.Request, values: Values) -> web.Response:
+    return await asyncio.to_thread(_described, values["text"].encode())
+
+
 async def _put(request: web.Request, values: Values) -> web.Response:
     if ("entries" in values) == ("text" in values):
         raise BadParameter("entries", "or text must be given, but not both")
@@ -108,7 +112,9 @@ _CHANGE = vol.Schema(
         vol.Optional("text", description="or the whole file"): text_up_to(MAX_FILE_BYTES),
     }
 )
+_FILE = vol.Schema({vol.Required("text", description="a whole file"): text_up_to(MAX_FILE_BYTES)})
 ROUTES = [
     Route("GET", "/api/pronunciations", "The pronunciations, as entries and as text", _get),
     Route("PUT", "/api/pronunciations", "Replace the pronunciations", _put, body=_CHANGE),
+    Route("POST", "/api/pronunciations/parse", "A file's entries, unsaved", _parse, body=_FILE),
 ]

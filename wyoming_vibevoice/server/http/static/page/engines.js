@@ -1,0 +1,37 @@
+// An engine's state in plain words.
+
+import { h } from "./dom.js";
+import { sentence } from "./format.js";
+
+const STATES = {
+  standby: ["On standby", ""],
+  loading: ["Loading", "info"],
+  downloading: ["Downloading", "info"],
+  ready: ["Ready", "success"],
+  asleep: ["Asleep", ""],
+  waking: ["Waking up", "info"],
+  retrying: ["Trying again", "warning"],
+  failed: ["Failed", "error"],
+};
+
+/** `[words, tone]` */
+export const stateOf = ({ state, too_slow }) =>
+  too_slow && state === "ready" ? ["Too slow", "warning"] : (STATES[state] ?? [state, ""]);
+
+export const isDown = ({ state }) => state === "retrying" || state === "failed";
+
+export const isStarting = ({ state }) => state === "downloading" || state === "loading";
+
+export const speakerOf = ({ engines, speaking }) => engines.find(({ name }) => name === speaking.engine);
+
+export function placeOf({ name, remote, device, precision }) {
+  if (remote) return "on another server";
+  if (!device) return name === "piper" ? "on this machine's processor" : "on this machine";
+  const part = device === "cpu" ? "processor" : "graphics card";
+  return `on this machine's ${part} (${device}, ${precision})`;
+}
+
+export function progressOf({ title, state, detail, progress }) {
+  if (state !== "downloading") return detail && h("p", null, sentence(detail));
+  return [h("progress", { value: progress, "aria-label": `Download of ${title}` }), h("p", null, detail)];
+}

@@ -1,0 +1,118 @@
+// The voices by language, with a preview of each.
+
+import { voices } from "./api.js";
+import { connection, status } from "./connection.js";
+import { byId, chip, fill, h } from "./dom.js";
+import { baseLanguage, count, languageName } from "./format.js";
+import { load, toast } from "./messages.js";
+import { hearButton, say } from "./playback.js";
+import { Signal } from "./signal.js";
+import { thisTab } from "./storage.js";
+
+// Model-written, and not reviewed by native speakers. Any other language counts instead.
+const SAMPLES = {
+  de: "Hallo! So klingt meine Stimme.",
+  en: "Hello! This is how I sound.",
+  es: "¡Hola! Así suena mi voz.",
+  fr: "Bonjour ! Voici ma voix.",
+  it: "Ciao! Questa è la mia voce.",
+  ja: "こんにちは。これが私の声です。",
+  ko: "안녕하세요. 제 목소리입니다.",
+  nl: "Hallo! Zo klinkt mijn stem.",
+  pl: "Cześć! Tak brzmi mój głos.",
+  pt: "Olá! Esta é a minha voz.",
+  zh: "你好，这是我的声音。",
+};
+const COUNTING = "1, 2, 3, 4, 5.";
+const ENGINES = { vibevoice: "VibeVoice", piper: "Piper" };
+
+/** As `/api/voices` lists it. */
+export const chosenVoice = new Signal();
+
+const slot = byId("voices-notice");
+const opened = new Map(); // whether each language is unfolded
+let picked = thisTab.get("voice");
+
+export function startVoices() {
+  voices.follow(draw);
+  chosenVoice.follow((voice) => fill(byId("speaking-as"), voice && `Voice: ${voice.label}.`));
+  // An engine's voices come and go with it.
+  const states = new Signal();
+  status.follow(({ engines }) => states.set(engines.map(({ name, state }) => [name, state])));
+  states.follow(() => connection.value === "online" && load(slot, voices));
+}
+
+function pick(voice) {
+  thisTab.set("voice", (picked = voice.name));
+  chosenVoice.set(voice);
+}
+
+export function pickDefaultVoice() {
+  thisTab.set("voice", (picked = null));
+  opened.clear();
+  if (voices.value) draw(voices.value);
+}
+
+/** `[name, label]` of each, for a select. */
+export const voiceOptions = () => (voices.value?.voices ?? []).map(({ name, label }) => [name, label]);
+
+function draw({ voices: all }) {
+  const usual = all.find((voice) => voice.default) ?? all[0];
+  chosenVoice.set(all.find(({ name }) => name === picked) ?? usual ?? null);
+  const groups = new Map(usual ? [[languageOf(usual), []]] : []);
+  const inOrder = [...all].sort((a, b) => languageName(languageOf(a)).localeCompare(languageName(languageOf(b))));
+  for (const voice of inOrder) groups.set(languageOf(voice), [...(groups.get(languageOf(voice)) ?? []), voice]);
+  const none = h("p", { class: "empty" }, "No engine has listed its voices yet.");
+  fill(byId("voices"), all.length ? [...groups].map(group) : none);
+}
+
+const languageOf = (voice) => baseLanguage(voice.languages[0]);
+
+function group([language, members]) {
+  const open = opened.get(language) ?? members.some(({ name }) => name === chosenVoice.value.name);
+  const experimental = members.every((voice) => voice.experimental);
+  const summary = h(
+    "summary",
+    { "data-key": `language ${language}` },
+    h("strong", null, languageName(language)),
+    h("span", { class: "help" }, count(members.length, "voice")),
+    experimental && chip("Experimental", "warning"),
+  );
+  const caveat = "VibeVoice is made for English. In other languages it may mispronounce or skip words.";
+  return h(
+    "details",
+    { open, ontoggle: ({ target }) => opened.set(language, target.open) },
+    summary,
+    members.some((voice) => voice.experimental) && h("p", { class: "help" }, caveat),
+    h("ul", { class: "rows" }, members.map((voice) => row(voice, !experimental))),
+  );
+}
+
+function row(voice, markExperimental) {
+  const name = voice.label.replace(/ \(.*\)$/, "");
+  const radio = h("input", {
+    type: "radio",
+    name: "voice",
+    checked: voice.name === chosenVoice.value.name,
+    "data-key": `voice ${voice.name}`,
+    onchange: () => pick(voice),
+  });
+  const notes = [ENGINES[voice.engine] ?? voice.engine, voice.languages[0], !voice.downloaded && "downloads on first use"];
+  const chips = [voice.default && chip("Default", "info"), markExperimental && voice.experimental && chip("Experimental", "warning")];
+  const words = h(
+    "span",
+    { class: "grow" },
+    h("span", { class: "chips" }, name, chips),
+    h("span", { class: "help" }, notes.filter(Boolean).join(" · ")),
+  );
+  const label = `${voice.downloaded ? "Preview" : "Download and preview"} ${voice.label}`;
+  const hear = hearButton(`preview ${voice.name}`, label, slot, () => preview(voice));
+  return h("li", null, h("label", { class: "choice grow" }, radio, words), hear);
+}
+
+async function preview(voice) {
+  if (!voice.downloaded) toast("Downloading this voice first. It speaks once it has arrived.");
+  const options = { voice: voice.name, engine: voice.engine, lang: voice.languages[0] };
+  await say(SAMPLES[languageOf(voice)] ?? COUNTING, options, slot);
+  if (!voice.downloaded) await voices.refresh();
+}
