@@ -48,8 +48,8 @@ def test_a_known_voice_starts_near_its_gain_and_settles(speech, gain):
     take = joined(*speech) * gain
     leveler = Leveler(loudness(take))
     assert np.abs(gains_db(leveler, take) - (REFERENCE_LUFS - loudness(take))).max() < 4.5
-    assert np.ptp(gains_db(leveler, take)) < 1.5  # a second time through
     assert leveler.measured_lufs == pytest.approx(loudness(take))
+    assert np.ptp(gains_db(leveler, take)) < 1.5  # a second time through
     assert heard_lufs(take, loudness(take), Sound()) == pytest.approx(Sound().loudness, abs=0.4)
 
 

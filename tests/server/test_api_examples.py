@@ -37,7 +37,7 @@ def address(tiny, tmp_path_factory):
 def test_the_example_runs_and_gives_something(address, tmp_path, language, code):
     assert "127.0.0.1:7860" in code
     # curl is silent about a refusal unless it is told otherwise.
-    (tmp_path / ".curlrc").write_text("fail-with-body\n")
+    (tmp_path / ".curlrc").write_text("fail\n")
     done = subprocess.run(
         [*RUNNERS[language], code.replace("127.0.0.1:7860", address)],
         cwd=tmp_path,

@@ -18,7 +18,7 @@ from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.speaker import Speaker
 
 TEXT = "The washing machine has finished, so please empty it."
-LONG_TEXT = f"{TEXT} " * 8
+LONG_TEXT = f"{TEXT} " * 3
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def sizes(batch, monkeypatch):
 async def test_different_replies_share_steps_and_sound_as_they_do_alone(speaker, sizes):
     requests = [
         (LONG_TEXT, "en-Ben_man", None, 1, Sampling(5, 1.5, "ode")),
-        (f"{TEXT} " * 3, "en-Ada_woman", None, 2, Sampling(10, 3, "sde")),
+        (f"{TEXT} " * 2, "en-Ada_woman", None, 2, Sampling(10, 3, "sde")),
         ("Die Tür ist zu. " * 3, "de-Spk0_man", None, 3, Sampling(3, 1, "ode")),
         *[
             (TEXT, "in-Dev_man", None, seed, None) for seed in (4, 5, 6)

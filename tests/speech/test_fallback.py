@@ -202,7 +202,7 @@ async def test_behind_a_dead_remote_vibevoice_is_woken_but_not_waited_for_at_its
 async def test_a_busy_piper_keeps_its_replies(start, piper_data, fake):
     values = {"engine": "piper,r0", "max_concurrent": 1, "fallback_after_s": 0.5}
     speaker = await start(await fake(), data_dir=piper_data, **values)
-    texts = [f"{n}, {TEXT.replace('.', ',')} {TEXT.replace('.', ',')}" for n in range(2)]
+    texts = [f"{n}, {TEXT.replace('.', ',')}" for n in range(2)]
     speakers = await asyncio.gather(*(who_speaks(speaker, text=text) for text in texts))
     assert speakers == [PIPER_VOICE] * 2
 

@@ -26,7 +26,7 @@ from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.screening import flaw_of, transcript_errors
 from wyoming_vibevoice.speech.takes import Takes
 
-TEXT = "Turned on the kitchen lights. Anything else I can do?"
+TEXT = "Turned on the kitchen lights. Anything else?"
 
 
 async def kept(speaker):

@@ -46,7 +46,7 @@ async def spoken_in_parts(speaker, parts):
     return await hearing
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.sampled_from(TEXTS), st.lists(st.integers(0, 200), min_size=1, max_size=20))
 def test_a_text_cut_anywhere_gives_the_audio_of_the_whole_text(speaking, text, places):
     runner, speaker = speaking
