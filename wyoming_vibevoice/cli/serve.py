@@ -6,8 +6,10 @@ import logging
 import signal
 
 from wyoming_vibevoice.cli.reloading import Reloader
+from wyoming_vibevoice.cli.stopping import Stopper
 from wyoming_vibevoice.errors import UnavailableError
-from wyoming_vibevoice.server.http.app import drain_http, serve_http
+from wyoming_vibevoice.server.agent import Agent
+from wyoming_vibevoice.server.http.app import serve_http
 from wyoming_vibevoice.server.http.context import Context
 from wyoming_vibevoice.server.wyoming.discovery import announce
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
@@ -17,45 +19,37 @@ from wyoming_vibevoice.tasks import cancel, first_of
 
 _LOGGER = logging.getLogger(__name__)
 
-GRACE_S = 3.5  # for replies to finish; their errors and the exit must fit into 8 s too
-
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     """All of its flags are settings."""
 
 
 async def run(settings: Settings, options: argparse.Namespace) -> int:
-    stop = asyncio.Event()
+    stopper = Stopper()
     speaker = Speaker(settings)
     reloader = Reloader(options.source, speaker)
     context = Context(speaker, options.source, reloader.reload)
     loop = asyncio.get_running_loop()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, stop.set)
     for number in (signal.SIGHUP, signal.SIGUSR1):
         loop.add_signal_handler(number, reloader.ask)
 
     async with (
         speaker,
+        Agent(speaker, settings.agent) as agent,
         serve_http(context, settings.http) as http,
         WyomingServer(speaker, settings.uri) as wyoming,
     ):
         context.wyoming_uri = wyoming.uri
         _LOGGER.info("Listening for Wyoming on %s and for HTTP on http://%s", wyoming.uri, http)
+        if agent.address:
+            _LOGGER.info("The agent port is %s", agent.address)
         announcing = None
         if settings.zeroconf and isinstance(wyoming.address, Address):
             announcing = asyncio.create_task(announce(wyoming.address))
         reloading = asyncio.create_task(reloader.run())
-        await first_of(stop.wait(), speaker.roster.wait_until_hopeless())
+        await first_of(stopper.wait(), speaker.roster.wait_until_hopeless())
         await cancel(announcing, reloading)
-        if not stop.is_set():
+        if not stopper.asked:
             raise UnavailableError(str(speaker.roster))
-        _LOGGER.info("Stopping")
-        stop.clear()  # a second signal ends the wait
-        await first_of(_drain(wyoming, context), stop.wait(), timeout_s=GRACE_S)
-        context.closing.set()
+        await stopper.stop(agent, wyoming, context)
     return 0
-
-
-async def _drain(wyoming: WyomingServer, context: Context) -> None:
-    await asyncio.gather(wyoming.drain(), drain_http(context))

@@ -46,6 +46,9 @@ SCHEMA = vol.Schema(
             None,
             "the only addresses or networks that may use Wyoming, with commas",
         ): access.networks,
+        _field(
+            "ingress", "the only address that may use HTTP: a proxy that signs its users in"
+        ): access.peer,
         _field("keep_text", "show the text of the last replies in the status"): switch,
         _setting("zeroconf", True, "announce the server on the local network"): switch,
         _setting(
@@ -53,6 +56,9 @@ SCHEMA = vol.Schema(
             lambda: platformdirs.user_data_dir("wyoming-vibevoice"),
             "folder for settings.yaml, downloads and your own voices",
         ): checks.folder,
+        _field("voices_dir", "your own voices, if not in the data folder"): vol.Maybe(
+            checks.folder
+        ),
         _setting("model", None, "a VibeVoice folder to use in place of the download"): vol.Maybe(
             checks.folder
         ),
@@ -109,11 +115,14 @@ SCHEMA = vol.Schema(
 )
 NAMES = [str(setting) for setting in SCHEMA.schema]
 NEEDS_RESTART = frozenset(
-    {"uri", "http", "zeroconf", "data_dir", "model"}
+    {"uri", "http", "ingress", "zeroconf", "data_dir", "voices_dir", "model"}
     | {"device", "precision", "threads", "max_concurrent"}
 )
 # With these, a client of the API could let others in, or have any file read.
-LOCKED = frozenset({"uri", "http", "token", "allow_origins", "allow_clients", "data_dir", "model"})
+LOCKED = frozenset(
+    {"ingress", "voices_dir"}
+    | {"uri", "http", "token", "allow_origins", "allow_clients", "data_dir", "model"}
+)
 COMMON = frozenset({"voice", "speed", "loudness", "engine", "remotes", "lead_in_ms", "cache"})
 
 
@@ -151,7 +160,7 @@ def make_settings(values: Mapping[str, Any]) -> Settings:
     checked = {name: check(name, value) for name, value in {**defaults(), **values}.items()}
     try:
         engines.check_order(checked["engine"], checked["remotes"])
-        access.check_guarded(checked["http"], checked["token"])
+        access.check_guarded(checked["http"], checked["token"], checked["ingress"])
     except vol.Invalid as error:
         name = str(error.path[0])
         raise BadSetting(flag(name), error.msg + _got(name, str(checked[name])), [name]) from None

@@ -64,6 +64,8 @@ class Settings:
     token: Token | None = None
     allow_origins: Allowed = field(default_factory=Allowed)
     allow_clients: Allowed = field(default_factory=Allowed)
+    ingress: str | None = None
+    voices_dir: Path | None = None  # None is the one in the data folder
     keep_text: bool = False
     sound: Sound = Sound()
 

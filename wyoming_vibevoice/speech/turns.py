@@ -48,6 +48,12 @@ class Turns:
     def waiting(self) -> int:
         return len(self._waiting)
 
+    @property
+    def free_share(self) -> float:
+        """Of the turns that a new reply could have, which background work does not take."""
+        taken = sum(w.priority <= Priority.REPLY for w in (*self._running, *self._waiting))
+        return max(0.0, 1 - taken / self._room().turns)
+
     @asynccontextmanager
     async def take(self, priority: Priority, wait_s: float) -> AsyncIterator[None]:
         """Raises `BusyError`, at once if the queue is full of equal or higher priorities."""

@@ -17,6 +17,8 @@ class Context:
     speaker: Speaker
     source: SettingsSource
     reload: Callable[[], Awaitable[None]]  # applies what has been saved, or raises SettingsError
+    # A balancer sends clients elsewhere now: serve all, and end each session between two replies.
+    handing_over: asyncio.Event = field(default_factory=asyncio.Event)
     # Shutdown has begun: finish the reply in progress, and begin no other.
     draining: asyncio.Event = field(default_factory=asyncio.Event)
     # Its grace is over: fail what is left, at once.

@@ -94,7 +94,10 @@ async def _events(request: web.Request, _: Values) -> web.StreamResponse:
     response = web.StreamResponse(headers=_EVENT_HEADERS)
     try:
         await response.prepare(request)
-        await first_of(_send_events(request, response), request.app[CONTEXT].draining.wait())
+        context = request.app[CONTEXT]
+        await first_of(
+            _send_events(request, response), context.draining.wait(), context.handing_over.wait()
+        )
     except TimeoutError:
         if request.transport:  # closing would wait for it to read
             request.transport.abort()

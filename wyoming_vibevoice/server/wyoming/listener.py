@@ -45,6 +45,11 @@ class WyomingServer:
             raise cannot_listen("--uri", self.uri, error) from error
         return self
 
+    async def wait_for_clients(self) -> None:
+        """Until those that are connected now have hung up. Some may have yet to ask."""
+        if self._connections:
+            await asyncio.wait(self._connections.values())
+
     async def drain(self) -> None:
         """Take no more clients, and see each one off once its reply is finished."""
         self._server.close()

@@ -1,7 +1,6 @@
 """What a client's messages mean: its replies, one after another. It may outlive a socket."""
 
 import asyncio
-import secrets
 import time
 from collections import deque
 from dataclasses import asdict
@@ -26,11 +25,12 @@ from wyoming_vibevoice.server.http.stream.microphone import Microphone
 from wyoming_vibevoice.server.http.stream.outlet import Outlet
 from wyoming_vibevoice.server.http.stream.parameters import Parameters
 from wyoming_vibevoice.settings.checks import one_of
-from wyoming_vibevoice.tasks import Change, cancel, spawn
+from wyoming_vibevoice.tasks import Change, cancel, first_of, spawn
 
 MAX_WAITING_REPLIES = 16
 SILENCE_S = 120.0  # in a reply whose text is open
 REMEMBERED_IDS = 64
+EXPECTED_S = 15.0  # how long after an `init` a hand-over waits for the reply that it prepared
 
 _UPDATES = [f"update_{name}" for name in ("cfg", "steps", "speed", "bitrate")]
 _ACTIONS = ["init", "text", "flush", "end", "interrupt", *_UPDATES]
@@ -42,8 +42,8 @@ _VALUE = vol.Schema({vol.Required("value"): object, "id": _ID})
 
 
 class Session:
-    def __init__(self, context: Context, *, numbered: bool) -> None:
-        self.id = secrets.token_urlsafe(16)
+    def __init__(self, context: Context, id: str, *, numbered: bool) -> None:
+        self.id = id
         self.outlet = Outlet(numbered=numbered)
         self.received = 0  # JSON messages
         self.failure: Failure | None = None  # of its one reply, if it has only one
@@ -59,6 +59,8 @@ class Session:
         self._silence: asyncio.TimerHandle | None = None
         self._stopped_ids: deque[str] = deque(maxlen=REMEMBERED_IDS)
         self._playing_until = 0.0
+        self._expected_until = 0.0
+        self._dismissed = False  # an `init` went unanswered, so the client will ask elsewhere
         self._changed = Change()
 
     def speak_only(self, text: str) -> None:
@@ -75,10 +77,21 @@ class Session:
     async def finished(self) -> None:
         """Its one text has been spoken; or the server is stopping, and nothing is left to say."""
         if not self._one_text:
-            await self._context.draining.wait()
+            await first_of(self._context.draining.wait(), self._handed_over())
         await self._changed.until(lambda: not self._replies)
         if not self._one_text:
             raise ShutdownError
+
+    async def _handed_over(self) -> None:
+        await self._context.handing_over.wait()
+        while self._replies or self._expected_s:
+            await self._changed.until(lambda: not self._replies)
+            await self._changed.until(lambda: not self._expected_s, self._expected_s)
+        self._dismissed = True
+
+    @property
+    def _expected_s(self) -> float:
+        return max(0.0, self._expected_until - time.monotonic())
 
     async def handle(self, message: str | bytes) -> None:
         """It is acted on in full even if its socket breaks meanwhile, as it counts as received."""
@@ -113,7 +126,9 @@ class Session:
                 "action", f"cannot be {action} on a socket that was opened with text"
             )
         elif action == "init":
-            await self.init(message)
+            self._dismissed |= self._context.handing_over.is_set() and not self._expected_s
+            if not self._dismissed:
+                await self.init(message)
         elif action == "text":
             self._write(checked(_TEXT, message)["text"], message.get("id"))
         elif self._writing and checked(_WHICH, message).get("id") in (None, self._writing.id):
@@ -124,6 +139,7 @@ class Session:
 
     async def init(self, values: Values) -> None:
         new = self._parameters.changed(values, self._speaker.settings)
+        self._expected_until = time.monotonic() + EXPECTED_S
         await self._get_ready_for(new)
         self._parameters = new
         self.outlet.event("ready", {"session": self.id, "parameters": asdict(new)})
@@ -159,6 +175,8 @@ class Session:
             return
         if self._writing and id not in (None, self._writing.id):
             self._end_text()
+        if self._dismissed and not self._writing:
+            return
         reply = self._writing = self._writing or self._begin(id)
         self._expect_text(reply)
         if reply in self._replies and not reply.feed.ended:
@@ -169,6 +187,7 @@ class Session:
 
     def _begin(self, id: str | None) -> Delivery:
         self._count += 1
+        self._expected_until = 0.0
         reply = Delivery(self._speaker, self.outlet, self._parameters, self._count, id)
         if self._context.draining.is_set():
             self._fail(reply, ShutdownError())

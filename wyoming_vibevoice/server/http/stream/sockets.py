@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import secrets
 from contextlib import suppress
 
 from aiohttp import WSCloseCode, WSMsgType, web
@@ -23,6 +24,7 @@ RESUME_S = 30.0
 MAX_NUMBERED = 32
 MAX_UNSENT = 64  # events for a client that does not read; its own messages then wait
 FAREWELL_S = 1.0
+SESSION_HEADER = "Speech-Session"  # tells a balancer where to send the socket that resumes
 
 
 class _Gone(Exception):
@@ -51,9 +53,12 @@ class Sockets:
         if not socket.can_prepare(request):
             raise BadParameter("Upgrade", "must be websocket on this route")
         hold_little(request.transport)
+        id = secrets.token_urlsafe(16)
+        if "numbered" in request.query and "resume" not in request.query:
+            socket.headers[SESSION_HEADER] = id
         await socket.prepare(request)
         try:
-            session = await self._session_for(query_of(request), socket)
+            session = await self._session_for(query_of(request), socket, id)
         except Exception as error:
             await first_of(_refuse(socket, Failure.of(error)), timeout_s=FAREWELL_S)
             return socket
@@ -64,12 +69,12 @@ class Sockets:
         await asyncio.wait([serving])
         return socket
 
-    async def _session_for(self, query: Values, socket: web.WebSocketResponse) -> Session:
+    async def _session_for(self, query: Values, socket: web.WebSocketResponse, id: str) -> Session:
         own = of_socket(query)
         if "resume" in own:
             return await self._resumed(own, socket)
         check_length(len(own.get("text", "")))
-        session = Session(self._context, numbered=own.get("numbered", False))
+        session = Session(self._context, id, numbered=own.get("numbered", False))
         await session.init(query)
         if session.outlet.numbered:
             if len(self._numbered) >= MAX_NUMBERED:
