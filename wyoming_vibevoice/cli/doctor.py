@@ -101,7 +101,8 @@ def _machine(settings: Settings) -> Iterator[Finding]:
 
 
 def _ports(settings: Settings) -> Iterator[Finding]:
-    for flag, address in (("--uri", settings.uri), ("--http", settings.http)):
+    addresses = {"--uri": settings.uri, "--http": settings.http, "--agent": settings.agent}
+    for flag, address in addresses.items():
         if isinstance(address, Address):
             family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
             try:

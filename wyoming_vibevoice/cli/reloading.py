@@ -36,7 +36,7 @@ class Reloader:
         async with self._turn:  # or an older reading could be applied last
             read = await asyncio.to_thread(self._source.read)
             kept = {name: getattr(self._speaker.settings, name) for name in NEEDS_RESTART}
-            if not read.token and not is_loopback(kept["http"].host):
+            if not (read.token or kept["ingress"] or is_loopback(kept["http"].host)):
                 raise SettingsError(f"token must stay while HTTP listens on {kept['http']}")
             await self._speaker.configure(replace(read, **kept))
         _LOGGER.info("Reloaded the settings, voices and pronunciations")
@@ -44,6 +44,7 @@ class Reloader:
             _LOGGER.warning("A restart is needed to change %s", ", ".join(later))
 
     async def _watch(self) -> None:
-        async with aclosing(changes(self._speaker.settings.data_dir)) as saves:
+        settings = self._speaker.settings
+        async with aclosing(changes(settings.data_dir, settings.voices_dir)) as saves:
             async for _ in saves:
                 self.ask()

@@ -28,13 +28,18 @@ def read_catalogue() -> dict[str, Any]:
 
 class Catalogue:
     def __init__(
-        self, data_dir: Path, model: Path | None, entries: dict[str, Any] | None = None
+        self,
+        data_dir: Path,
+        model: Path | None,
+        entries: dict[str, Any] | None = None,
+        *,
+        voices_dir: Path | None = None,
     ) -> None:
         self._entries = entries or read_catalogue()
         self._pinned = model is None
         self.model_folder = model or data_dir / "models" / "vibevoice"
         self._piper_folder = data_dir / "models" / "piper"
-        self.user_folder = data_dir / "voices"
+        self.user_folder = voices_dir or data_dir / "voices"
         self._file_voice = functools.lru_cache(_REMEMBERED_FILES)(
             lambda engine, path, version: self._voice(engine, Path(path), version=version)
         )

@@ -46,11 +46,29 @@ def import_torch() -> None:
         gc.enable()
 
 
+def runs_on_gpu(settings: Settings) -> bool:
+    """May take seconds. A CPU build of torch is not imported for it, which would cost memory."""
+    if settings.device != "auto":
+        return settings.device != "cpu"
+    if settings.precision == "int8" or (sys.platform == "linux" and _cpu_only_library()):
+        return False
+    import_torch()
+    from wyoming_vibevoice.model.devices import find_device
+
+    return find_device("auto").type != "cpu"
+
+
 def _open_library() -> None:
     """Python holds the GIL while it opens a library, but not during a call through ctypes."""
+    # GPU builds must open their libraries in their own order. A failure here is harmless.
+    if library := _cpu_only_library():
+        ctypes.CDLL(None).dlopen(bytes(library), os.RTLD_NOW)
+
+
+def _cpu_only_library() -> Path | None:
     spec = importlib.util.find_spec("torch")
     if spec and spec.origin:
         folder = Path(spec.origin).parent / "lib"
-        # GPU builds must open their libraries in their own order. A failure here is harmless.
         if not any((folder / f"libtorch_{gpu}.so").exists() for gpu in ("cuda", "hip", "xpu")):
-            ctypes.CDLL(None).dlopen(bytes(folder / "libtorch_cpu.so"), os.RTLD_NOW)
+            return folder / "libtorch_cpu.so"
+    return None

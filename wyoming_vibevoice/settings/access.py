@@ -54,8 +54,17 @@ def token(value: object) -> Token | None:
     return Token.of(value)
 
 
-def check_guarded(http: Address, token: Token | None) -> None:
-    if not token and not is_loopback(http.host):
+def peer(value: object) -> str | None:
+    if value is None:
+        return None
+    with suppress(ValueError):
+        if isinstance(value, str):  # a number would pass for an address
+            return str(ipaddress.ip_address(value))
+    raise vol.Invalid("must be one IP address")
+
+
+def check_guarded(http: Address, token: Token | None, ingress: str | None) -> None:
+    if not (token or ingress or is_loopback(http.host)):
         raise vol.Invalid("must be a loopback address, unless --token is set", ["http"])
 
 

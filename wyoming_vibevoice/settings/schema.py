@@ -35,6 +35,9 @@ SCHEMA = vol.Schema(
         _setting(
             "http", "127.0.0.1:7860", "where HTTP listens; beyond loopback it needs a token"
         ): vol.All(str, host_and_port, msg="must be HOST:PORT"),
+        _field("agent", "where a load balancer asks how much room there is"): OrOff(
+            vol.All(str, host_and_port, msg="must be HOST:PORT")
+        ),
         _setting(
             "token", None, f"the secret that HTTP clients must send; also ${access.TOKEN_VARIABLE}"
         ): access.token,
@@ -115,13 +118,13 @@ SCHEMA = vol.Schema(
 )
 NAMES = [str(setting) for setting in SCHEMA.schema]
 NEEDS_RESTART = frozenset(
-    {"uri", "http", "ingress", "zeroconf", "data_dir", "voices_dir", "model"}
+    {"uri", "http", "agent", "ingress", "zeroconf", "data_dir", "voices_dir", "model"}
     | {"device", "precision", "threads", "max_concurrent"}
 )
 # With these, a client of the API could let others in, or have any file read.
 LOCKED = frozenset(
-    {"ingress", "voices_dir"}
-    | {"uri", "http", "token", "allow_origins", "allow_clients", "data_dir", "model"}
+    {"uri", "http", "agent", "token", "allow_origins", "allow_clients", "ingress"}
+    | {"data_dir", "voices_dir", "model"}
 )
 COMMON = frozenset({"voice", "speed", "loudness", "engine", "remotes", "lead_in_ms", "cache"})
 

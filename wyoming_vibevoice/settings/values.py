@@ -61,6 +61,7 @@ class Settings:
     fallback_after_s: float = 2.5
     pacing: bool = True
     idle_unload_s: int = 0
+    agent: Address | None = None
     token: Token | None = None
     allow_origins: Allowed = field(default_factory=Allowed)
     allow_clients: Allowed = field(default_factory=Allowed)

@@ -12,19 +12,20 @@ from pathlib import Path
 from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.settings.source import FILE_NAME
 
-WATCHED = (FILE_NAME, "pronunciations.txt", "voices")
 POLL_S = 1.0
 SETTLE_S = 0.25
 
 _State = dict[str, str]  # the identity of each file at or under one watched path
 
 
-async def changes(data_dir: Path) -> AsyncGenerator[None]:
+async def changes(data_dir: Path, voices_dir: Path | None = None) -> AsyncGenerator[None]:
     """Yields when a watched file has changed and then rested, from the first `anext` on."""
-    reported = previous = await asyncio.to_thread(_look, data_dir)
+    voices = voices_dir or data_dir / "voices"
+    paths = [data_dir / FILE_NAME, data_dir / "pronunciations.txt", voices]
+    reported = previous = await asyncio.to_thread(_look, paths)
     while True:
         await asyncio.sleep(POLL_S if previous == reported else SETTLE_S)
-        now = await asyncio.to_thread(_look, data_dir)
+        now = await asyncio.to_thread(_look, paths)
         # Each rests by itself, so that a long copy into voices/ holds no setting up.
         rested = {name: state for name, state in now.items() if state == previous[name]}
         previous = now
@@ -33,8 +34,8 @@ async def changes(data_dir: Path) -> AsyncGenerator[None]:
             yield
 
 
-def _look(data_dir: Path) -> dict[str, _State]:
-    return {name: _state(data_dir / name) for name in WATCHED}
+def _look(paths: list[Path]) -> dict[Path, _State]:
+    return {path: _state(path) for path in paths}
 
 
 def _state(path: Path) -> _State:

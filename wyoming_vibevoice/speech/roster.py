@@ -21,6 +21,7 @@ from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.speech.casting import Casting, Wish
+from wyoming_vibevoice.speech.fit import Fit
 from wyoming_vibevoice.speech.member import Member, State
 from wyoming_vibevoice.speech.order import sampling_of
 from wyoming_vibevoice.speech.script import Script
@@ -42,6 +43,7 @@ class Roster:
         self.members: list[Member] = []  # in their order of preference
         self.changed = Change()
         self._catalogue, self._casting, self._live = catalogue, casting, live
+        self._fit = Fit(catalogue)
         self._retired: dict[Member, asyncio.Task[None]] = {}
         self._started = self._has_spoken = False
         self._told: set[str] = set()
@@ -174,6 +176,8 @@ class Roster:
                 self._set(member, "downloading", done)
 
         try:
+            if member.engine.name == VibeVoiceEngine.name:
+                await self._fit.check(member.settings)
             await member.engine.download(report)
             if member.state == "downloading":
                 self._set(member, "loading")

@@ -1,4 +1,4 @@
-"""Who may ask: the Host, the Origin and the token, and the headers that hold browsers to it."""
+"""Who may ask, by address, Host, Origin and token, and the headers that hold browsers to it."""
 
 from urllib.parse import urlsplit
 
@@ -8,7 +8,7 @@ from aiohttp.typedefs import Handler
 from wyoming_vibevoice.server.http.context import CONTEXT
 from wyoming_vibevoice.server.http.failures import Refusal
 from wyoming_vibevoice.settings import Settings, is_loopback
-from wyoming_vibevoice.settings.access import origin
+from wyoming_vibevoice.settings.access import Allowed, admits, origin
 
 _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Real-IP")
 _USUAL_HEADERS = {
@@ -25,6 +25,12 @@ _PREFLIGHT_S = 600
 @web.middleware
 async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     settings = _settings(request)
+    if settings.ingress:
+        if not (request.remote and admits(Allowed([settings.ingress]), request.remote)):
+            raise Refusal("forbidden", "HTTP is open only to the address in --ingress")
+        # No header counts. Host and Origin are passed on from the browser, so the first is any of
+        # Home Assistant's names, and a proxy in front of that may have made the two differ.
+        return await handler(request)
     # A web page can reach loopback through the user's browser, but not hide its own name.
     if not settings.token and not _names_loopback(request):
         raise Refusal("forbidden", "without --token, the Host header must name a loopback address")
@@ -48,7 +54,8 @@ def may_see_details(request: web.Request) -> bool:
     """Of a public route: it has the token, or comes from this machine itself."""
     direct = not any(name in request.headers for name in _PROXY_HEADERS)
     local = direct and is_loopback(request.remote or "") and _names_loopback(request)
-    return not _settings(request).token or local or _has_token(request)
+    settings = _settings(request)
+    return not settings.token or bool(settings.ingress) or local or _has_token(request)
 
 
 async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
