@@ -31,6 +31,13 @@ async def test_voices_are_listed_for_the_demo_and_for_the_page(api):
     assert preview["sentences"][0]["spoken"].lower() == "drei kilometer."
 
 
+async def test_a_file_is_parsed_without_being_saved(light_api):
+    parsed = await light_api.json("POST", "/api/pronunciations/parse", {"text": FILE})
+    assert [entry["written"] for entry in parsed["entries"]] == ["HA", "Hue"]
+    assert [mistake["line"] for mistake in parsed["mistakes"]] == [3, 4]
+    assert (await light_api.json("GET", "/api/pronunciations"))["entries"] == []
+
+
 async def test_a_preview_has_each_sentence_and_follows_a_new_pronunciation(light_api):
     await put(light_api, entries=[{"written": "Zigbee", "spoken": "zig bee"}])
     preview = await light_api.json("POST", "/api/text", {"text": "It is 3. Use **Zigbee** now."})

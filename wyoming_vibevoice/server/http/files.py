@@ -17,10 +17,9 @@ _TYPES = {
 }
 _PAGE = "index.html"
 _PAGE_POLICY = (
-    "default-src 'self'",  # not 'none', under which some browsers refuse the icons' <use>
+    "default-src 'none'",
+    *(f"{kind}-src 'self'" for kind in ("script", "style", "img", "connect")),
     "media-src blob:",  # a take is fetched first, since <audio> cannot send the token
-    "object-src 'none'",
-    "frame-src 'none'",
     "base-uri 'none'",
     "form-action 'none'",
     "frame-ancestors 'self'",  # ingress serves it from Home Assistant's own origin

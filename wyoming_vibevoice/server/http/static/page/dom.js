@@ -1,7 +1,6 @@
 // Builds elements. A string only ever becomes a text node, so nothing is read as markup.
 
 const SVG = "http://www.w3.org/2000/svg";
-const ICONS = new URL("icons.svg", import.meta.url);
 const drawn = new WeakMap();
 
 export const byId = (id) => document.getElementById(id);
@@ -46,7 +45,15 @@ export function setText(element, text) {
 }
 
 export const icon = (name) =>
-  svg("svg", { class: "icon", "aria-hidden": "true" }, svg("use", { href: `${ICONS}#${name}` }));
+  svg("svg", { class: "icon", "aria-hidden": "true" }, svg("use", { href: `#icon-${name}` }));
+
+/** Into the page, since a browser would ask for the file anew when the server may be gone. */
+export function loadIcons() {
+  const request = Object.assign(new XMLHttpRequest(), { responseType: "document" });
+  request.onload = () => request.status === 200 && document.body.append(request.response.documentElement);
+  request.open("GET", new URL("icons.svg", import.meta.url));
+  request.send();
+}
 
 export const chip = (text, tone = "") => h("span", { class: `chip ${tone}` }, text);
 

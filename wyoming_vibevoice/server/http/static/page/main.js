@@ -3,7 +3,7 @@
 import { startBanners } from "./banners.js";
 import { startConnectGuide } from "./connect.js";
 import { connection, stayConnected } from "./connection.js";
-import { byId, icon } from "./dom.js";
+import { byId, icon, loadIcons } from "./dom.js";
 import { startPhrases } from "./phrases.js";
 import { startPronunciations } from "./pronunciations.js";
 import { startSettings } from "./settings.js";
@@ -13,6 +13,7 @@ import { startStatus } from "./status.js";
 import { followTheme } from "./theme.js";
 
 followTheme();
+loadIcons();
 for (const element of document.querySelectorAll("[data-icon]")) element.prepend(icon(element.dataset.icon));
 
 // Each has `refresh()`, and may have `unsaved()`. They are hidden and never rebuilt, so edits stay.

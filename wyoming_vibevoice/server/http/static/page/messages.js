@@ -42,7 +42,8 @@ export function failure({ code, message, retryAfterS }) {
 
 export function show(slot, element) {
   fill(slot, element);
-  slot.scrollIntoView({ block: "nearest" });
+  // The save bar is always in view, and scrolling to it would only move the form.
+  if (!slot.closest(".save-bar")) slot.scrollIntoView({ block: "nearest" });
 }
 
 export function showFailure(slot, error) {

@@ -1,0 +1,78 @@
+"""One browser serves all of these tests, so they and their servers share its event loop."""
+
+from contextlib import AsyncExitStack
+
+import pytest_asyncio
+from playwright.async_api import async_playwright
+
+from tests.browser import FLAGS, find_chromium
+from tests.page.ingress import Ingress
+from tests.page.tab import Tab
+from tests.remotes import FakeVoiceServer
+from tests.support import until
+from wyoming_vibevoice.cli.reloading import Reloader
+from wyoming_vibevoice.server.http.app import serve_http
+from wyoming_vibevoice.server.http.context import Context
+from wyoming_vibevoice.settings import Address, SettingsSource
+from wyoming_vibevoice.speech.speaker import Speaker
+
+VOICES = {"amy": ["en_US"], "bob": ["en_GB"], "dora": ["de_DE"]}
+FLAGGED = {"uri": "tcp://127.0.0.1:0", "http": "127.0.0.1:0", "zeroconf": False, "device": "cpu"}
+# A busy test machine must not look like a slow one, and nothing is to speak unasked.
+FLAGGED |= {"pacing": False, "fallback_after_s": 60, "render_ahead": False}
+
+
+class Site:
+    """A server over a fake remote, behind ingress. A console error in any tab fails the test."""
+
+    def __init__(self, browser, folder, stack):
+        self.folder, self.tabs = folder, []
+        self._browser, self._stack, self._http = browser, stack, AsyncExitStack()
+
+    async def start(self, catalogue=None, **flags):
+        self.remote = await self.fake(voices=dict(VOICES))
+        remotes = f"remotes:\n  - name: box\n    url: {self.remote.uri}\n"
+        (self.folder / "settings.yaml").write_text(remotes)
+        flags = FLAGGED | {"data_dir": str(self.folder), "engine": "box"} | flags
+        self.source = SettingsSource(flags)
+        self.speaker = await self._stack.enter_async_context(Speaker(self.source.read(), catalogue))
+        await until(lambda: self.speaker.roster.speaking)
+        self.ingress = await self._stack.enter_async_context(Ingress())
+        self._stack.push_async_callback(self.stop_http)
+        await self.start_http()
+
+    def fake(self, **fields):
+        return self._stack.enter_async_context(FakeVoiceServer(**fields))
+
+    async def start_http(self):
+        reload = Reloader(self.source, self.speaker).reload
+        context = Context(self.speaker, self.source, reload, wyoming_uri="tcp://0.0.0.0:10345")
+        serving = serve_http(context, Address("127.0.0.1", 0))
+        self.ingress.target = f"http://{await self._http.enter_async_context(serving)}"
+
+    async def stop_http(self):
+        await self._http.aclose()
+
+    async def tab(self, tail="", *, url=None, motion="reduce"):
+        """Without motion, axe-core never meets a colour that is on its way to another."""
+        context = await self._browser.new_context(color_scheme="light", reduced_motion=motion)
+        self._stack.push_async_callback(context.close)
+        self.tabs.append(tab := Tab(await context.new_page()))
+        await tab.open(url or self.ingress.url + tail)
+        return tab
+
+
+@pytest_asyncio.fixture(scope="session", loop_scope="session")
+async def shared_browser():
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=find_chromium(), args=FLAGS)
+        yield browser
+        await browser.close()
+
+
+@pytest_asyncio.fixture(loop_scope="session")
+async def site(shared_browser, tmp_path):
+    async with AsyncExitStack() as stack:
+        yield (site := Site(shared_browser, tmp_path, stack))
+    assert [error for tab in site.tabs for error in tab.unexpected_errors] == []
+    assert site.ingress.strays == []
