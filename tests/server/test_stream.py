@@ -92,6 +92,34 @@ async def test_one_text_is_pcm_and_json_and_a_normal_close(speaker, api):
     assert 0 < done["first_audio_ms"] <= done["total_ms"]
 
 
+async def test_microsofts_page_gets_its_log_events_and_may_send_what_we_do_not_know(api):
+    heard, code = await one(api, text=TEXT, cfg="1.500", steps=5, sped=2)
+    [warning], logs = heard.of("error"), heard.of("log")
+    assert (warning["error"], warning["fatal"]) == (
+        "sped is not a parameter; did you mean speed?",
+        False,
+    )
+    assert logs[-2]["data"]["generated_sec"] == len(heard.audio) / 24000
+    assert (logs[-1]["event"], code) == ("backend_stream_complete", 1000)
+
+
+async def test_a_reply_that_opens_with_a_break_names_its_voice(api):
+    heard, _ = await one(api, text='<break time="200ms"/>Hello.')
+    assert heard.of("started")[0]["voice"] == "en-Ada_woman"
+
+
+async def test_a_named_engine_does_not_share_a_reply_that_may_fall_back(start, fake, start_api):
+    first, second = (
+        await fake(drop_after_s=0),
+        await fake(voices={"other": ["en"]}, hang_after_s=0.2),
+    )
+    api = await start_api(await start(first, second))
+    async with connect(api, text=TEXT) as other:
+        await read(other, bytes)
+        heard, code = await one(api, text=TEXT, engine="r0")
+    assert (heard.chunks, code) == ([], 1011)
+
+
 async def test_an_unknown_voice_is_told_and_the_closest_speaks(api):
     heard, code = await one(api, text=TEXT, voice="de-Gone_man")
     assert [(e["code"], e["fatal"]) for e in heard.of("error")] == [("bad-voice", False)]
@@ -108,7 +136,6 @@ async def test_an_unknown_voice_is_told_and_the_closest_speaks(api):
         ({"format": "mp3", "sample_rate": 9000}, "sample_rate"),
         ({"format": "flac", "framing": "wav"}, "framing can be wav only"),
         ({"engine": "kokoro"}, "engine must be one of vibevoice"),
-        ({"sped": 2}, "sped is not a parameter; did you mean speed?"),
         ({"text": "a" * 100_001}, "limit of 100,000 characters"),
         ({"resume": "gone", "after": 1}, "no such session"),
     ],
@@ -146,7 +173,7 @@ async def test_a_session_speaks_its_replies_in_turn_each_with_its_own_parameters
             await act(socket, "text", text=fragment, id="a")
         await act(socket, "init", voice=None, speed=2)
         await say(socket, TEXT, id="b")
-        await say(socket, "")
+        await act(socket, "end")
         first, second, empty = [await read(socket, "done") for _ in range(3)]
     started = [heard.of("started")[0] for heard in (first, second, empty)]
     assert [(s["id"], s["voice"]) for s in started[:2]] == [
@@ -178,8 +205,8 @@ async def test_flush_speaks_an_unfinished_text_and_the_reply_goes_on(api, monkey
 async def test_after_an_interrupt_nothing_more_is_sent_or_made(speaker, api, in_session):
     async with connect(api, **({} if in_session else {"text": LONG_TEXT})) as socket:
         if in_session:
-            await say(socket, LONG_TEXT, id="long")
-            await say(socket, TEXT)
+            await say(socket, LONG_TEXT)
+            await act(socket, "text", text=TEXT, id="open")
         await read(socket, bytes)
         await act(socket, "interrupt")
         [done] = (await read(socket, "done")).of("done")
@@ -191,7 +218,7 @@ async def test_after_an_interrupt_nothing_more_is_sent_or_made(speaker, api, in_
         await asyncio.sleep(0.1)
         assert frames_made(speaker) - made <= 2
         if in_session:
-            await act(socket, "text", text="A late fragment.", id="long")
+            await act(socket, "text", text="A late fragment.", id="open")
             await say(socket, TEXT, id="new")
         rest = await read(socket, "started")
     assert not rest.chunks
@@ -230,10 +257,12 @@ async def test_real_time_pacing_is_never_further_ahead_than_its_lead(api):
     loop = asyncio.get_running_loop()
     async with connect(api, lead_ms=100) as socket:
         began, samples = loop.time(), 0
-        await say(socket, TEXT)
-        while chunks := (await read(socket, bytes)).chunks if samples < 12000 else None:
+        for _ in range(8):  # the lead does not add up over replies
+            await say(socket, '<break time="120ms"/>')
+        while samples < 8 * 2880:
+            [chunk] = (await read(socket, bytes)).chunks
             assert samples / 24000 - (loop.time() - began) <= 0.1 + 0.005
-            assert len(chunks[0]) == 2 * 960
+            assert len(chunk) == 2 * 960
             samples += 960
 
 
@@ -317,22 +346,26 @@ async def test_a_takeover_is_told_with_its_sample(start, fake, start_api):
 async def test_clients_that_never_read_cost_little_and_keep_nobody_waiting(
     speaker, api, monkeypatch
 ):
-    monkeypatch.setattr(sharing, "DEAF_S", 0.2)
-    deaf = [await connect(api, text=f"{n}. {LONG_TEXT}") for n in range(3)]
+    monkeypatch.setattr(sharing, "DEAF_S", -1000)
+    deaf = [await connect(api, text=f"{n}. {LONG_TEXT}", sample_rate=48000) for n in range(5)]
     for socket in deaf:
         socket._response.connection.transport.pause_reading()
     turns = speaker.roster.members[0].turns
-    await until(lambda: speaker.studio.replies == 3 and len(turns.running) == 2)
+    await until(lambda: speaker.studio.replies == 5 and len(turns._running) == 4)
     heard, code = await one(api, text=TEXT)
     assert (len(heard.audio) > 12 * FRAME, code) == (True, 1000)
-    assert frames_made(speaker) < 3 * 150  # of 12,000; most wait in the clients' own sockets
+    assert frames_made(speaker) < 5 * 150  # of 20,000; most wait in the clients' own sockets
     for socket in deaf:
         socket._response.connection.transport.abort()
     await until(lambda: not speaker.studio.replies)
 
 
-async def test_a_reply_that_gave_up_its_turn_loses_no_sentence(start, fake, start_api, monkeypatch):
-    monkeypatch.setattr(sharing, "DEAF_S", 0.1)
+@pytest.mark.parametrize("spare_slots", [2, 0])
+async def test_a_paused_reply_lets_others_speak_and_loses_no_sentence(
+    start, fake, start_api, monkeypatch, spare_slots
+):
+    monkeypatch.setattr(sharing, "DEAF_S", -1000)
+    monkeypatch.setattr("wyoming_vibevoice.speech.member.SPARE_SLOTS", spare_slots)
     remote = await fake()
     api = await start_api(await start(remote, max_concurrent=1))
     sentences = [
@@ -347,6 +380,7 @@ async def test_a_reply_that_gave_up_its_turn_loses_no_sentence(start, fake, star
         heard = await read(slow)
     assert heard.of("done") and not heard.of("error")
     assert [t for t in dict.fromkeys(r.text for r in remote.requests) if t != TEXT] == sentences
+    assert not spare_slots or len(remote.requests) == len(sentences) + 1  # nor repeats one
 
 
 async def test_a_numbered_session_resumes_with_nothing_lost_or_repeated(api):
@@ -397,7 +431,10 @@ async def test_resuming_has_a_window_a_depth_and_a_count(speaker, api, monkeypat
         heard.messages[0]["code"] == "cannot-resume"
         and "after must be from" in heard.messages[0]["error"]
     )
-    for _ in range(100):  # each try starts the window anew
+    await act(socket, "init")
+    assert (await socket.receive_json())["type"] == "ready"  # the refusal did it no harm
+    socket._response.connection.transport.abort()
+    for _ in range(100):
         await asyncio.sleep(0.3)
         if "no such session" in (await one(api, resume=name, after=1))[0].messages[0]["error"]:
             return
@@ -439,5 +476,8 @@ async def test_a_shutdown_finishes_a_reply_and_fails_an_endless_one(api):
         await act(brief, "end")
         assert [m["type"] for m in (await read(brief)).messages[-2:]] == ["done", "error"]
         api.context.closing.set()
-        assert (await read(endless)).messages[-1]["error"] == "the server is shutting down"
+        errors = (await read(endless)).of("error")
+        assert [("id" in e, e["error"]) for e in errors] == [
+            (of_reply, "the server is shutting down") for of_reply in (True, False)
+        ]
     assert (brief.close_code, endless.close_code) == (1012, 1012)

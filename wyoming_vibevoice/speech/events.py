@@ -11,7 +11,7 @@ from wyoming_vibevoice.speech.report import Source
 class Voiced:
     """Who speaks from here on."""
 
-    voice: Voice | None  # None for a pinned take whose voice is gone
+    voice: Voice | None  # None for an apology, or a pinned take whose voice is gone
     source: Source
 
 

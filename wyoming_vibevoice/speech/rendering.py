@@ -27,7 +27,7 @@ from wyoming_vibevoice.speech.order import Order
 from wyoming_vibevoice.speech.roster import Roster
 from wyoming_vibevoice.speech.screening import BadTakeError
 from wyoming_vibevoice.speech.script import Script
-from wyoming_vibevoice.speech.turns import NoTurnInTimeError
+from wyoming_vibevoice.speech.turns import NoTurnInTimeError, Turn, Turns
 from wyoming_vibevoice.speech.watch import LateError
 
 _LOGGER = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ MAX_RELAYS = 2  # so that servers that name each other do not pass a request rou
 
 
 class GiveWay(Exception):
-    """Thrown into `outputs`: it frees its turn, gives a boundary, and queues again when read."""
+    """Thrown into `outputs`: it frees its slot, gives a boundary, and queues again when read."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Rendering:
             if (member := roster.member(voice))
             if not (member.remote and manner.relays >= MAX_RELAYS)
         ]
-        self._member: Member | None = None  # whose turn it has
+        self._turn: tuple[Turns, Turn] | None = None
         self._failures: list[Exception] = []
         self._place = 0  # up to which the script has been heard
         self._heard_s = 0.0  # since then
@@ -83,7 +83,12 @@ class Rendering:
 
     @property
     def keeps_others_waiting(self) -> bool:
-        return bool(self._member and self._member.turns.waiting)
+        return bool(self._turn and self._turn[0].short_of_slots)
+
+    def park(self, parked: bool) -> None:
+        if self._turn:
+            turns, turn = self._turn
+            turns.park(turn, parked)
 
     async def outputs(self) -> AsyncGenerator[Output]:
         while True:
@@ -104,7 +109,7 @@ class Rendering:
                     raise self.script.failure from None
                 self._give_up_on(role, error)
             finally:
-                self._member = None
+                self._turn = None
                 self._roster.release(role.member)
             if self._heard_s or gave_way:
                 self.faithful &= not self._heard_s
@@ -130,8 +135,8 @@ class Rendering:
         )
         if self.demand.priority == Priority.BACKGROUND:
             turn_s = audio_s = BACKGROUND_WAIT_S
-        async with member.turns.take(self.demand.priority, turn_s):
-            self._member, self.engine = member, member.engine
+        async with member.turns.take(self.demand.priority, turn_s) as turn:
+            self._turn, self.engine = (member.turns, turn), member.engine
             self._announce(voice)
             attempt = Attempt(
                 member, voice, self.script, order, self.demand, patience_s=audio_s, last=last

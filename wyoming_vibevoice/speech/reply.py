@@ -14,13 +14,13 @@ from wyoming_vibevoice.audio.chain import Chain
 from wyoming_vibevoice.audio.chunks import Chunker
 from wyoming_vibevoice.engines import Boundary
 from wyoming_vibevoice.errors import BusyError, code_of
-from wyoming_vibevoice.files.voices import base_language
+from wyoming_vibevoice.files.voices import Voice, base_language
 from wyoming_vibevoice.model.solvers import Sampling
 from wyoming_vibevoice.speech.casting import Cast, Wish
 from wyoming_vibevoice.speech.events import Event, Progress, Sentence, Voiced
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.order import Order
-from wyoming_vibevoice.speech.report import Report, Stopwatch
+from wyoming_vibevoice.speech.report import Report, Source, Stopwatch
 from wyoming_vibevoice.speech.script import Script
 from wyoming_vibevoice.speech.sourcing import Sourcing
 from wyoming_vibevoice.speech.studio import Studio
@@ -119,6 +119,9 @@ class Reply:
                 raise
             pause = script.pause
         if pause:
+            if pause.seconds and not self._voiced and cast.voices:
+                for voiced in self._new_voice(cast.voices[0], "made", cast):
+                    yield voiced
             for chunk in self._chunks(self._chain.pause(pause.seconds), waiting=not pause.seconds):
                 yield chunk
 
@@ -131,7 +134,7 @@ class Reply:
         async with aclosing(sourcing.outputs()) as outputs:
             async for output in outputs:
                 if not isinstance(output, Boundary):
-                    for voiced in self._new_voice(sourcing, cast):
+                    for voiced in self._new_voice(sourcing.voice, sourcing.source, cast):
                         yield voiced
                     for start in range(0, len(output), _FRAME_SAMPLES):
                         # A frame at a time, so that the first leaves before the rest is processed.
@@ -152,9 +155,9 @@ class Reply:
                     script.written_end(output.chars), sentences, output.faithful, waiting
                 )
 
-    def _new_voice(self, sourcing: Sourcing, cast: Cast) -> Iterator[Voiced]:
-        voice, report = sourcing.voice, self.report
-        if (voiced := Voiced(voice, sourcing.source)) != self._voiced:
+    def _new_voice(self, voice: Voice | None, source: Source, cast: Cast) -> Iterator[Voiced]:
+        report = self.report
+        if (voiced := Voiced(voice, source)) != self._voiced:
             self._voiced, report.source = voiced, voiced.source
             if voice:
                 report.voice, report.engine = voice.name, voice.engine
@@ -184,7 +187,7 @@ class Reply:
 
     async def _apologising(
         self, error: Exception, script: Script, cast: Cast
-    ) -> AsyncGenerator[Samples]:
+    ) -> AsyncGenerator[Event]:
         """The error still follows, or Home Assistant would cache this as the message."""
         order = self._order
         # A busy server refuses quickly, and a relaying one has its own fallbacks to try.
@@ -192,6 +195,8 @@ class Reply:
         if not wanted or isinstance(error, BusyError) or script.failure:
             return
         if apology := await self._studio.apology(cast, order):
+            for voiced in self._new_voice(None, "apology", cast):
+                yield voiced
             chain = self._chain
             samples = np.concatenate([chain.end_part(), chain.push(apology.samples), chain.flush()])
             for chunk in self._chunks(samples, waiting=True):

@@ -15,7 +15,7 @@ _LOGGER = logging.getLogger(__name__)
 
 _UNHINDERED = 0.05  # of a reply's length may be spent on its reader, for its RTF to count
 
-Source = Literal["made", "shared", "stored"]
+Source = Literal["made", "shared", "stored", "apology"]
 
 
 @dataclass

@@ -16,7 +16,7 @@ from wyoming_vibevoice.speech.rendering import GiveWay, Rendering
 from wyoming_vibevoice.tasks import Change, cancel
 
 DEAF_S = 2.0
-_POLL_S = 0.05
+PARK_S = 0.25  # without a read; a listener in real time reads more often
 _WHOLE_SENTENCE_SAMPLES = SAMPLE_RATE // 2
 
 Keep = Callable[[Rendering, list[Output]], Awaitable[None]]
@@ -91,13 +91,19 @@ class Broadcast:
         self.changed.announce()
 
     async def _all_is_taken(self) -> bool:
-        """False if no listener reads, while other replies wait for the engine."""
-        since = time.monotonic()
-        while not await self.changed.until(lambda: self._made in self._heard.values(), _POLL_S):
-            fed_at = max(since, *(playback.fed_at for playback in self._playbacks.values()))
-            if self.rendering.keeps_others_waiting and time.monotonic() - fed_at >= DEAF_S:
+        """False if every listener ran dry a while ago, and other replies need the slot."""
+        if await self.changed.until(self._is_taken, PARK_S):
+            return True
+        self.rendering.park(True)
+        while not await self.changed.until(self._is_taken, PARK_S):
+            dry_at = max((playback.dry_at for playback in self._playbacks.values()), default=0)
+            if time.monotonic() - dry_at >= DEAF_S and self.rendering.keeps_others_waiting:
                 return False
+        self.rendering.park(False)
         return True
+
+    def _is_taken(self) -> bool:
+        return self._made in self._heard.values()
 
     async def _run(self, keep: Keep) -> None:
         try:
@@ -154,7 +160,7 @@ def _terms(cast: Cast, order: Order) -> Hashable | None:
     sound, manner = order.sound, replace(order.manner, sound=None)
     sampling = astuple(order.sampling)
     return (
-        tuple(cast.wanted),
+        tuple(cast.voices),
         order.take.seed,
         sampling,
         manner,

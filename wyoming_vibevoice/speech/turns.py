@@ -28,21 +28,22 @@ class NoTurnInTimeError(BusyError):
 
 
 @dataclass(eq=False)
-class _Waiter:
+class Turn:
     priority: Priority
+    parked: bool = False  # its listener is not reading, so it takes memory but no time
     admitted: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
 
 class Turns:
     def __init__(self, room: Callable[[], Room]) -> None:
         self._room = room
-        self._running: list[_Waiter] = []
-        self._waiting: list[_Waiter] = []  # the next one first
+        self._running: list[Turn] = []
+        self._waiting: list[Turn] = []  # the next one first
         self._usual_s = 2.0  # how long a turn lasts
 
     @property
     def running(self) -> list[Priority]:
-        return [waiter.priority for waiter in self._running]
+        return [waiter.priority for waiter in self._running if not waiter.parked]
 
     @property
     def waiting(self) -> int:
@@ -54,10 +55,18 @@ class Turns:
         taken = sum(w.priority <= Priority.REPLY for w in (*self._running, *self._waiting))
         return max(0.0, 1 - taken / self._room().turns)
 
+    @property
+    def short_of_slots(self) -> bool:
+        return bool(self._waiting) and len(self._running) >= self._room().slots
+
+    def park(self, turn: Turn, parked: bool) -> None:
+        turn.parked = parked
+        self.admit()
+
     @asynccontextmanager
-    async def take(self, priority: Priority, wait_s: float) -> AsyncIterator[None]:
+    async def take(self, priority: Priority, wait_s: float) -> AsyncIterator[Turn]:
         """Raises `BusyError`, at once if the queue is full of equal or higher priorities."""
-        waiter = _Waiter(priority)
+        waiter = Turn(priority)
         bisect.insort(self._waiting, waiter, key=lambda other: other.priority)
         try:
             self.admit()
@@ -70,7 +79,7 @@ class Turns:
             if waiter not in self._running:
                 raise self._refusal(BusyError, "the queue is full", priority)
             started = time.monotonic()
-            yield
+            yield waiter
             self._usual_s += _LEARNING_RATE * (time.monotonic() - started - self._usual_s)
         finally:
             for line in (self._running, self._waiting):
@@ -93,7 +102,7 @@ class Turns:
         running = self.running
         if priority == Priority.BACKGROUND and priority in running:
             return False  # more of them could fill the slots that are kept for alerts
-        return len(running) < room.slots and sum(p <= priority for p in running) < room.turns
+        return len(self._running) < room.slots and sum(p <= priority for p in running) < room.turns
 
     def _refusal(self, kind: type[BusyError], cause: str, priority: Priority) -> BusyError:
         room = self._room()

@@ -11,7 +11,6 @@ import numpy as np
 
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.audio.encoders import make_encoder
-from wyoming_vibevoice.audio.playback import Playback
 from wyoming_vibevoice.audio.wav import wav_header
 from wyoming_vibevoice.server.http.stream.outlet import Outlet
 from wyoming_vibevoice.server.http.stream.parameters import Parameters
@@ -29,11 +28,10 @@ class Delivery:
             self.feed, parameters.wish, parameters.take(settings), parameters.manner(settings)
         )
         self.id = self._reply.report.id = id or self._reply.report.id
-        self.playback = Playback()  # of what has been sent
         self._outlet, self._parameters, self._number = outlet, parameters, number
         self._settings = settings
         self._encoder = make_encoder(parameters.format, parameters.sample_rate, parameters.bitrate)
-        self._started = False
+        self.started = False
         self._speaking: dict[str, Any] = {"engine": None, "voice": None, "source": None}
         self._samples = 0  # given to the encoder
         self._sent_samples = 0  # as of the last message
@@ -53,7 +51,7 @@ class Delivery:
                 async for event in events:
                     await self._pass_on(event)
         except Exception:
-            if self._started:  # so that an apology is heard to its end
+            if self.started:  # so that an apology is heard to its end
                 self._send(self._encoder.flush())
             raise
         self._send(self._encoder.flush())
@@ -63,6 +61,7 @@ class Delivery:
 
     def tell_done(self, interrupted: str | None = None) -> None:
         report = self._reply.report
+        self._outlet.demo_log("backend_stream_complete")
         self.tell(
             "done",
             interrupted=interrupted,
@@ -70,7 +69,7 @@ class Delivery:
             first_audio_ms=_milliseconds(report.first_audio_s),
             total_ms=_milliseconds(report.total_s or None),
             rtf=report.rtf and round(report.rtf, 3),
-            stalled_ms=_milliseconds(report.stalled_s if self._started else None),
+            stalled_ms=_milliseconds(report.stalled_s if self.started else None),
         )
 
     async def _pass_on(self, event: Event) -> None:
@@ -80,31 +79,38 @@ class Delivery:
         elif isinstance(event, Voiced):
             name, engine = (event.voice.name, event.voice.engine) if event.voice else (None, None)
             self._speaking = {"engine": engine, "voice": name, "source": event.source}
-            if self._started:
+            if self.started:
                 self.tell("voice", **self._speaking, sample=self._samples)
         elif isinstance(event, Sentence):
             self.tell("sentence", **asdict(event))
         elif isinstance(event, Progress):
-            if event.waiting and self._started:
+            if event.waiting and self.started:
                 self._send(self._encoder.drain())
             self.tell("spoken", sentences=event.sentences, sample=self._samples)
         await self._outlet.sent()
 
     async def _wait_until_due(self) -> None:
         if lead_ms := self._parameters.lead_ms:
-            early_s = self.playback.dry_at - lead_ms / 1000 - time.monotonic()
+            early_s = self._outlet.playback.dry_at - lead_ms / 1000 - time.monotonic()
             if early_s > 0:
                 await asyncio.sleep(early_s)
 
     def _play(self, samples: Samples) -> None:
         asked = self._parameters
-        if not self._started:
-            self._started = True
+        if first := not self.started:
+            self.started = True
             form = {"format": asked.format, "sample_rate": asked.sample_rate}
             self.tell("started", number=self._number, **self._speaking, **form)
         self._samples += len(samples)
-        self.playback.add(len(samples), time.monotonic(), asked.sample_rate)
+        self._outlet.playback.add(len(samples), time.monotonic(), asked.sample_rate)
         self._send(self._encoder.push(samples))
+        if first:
+            self._outlet.demo_log("backend_first_chunk_sent")
+        self._outlet.demo_log(
+            "model_progress",
+            generated_sec=self._samples / asked.sample_rate,
+            chunk_sec=len(samples) / asked.sample_rate,
+        )
 
     def _send(self, data: bytes) -> None:
         if not data:

@@ -6,10 +6,12 @@ import struct
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from aiohttp import web
 
+from wyoming_vibevoice.audio.playback import Playback
 from wyoming_vibevoice.errors import LimitError, ResumeError
 from wyoming_vibevoice.tasks import Change
 
@@ -40,6 +42,8 @@ class Outlet:
 
     def __init__(self, *, numbered: bool) -> None:
         self.numbered = numbered
+        self.playback = Playback()  # of all replies' audio, one after another
+        self.speaks_demo = False  # its client may be Microsoft's demo page
         self._messages: deque[Message] = deque()  # those that are kept, then the unsent
         self._last = 0  # the seq of the newest
         self._sent = 0  # and of the newest that has been written to the socket
@@ -49,6 +53,11 @@ class Outlet:
     def event(self, kind: str, fields: Mapping[str, Any]) -> None:
         numbers = {"seq": self._last + 1} if self.numbered else {}
         self._queue(json.dumps({"type": kind, **fields, **numbers}))
+
+    def demo_log(self, event: str, **data: object) -> None:
+        if self.speaks_demo:
+            timestamp = datetime.now().isoformat(" ", "milliseconds")
+            self.event("log", {"event": event, "data": data, "timestamp": timestamp})
 
     def audio(self, data: bytes, reply: int, sample: int) -> None:
         self._queue(_NUMBERS.pack(self._last + 1, reply, sample) + data if self.numbered else data)
@@ -60,11 +69,15 @@ class Outlet:
     async def sent(self, at_most_unsent: int = 0) -> None:
         await self._changed.until(lambda: self.unsent <= at_most_unsent)
 
-    def rewind(self, after: int) -> None:
+    def check_holds(self, after: int) -> None:
         oldest = self._last - len(self._messages)
         if not oldest <= after <= self._last:
             raise ResumeError(f"after must be from {oldest} to {self._last} for this session")
+
+    def rewind(self, after: int) -> None:
+        self.check_holds(after)
         self._sent = after
+        self._changed.announce()
 
     async def pour(self, socket: web.WebSocketResponse) -> None:
         """Until the connection is gone."""

@@ -9,6 +9,7 @@ import voluptuous as vol
 
 from wyoming_vibevoice.audio.chain import Chain
 from wyoming_vibevoice.audio.encoders import preload
+from wyoming_vibevoice.audio.playback import Playback
 from wyoming_vibevoice.errors import (
     LimitError,
     RequestError,
@@ -29,7 +30,6 @@ from wyoming_vibevoice.tasks import Change, cancel, first_of, spawn
 
 MAX_WAITING_REPLIES = 16
 SILENCE_S = 120.0  # in a reply whose text is open
-REMEMBERED_IDS = 64
 EXPECTED_S = 15.0  # how long after an `init` a hand-over waits for the reply that it prepared
 
 _UPDATES = [f"update_{name}" for name in ("cfg", "steps", "speed", "bitrate")]
@@ -38,7 +38,7 @@ _ACTION = vol.Schema({vol.Required("action"): one_of(*_ACTIONS)}, extra=vol.ALLO
 _ID = vol.Any(None, vol.Match(r"[\w.:-]{1,64}\Z"), msg="must be up to 64 letters, digits and _.:-")
 _TEXT = vol.Schema({vol.Required("text"): vol.All(str, msg="must be text"), "id": _ID})
 _WHICH = vol.Schema({"id": _ID})
-_VALUE = vol.Schema({vol.Required("value"): object, "id": _ID})
+_VALUE = vol.Schema({vol.Required("value"): object})
 
 
 class Session:
@@ -57,22 +57,26 @@ class Session:
         self._count = 0
         self._writing: Delivery | None = None  # whose text is open, even if it has been stopped
         self._silence: asyncio.TimerHandle | None = None
-        self._stopped_ids: deque[str] = deque(maxlen=REMEMBERED_IDS)
-        self._playing_until = 0.0
+        self._abandoned = False  # its client has interrupted that one
         self._expected_until = 0.0
         self._dismissed = False  # an `init` went unanswered, so the client will ask elsewhere
         self._changed = Change()
 
     def speak_only(self, text: str) -> None:
         self._one_text = True
+        self.outlet.demo_log("backend_request_received", text_length=len(text))
         self._write(text, None)
         self._end_text()
 
-    async def close(self) -> None:
+    async def close(self, failure: Failure | None = None) -> None:
+        """A `failure` is told for each reply, and then for the socket."""
         await cancel(self._handling)
         self._end_text()
-        self._replies.clear()
         await cancel(self._speaking)
+        if failure:
+            for id in [*({"id": reply.id} for reply in self._replies), {}]:
+                self.outlet.event("error", {**id, **failure.fields(), "fatal": True})
+        self._replies.clear()
 
     async def finished(self) -> None:
         """Its one text has been spoken; or the server is stopping, and nothing is left to say."""
@@ -109,10 +113,12 @@ class Session:
             else:
                 await self._act(json_object(message))
         except SpeechError as error:
-            self.tell_error(Failure.of(error), fatal=False)
+            self.warn(error, received=self.received if isinstance(message, str) else None)
 
-    def tell_error(self, failure: Failure, *, fatal: bool) -> None:
-        self.outlet.event("error", {**failure.fields(), "fatal": fatal})
+    def warn(self, error: SpeechError, received: int | None = None) -> None:
+        param = error.name if isinstance(error, BadParameter) else None
+        about = {"fatal": False, "param": param, "received": received}
+        self.outlet.event("error", {**Failure.of(error).fields(), **about})
 
     async def _act(self, message: Values) -> None:
         checked(_ACTION, message)
@@ -131,7 +137,13 @@ class Session:
                 await self.init(message)
         elif action == "text":
             self._write(checked(_TEXT, message)["text"], message.get("id"))
-        elif self._writing and checked(_WHICH, message).get("id") in (None, self._writing.id):
+        else:
+            self._punctuate(action, checked(_WHICH, message).get("id"))
+
+    def _punctuate(self, action: str, id: str | None) -> None:
+        if action == "end" and not self._writing:
+            self._write("", id)  # an LLM that wrote nothing still gets its `done`
+        if self._writing and id in (None, self._writing.id):
             if action == "flush":
                 self._writing.feed.flush()
             else:
@@ -147,7 +159,7 @@ class Session:
             await self._speaker.studio.wait_for_voices()
             if not find_voice(await self._speaker.casting.voices(), new.voice):
                 unknown = VoiceError(f"voice {new.voice!r} is unknown, so the closest speaks")
-                self.tell_error(Failure.of(unknown), fatal=False)
+                self.warn(unknown)
 
     async def _update(self, name: str, value: object) -> None:
         if value in (None, ""):
@@ -171,9 +183,7 @@ class Session:
             self._microphone = await asyncio.to_thread(Microphone, new.mic_rate)
 
     def _write(self, text: str, id: str | None) -> None:
-        if id in self._stopped_ids:
-            return
-        if self._writing and id not in (None, self._writing.id):
+        if self._writing and id != self._writing.id and (id or self._abandoned):
             self._end_text()
         if self._dismissed and not self._writing:
             return
@@ -201,7 +211,7 @@ class Session:
     def _end_text(self) -> None:
         if self._writing and not self._writing.feed.ended:
             self._writing.feed.end()
-        self._writing = None
+        self._writing, self._abandoned = None, False
         self._expect_text(None)
 
     def _expect_text(self, reply: Delivery | None) -> None:
@@ -223,7 +233,6 @@ class Session:
             self._fail(reply, error)
         else:
             reply.tell_done()
-        self._playing_until = max(self._playing_until, reply.playback.dry_at)
         self._replies.remove(reply)
         self._speaking = None
         self._speak_the_next()
@@ -231,28 +240,30 @@ class Session:
     def _fail(self, reply: Delivery, error: Exception) -> None:
         failure = Failure.of(error)
         self.failure = failure if self._one_text else None
+        event = "backend_busy" if failure.retry_after_s else "generation_error"
+        self.outlet.demo_log(event, message=failure.error)
         reply.tell("error", **failure.fields(), fatal=True)
 
     async def _interrupt(self, id: str | None, by: str) -> None:
         stopped = [reply for reply in self._replies if id in (None, reply.id)]
         if by == "client" and self._writing and id in (None, self._writing.id):
-            self._end_text()
+            self._abandoned = True
         speaking = self._speaking if stopped and stopped[0] is self._replies[0] else None
         await cancel(speaking)
         for reply in stopped:
             self._replies.remove(reply)
-            self._stopped_ids.append(reply.id)
             reply.tell_done(by)
         if speaking:
-            self._speaking, self._playing_until = None, 0.0
+            self._speaking = None
+        if speaking or not id:
+            self.outlet.playback = Playback()  # the client drops what it holds
         self._speak_the_next()
 
     async def _hear(self, pcm: bytes) -> None:
         if not self._microphone:
             raise RequestError("a binary message is microphone audio, which needs barge_in=true")
         if await self._microphone.hears_speech(pcm):
-            begun = self._replies and self._replies[0].playback.fed_at > 0
-            if begun or time.monotonic() < self._playing_until:
-                self._playing_until = 0.0
+            begun = self._replies and self._replies[0].started
+            if begun or time.monotonic() < self.outlet.playback.dry_at:
                 self.outlet.event("barge-in", {})
                 await self._interrupt(None, "barge-in")

@@ -11,9 +11,15 @@ from wyoming_vibevoice.errors import BusyError, LimitError, ResumeError, Shutdow
 from wyoming_vibevoice.server import SEND_BUFFER_BYTES, hold_little
 from wyoming_vibevoice.server.http.context import Context
 from wyoming_vibevoice.server.http.failures import Failure
-from wyoming_vibevoice.server.http.routes import MAX_BODY_BYTES, BadParameter, Values, query_of
+from wyoming_vibevoice.server.http.routes import (
+    MAX_BODY_BYTES,
+    BadParameter,
+    Values,
+    checked,
+    query_of,
+)
 from wyoming_vibevoice.server.http.stream.outlet import UNREAD_S, write
-from wyoming_vibevoice.server.http.stream.parameters import of_socket
+from wyoming_vibevoice.server.http.stream.parameters import INIT, of_socket
 from wyoming_vibevoice.server.http.stream.session import Session
 from wyoming_vibevoice.speech.feed import check_length
 from wyoming_vibevoice.tasks import cancel, first_of
@@ -75,7 +81,16 @@ class Sockets:
             return await self._resumed(own, socket)
         check_length(len(own.get("text", "")))
         session = Session(self._context, id, numbered=own.get("numbered", False))
-        await session.init(query)
+        # Microsoft's server ignores what it does not know, and its clients may count on that.
+        strange = [name for name in query if name not in INIT.schema] if "text" in own else []
+        await session.init({name: value for name, value in query.items() if name not in strange})
+        for name in strange[:MAX_UNSENT]:
+            try:
+                checked(INIT, {name: None})
+            except BadParameter as error:
+                session.warn(error)
+        only_the_demos = {*own, *query} - {*strange} <= {"text", "voice", "cfg", "steps"}
+        session.outlet.speaks_demo = "text" in own and only_the_demos
         if session.outlet.numbered:
             if len(self._numbered) >= MAX_NUMBERED:
                 raise BusyError(
@@ -90,6 +105,7 @@ class Sockets:
         if "after" not in own:
             raise BadParameter("after", "is missing")
         while (session := self._numbered.get(own["resume"])) and not self._holders[session].done():
+            session.outlet.check_holds(own["after"])  # before the present socket is given up
             await cancel(self._holders[session])
         if not session:
             raise ResumeError("there is no such session, or it has ended")
@@ -125,8 +141,7 @@ class Sockets:
             return False
         except Exception as error:
             failure, outlet = Failure.of(error), session.outlet
-            await self._end(session)
-            session.tell_error(failure, fatal=True)
+            await self._end(session, failure)
             with suppress(LimitError):
                 await first_of(outlet.pour(socket), outlet.sent(), timeout_s=FAREWELL_S)
             await first_of(_close(socket, failure), timeout_s=FAREWELL_S)
@@ -139,10 +154,10 @@ class Sockets:
         await first_of(self._context.closing.wait(), timeout_s=RESUME_S)
         await self._end(session)
 
-    async def _end(self, session: Session) -> None:
+    async def _end(self, session: Session, failure: Failure | None = None) -> None:
         self._numbered.pop(session.id, None)
         self._holders.pop(session, None)
-        await session.close()
+        await session.close(failure)
 
 
 async def _listen(session: Session, socket: web.WebSocketResponse) -> None:
