@@ -7,7 +7,7 @@ from playwright.async_api import async_playwright
 
 from tests.browser import FLAGS, find_chromium
 from tests.page.ingress import Ingress
-from tests.page.tab import Tab
+from tests.page.tab import REPORT_VIOLATIONS, Tab
 from tests.remotes import FakeVoiceServer
 from tests.support import until
 from wyoming_vibevoice.cli.reloading import Reloader
@@ -25,9 +25,9 @@ FLAGGED |= {"pacing": False, "fallback_after_s": 60, "render_ahead": False}
 class Site:
     """A server over a fake remote, behind ingress. A console error in any tab fails the test."""
 
-    def __init__(self, browser, folder, stack):
+    def __init__(self, window, folder, stack):
         self.folder, self.tabs = folder, []
-        self._browser, self._stack, self._http = browser, stack, AsyncExitStack()
+        self._window, self._stack, self._http = window, stack, AsyncExitStack()
 
     async def start(self, catalogue=None, **flags):
         self.remote = await self.fake(voices=dict(VOICES))
@@ -55,24 +55,29 @@ class Site:
 
     async def tab(self, tail="", *, url=None, motion="reduce"):
         """Without motion, axe-core never meets a colour that is on its way to another."""
-        context = await self._browser.new_context(color_scheme="light", reduced_motion=motion)
-        self._stack.push_async_callback(context.close)
-        self.tabs.append(tab := Tab(await context.new_page()))
-        await tab.open(url or self.ingress.url + tail)
+        if len(self._window.pages) == len(self.tabs):
+            await self._window.new_page()
+        self.tabs.append(tab := Tab(self._window.pages[len(self.tabs)]))
+        self._stack.push_async_callback(tab.leave)
+        await tab.page.emulate_media(color_scheme="light", reduced_motion=motion)
+        await tab.page.goto(url or self.ingress.url + tail)
         return tab
 
 
 @pytest_asyncio.fixture(scope="session", loop_scope="session")
-async def shared_browser():
+async def window():
+    """Its tabs are used again, since a new one costs more than most tests."""
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=find_chromium(), args=FLAGS)
-        yield browser
+        window = await browser.new_context()
+        await window.add_init_script(REPORT_VIOLATIONS)
+        yield window
         await browser.close()
 
 
 @pytest_asyncio.fixture(loop_scope="session")
-async def site(shared_browser, tmp_path):
+async def site(window, tmp_path):
     async with AsyncExitStack() as stack:
-        yield (site := Site(shared_browser, tmp_path, stack))
+        yield (site := Site(window, tmp_path, stack))
     assert [error for tab in site.tabs for error in tab.unexpected_errors] == []
     assert site.ingress.strays == []

@@ -1,6 +1,7 @@
 """A proxy on loopback that serves under a path prefix, as Home Assistant's ingress does."""
 
 import json
+import secrets
 from contextlib import suppress
 
 import aiohttp
@@ -9,8 +10,7 @@ from aiohttp.test_utils import RawTestServer
 
 from wyoming_vibevoice.tasks import first_of
 
-PREFIX = "/api/hassio_ingress/abc"
-_FRAME = f'<!doctype html><link rel="icon" href="data:,"><iframe src="{PREFIX}/"></iframe>'
+_FRAME = '<!doctype html><link rel="icon" href="data:,"><iframe src="{}"></iframe>'
 _PER_HOP = {"connection", "content-length", "transfer-encoding", "upgrade", "accept-encoding"}
 
 
@@ -18,6 +18,8 @@ class Ingress:
     """Its own `/` frames the page. Anything else outside the prefix is a `stray`."""
 
     def __init__(self):
+        # The page keeps its storage by path, so no test meets that of another.
+        self._prefix = f"/api/hassio_ingress/{secrets.token_hex(8)}"
         self.target = None
         self.refusal = None  # a status to answer with, in place of the server
         self.requests, self.strays = [], []
@@ -28,7 +30,7 @@ class Ingress:
         self._server = RawTestServer(self._answer, host="127.0.0.1")
         await self._server.start_server(shutdown_timeout=0.1)
         self.origin = f"http://127.0.0.1:{self._server.port}"
-        self.url = f"{self.origin}{PREFIX}/"
+        self.url = f"{self.origin}{self._prefix}/"
         return self
 
     async def __aexit__(self, *_):
@@ -40,11 +42,11 @@ class Ingress:
 
     async def _answer(self, request):
         if request.path == "/":
-            return web.Response(text=_FRAME, content_type="text/html")
-        if not request.path.startswith(f"{PREFIX}/"):
+            return web.Response(text=_FRAME.format(self.url), content_type="text/html")
+        if not request.path.startswith(f"{self._prefix}/"):
             self.strays.append(request.path)
             return web.Response(status=404)
-        path = request.raw_path.removeprefix(PREFIX)
+        path = request.raw_path.removeprefix(self._prefix)
         self.requests.append(path)
         relay = self._socket if "Upgrade" in request.headers else self._plain
         if not self.refusal:

@@ -15,7 +15,7 @@ _AUDIT = """async (options) => {
   return violations.flatMap(({ id, nodes }) =>
     nodes.map((node) => `${id}: ${node.target}: ${node.failureSummary}`));
 }"""
-_REPORT_VIOLATIONS = """addEventListener("securitypolicyviolation", (event) =>
+REPORT_VIOLATIONS = """addEventListener("securitypolicyviolation", (event) =>
   console.error(`policy: ${event.violatedDirective} ${event.blockedURI}`))"""
 
 expect.set_options(timeout=PATIENCE_MS)
@@ -27,12 +27,17 @@ class Tab:
         self.errors = []
         self._expected = []
         page.set_default_timeout(PATIENCE_MS)
-        page.on("console", lambda said: said.type == "error" and self.errors.append(said.text))
-        page.on("pageerror", lambda error: self.errors.append(error.stack))
+        self._listeners = {
+            "console": lambda said: said.type == "error" and self.errors.append(said.text),
+            "pageerror": lambda error: self.errors.append(error.stack),
+        }
+        for event, listener in self._listeners.items():
+            page.on(event, listener)
 
-    async def open(self, url):
-        await self.page.add_init_script(_REPORT_VIOLATIONS)
-        await self.page.goto(url)
+    async def leave(self):
+        await self.page.goto("about:blank")
+        for event, listener in self._listeners.items():
+            self.page.remove_listener(event, listener)
 
     def expect_errors(self, *words):
         """The browser itself logs each refused request, and no page can stop that."""

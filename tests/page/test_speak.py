@@ -1,4 +1,4 @@
-"""Opening a tab costs more than using it, so each test goes through several things."""
+"""Loading the page costs more than using it, so each test goes through several things."""
 
 import asyncio
 import io
@@ -39,7 +39,7 @@ WAVE_HEIGHT = """(() => {
 async def test_a_text_is_scheduled_without_gaps_shown_and_saved(site):
     await site.start()
     tab = await site.tab(motion="no-preference")
-    await tab.sees("#speaking-as", "default")
+    await tab.sees("#speaking-as", "box, en-US")
     await tab.page.evaluate(HOLD_AUDIO)
     await tab.field("Text to speak").fill("It is 21 °C. Bye.")
     await expect(tab["#reading td"]).to_have_text(
