@@ -1,0 +1,1 @@
+name: VibeVoice for Home Assistant

@@ -1,0 +1,1 @@
+from tests.addon.running import start_addon, supervisor  # noqa: F401

@@ -1,0 +1,133 @@
+"""A real Home Assistant as the client of the add-on, and the user's two guides from end to end."""
+
+import asyncio
+import shlex
+import subprocess
+from contextlib import contextmanager, suppress
+
+import aiohttp
+import pytest
+
+from tests.addon.running import guide_block, read_yaml
+from tests.home_assistant.driver import ENTITY, LISTENERS, Sound
+from tests.peers import ROOT, free_port
+from tests.remotes import SECONDS_PER_CHAR
+from tests.support import PIPER_VOICE, until
+
+# A first run may have to wait for Home Assistant to be installed.
+pytestmark = pytest.mark.timeout(600)
+
+SENTENCES = ["The front door is locked.", "The lights are off."]
+TEXT = " ".join(SENTENCES)
+SPOKEN_ONCE = pytest.approx(SECONDS_PER_CHAR * len("".join(SENTENCES)), abs=0.15)
+
+
+@pytest.fixture
+async def box(home, fake, start_addon):
+    """The only engine of an add-on that was added by hand. It says a tone for each sentence."""
+    box = await fake()
+    addon = await start_addon("engine: gpu\ncache: off", gpu_server=box.uri)
+    await addon.logs("gpu is ready")
+    assert await home.do("add", host="127.0.0.1", port=addon.places.wyoming_port) == [ENTITY]
+    box.addon = addon
+    return box
+
+
+async def test_a_whole_message_is_spoken_once_in_each_listeners_format(home, box):
+    described = await home.do("describe", entity=ENTITY)
+    assert described["streaming"] and described["voices"]["en-US"] == ["fake"]
+    for listener, (container, rate) in LISTENERS.items():
+        sound = await home.hear(TEXT, listener)
+        assert (sound.container, sound.rate) == (container, rate or 24_000)
+        assert sound.loud_s == SPOKEN_ONCE, listener
+    assert " ".join(request.text.strip() for request in box.requests) == " ".join([TEXT] * 5)
+
+
+async def test_a_voice_pe_hears_a_streamed_message_once_and_before_it_ends(home, box):
+    url = await home.offer(None, "voice-pe")
+    await home.do("write", pieces=["The fro", "nt **door** is", " locked.", " The "])
+    async with aiohttp.request("GET", url, raise_for_status=True) as response:
+        early = await response.content.readexactly(12_000)  # well past FLAC's header and padding
+        await home.do("write", pieces=["lights are", " off.", None])
+        sound = Sound.decode(early + await response.content.read())
+    assert (sound.container, sound.rate, sound.loud_s) == ("flac", 48_000, SPOKEN_ONCE)
+    assert " ".join(request.text.strip() for request in box.requests) == TEXT
+    assert await home.do("errors") == []
+
+
+async def test_a_reply_that_fails_midway_is_not_cached(home, box):
+    box.hang_after_s = box.drop_after_s = box.spoken_s + 1.5
+    async with aiohttp.request("GET", await home.offer(TEXT)) as response:
+        await response.content.readexactly(24_000)  # half a second has been heard
+        box.hang_after_s = None
+        with suppress(aiohttp.ClientError):
+            await response.read()
+    assert await home.do("errors") and await home.do("cached") == 0
+
+    box.drop_after_s = None
+    assert (await home.hear(TEXT)).loud_s == SPOKEN_ONCE
+    assert await home.do("cached") == 1
+
+
+async def test_the_page_and_its_socket_work_through_ingress(home, box, supervisor):
+    base = await home.do("open_ingress", supervisor=supervisor.url)
+    headers = {"Host": "homeassistant.local:8123", "Origin": "http://homeassistant.local:8123"}
+    async with aiohttp.ClientSession(base, headers=headers, raise_for_status=True) as browser:
+        assert "<title>" in await (await browser.get("./")).text()
+        await browser.get("static/speech.js")
+        revision = (await (await browser.get("api/settings")).json())["revision"]
+        await browser.patch("api/settings", json={"revision": revision, "values": {"tail_ms": 5}})
+        async with browser.ws_connect("stream", params={"text": "Hello."}) as socket:
+            assert aiohttp.WSMsgType.BINARY in [message.type async for message in socket]
+
+
+async def test_the_guide_to_the_add_on_alone(home, start_addon, supervisor, piper_data):
+    """The hub cannot be reached, so it stays where a first start begins: with Piper."""
+    addon = await start_addon()
+    assert await home.do("discover", **supervisor.discoveries[0]) == [ENTITY]
+    voices = (await home.do("describe", entity=ENTITY))["voices"]
+    assert {"en-Carter_man", PIPER_VOICE} <= set(voices["en-US"]) and "ja" in voices
+    await addon.logs("Piper speaks for now")
+    assert (await home.hear("Good morning.", "voice-pe", "en-Carter_man")).loud_s > 0.3
+    assert await home.do("cached") == 1
+    await home.do("act", **read_yaml(guide_block("On its own", "yaml")))
+    assert await home.do("cached") == 0
+
+
+@contextmanager
+def gpu_box(folder, tiny, port):
+    """The guide's commands. The clone borrows this checkout's script/run, to spare an install."""
+    clone, enter, run = guide_block("With a GPU box", "sh").splitlines()
+    local = [f"--uri=tcp://127.0.0.1:{port}", "--http=127.0.0.1:0", f"--data-dir={folder / 'box'}"]
+    local += [f"--model={tiny}", "--precision=float32", "--threads=1", "--max-concurrent=1"]
+    local += ["--no-pacing", "--no-render-ahead", "--fallback-after-s=60"]
+    run = run.replace("HOME_ASSISTANT_ADDRESS", "127.0.0.1")
+    script = f"""{clone.replace("REPOSITORY_URL", '"$0"')} && {enter} && test -x {run.split()[0]} &&
+        exec "$0"/{run} {shlex.join(local)}"""
+    with (folder / "box.log").open("wb") as log:
+        box = subprocess.Popen(["sh", "-c", script, ROOT], cwd=folder, stderr=log)
+    with box:
+        try:
+            yield box
+        finally:
+            box.kill()
+
+
+async def test_the_guide_with_a_gpu_box(home, start_addon, supervisor, piper_data, tiny, tmp_path):
+    async def engine_that_speaks(text):
+        assert len((await home.hear(text, "voice-pe", "en-Ada_woman")).samples)
+        return (await addon.json("/api/status"))["replies"][0]["engine"]
+
+    port, log = free_port(), tmp_path / "box.log"
+    options = guide_block("With a GPU box", "yaml").replace("GPU_BOX_ADDRESS", f"127.0.0.1:{port}")
+    with gpu_box(tmp_path, tiny, port) as box:
+        await until(lambda: "VibeVoice is ready" in log.read_text() or box.poll() is not None)
+        assert box.poll() is None, log.read_text()
+        addon = await start_addon(**read_yaml(options))
+        await addon.logs("gpu is ready")
+        assert await home.do("discover", **supervisor.discoveries[0]) == [ENTITY]
+        assert await engine_that_speaks("Hello.") == "gpu"
+        box.kill()
+        await asyncio.to_thread(box.wait)
+    assert await engine_that_speaks("Goodbye.") == "piper"
+    assert not (piper_data / "models" / "vibevoice").exists()

@@ -1,0 +1,27 @@
+configuration:
+  engine:
+    name: Engine
+    description: >-
+      "auto" leaves the choice to the add-on's page. Unless you change it there, that is the GPU
+      server if you have one, then VibeVoice, then Piper. "gpu,piper" uses the GPU server, with Piper
+      while that is off, and never downloads VibeVoice here.
+  gpu_server:
+    name: GPU server
+    description: >-
+      The name or address of another machine that runs wyoming-vibevoice, such as 192.168.1.20. Add
+      the port, as in 192.168.1.20:10300, if it is not 10200. This replaces the page's remote engines.
+  voice:
+    name: Default voice
+    description: >-
+      For requests that name none, such as en-Emma_woman. Leave it empty to choose on the page, where
+      you can hear each voice.
+  threads:
+    name: CPU threads
+    description: >-
+      Lower it to leave cores to Home Assistant. Leave it empty for one thread a core, up to 8.
+  debug:
+    name: Debug log
+    description: Logs more, including everything that is spoken.
+network:
+  10200/tcp: >-
+    Wyoming, for clients on other machines. Home Assistant does not need it, and it has no password.
