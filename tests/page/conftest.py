@@ -68,8 +68,9 @@ class Site:
 async def window():
     """Its tabs are used again, since a new one costs more than most tests."""
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=find_chromium(), args=FLAGS)
-        window = await browser.new_context()
+        flags = [*FLAGS, "--js-flags=--no-maglev --no-turbofan"]  # no page lasts long
+        browser = await playwright.chromium.launch(executable_path=find_chromium(), args=flags)
+        window = await browser.new_context(device_scale_factor=0.25)  # fewer pixels to paint
         await window.add_init_script(REPORT_VIOLATIONS)
         yield window
         await browser.close()

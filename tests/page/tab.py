@@ -4,7 +4,7 @@ import asyncio
 from importlib.resources import files
 from pathlib import Path
 
-from playwright.async_api import expect
+from playwright.async_api import Error, expect
 
 PATIENCE_MS = 60_000
 HOSTILE = '<img src=x onerror="alert(1)"><b id="planted">'
@@ -61,15 +61,19 @@ class Tab:
 
     async def answer(self, name):
         await self["dialog"].get_by_role("button", name=name, exact=True).click()
-        await expect(self["dialog"]).to_have_count(0)
+        await self["dialog"].wait_for(state="detached")
 
     async def go(self, section):
         await self["nav"].get_by_role("link", name=section).click()
         await expect(self[f"[data-view={section.lower()}] h2"]).to_be_focused()
 
     async def sees(self, selector, text):
-        await expect(self[selector]).to_contain_text(text)
-        await expect(self[selector]).to_be_visible()
+        """Not `expect`, which describes the page anew each time that it has to wait."""
+        try:
+            await self[selector].filter(has_text=text).wait_for()
+        except Error as error:
+            error.add_note(f"It has {await self[selector].all_text_contents()}")
+            raise
 
     async def until(self, expression):
         """Playwright's own way needs eval, which the page's policy forbids."""

@@ -159,7 +159,7 @@ async def test_the_form_has_every_setting_and_says_what_is_wrong_beside_it(site)
     assert (site.speaker.settings.sound.speed, site.speaker.settings.sound.loudness) == (1.25, None)
     await tab.press("Reset Speed")
     await tab.press("Save")
-    await expect(tab["#save-bar"]).to_be_hidden()
+    await tab["#save-bar"].wait_for(state="hidden")
     assert "speed" not in site.source.stored()
 
     other = await site.fake(voices={HOSTILE: ["en"]})
@@ -177,7 +177,7 @@ async def test_the_form_has_every_setting_and_says_what_is_wrong_beside_it(site)
     await remote.get_by_role("button", name="Test").click()
     await tab.sees(result, f"It answers, with 1 voice{HOSTILE}")
     await tab.press("Save")
-    await expect(tab["#save-bar"]).to_be_hidden()
+    await tab["#save-bar"].wait_for(state="hidden")
     assert [each.name for each in site.speaker.settings.remotes] == ["box", "gpu"]
 
     site.source.path.write_text("speed: fast\n")
@@ -197,7 +197,7 @@ async def test_two_tabs_cannot_silently_overwrite_each_other(site):
 
     await two.field("Speed").fill("0.8")
     await save(one, "Speed", "1.2")
-    await expect(one["#save-bar"]).to_be_hidden()
+    await one["#save-bar"].wait_for(state="hidden")
     await save(two, "Silence before a reply (ms)", "300")
     await two.sees("dialog", "Speed is now 1.2; yours is 0.8")
     await two.answer("Cancel")
@@ -208,11 +208,11 @@ async def test_two_tabs_cannot_silently_overwrite_each_other(site):
     await two.audit()
     await two.press("Save")
     await two.answer("Save mine anyway")
-    await expect(two["#save-bar"]).to_be_hidden()
+    await two["#save-bar"].wait_for(state="hidden")
 
     # A change to another setting merges, and brings the first tab up to date.
     await save(one, "Loudness", "-20")
-    await expect(one["#save-bar"]).to_be_hidden()
+    await one["#save-bar"].wait_for(state="hidden")
     await expect(one.field("Speed")).to_have_value("0.8")
     sound = site.speaker.settings.sound
     assert (sound.speed, sound.lead_in_ms, sound.loudness) == (0.8, 300, -20)

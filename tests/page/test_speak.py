@@ -32,7 +32,7 @@ HOLD_AUDIO = """() => {
 WAVE_HEIGHT = """(() => {
   const { width, height } = wave, copy = new OffscreenCanvas(width, height).getContext("2d");
   copy.drawImage(wave, 0, 0);
-  return copy.getImageData(0, 0, width, height / 2 - 6).data.some(Boolean);
+  return copy.getImageData(0, 0, width, height / 3).data.some(Boolean);
 })()"""
 
 

@@ -19,7 +19,7 @@ REFUSED_SOCKET = "WebSocket connection"
 
 @pytest.fixture(autouse=True)
 def quick_status(monkeypatch):
-    monkeypatch.setattr(status, "TICK_S", 0.3)
+    monkeypatch.setattr(status, "TICK_S", 0.5)
 
 
 async def test_the_status_is_live_and_has_text_only_when_asked(site):
@@ -51,7 +51,7 @@ async def test_the_status_is_live_and_has_text_only_when_asked(site):
     await tab["summary:has-text('privacy')"].click()
     await tab.field("Show the text of replies").check()
     await tab.press("Save")
-    await expect(tab["#save-bar"]).to_be_hidden()
+    await tab["#save-bar"].wait_for(state="hidden")
     await tab.go("Status")
     await spoken(site.speaker, f"A secret `{HOSTILE}`.")
     await tab.sees("#replies", HOSTILE)
@@ -95,7 +95,7 @@ async def test_failures_say_what_to_do_and_edits_outlast_them(site, monkeypatch)
     await expect(tab["#offline"]).to_be_empty()
     await expect(tab["#save-notice"]).to_be_empty()
     await tab.press("Save")
-    await expect(tab["#save-bar"]).to_be_hidden()
+    await tab["#save-bar"].wait_for(state="hidden")
     assert site.speaker.settings.sound.speed == 1.5
     await tab.go("Speak")
     await tab.press("Speak")
