@@ -15,6 +15,8 @@ COPY pyproject.toml README.md LICENSE ./
 COPY voices voices
 COPY wyoming_vibevoice wyoming_vibevoice
 COPY deploy/cuda.NOTICE /usr/share/doc/wyoming-vibevoice/NOTICE
+# The versions are those of pyproject.toml.
+# hadolint ignore=DL3013
 RUN pip install ".[piper,codecs,vad]"
 
 RUN useradd --uid 10200 --user-group --home-dir /data --shell /usr/sbin/nologin voice \

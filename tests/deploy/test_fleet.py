@@ -184,7 +184,8 @@ async def test_a_broken_socket_is_resumed_where_it_began(fleet):
     async with aiohttp.ClientSession(headers=AUTHORIZED) as http:
         sockets = [await http.ws_connect(url, params={"numbered": "true"}) for _ in range(3)]
         greetings = [await socket.receive_json() for socket in sockets]
-        for ready in greetings * 2:  # the old sockets are open, so the balancer would go elsewhere
+        # Each twice running, which no rotation of the instances would match.
+        for ready in (each for each in greetings for _ in range(2)):
             query = {"resume": ready["session"], "after": ready["seq"]}
             sockets.append(await http.ws_connect(url, params=query))
             assert (await sockets[-1].receive_json())["type"] == "resumed"
