@@ -19,7 +19,8 @@ EXAMPLES = {
     f"{page} {number}": found
     for page in PAGES
     for number, found in enumerate(
-        re.findall(r"^```(\w*)\n(.*?)^```", (DOCS / f"{page}.md").read_text("utf-8"), re.M | re.S), 1
+        re.findall(r"^```(\w*)\n(.*?)^```", (DOCS / f"{page}.md").read_text("utf-8"), re.M | re.S),
+        1,
     )
     if found[0] not in NOT_PROGRAMS | IN_THE_BROWSER
 }

@@ -3,7 +3,9 @@ import json
 import pytest
 
 from tests.support import spoken, until
+from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.server.http import history, status
+from wyoming_vibevoice.speech.report import Report
 
 TEXT = "A private matter."
 
@@ -23,6 +25,13 @@ async def test_it_tells_why_another_speaks_and_how_far_a_download_is(fake, start
     answer = await api.json("GET", "/api/status")
     assert (answer["speaking"]["engine"], answer["engines"][0]["progress"]) == ("r1", 0.25)
     assert "r0 is downloading" in answer["speaking"]["why"]
+
+
+async def test_an_engine_that_is_not_timed_is_judged_by_its_replies(light_api):
+    studio = light_api.context.speaker.studio
+    for listener in studio.on_report:
+        listener(Report("wyoming", Priority.REPLY, engine=studio.casting.engines[0].name, rtf=1.2))
+    assert (await light_api.json("GET", "/api/status"))["verdict"]["level"] == "strained"
 
 
 @pytest.mark.parametrize(

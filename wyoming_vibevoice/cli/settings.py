@@ -45,7 +45,9 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
 
 def _list(settings: Settings, source: SettingsSource) -> None:
     origins = {name: "file" for name, value in source.stored().items() if value is not None}
-    origins |= dict.fromkeys(source.fixed, "flag") | dict.fromkeys(source.environment, "environment")
+    origins |= dict.fromkeys(source.fixed, "flag") | dict.fromkeys(
+        source.environment, "environment"
+    )
     rows = [(name, origins.get(name, "default"), _shown(settings, name)) for name in NAMES]
     print_table([("setting", "from", "value"), *rows])
     print(f"\nThe file is {source.path}")

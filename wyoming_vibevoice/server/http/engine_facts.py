@@ -1,6 +1,7 @@
 """What the status tells of the engines, and in plain words whether they keep up."""
 
 import re
+import statistics
 
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.server.http.routes import Values
@@ -48,14 +49,20 @@ def speaking_facts(roster: Roster) -> Values:
     return {"engine": speaking and speaking.name, "why": f"{why.rstrip('.')}."}
 
 
-def verdict(roster: Roster) -> Values:
+def verdict(roster: Roster, replies: list[Values]) -> Values:
     """On the engine of first choice, since the others only stand in."""
     member = roster.members[0]
     title, factor = member.engine.title, member.factor_alone
+    # An engine that gives whole sentences, as Piper does, is timed only by its replies.
+    factors = [r["rtf"] for r in replies if r["rtf"] and r["engine"] == member.engine.name]
+    factor = factor or (statistics.median(factors) if factors else 0.0)
     pace = f"it takes {factor:.2f} s for each second of speech"
     load = factor * member.settings.sound.speed
     if member.down:
-        advice = "Check that server." if member.remote else "Run `wyoming-vibevoice doctor`."
+        advice = "The server's log has more, and `wyoming-vibevoice doctor` checks its files."
+        if member.state == "retrying":
+            what = "that server" if member.remote else "this machine's network, disk and memory"
+            advice = f"Check {what}. It is tried again by itself."
         return _verdict("unavailable", f"{str(member).rstrip('.')}.", [advice])
     if not factor:
         return _verdict("unknown", f"The speed of {title} has not been measured yet.", [])

@@ -63,7 +63,7 @@ async def _facts(app: web.Application, *, with_text: bool = True) -> Values:
         "uptime_s": round(time.monotonic() - state.started_at),
         "ready": roster.speaking is not None,
         "speaking": speaking_facts(roster),
-        "verdict": verdict(roster),
+        "verdict": verdict(roster, state.history.replies(with_text=False)),
         "engines": [engine_facts(member) for member in roster.members],
         "active": studio.replies,
         "memory": memory,

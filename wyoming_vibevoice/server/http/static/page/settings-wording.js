@@ -44,6 +44,7 @@ const WORDING = {
     render_ahead: ["Make phrases ahead", "Prepares your phrases and common replies while idle. A remote that charges for speech charges for this."],
     stt: ["Check takes with speech-to-text", "A Wyoming server such as Whisper, as tcp://HOST:PORT. A take that it mishears is made again."],
     keep_text: ["Show the text of replies", "Keeps the start of the last 50 in memory, for anyone who can open Status."],
+    voices_dir: ["Voices folder", "Has your own voice files."],
     data_dir: ["Data folder", "Has the settings, downloads and your own voices."],
   },
   "Network and access": {
@@ -52,6 +53,8 @@ const WORDING = {
     token: ["Token", "The password for this page and the API. It is never shown."],
     allow_origins: ["Other web sites allowed", "Their pages may use the API."],
     allow_clients: ["Wyoming clients allowed", "Addresses or networks. If empty, all are."],
+    ingress: ["Signed-in proxy", "Only this address may use this page and the API. In the add-on, it is Home Assistant."],
+    agent: ["Address for a load balancer", "Where HAProxy asks how much room this server has."],
     zeroconf: ["Announce on the network", "Lets Home Assistant discover this server."],
   },
 };

@@ -11,7 +11,6 @@ import { Load, SLOT_S, SLOTS } from "./status-load.js";
 import { repliesTable } from "./status-replies.js";
 
 const KEPT_REPLIES = 50;
-const [STRAINED, TOO_SLOW] = [0.95, 1.7]; // as the server judges
 const VERDICTS = {
   good: ["It keeps up", "success"],
   strained: ["It barely keeps up", "warning"],
@@ -42,24 +41,13 @@ export function startStatus() {
 function draw(facts) {
   const speaker = speakerOf(facts);
   const who = speaker ? `${speaker.title} speaks, ${placeOf(speaker)}.` : "No engine can speak right now.";
-  setText(byId("who-speaks"), `${who} ${facts.speaking.why}`);
-  redraw(byId("verdict"), verdictOn(facts), verdict);
+  setText(byId("who-speaks"), facts.verdict.level === "unavailable" ? who : `${who} ${facts.speaking.why}`); // the verdict says why
+  redraw(byId("verdict"), facts.verdict, verdict);
   redraw(byId("engines"), [facts.engines, facts.speaking], () => facts.engines.map((engine) => engineRow(engine, engine === speaker)));
   redraw(byId("replies"), facts.replies, repliesTable);
   redraw(byId("facts"), serverFacts(facts), (pairs) => pairs.map(([name, value]) => [h("dt", null, name), h("dd", null, value)]));
   drawFirstAudio(facts.replies);
   drawLoad(facts);
-}
-
-/** The server does not time an engine that gives whole sentences, as Piper does. Its replies tell. */
-function verdictOn({ verdict: given, engines: [first], replies }) {
-  const factors = replies.filter(({ engine, rtf }) => engine === first.name && rtf).map(({ rtf }) => rtf);
-  if (given.level !== "unknown" || !factors.length) return given;
-  const factor = median(factors);
-  const summary = `In recent replies, ${first.title} took ${factor.toFixed(2)} s for each second of speech.`;
-  if (factor <= STRAINED) return { level: "good", summary, advice: [] };
-  const advice = ["Stop other work on its machine.", "Or add a remote engine on a faster one, in Settings."];
-  return { level: factor > TOO_SLOW ? "too-slow" : "strained", summary, advice };
 }
 
 function median(values) {
