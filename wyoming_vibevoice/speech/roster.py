@@ -23,6 +23,7 @@ from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.speech.casting import Casting, Wish
 from wyoming_vibevoice.speech.fit import Fit
 from wyoming_vibevoice.speech.member import Member, State
+from wyoming_vibevoice.speech.news import News, summary
 from wyoming_vibevoice.speech.order import sampling_of
 from wyoming_vibevoice.speech.script import Script
 from wyoming_vibevoice.tasks import Change, cancel
@@ -46,7 +47,7 @@ class Roster:
         self._fit = Fit(catalogue)
         self._retired: dict[Member, asyncio.Task[None]] = {}
         self._started = self._has_spoken = False
-        self._told: set[str] = set()
+        self._news = News()
 
     def configure(self, settings: Settings) -> None:
         """An engine that is no longer wanted finishes its replies first."""
@@ -109,10 +110,12 @@ class Roster:
         )
 
     async def wait_until_hopeless(self) -> None:
+        await self.changed.until(lambda: self._hopeless)
+
+    @property
+    def _hopeless(self) -> bool:
         """Nothing has ever been able to speak, and waiting is unlikely to change that."""
-        await self.changed.until(
-            lambda: not self._has_spoken and all(m.state == "failed" for m in self.members)
-        )
+        return not self._has_spoken and all(m.state == "failed" for m in self.members)
 
     def wake(self, member: Member) -> None:
         if self._started and member in self.members and member.state in ("standby", "asleep"):
@@ -146,7 +149,7 @@ class Roster:
             _LOGGER.debug("%s: real-time factor %.2f", member.engine.title, member.factor_alone)
 
     def __str__(self) -> str:
-        return "; ".join(str(member) for member in self.members if member.state != "standby")
+        return summary(self.members)
 
     async def _tend(self, member: Member, before: asyncio.Task[None] | None) -> None:
         if before:
@@ -243,32 +246,6 @@ class Roster:
                 self.wake(member)
             needed &= member.down or member.state == "downloading" or member.too_slow
             after_remote |= bool(member.remote)
-        self._tell()
+        if not self._hopeless:  # which whoever waits for an engine reports
+            self._news.tell(self.members, self.speaking)
         self.changed.announce()
-
-    def _tell(self) -> None:
-        """Log each turn of events once, however often a download is tried."""
-        chosen, speaking = self.members[0], self.speaking
-        if speaking is None:
-            # When all have failed from the start, whoever waits for an engine reports it.
-            hopeless = not self._has_spoken and all(m.state == "failed" for m in self.members)
-            if all(member.down for member in self.members) and not hopeless:
-                self._tell_once("none", logging.WARNING, f"Nothing can speak yet. {self}")
-        elif speaking is not chosen.engine:
-            if chosen.state != "loading":
-                news = f"{speaking.name} for {chosen.state}"
-                self._tell_once(news, logging.WARNING, f"{speaking.title} speaks for now. {chosen}")
-        elif chosen.too_slow:
-            self._tell_once("slow", logging.WARNING, f"{speaking.title} speaks for now. {chosen}")
-        elif chosen.state == "ready":
-            self._tell_once(speaking.name, logging.INFO, f"{speaking.title} is ready")
-
-    def _tell_once(self, news: str, level: int, message: str) -> None:
-        if news not in self._told:
-            _LOGGER.log(level, "%s", message)
-            # Good news wipes the slate, so that the next trouble is told again.
-            self._told = (
-                {news}
-                if level == logging.INFO
-                else self._told - {self.members[0].engine.name} | {news}
-            )
