@@ -76,12 +76,19 @@ def test_the_hold_ends_before_a_speaker_gives_up(factor, limit_s):
 
 def test_slots_step_down_under_load_and_back_up_later():
     meter = Speedometer()
-    for replies, factor in ((1, 0.5), (2, 0.7), (4, 1.4)):
+    for replies, factor in ((1, 0.1), (2, 0.7), (4, 1.4)):
         assert meter.capacity(1, now=0) > 4
         meter.record(replies, 5 * factor, 5, now=0)
     assert (meter.capacity(1, now=0), meter.capacity(2, now=0)) == (2, 1)
-    assert [meter.factor(n, now=0) for n in (1, 3, 5)] == pytest.approx([0.5, 0.7, 1.4])
+    assert [meter.factor(n, now=0) for n in (1, 3, 5)] == pytest.approx([0.1, 0.7, 1.4])
     assert meter.capacity(1, now=speedometer.LOAD_EXPIRES_S + 1) > 4
+
+
+@pytest.mark.parametrize(("alone", "replies"), [(0.3, 5), (0.55, 2), (0.8, 1), (3, 1)])
+def test_a_first_burst_is_limited_by_the_pace_of_one_reply(alone, replies):
+    meter = Speedometer()
+    meter.record(1, alone, 1, now=0)
+    assert meter.capacity(1, now=0) == replies
 
 
 def set_speed(monkeypatch, member, factor):

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
@@ -29,6 +30,7 @@ from wyoming_vibevoice.speech.screening import BadTakeError
 from wyoming_vibevoice.speech.script import Script
 from wyoming_vibevoice.speech.turns import NoTurnInTimeError, Turn, Turns
 from wyoming_vibevoice.speech.watch import LateError
+from wyoming_vibevoice.tasks import spawn
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -71,6 +73,7 @@ class Rendering:
             if not (member.remote and manner.relays >= MAX_RELAYS)
         ]
         self._turn: tuple[Turns, Turn] | None = None
+        self._warming: asyncio.Task[None] | None = None
         self._failures: list[Exception] = []
         self._place = 0  # up to which the script has been heard
         self._heard_s = 0.0  # since then
@@ -135,6 +138,8 @@ class Rendering:
         )
         if self.demand.priority == Priority.BACKGROUND:
             turn_s = audio_s = BACKGROUND_WAIT_S
+        if hurried and not member.turns.has_room_for(self.demand.priority):
+            self._warm_up_a_stand_in(member)
         async with member.turns.take(self.demand.priority, turn_s) as turn:
             self._turn, self.engine = (member.turns, turn), member.engine
             self._announce(voice)
@@ -151,6 +156,13 @@ class Rendering:
                     else:
                         self._heard_s += len(output) / SAMPLE_RATE
                         yield output
+
+    def _warm_up_a_stand_in(self, busy: Member) -> None:
+        """Loading its voice only after the wait would take longer than a speaker waits."""
+        others = (role for role in self._roles if role.member is not busy and role.member.usable)
+        if role := next(others, None):
+            role.member.used_at = time.monotonic()
+            self._warming = spawn(role.member.engine.prepare(role.voice))
 
     def _announce(self, voice: Voice) -> None:
         self.voice = voice

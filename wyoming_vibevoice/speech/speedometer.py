@@ -21,6 +21,8 @@ LOAD_EXPIRES_S = 120.0  # what was measured under load is then tried again
 _EVIDENCE_S = 0.25  # of audio, before a factor counts
 _LOAD_EVIDENCE_S = 2.0
 
+_BUSY_ALONE = 0.25  # a GPU is far below this, and further replies cost it next to nothing
+
 _TRIAL_AUDIO_S = 1.5
 _TRIAL_S = 2.0
 _TRIAL_LIMIT_S = 10.0
@@ -52,9 +54,13 @@ class Speedometer:
         return max((f for count, f in self._factors(now).items() if count <= replies), default=0.0)
 
     def capacity(self, speed: float, now: float) -> float:
-        """The replies it can keep in real time, as far as it has been seen to fail."""
-        overloads = ((n, f * speed) for n, f in self._factors(now).items() if f * speed > 1)
-        return min((max(1, math.floor(n / f)) for n, f in overloads), default=math.inf)
+        """The replies it can keep in real time, by its pace alone and where it has failed."""
+        factors = {replies: factor * speed for replies, factor in self._factors(now).items()}
+        limits = [replies / factor for replies, factor in factors.items() if factor > 1]
+        if (alone := factors.get(1, 0.0)) > _BUSY_ALONE:
+            # On a CPU, each further reply costs about half of what the first does.
+            limits.append(2 / alone - 1)
+        return max(1, math.floor(min(limits))) if limits else math.inf
 
     async def time_alone(self, outputs: AsyncGenerator[Output]) -> None:
         """Listen for just long enough to know the factor, which replaces the last."""

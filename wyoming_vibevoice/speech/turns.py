@@ -59,6 +59,9 @@ class Turns:
     def short_of_slots(self) -> bool:
         return bool(self._waiting) and len(self._running) >= self._room().slots
 
+    def has_room_for(self, priority: Priority) -> bool:
+        return not self._waiting and self._fits(priority, self._room())
+
     def park(self, turn: Turn, parked: bool) -> None:
         turn.parked = parked
         self.admit()
