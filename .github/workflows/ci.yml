@@ -22,7 +22,11 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          # The last is the default; the other is for the Home Assistant that the tests drive.
+          python-version: |
+            3.14
+            3.11
+      - run: sudo apt-get update -qq && sudo apt-get install -y -qq --no-install-recommends ffmpeg
       - run: .ci/run
 
   # Images are built and started, but published nowhere.

@@ -95,6 +95,13 @@ async def test_with_no_engine_after_it_it_is_tried_anyway(free, check, caplog):
     assert "Trying VibeVoice, as no engine follows it, although this machine" in caplog.text
 
 
+async def test_a_piper_that_is_not_installed_does_not_count(free, check, caplog, monkeypatch):
+    monkeypatch.setattr(fit.PiperEngine, "installed", staticmethod(lambda: False))
+    free(1.0)
+    await check()
+    assert "no engine follows it" in caplog.text and "1.4 GB is needed" in caplog.text
+
+
 async def test_behind_another_engine_the_shortage_is_logged_once(free, check, caplog):
     free(0.5)
     for _ in range(2):

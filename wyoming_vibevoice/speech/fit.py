@@ -5,6 +5,7 @@ import logging
 import shutil
 
 from wyoming_vibevoice import machine
+from wyoming_vibevoice.engines.piper import PiperEngine
 from wyoming_vibevoice.errors import DownloadError, ModelError, SpeechError
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import space_needed
@@ -38,22 +39,24 @@ class Fit:
         if self._passed or not (files := self._catalogue.model_files()):
             return
         missing = await asyncio.to_thread(lambda: [f for f in files if not f.path.exists()])
+        engines = [e for e in settings.engine_order if e != "piper" or PiperEngine.installed()]
         try:
-            await self._check_memory(settings, downloads=bool(missing))
+            await self._check_memory(settings, stand_in=bool(missing) and "piper" in engines)
             await asyncio.to_thread(_check_disk, settings, missing)
         except SpeechError as shortage:
-            if settings.engine_order[-1] != "vibevoice":
+            if engines[-1] != "vibevoice":
                 # The roster logs only what ails the first engine.
-                if settings.engine_order[0] != "vibevoice" and not self._told:
+                if engines[0] != "vibevoice" and not self._told:
                     _LOGGER.warning("VibeVoice cannot stand in: %s", shortage)
                 self._told = True
                 raise
             _LOGGER.warning("Trying VibeVoice, as no engine follows it, although %s", shortage)
         self._passed = True
 
-    async def _check_memory(self, settings: Settings, *, downloads: bool) -> None:
+    async def _check_memory(self, settings: Settings, *, stand_in: bool) -> None:
         needed = MEMORY_BYTES.get(settings.precision, MEMORY_BYTES["int8"])
-        needed += downloads * STAND_IN_BYTES + self._was_short * RECOVERY_BYTES
+        needed += stand_in * STAND_IN_BYTES + self._was_short * RECOVERY_BYTES
+        spare = " (with some to spare, as it was short before)" * self._was_short
         looks = [await asyncio.to_thread(_room_bytes)]
         if looks[0] < needed and await asyncio.to_thread(runs_on_gpu, settings):
             return
@@ -65,7 +68,7 @@ class Fit:
         if self._was_short:
             raise ModelError(
                 f"this machine has too little memory: {looks[-1] / 1e9:.2f} GB is available, "
-                f"and {needed / 1e9:.1f} GB is needed; {_ADVICE}"
+                f"and {needed / 1e9:.1f} GB is needed{spare}; {_ADVICE}"
             )
 
 

@@ -61,8 +61,10 @@ def verdict(roster: Roster, replies: list[Values]) -> Values:
     if member.down:
         advice = "The server's log has more, and `wyoming-vibevoice doctor` checks its files."
         if member.state == "retrying":
-            what = "that server" if member.remote else "this machine's network, disk and memory"
+            what = "that server" if member.remote else "this machine's network and disk"
             advice = f"Check {what}. It is tried again by itself."
+        if "too little" in member.detail:
+            advice = "Free some, add a remote engine, or set engine to piper, which needs far less."
         return _verdict("unavailable", f"{str(member).rstrip('.')}.", [advice])
     if not factor:
         return _verdict("unknown", f"The speed of {title} has not been measured yet.", [])

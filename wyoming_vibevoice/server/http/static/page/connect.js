@@ -7,6 +7,7 @@ import { thisDevice } from "./storage.js";
 
 const LOOPBACK = /^(localhost|127\.[\d.]+|\[::1\])$/;
 const IN_INGRESS = location.pathname.includes("/hassio_ingress/");
+const UNKNOWN_HOST = IN_INGRESS ? "the hostname from the add-on's Info tab," : "this server's network address as the host,";
 const EVERYWHERE = ["0.0.0.0", "[::]", ""];
 
 export function startConnectGuide() {
@@ -37,7 +38,7 @@ function guide({ uri, zeroconf, used }) {
     ["In Home Assistant, open ", bold("Settings › Devices & services"), "."],
     [
       [found, " the ", bold("Wyoming Protocol"), " integration, with "],
-      name ? ["host ", code(name)] : "this server's network address as the host,",
+      name ? ["host ", code(name)] : UNKNOWN_HOST,
       [" and port ", code(port), "."],
     ],
     ["Under ", bold("Settings › Voice assistants"), ", pick it for text-to-speech, with a voice in your language."],

@@ -62,7 +62,7 @@ function draw({ entries, mistakes }) {
     found.length > MAX_ROWS && empty(`Search to find the other ${found.length - MAX_ROWS}.`),
   );
   const title = `${count(mistakes.length, "line")} of pronunciations.txt cannot be used`;
-  const advice = h("p", null, "The others work. Correct the file in the server's data folder.");
+  const advice = h("p", null, "The others work. Add these again above, or correct the file in the server's data folder.");
   redraw(byId("word-mistakes"), mistakes, () => mistakes.length > 0 && notice("warning", title, [mistakeList(mistakes), advice]));
 }
 

@@ -30,7 +30,7 @@ function draw({ schema, settings: saved, mistake, file }) {
   for (const [name, field] of fields) if (saved[name]) field.update(saved[name]);
   const waiting = Object.keys(saved).filter((name) => saved[name].pending_restart).map((name) => fields.get(name).label);
   redraw(byId("settings-state"), [mistake, waiting], () => [
-    mistake && notice("error", "The settings file has a mistake", `${sentence(mistake)} The server keeps its last good settings. Correct ${file}.`),
+    mistake && notice("error", "The settings file has a mistake", `${sentence(mistake)} The server keeps its last good settings. Correct ${file}; the add-on mends it when restarted.`),
     waiting.length > 0 && notice("warning", "Restart the server or the add-on", `Saved, but not in use until then: ${waiting.join(", ")}.`),
   ]);
   drawSaveBar();
