@@ -7,7 +7,7 @@ from typing import Any
 
 from aiohttp import web
 
-from wyoming_vibevoice.errors import BusyError, SpeechError, explain
+from wyoming_vibevoice.errors import BusyError, SpeechError, code_of, explain
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -52,9 +52,8 @@ class Failure:
     def of(cls, error: Exception) -> "Failure":
         if not isinstance(error, SpeechError):
             _LOGGER.warning("A request failed: %s", explain(error), exc_info=error)
-        code = error.code if isinstance(error, SpeechError) else SpeechError.code
+        code = code_of(error)
         retry_after_s = error.retry_after_s if isinstance(error, BusyError) else None
-        code = "busy" if retry_after_s else code  # Wyoming clients know it as "limit"
         status, suggestion = _BY_CODE.get(code, (HTTPStatus.INTERNAL_SERVER_ERROR, _SEE_THE_LOG))
         problems = getattr(error, "problems", None)
         return cls(status, code, explain(error), suggestion, retry_after_s, problems)
