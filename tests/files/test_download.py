@@ -1,12 +1,16 @@
 import asyncio
+import gzip
 import hashlib
 import logging
 import os
 import random
 import shutil
+import traceback
 from dataclasses import replace
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 
 from wyoming_vibevoice.errors import DownloadError
 from wyoming_vibevoice.files import download
@@ -142,3 +146,43 @@ def test_a_git_checksum_is_the_blob_id(tmp_path):
     path.write_bytes(b"hello\n")
     assert RemoteFile("", path, "git:ce013625030ba8dba906f756967f9e9ca394464a").matches(path)
     assert not RemoteFile("", path, f"git:{hashlib.sha1(b'hello').hexdigest()}").matches(path)
+
+
+def served_by(handler):
+    app = web.Application()
+    app.router.add_get("/{name:.+}", handler)
+    return TestServer(app, host="127.0.0.1")
+
+
+async def test_a_signed_redirect_is_followed_to_the_letter_and_with_the_range(file):
+    signed = "/cdn?disposition=inline%3B+filename*%3DUTF-8%27%27weights&key=a%2Fb%7E"
+
+    async def like_the_hub(request):
+        if request.path == "/weights":
+            return web.Response(status=302, headers={"Location": signed})
+        if request.raw_path != signed:
+            return web.Response(status=403)
+        return web.Response(status=206, body=BODY[request.http_range])
+
+    leave_partial(file, BODY[:1000])
+    async with served_by(like_the_hub) as site:
+        await fetch([replace(file, url=str(site.make_url("/weights")))])
+    assert file.path.read_bytes() == BODY
+
+
+async def test_a_mirror_may_compress_though_it_was_asked_not_to(file):
+    async def compressing(_):
+        return web.Response(body=gzip.compress(BODY), headers={"Content-Encoding": "gzip"})
+
+    async with served_by(compressing) as site:
+        await fetch([replace(file, url=str(site.make_url("/weights")))])
+    assert file.path.read_bytes() == BODY
+
+
+@pytest.mark.parametrize("scheme", ["http", "htp"])
+async def test_a_mirrors_password_is_not_shown(hub, file, scheme):
+    hub.faults.append(401)
+    url = file.url.replace("http://", f"{scheme}://me:sesame@")
+    with pytest.raises(DownloadError, match=r"\*\*\*@127.0.0.1:\d+/weights") as raised:
+        await fetch([replace(file, url=url)])
+    assert "sesame" not in "".join(traceback.format_exception(raised.value))

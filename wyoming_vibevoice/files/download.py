@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import shutil
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -22,6 +23,7 @@ SPARE_DISK_BYTES = 200_000_000  # Home Assistant shares the disk
 LOG_INTERVAL_S = 5.0
 _TIMEOUT = aiohttp.ClientTimeout(connect=15, sock_read=60)
 _WRITE_BYTES = 1 << 20
+_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 
 Report = Callable[[str], None]  # told how far a download is: "" at its start, then as bytes arrive
 
@@ -35,7 +37,10 @@ async def fetch(files: Sequence[RemoteFile], report: Report = lambda _: None) ->
         await asyncio.to_thread(_make_room, missing)
         report("")
         async with aiohttp.ClientSession(
-            timeout=_TIMEOUT, trust_env=True, read_bufsize=_WRITE_BYTES
+            timeout=_TIMEOUT,
+            trust_env=True,
+            read_bufsize=_WRITE_BYTES,
+            requote_redirect_url=False,  # the hub's are signed, so `%27` must not become `'`
         ) as session:
             for file in missing:
                 async with _alone_with(file):
@@ -124,7 +129,7 @@ class _Download:
                 return
             except (aiohttp.ClientError, TimeoutError) as error:
                 if self._have <= had or not resumes_left:
-                    raise self._failure(explain(error)) from error
+                    raise self._failure(explain(error)) from None  # it may quote the URL
                 _LOGGER.debug("Resuming %s after: %s", self._file.path.name, explain(error))
 
     async def _request_rest(self) -> None:
@@ -137,7 +142,8 @@ class _Download:
             if response.status not in (HTTPStatus.OK, HTTPStatus.PARTIAL_CONTENT):
                 raise self._failure(f"the server answered HTTP {response.status}")
             start = self._have if response.status == HTTPStatus.PARTIAL_CONTENT else 0
-            length, size = response.content_length, self._file.size
+            compressed = response.headers.get("Content-Encoding", "identity").lower() != "identity"
+            length, size = None if compressed else response.content_length, self._file.size
             # Checked before writing, so that a captive portal's page cannot replace gigabytes.
             if length is not None and size is not None and start + length != size:
                 raise self._failure(f"the server offers {start + length} bytes, not {size}")
@@ -163,4 +169,5 @@ class _Download:
             _LOGGER.info("Downloading %s", progress)
 
     def _failure(self, cause: str) -> DownloadError:
-        return DownloadError(f"cannot download {self._file.url}: {cause}")
+        """Clients read it, and a mirror's address may hold a password."""
+        return DownloadError(_LOGIN.sub("***@", f"cannot download {self._file.url}: {cause}"))
