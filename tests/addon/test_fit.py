@@ -102,12 +102,10 @@ async def test_a_piper_that_is_not_installed_does_not_count(free, check, caplog,
     assert "no engine follows it" in caplog.text and "1.4 GB is needed" in caplog.text
 
 
-async def test_behind_another_engine_the_shortage_is_logged_once(free, check, caplog):
+async def test_it_is_turned_away_behind_another_engine_too(free, check):
     free(0.5)
-    for _ in range(2):
-        with pytest.raises(ModelError):
-            await check(remotes="gpu=tcp://127.0.0.1:0")
-    assert caplog.text.count("VibeVoice cannot stand in") == 1
+    with pytest.raises(ModelError, match="too little memory"):
+        await check(remotes="gpu=tcp://127.0.0.1:0")
 
 
 async def test_piper_speaks_until_there_is_room(free, hub, tiny, piper_data, monkeypatch, caplog):

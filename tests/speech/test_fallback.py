@@ -14,8 +14,9 @@ from tests.remotes import SECONDS_PER_CHAR
 from tests.support import PIPER_VOICE, spoken, until, who_speaks
 from tests.wyoming_client import ask, audio_of, outline, read_until, send
 from wyoming_vibevoice.audio import SAMPLE_RATE
+from wyoming_vibevoice.engines.piper_voice import Synthesis
 from wyoming_vibevoice.engines.remote.transcriber import transcribe
-from wyoming_vibevoice.errors import RemoteError
+from wyoming_vibevoice.errors import RemoteError, SpeechError
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address
 from wyoming_vibevoice.speech import member, reply, roster
@@ -98,6 +99,32 @@ async def test_health_checks_find_a_remote_gone_and_back(start, fake, monkeypatc
         await until(lambda: speaker.roster.speaking.name == "r0")
         assert await who_speaks(speaker) == "fake"
         assert caplog.text.count("speaks for now") == times
+
+
+async def test_a_stand_in_that_is_down_is_logged_once_each_time(start, fake, monkeypatch, caplog):
+    monkeypatch.setattr(roster, "HEALTH_CHECK_S", 0.02)
+    monkeypatch.setattr(roster, "FIRST_REMOTE_RETRY_S", 0.02)
+    spare = await fake(voices={"other": ["en"]})
+    stand_in = (await start(await fake(), spare)).roster.members[1]
+    for times in (1, 2):
+        await spare.stop()
+        await until(lambda: stand_in.down)
+        await asyncio.sleep(0.1)
+        assert caplog.text.count(f"Remote r1 cannot stand in: {stand_in.detail}") == times
+        await spare.start()
+        await until(lambda: stand_in.state == "ready")
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+async def test_samples_that_are_not_numbers_are_a_failure_and_not_silence(
+    start, fake, piper_data, monkeypatch, value
+):
+    monkeypatch.setattr(Synthesis, "say", lambda *_: np.full(SAMPLE_RATE, value, np.float32))
+    spare = await fake()
+    speaker = await start(spare, data_dir=piper_data, engine="piper,r0")
+    assert await who_speaks(speaker) == "fake"
+    with pytest.raises(SpeechError, match="Piper produced samples that are not numbers"):
+        await spoken(await start(data_dir=piper_data, engine="piper"), TEXT)
 
 
 async def test_a_late_engine_gets_its_time_if_nobody_does_better(start, fake):

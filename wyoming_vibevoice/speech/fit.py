@@ -31,7 +31,7 @@ class Fit:
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
-        self._passed = self._was_short = self._told = False
+        self._passed = self._was_short = False
 
     async def check(self, settings: Settings) -> None:
         """Raises if it does not fit, and a later engine can speak in its place."""
@@ -45,10 +45,6 @@ class Fit:
             await asyncio.to_thread(_check_disk, settings, missing)
         except SpeechError as shortage:
             if engines[-1] != "vibevoice":
-                # The roster logs only what ails the first engine.
-                if engines[0] != "vibevoice" and not self._told:
-                    _LOGGER.warning("VibeVoice cannot stand in: %s", shortage)
-                self._told = True
                 raise
             _LOGGER.warning("Trying VibeVoice, as no engine follows it, although %s", shortage)
         self._passed = True

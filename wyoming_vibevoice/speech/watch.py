@@ -1,13 +1,15 @@
-"""Keeps an eye on an engine while it speaks: how fast it is, and whether it is too late."""
+"""Keeps an eye on an engine while it speaks: how fast it is, and whether it is late or broken."""
 
 import asyncio
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
+import numpy as np
+
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.engines import Boundary, Demand, Output
-from wyoming_vibevoice.errors import UnavailableError
+from wyoming_vibevoice.errors import SpeechError, UnavailableError
 from wyoming_vibevoice.speech.member import Member
 from wyoming_vibevoice.speech.script import Script
 
@@ -39,6 +41,9 @@ class Watch:
                 if isinstance(output, Boundary):
                     self._spoken, begun = start + output.chars, False
                     yield Boundary(self._spoken, output.faithful)
+                elif not np.isfinite(output).all():  # which would pass as silence, and be stored
+                    title = self._member.engine.title
+                    raise SpeechError(f"{title} produced samples that are not numbers")
                 elif len(output):
                     if begun and had_text:
                         self._record(asked_at, len(output) / SAMPLE_RATE)
