@@ -30,6 +30,7 @@ from wyoming_vibevoice.model.generation import Generation
 from wyoming_vibevoice.model.graphs import graph_capture
 from wyoming_vibevoice.model.kernels import Kernels
 from wyoming_vibevoice.model.network import Network
+from wyoming_vibevoice.model.noise import Noise
 from wyoming_vibevoice.model.prefix import VoicePrefix, read_prefix
 from wyoming_vibevoice.model.reference import reference_loop
 from wyoming_vibevoice.model.runner import Delivery, Runner
@@ -67,7 +68,7 @@ class Checks:
                 print(f"skip  {golden.file} needs Microsoft's {golden.voice}.pt; give --voices")
                 continue
             voice = self.read_voice(folder / f"{golden.voice}.pt")
-            generation = Generation(0, voice, np.random.default_rng(golden.seed))
+            generation = Generation(0, voice, Noise(batch.config, golden.seed))
             sampling = Sampling(golden.steps, golden.cfg, golden.solver)
             tokens = golden.arrays()["token_ids"].tolist()
             audio = np.concatenate(list(reference_loop(batch, generation, tokens, sampling)))
@@ -106,7 +107,7 @@ class Checks:
 
     def _three_streams(self, batch: Batch) -> list[object]:
         samplings = [SAMPLING, Sampling(3, 2.5, "sde"), Sampling(5, 1.0, "ode")]
-        generations = [Generation(i, self.voice, np.random.default_rng(i)) for i in range(3)]
+        generations = [Generation(i, self.voice, Noise(batch.config, i)) for i in range(3)]
         audio: list[object] = []
         for frame in range(12):
             for i, generation in enumerate(generations):
@@ -117,7 +118,7 @@ class Checks:
         return audio
 
     def _speak_at_once(self, runner: Runner, count: int) -> list["Reply"]:
-        replies = [Reply(self.voice, seed) for seed in range(count)]
+        replies = [Reply(self.voice, Noise(self.network.config, seed)) for seed in range(count)]
         with runner.editing():
             for reply in replies:
                 reply.started = time.perf_counter()
@@ -135,8 +136,8 @@ class Checks:
 
 
 class Reply:
-    def __init__(self, voice: VoicePrefix, seed: int) -> None:
-        self.stream = Stream(_a_token_a_word, voice, SAMPLING, seed)
+    def __init__(self, voice: VoicePrefix, noise: Noise) -> None:
+        self.stream = Stream(_a_token_a_word, voice, SAMPLING, noise)
         for word in range(WORDS):
             self.stream.add_text(Piece(f" word{word}"), time.monotonic())
         self.stream.passages.end_text()

@@ -22,6 +22,8 @@ from wyoming_vibevoice.model.generation import Generation
 from wyoming_vibevoice.model.kernels import Kernels
 from wyoming_vibevoice.model.loaded import LoadedModel
 from wyoming_vibevoice.model.network import Network
+from wyoming_vibevoice.model.noise import Noise
+from wyoming_vibevoice.model.prefix import VoicePrefix
 from wyoming_vibevoice.model.schedule import DECODED_TOGETHER
 from wyoming_vibevoice.model.solvers import Sampling
 
@@ -48,7 +50,7 @@ def batch(request, model, tiny):
 def speak(batch, voices, scripts):
     """Follow each numbered script in the slot of its place in the dict."""
     generations = {
-        i: Generation(slot, voices[i], np.random.default_rng(i)) for slot, i in enumerate(scripts)
+        i: Generation(slot, voices[i], Noise(batch.config, i)) for slot, i in enumerate(scripts)
     }
     audio, rested = {i: [] for i in scripts}, set()
     while going := {i: g for i, g in generations.items() if g.frames < len(scripts[i])}:
@@ -98,8 +100,8 @@ def test_a_frame_is_made_without_asking_the_device_anything(model, ada, tiny):
     kernels = Kernels(torch.device("meta"), "bfloat16")
     network = Network(model.network.config, Checkpoint(tiny / "model.safetensors"), kernels)
     batch = Batch(network, 2, 512)
-    tensors = {k: v.to("meta") for k, v in vars(ada).items() if isinstance(v, torch.Tensor)}
-    generation = Generation(1, dataclasses.replace(ada, **tensors), np.random.default_rng())
+    voice = VoicePrefix(*(tensor.to("meta") for tensor in vars(ada).values()))
+    generation = Generation(1, voice, Noise(batch.config, 0))
     for window in ([1, 2, 3], [], [4]):
         generation.order_frame(window, model.sampling)
         batch.make([generation])
@@ -112,7 +114,7 @@ def test_the_warm_up_captures_all_that_usual_replies_need(model, voices, caplog)
     captured = len(batch.graphs)
     for count in range(1, 5):
         speak(batch, voices, dict.fromkeys(range(count), (*PLAIN, (model.sampling, 0, False))))
-        together = [Generation(i, voices[i], np.random.default_rng()) for i in range(count)]
+        together = [Generation(i, voices[i], Noise(batch.config, i)) for i in range(count)]
         while count * together[0].held < DECODED_TOGETHER:
             for generation in together:
                 generation.order_frame([] if generation.frames else [1], model.sampling)

@@ -9,6 +9,7 @@ from tests.support import FRAME, local_settings
 from wyoming_vibevoice.model.batch import Batch
 from wyoming_vibevoice.model.generation import Generation
 from wyoming_vibevoice.model.loaded import LoadedModel
+from wyoming_vibevoice.model.noise import Noise
 from wyoming_vibevoice.model.reference import reference_loop
 from wyoming_vibevoice.model.sampler import sample
 from wyoming_vibevoice.model.slots import KEPT_LATENTS
@@ -23,7 +24,7 @@ def tensors(golden):
 
 def start(model, tiny, golden):
     voice = model.read_voice(tiny / "voices" / f"{golden.voice}.pt")
-    generation = Generation(0, voice, np.random.default_rng(golden.seed))
+    generation = Generation(0, voice, Noise(model.network.config, golden.seed))
     return (
         Batch(model.network, 1, 512),
         generation,

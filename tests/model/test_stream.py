@@ -10,6 +10,7 @@ from tests.model.test_passages import pieces
 from tests.support import FRAME
 from wyoming_vibevoice.model import stream as stream_module
 from wyoming_vibevoice.model.generation import Generation
+from wyoming_vibevoice.model.noise import Noise
 from wyoming_vibevoice.model.reference import reference_loop
 
 SENTENCE = "The front door is locked and the lights are off."  # 11 tokens
@@ -90,7 +91,7 @@ def test_an_ended_passage_is_never_resumed(model, ada, stream):
     write(stream, f" {SENTENCE}", now=20.0)
     second = run(model, stream, now=20.0)
 
-    fresh = Generation(0, ada, np.random.Generator(np.random.PCG64(1).jumped()))
+    fresh = Generation(0, ada, Noise(model.network.config, 1).jumped())
     frames = reference_loop(model.batch, fresh, model.tokenizer(SENTENCE), model.sampling)
     np.testing.assert_allclose(second[0], next(frames), atol=1e-5)
 

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.model.clock import StageClock
+from wyoming_vibevoice.model.config import WINDOW_TOKENS
 from wyoming_vibevoice.model.generation import Generation, Order
 from wyoming_vibevoice.model.graphs import Capture, Graphs
 from wyoming_vibevoice.model.network import Network
-from wyoming_vibevoice.model.passages import WINDOW_TOKENS
 from wyoming_vibevoice.model.slots import KEPT_LATENTS, Slots
 from wyoming_vibevoice.model.solvers import IDLE_STEP
 
@@ -27,7 +27,7 @@ class Batch:
     def __init__(
         self, network: Network, size: int, positions: int, capture: Capture | None = None
     ) -> None:
-        self.size, self.positions = size, positions
+        self.config, self.size, self.positions = network.config, size, positions
         self.fixed_shapes = capture is not None
         self.slots = Slots(network, size + self.fixed_shapes, positions)
         self.graphs = Graphs(network.device, capture)
@@ -82,7 +82,7 @@ class Batch:
             generation.decoded = generation.frames
         if not generations:
             return []
-        frame_samples = self._network.config.decoder.frame_samples
+        frame_samples = self.config.decoder.frame_samples
         return [list(own) for own in samples.reshape(len(generations), -1, frame_samples)]
 
     def _advance(self, orders: dict[Generation, Order]) -> None:
@@ -116,7 +116,7 @@ class Batch:
     def _sample(self, orders: dict[Generation, Order]) -> None:
         count, steps = self.bucket(len(orders)), max(len(order.plan) for order in orders.values())
         plans = np.tile(np.array(IDLE_STEP, np.float32), (count, steps, 1))
-        noise = np.zeros((count, steps + 1, self._network.config.latent_width), np.float32)
+        noise = np.zeros((count, steps + 1, self.config.latent_width), np.float32)
         cfg = np.zeros((count, 1), np.float32)
         for row, order in enumerate(orders.values()):
             plans[row, : len(order.plan)], noise[row, : len(order.noise)] = order.plan, order.noise

@@ -4,6 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+# Not in the file: the model was trained to read so many tokens, then make so many frames.
+WINDOW_TOKENS = 5
+WINDOW_FRAMES = 6
+
 
 @dataclass(frozen=True)
 class StackConfig:

@@ -1,7 +1,8 @@
 """The acoustic decoder: latents to samples, any number of frames at a time.
 
 Tensors are (streams, time, channels), so every convolution but the depthwise one is a matrix
-product over a sliding window of rows.
+product over a sliding window of rows. All are causal: a layer's `history` is the last rows of its
+input, so the samples are the same however the frames are grouped.
 """
 
 import torch
@@ -22,6 +23,8 @@ def _windows(x: Tensor, size: int) -> Tensor:
 
 
 class Convolution:
+    """From the latent's channels to the first stage's."""
+
     def __init__(self, weights: Weights, inputs: int, outputs: int) -> None:
         self.history_size = (_KERNEL - 1) * inputs
         kernel = weights.claim("weight", outputs, inputs, _KERNEL)
@@ -65,6 +68,8 @@ class Upsampling:
 
 
 class Block:
+    """x += gamma * depthwise(norm(x)); x += ffn_gamma * linear2(gelu(linear1(ffn_norm(x))))"""
+
     def __init__(self, weights: Weights, width: int, eps: float) -> None:
         self.history_size = (_KERNEL - 1) * width
         self.kernels, exact = weights.kernels, width < _MIN_ROUNDED_WIDTH
@@ -72,7 +77,7 @@ class Block:
         gamma = weights.tensor("gamma", width)
         self.norm = weights.norm("norm", width, eps)
         taps = mixer.tensor("weight", width, 1, _KERNEL)[:, 0].T
-        self.taps = (gamma * taps).contiguous()
+        self.taps = (gamma * taps).contiguous()  # gamma is folded in once, here
         self.tap_bias = gamma * mixer.tensor("bias", width)
         self.expand = ffn.linear(
             width,

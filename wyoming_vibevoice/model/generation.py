@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.errors import SpeechError
-from wyoming_vibevoice.model.passages import WINDOW_TOKENS
+from wyoming_vibevoice.model.config import WINDOW_TOKENS
+from wyoming_vibevoice.model.noise import Noise
 from wyoming_vibevoice.model.prefix import VoicePrefix
 from wyoming_vibevoice.model.solvers import Sampling, plan
 
@@ -24,7 +25,7 @@ class Order:
 
 
 class Generation:
-    def __init__(self, slot: int, voice: VoicePrefix, noise: np.random.Generator) -> None:
+    def __init__(self, slot: int, voice: VoicePrefix, noise: Noise) -> None:
         self.slot, self.voice = slot, voice
         self.tokens = 0  # read
         self.frames = 0  # sampled
@@ -35,8 +36,7 @@ class Generation:
 
     def order_frame(self, window: Sequence[int], sampling: Sampling) -> None:
         steps = sampling.steps
-        # Drawn by numpy, so that a seed means the same on any device and in any batch.
-        noise = self._noise.standard_normal((steps + 1, self.voice.latent_width), dtype=np.float32)
+        noise = self._noise.draw(steps)
         self.order = Order(window, plan(steps, sampling.solver), noise, sampling.cfg)
 
     @property

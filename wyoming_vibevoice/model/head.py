@@ -1,4 +1,12 @@
-"""The diffusion head: predicts v from a noisy latent, a timestep and a condition."""
+"""The diffusion head: predicts v from a noisy latent, a timestep and a condition.
+
+c = cond_proj(condition) + t_embedder(timestep)
+y = noisy_images_proj(x)
+y += gate * SwiGLU(norm(y) * (1 + scale) + shift)    in each layer
+v = linear(rms(y) * (1 + scale) + shift)
+
+Every shift, scale and gate is a slice of adaLN_modulation(silu(c)).
+"""
 
 import math
 
@@ -26,7 +34,7 @@ class DiffusionHead:
     def __init__(self, weights: Weights, config: HeadConfig, latent_width: int) -> None:
         self.width, self.kernels = config.width, weights.kernels
         width, names = config.width, [f"layers.{i}" for i in range(config.layers)]
-        self.times = _embed_every_timestep(weights / "t_embedder.mlp", width)
+        self.timestep_embeddings = _embed_every_timestep(weights / "t_embedder.mlp", width)
         self.condition_in = weights.linear(width, {"cond_proj": width}, exact=True)
         self.modulation = weights.linear(
             width,
@@ -35,7 +43,7 @@ class DiffusionHead:
         )
         self.latent_in = weights.linear(latent_width, {"noisy_images_proj": width}, exact=True)
         self.layers = [HeadLayer(weights / name, config) for name in names]
-        self.final_norm = Norm(self.times.new_ones(width), config.norm_eps)
+        self.final_norm = Norm(self.timestep_embeddings.new_ones(width), config.norm_eps)
         self.latent_out = weights.linear(width, {"final_layer.linear": latent_width}, exact=True)
 
     def modulate(self, conditions: Tensor, timesteps: Tensor) -> Tensor:
@@ -43,8 +51,8 @@ class DiffusionHead:
 
         From (streams, branches, width) and (steps, streams) to (steps, rows, values).
         """
-        mixed = self.condition_in(conditions) + self.times[timesteps][:, :, None]
-        return self.modulation(functional.silu(mixed)).flatten(1, 2)
+        c = self.condition_in(conditions) + self.timestep_embeddings[timesteps][:, :, None]
+        return self.modulation(functional.silu(c)).flatten(1, 2)
 
     def __call__(self, x: Tensor, modulation: Tensor) -> Tensor:
         """v for the rows of `x`, given one step of `modulate`'s result."""

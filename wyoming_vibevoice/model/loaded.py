@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from wyoming_vibevoice.audio import Samples
@@ -17,15 +16,12 @@ from wyoming_vibevoice.model.config_file import read_config
 from wyoming_vibevoice.model.cpu.converted import ConvertedWeights
 from wyoming_vibevoice.model.cpu.kernels import Int8Kernels
 from wyoming_vibevoice.model.demand import Demand
-from wyoming_vibevoice.model.devices import (
-    best_precision,
-    find_device,
-    is_out_of_memory,
-)
+from wyoming_vibevoice.model.devices import best_precision, find_device, is_out_of_memory
 from wyoming_vibevoice.model.generation import Generation
 from wyoming_vibevoice.model.graphs import graph_capture
 from wyoming_vibevoice.model.kernels import Kernels
 from wyoming_vibevoice.model.network import Network
+from wyoming_vibevoice.model.noise import Noise
 from wyoming_vibevoice.model.prefix import VoicePrefix, read_prefix
 from wyoming_vibevoice.model.reference import reference_loop
 from wyoming_vibevoice.model.solvers import Sampling
@@ -107,13 +103,13 @@ class LoadedModel:
         sampling: Sampling | None = None,
         demand: Demand | None = None,
     ) -> Stream:
-        return Stream(self.tokenizer, voice, sampling or self.sampling, seed, demand)
+        noise = Noise(self.network.config, seed)
+        return Stream(self.tokenizer, voice, sampling or self.sampling, noise, demand)
 
     def speak_raw(self, text: str, voice: VoicePrefix, seed: int | None) -> Iterator[Samples]:
         """In a batch of its own, which has room for the model's whole context."""
-        batch = Batch(
-            self.network, 1, self.network.config.context, graph_capture(self.network.device)
-        )
-        generation = Generation(0, voice, np.random.default_rng(seed))
+        config = self.network.config
+        batch = Batch(self.network, 1, config.context, graph_capture(self.network.device))
+        generation = Generation(0, voice, Noise(config, seed))
         tokens = self.tokenizer(text.strip() + END_OF_TEXT)
         return reference_loop(batch, generation, tokens, self.sampling)

@@ -1,4 +1,14 @@
-"""The whole network. It holds weights only; whatever belongs to a stream is an argument."""
+"""The whole network. It holds weights only; whatever belongs to a stream is an argument.
+
+    tokens ─ lower stack ─ + text type ─┐                           ┌─ end of speech?
+                                        ├─ upper stack ─ condition ─┤
+    latent ─ connector ─ + speech type ─┘                           └─ head ─ next latent
+
+    latents ─ decoder ─ samples
+
+The upper stack has a second cache, which gets the latents and never the text. That gives the
+negative condition, which guidance steers away from.
+"""
 
 from collections.abc import Sequence
 
@@ -25,20 +35,21 @@ class Network:
         model, eos = root / "model", root / "tts_eos_classifier"
         upper, connector = model / "tts_language_model", model / "acoustic_connector"
 
-        # Left in the file: a reply touches a few dozen of its 150,000 rows.
+        # The two stacks. The embeddings are left in the file: a reply touches few of their rows.
         self.embeddings = checkpoint.claim(
             "model.language_model.embed_tokens.weight", (config.vocabulary, width)
         )()
         self.lower = Stack(model / "language_model", config.lower)
-        self.speech_type, self.text_type = model.tensor("tts_input_types.weight", 2, width).unbind()
         self.upper = Stack(upper, config.upper)
         self.upper_norm = upper.norm("norm", width, config.upper.norm_eps)
+        self.speech_type, self.text_type = model.tensor("tts_input_types.weight", 2, width).unbind()
 
         self.connector_in = connector.linear(latent_width, {"fc1": width}, bias=True, exact=True)
         norm = connector.norm("norm", width, _CONNECTOR_EPS)
         self.connector_out = connector.linear(
             width, {"fc2": width}, norm=norm, bias=True, exact=True
         )
+
         self.eos_in = eos.linear(width, {"fc1": width}, bias=True, exact=True)
         self.eos_out = eos.linear(width, {"fc2": 1}, bias=True, exact=True)
 
@@ -50,7 +61,7 @@ class Network:
         checkpoint.refuse_leftovers(_UNUSED_TENSORS)
 
     def embed(self, tokens: Tensor) -> Tensor:
-        """On the host."""
+        """On the host, where the embeddings are."""
         return self.embeddings[tokens].float()
 
     def text_inputs(self, embedded: Tensor, caches: Tensor, span: Span) -> Tensor:
@@ -62,6 +73,7 @@ class Network:
         return self.connector_out(self.connector_in(latents)) + self.speech_type
 
     def conditions(self, rows: Tensor, caches: Tensor, spans: Sequence[Span]) -> Tensor:
+        """The upper stack's output for each row of text or speech."""
         return self.kernels.rms_norm(self.upper(rows, caches, spans), self.upper_norm)
 
     def end_logits(self, conditions: Tensor) -> Tensor:

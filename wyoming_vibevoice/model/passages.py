@@ -8,11 +8,10 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from wyoming_vibevoice.model.config import WINDOW_TOKENS
 from wyoming_vibevoice.model.tokens import END_OF_TEXT, split_settled
 from wyoming_vibevoice.text import Piece
 
-WINDOW_TOKENS = 5
-WINDOW_FRAMES = 6
 PASSAGE_TOKENS = 200  # a passage closes at the first sentence end past this: about a minute
 SHORT_WORDS = 3  # the model is unstable on so few, so a text's last words stay with the rest
 

@@ -26,7 +26,6 @@ class VoicePrefix:
     upper: Tensor
     negative: Tensor
     negative_condition: Tensor  # (1, width)
-    latent_width: int
 
 
 def read_prefix(path: Path, config: ModelConfig, device: torch.device) -> VoicePrefix:
@@ -45,8 +44,7 @@ def read_prefix(path: Path, config: ModelConfig, device: torch.device) -> VoiceP
         raise VoiceError(f"cannot use the voice file {path}: it lacks {error}") from error
     except Exception as error:  # a damaged archive or pickle can raise nearly anything
         raise VoiceError(f"cannot use the voice file {path}: {error}") from error
-    lower, upper, negative, condition = (tensor.to(device) for tensor in tensors)
-    return VoicePrefix(lower, upper, negative, condition, config.latent_width)
+    return VoicePrefix(*(tensor.to(device) for tensor in tensors))
 
 
 def _cache(archive: Archive, part: str, config: StackConfig) -> Tensor:

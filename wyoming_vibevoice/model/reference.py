@@ -5,17 +5,19 @@ from collections.abc import Iterator, Sequence
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.errors import LimitError
 from wyoming_vibevoice.model.batch import Batch
+from wyoming_vibevoice.model.config import WINDOW_FRAMES, WINDOW_TOKENS
 from wyoming_vibevoice.model.generation import Generation, checked
-from wyoming_vibevoice.model.passages import WINDOW_FRAMES, WINDOW_TOKENS
 from wyoming_vibevoice.model.solvers import Sampling
 
 
 def reference_loop(
     batch: Batch, generation: Generation, tokens: Sequence[int], sampling: Sampling
 ) -> Iterator[Samples]:
+    """Read five tokens, or what is left; make six frames; repeat until the end of speech."""
     while generation.fits(batch.positions):
         reads = generation.frames % WINDOW_FRAMES == 0
-        generation.order_frame(tokens[generation.tokens :][: WINDOW_TOKENS * reads], sampling)
+        window = tokens[generation.tokens : generation.tokens + WINDOW_TOKENS] if reads else []
+        generation.order_frame(window, sampling)
         batch.make([generation])
         [[frame]] = batch.fetch([generation])
         if generation.ended:

@@ -49,17 +49,18 @@ class Slots:
         `embedded` is (readers, window, width). No position is as high as `reach`.
         """
         network, rows, spans = self._network, [], []
-        speakers, readers = speaking[:, 0], reading[:, 0]
+        speakers, places, speech_at = speaking[:, 0], speaking[:, 1], speaking[:, 2:]
+        readers, lower_at, upper_at, last_tokens = reading.unbind(1)
         if len(speakers):
-            speech = network.speech_inputs(self.latents[speakers, speaking[:, 1]])
+            speech = network.speech_inputs(self.latents[speakers, places])
             rows.append(torch.stack([speech, speech], dim=1).flatten(0, 1))
             caches = torch.stack([2 * speakers, 2 * speakers + 1], dim=1).flatten()
-            spans.append(Span(caches, speaking[:, 2:].reshape(-1, 1)))
+            spans.append(Span(caches, speech_at.reshape(-1, 1)))
         if len(readers):
             offsets = torch.arange(embedded.shape[1], device=embedded.device)
-            lower = Span(readers, reading[:, 1:2] + offsets)
+            lower = Span(readers, lower_at[:, None] + offsets)
             rows.append(network.text_inputs(embedded, self._lower[..., :reach, :], lower))
-            spans.append(Span(2 * readers, reading[:, 2:3] + offsets))
+            spans.append(Span(2 * readers, upper_at[:, None] + offsets))
         outputs = network.conditions(torch.cat(rows), self._upper[..., :reach, :], spans)
         spoken, read = outputs[: 2 * len(speakers)], outputs[2 * len(speakers) :]
         if len(speakers):
@@ -67,7 +68,7 @@ class Slots:
             self.end_logits[speakers] = network.end_logits(spoken[::2])
         if len(readers):
             each = torch.arange(len(readers), device=readers.device)
-            self.conditions[:, 0][readers] = read.view_as(embedded)[each, reading[:, 3]]
+            self.conditions[:, 0][readers] = read.view_as(embedded)[each, last_tokens]
 
     def sample(self, streams: Tensor, plans: Tensor, noise: Tensor, cfg: Tensor) -> None:
         """`streams` has rows of: slot, place in the ring."""

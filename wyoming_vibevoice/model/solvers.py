@@ -21,38 +21,50 @@ class Sampling:
 
 
 class Step(NamedTuple):
+    """estimate = alpha * x - sigma * v, the clean latent as it seems now; then x is the sum."""
+
     timestep: float
     alpha: float
     sigma: float
-    keep: float  # the weight of x
-    estimate: float = 0.0  # of this step's estimate of the clean latent
-    previous: float = 0.0  # of the estimate before it
-    noise: float = 0.0
+    of_x: float
+    of_estimate: float = 0.0
+    of_last: float = 0.0  # the estimate of the step before
+    of_noise: float = 0.0
 
 
-IDLE_STEP = Step(0, 0, 0, keep=1)  # for a stream that has fewer steps than its batch mates
+IDLE_STEP = Step(0, 0, 0, of_x=1)  # for a stream that has fewer steps than its batch mates
 
 
 @functools.cache
 def plan(steps: int, solver: str) -> NDArray[np.float32]:
     """A `Step` in each row."""
-    curve = np.cos((np.linspace(0, 1, TRAINING_STEPS + 1) + 0.008) / 1.008 * np.pi / 2) ** 2
-    # Rounded to float32 as in the reference; at the last timestep that moves alpha visibly.
-    betas = np.minimum(1 - curve[1:] / curve[:-1], 0.999).astype(np.float32)
-    signal = np.cumprod(1 - betas, dtype=np.float64)
     timesteps = np.linspace(0, TRAINING_STEPS - 1, steps + 1).round().astype(int)[:0:-1]
-    alphas, sigmas = np.sqrt(signal[timesteps]), np.sqrt(1 - signal[timesteps])
+    signal = _cosine_schedule()[timesteps]
+    alphas, sigmas = np.sqrt(signal), np.sqrt(1 - signal)
     strides = np.diff(np.log(alphas / sigmas))
 
     rows = []
     for i, h in enumerate(strides):
-        decay = math.exp(-2 * h if solver == "sde" else -h)
-        pull = alphas[i + 1] * (1 - decay)
+        if solver == "sde":
+            of_x = sigmas[i + 1] / sigmas[i] * math.exp(-h)
+            of_d = alphas[i + 1] * (1 - math.exp(-2 * h))
+            of_noise = sigmas[i + 1] * math.sqrt(1 - math.exp(-2 * h))
+        else:
+            of_x = sigmas[i + 1] / sigmas[i]
+            of_d = alphas[i + 1] * (1 - math.exp(-h))
+            of_noise = 0.0
+        # The second order: D = estimate + (estimate - last estimate) * slope.
         slope = h / (2 * strides[i - 1]) if i else 0.0
-        keep = sigmas[i + 1] / sigmas[i] * (math.exp(-h) if solver == "sde" else 1)
-        noise = sigmas[i + 1] * math.sqrt(1 - decay) if solver == "sde" else 0.0
-        weights = (keep, pull * (1 + slope), -pull * slope, noise)
+        weights = (of_x, of_d * (1 + slope), -of_d * slope, of_noise)
         rows.append(Step(timesteps[i], alphas[i], sigmas[i], *weights))
     # The last step lands on sigma = 0, where x is the estimate itself.
-    rows.append(Step(timesteps[-1], alphas[-1], sigmas[-1], keep=0, estimate=1))
+    rows.append(Step(timesteps[-1], alphas[-1], sigmas[-1], of_x=0, of_estimate=1))
     return np.array(rows, np.float32)
+
+
+def _cosine_schedule() -> NDArray[np.float64]:
+    """The signal's share of the power at each training timestep: alpha squared."""
+    curve = np.cos((np.linspace(0, 1, TRAINING_STEPS + 1) + 0.008) / 1.008 * np.pi / 2) ** 2
+    # Rounded to float32 as in the reference; at the last timestep that moves alpha visibly.
+    betas = np.minimum(1 - curve[1:] / curve[:-1], 0.999).astype(np.float32)
+    return np.cumprod(1 - betas, dtype=np.float64)

@@ -11,6 +11,8 @@ from wyoming_vibevoice.model.config import StackConfig
 
 
 class Layer:
+    """Pre-norm attention, then a pre-norm SwiGLU MLP. Each norm is part of the product after it."""
+
     def __init__(self, weights: Weights, config: StackConfig) -> None:
         width, inner, eps = config.width, config.inner_width, config.norm_eps
         kv_width = config.kv_heads * config.head_width
@@ -41,10 +43,10 @@ class Stack:
     def __call__(self, x: Tensor, caches: Tensor, spans: Sequence[Span]) -> Tensor:
         """`x` is (rows, width), in the order of the spans, which say where each row is stored."""
         positions = torch.cat([span.positions.flatten() for span in spans])
-        angles = positions[:, None] * self.frequencies
+        angles = positions[:, None] * self.frequencies  # RoPE
         turns = torch.cat([angles.cos(), angles.sin()], dim=-1)
         attend = self.kernels.attention(self.config, caches, spans, turns)
-        x = x.clone()
+        x = x.clone()  # the layers add to it in place
         for index, layer in enumerate(self.layers):
             layer.out.add(attend(layer.qkv(x), index), to=x)
             layer.contract.add(layer.expand(x), to=x)

@@ -8,9 +8,11 @@ import numpy as np
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
 from wyoming_vibevoice.audio.playback import Playback
+from wyoming_vibevoice.model.config import WINDOW_FRAMES
 from wyoming_vibevoice.model.demand import Demand
 from wyoming_vibevoice.model.generation import Generation, checked
-from wyoming_vibevoice.model.passages import WINDOW_FRAMES, Passages
+from wyoming_vibevoice.model.noise import Noise
+from wyoming_vibevoice.model.passages import Passages
 from wyoming_vibevoice.model.prefix import VoicePrefix
 from wyoming_vibevoice.model.solvers import Sampling
 from wyoming_vibevoice.text import Piece
@@ -36,7 +38,7 @@ class Stream:
         tokenize: Callable[[str], list[int]],
         voice: VoicePrefix,
         sampling: Sampling,
-        seed: int | None,
+        noise: Noise,
         demand: Demand | None = None,
     ) -> None:
         room = PASSAGE_POSITIONS - voice.upper.shape[3] - CAP_FRAMES
@@ -47,7 +49,7 @@ class Stream:
         self.slot = 0
         self.generation: Generation | None = None
         self._voice, self._sampling = voice, sampling
-        self._noise = np.random.PCG64(seed)
+        self._noise = noise
         self._text_at = -math.inf
         self._text_was_read = False  # before the newest frame was ordered
         self._tail_from: int | None = None  # the first frame after the end of speech
@@ -94,7 +96,7 @@ class Stream:
     def order_frame(self) -> Generation:
         if self.generation is None:
             # Noise of its own, or frames made past the last passage's end would shift it.
-            noise, self._noise = np.random.Generator(self._noise), self._noise.jumped()
+            noise, self._noise = self._noise, self._noise.jumped()
             self.generation = Generation(self.slot, self._voice, noise)
         self._text_was_read = self.passages.all_read
         window = self.passages.take_window() if self._between_windows else []

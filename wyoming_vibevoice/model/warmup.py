@@ -8,12 +8,12 @@ import torch
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.errors import ModelError
 from wyoming_vibevoice.model.batch import REACH_STEP, Batch
-from wyoming_vibevoice.model.config import StackConfig
+from wyoming_vibevoice.model.config import WINDOW_TOKENS, StackConfig
 from wyoming_vibevoice.model.devices import is_out_of_memory
 from wyoming_vibevoice.model.generation import Generation, checked
 from wyoming_vibevoice.model.graphs import Capture
 from wyoming_vibevoice.model.network import Network
-from wyoming_vibevoice.model.passages import WINDOW_TOKENS
+from wyoming_vibevoice.model.noise import Noise
 from wyoming_vibevoice.model.prefix import VoicePrefix
 from wyoming_vibevoice.model.schedule import DECODED_TOGETHER
 from wyoming_vibevoice.model.solvers import Sampling
@@ -76,7 +76,7 @@ def _rehearse(
     batch: Batch, voice: VoicePrefix, count: int, sampling: Sampling, frames: int, seed: int = 0
 ) -> Samples:
     """Two decoder passes of that many frames, of which only the very first reads text."""
-    noise, audio = np.random.default_rng(seed), []
+    noise, audio = Noise(batch.config, seed), []
     generations = [Generation(slot, voice, noise) for slot in range(count)]
     for frame in range(2 * frames):
         for generation in generations:
@@ -101,5 +101,4 @@ def _noise_voice(network: Network, positions: int) -> VoicePrefix:
         cache(config.upper, positions),
         cache(config.upper, 1),
         noise(1, config.upper.width),
-        config.latent_width,
     )
