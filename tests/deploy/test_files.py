@@ -7,7 +7,7 @@ from ruamel.yaml import YAML
 from tests.deploy.host import ROOT, commands, read_unit
 from wyoming_vibevoice.cli.flags import parse
 from wyoming_vibevoice.cli.stopping import LONG_GRACE_S
-from wyoming_vibevoice.server.agent import NOTICE_S
+from wyoming_vibevoice.server.agent import LEAST_PERCENT, NOTICE_S
 from wyoming_vibevoice.server.http import connection
 from wyoming_vibevoice.server.wyoming import listener
 
@@ -22,6 +22,7 @@ SERVICE = YAML(typ="safe").load(shipped("compose.yaml"))["services"]["voice"]
 
 def test_both_wait_for_a_long_stop():
     assert UNIT["KillSignal"] == SERVICE["stop_signal"] == "SIGUSR2"
+    assert UNIT["SuccessExitStatus"] == UNIT["KillSignal"]
     for waits in (UNIT["TimeoutStopSec"], SERVICE["stop_grace_period"].removesuffix("s")):
         assert int(waits) >= LONG_GRACE_S + 8
 
@@ -52,3 +53,8 @@ def test_the_balancer_asks_in_time_and_stays_within_the_connection_limits():
     assert 2 * int(re.search(r"agent-inter (\d+)ms", config)[1]) <= 1000 * NOTICE_S
     most = int(re.search(r"default-server .*maxconn (\d+)", config)[1])
     assert most < min(connection.MAX_CONNECTIONS, listener.MAX_CONNECTIONS)
+
+
+def test_no_weight_is_rounded_down_to_zero_for_a_full_instance():
+    advice = shipped("haproxy.cfg") + (ROOT / "docs" / "scaling.md").read_text()
+    assert all(int(w) * LEAST_PERCENT // 100 for w in re.findall(r"\bweight (\d+)", advice))

@@ -179,6 +179,14 @@ async def test_a_rolling_restart_under_load_fails_no_request(fleet):
     assert "Traceback" not in host.log()
 
 
+async def test_a_client_that_hangs_up_before_its_first_audio_gives_up_its_turn(fleet):
+    fleet.remote.hang_after_s = 0
+    async with fleet.holding(fleet.by_http, 1) as replies:
+        replies.cancel()
+        async with asyncio.timeout(20):
+            await until(lambda: not fleet.remote.connections)
+
+
 async def test_a_broken_socket_is_resumed_where_it_began(fleet):
     url = f"{fleet.host.http}/stream"
     async with aiohttp.ClientSession(headers=AUTHORIZED) as http:
