@@ -20,7 +20,8 @@ timeout: 15 # stopping takes up to 8 s
 map:
   - type: share
     read_only: true
-backup_exclude: [models, cache]
+# The last two exist only during a save, and a file that vanishes under it fails the whole backup.
+backup_exclude: [models, cache, "*.db-journal", ".*.new"]
 options:
   engine: auto
   debug: false

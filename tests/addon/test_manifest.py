@@ -1,9 +1,12 @@
 """The add-on's files against the Supervisor's rules, which it enforces mostly in silence."""
 
+import os
 import re
+import sqlite3
 import struct
 import subprocess
 import tomllib
+from contextlib import closing
 from importlib import metadata
 from pathlib import Path
 
@@ -99,11 +102,18 @@ def test_pictures_have_the_stores_sizes(name, size):
     assert struct.unpack(">4x4s8xII", (ROOT / name).read_bytes()[:24]) == (b"\r\n\x1a\n", *size)
 
 
-def test_backups_hold_what_the_user_made_and_nothing_that_can_be_made_again(tmp_path):
+@pytest.fixture
+def kept(tmp_path):
+    """Whether a backup holds that path."""
+
     def kept(path):
         parts = [part for part in (path, *path.parents) if part.is_relative_to(tmp_path)]
         return not any(part.match(rule) for part in parts for rule in MANIFEST["backup_exclude"])
 
+    return kept
+
+
+def test_backups_hold_what_the_user_made_and_nothing_that_can_be_made_again(tmp_path, kept):
     catalogue, phrases = Catalogue(tmp_path, None), Speaker(local_settings(tmp_path)).studio.phrases
     voices = catalogue.vibevoice_voices() + catalogue.piper_voices()
     converted = ConvertedWeights(tmp_path, tmp_path / "none")._path
@@ -111,6 +121,19 @@ def test_backups_hold_what_the_user_made_and_nothing_that_can_be_made_again(tmp_
     assert not any(map(kept, [*made_again, converted, phrases.cache.path]))
     settings = SettingsSource({"data_dir": str(tmp_path)}).path
     assert all(map(kept, [settings, phrases.book.path, tmp_path / "pronunciations.txt"]))
+
+
+def test_backups_skip_the_files_that_come_and_go_with_a_save(tmp_path, kept, monkeypatch):
+    book, seen = Speaker(local_settings(tmp_path)).studio.phrases.book, set()
+    book.add("Hello.", "voice")
+    with closing(sqlite3.connect(book.path)) as db:
+        db.execute("BEGIN")
+        db.execute("CREATE TABLE half_done (x)")
+        seen |= {*tmp_path.iterdir()}
+    monkeypatch.setattr(os, "fsync", lambda _: seen.update(tmp_path.iterdir()))
+    SettingsSource({"data_dir": str(tmp_path)}).update({"speed": 1.2})
+    gone = [path for path in seen if not path.exists()]
+    assert len(gone) == 2 and not any(map(kept, gone))
 
 
 def test_the_image_is_debian_with_the_cpu_build_of_torch():
