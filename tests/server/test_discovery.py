@@ -19,9 +19,12 @@ def test_only_addresses_that_other_machines_can_reach_are_announced(monkeypatch)
         "eth1": "169.254.0.5",
         "wlan0": "192.0.2.6",
         "docker0": "192.0.2.7",
+        "lxdbr0": "192.0.2.8",
+        "tailscale0": "192.0.2.9",
     }
     entries = {n: [SimpleNamespace(family=socket.AF_INET, address=a)] for n, a in addresses.items()}
-    states = {name: SimpleNamespace(isup=name != "wlan0") for name in addresses}
+    states = {n: SimpleNamespace(isup=n != "wlan0", flags="up,multicast") for n in addresses}
+    states["tailscale0"].flags = "up,pointopoint,running,noarp,multicast"
     monkeypatch.setattr(psutil, "net_if_addrs", lambda: entries)
     monkeypatch.setattr(psutil, "net_if_stats", lambda: states)
     assert discovery.reachable_hosts("0.0.0.0") == ["192.0.2.5"]

@@ -16,7 +16,11 @@ from wyoming_vibevoice.settings import Address
 _LOGGER = logging.getLogger(__name__)
 
 SERVICE_TYPE = "_wyoming._tcp.local."
-_CONTAINER_NETWORKS = ("docker", "br-", "virbr", "podman", "hassio")
+# Of containers and virtual machines, by the start of the interface's name.
+_INNER_NETWORKS = (
+    *("docker", "br-", "podman", "hassio", "cni", "flannel", "cilium"),
+    *("virbr", "lxcbr", "lxdbr", "incusbr", "vmnet", "vboxnet"),
+)
 
 
 async def announce(address: Address) -> None:
@@ -46,7 +50,10 @@ async def announce(address: Address) -> None:
 
 
 def reachable_hosts(bound_host: str) -> list[str]:
-    """The IPv4 addresses at which other machines reach a socket bound to `bound_host`."""
+    """The IPv4 addresses at which the local network reaches a socket bound to `bound_host`.
+
+    Home Assistant tries only one of those announced, so that of a VPN's tunnel must not be there.
+    """
     bound = {
         str(found[4][0])
         for found in socket.getaddrinfo(bound_host, None)
@@ -58,7 +65,8 @@ def reachable_hosts(bound_host: str) -> list[str]:
             entry.address
             for interface, entries in psutil.net_if_addrs().items()
             if interface in states and states[interface].isup
-            if not interface.startswith(_CONTAINER_NETWORKS)
+            if "pointopoint" not in states[interface].flags
+            if not interface.startswith(_INNER_NETWORKS)
             for entry in entries
             if entry.family == socket.AF_INET
         }
