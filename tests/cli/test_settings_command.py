@@ -18,7 +18,7 @@ def source(tmp_path):
 
 @pytest.fixture
 def run(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("wyoming_vibevoice.cli.start_logging", lambda level: None)
+    monkeypatch.setattr("wyoming_vibevoice.cli.running.start_logging", lambda level: None)
 
     def run(line, status=0):
         assert main([*line.split(), "--data-dir", str(tmp_path)]) == status
