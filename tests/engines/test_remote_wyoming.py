@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import json
 
 import numpy as np
@@ -238,6 +239,36 @@ async def test_the_default_voice(fake, named, default, sent):
         await Heard().listen(engine, "Hi.")
     assert (engine.default_voice, server.requests[0].voice) == (default, sent)
     assert not named or tuple(voice.name for voice in engine.voices()) == named
+
+
+RARE = ["".join(code) for code in itertools.product("abc", "abcdefghijklm", "abcdefghijklm")]
+
+
+@pytest.mark.parametrize(
+    ("listed", "picked", "read_as", "sent"),
+    [
+        ([*RARE, "de", "en"], (), "en", None),
+        ([*RARE, "de", "en"], ("de-AT",), "de", "de"),
+        (["en_US", "pt_BR", "pt_PT"], ("pt-PT",), "pt-PT", "pt_PT"),
+        (["de", "en"], ("de", "en"), "de", None),
+        (["de", "en"], ("fr",), "de", None),
+        (["de_DE"], ("de",), "de-DE", None),
+    ],
+)
+async def test_a_voice_of_many_languages_is_told_the_one_picked(listed, picked, read_as, sent):
+    asked = []
+
+    async def script(reader, writer):
+        if (event := await async_read_event(reader)).type == "describe":
+            program = {"voices": [{"name": "all", "languages": listed}]}
+            return await send(writer, Event("info", {"tts": [program]}))
+        asked.append(event.data["voice"].get("language"))
+        return await send(writer, AUDIO, AudioStop())
+
+    async with ScriptedServer(script) as server:
+        engine = await loaded(server.uri, languages=picked)
+        await Heard().listen(engine, "Hi.")
+    assert (engine.voices()[0].languages[0], asked) == (read_as, [sent])
 
 
 async def test_a_messy_list_gives_only_usable_voices():

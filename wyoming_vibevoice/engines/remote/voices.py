@@ -13,7 +13,7 @@ from wyoming_vibevoice.settings import Remote
 MAX_VOICES = 1000
 MAX_NAME_CHARS = 200
 MAX_LABEL_CHARS = 40
-MAX_LANGUAGES = 100  # of one voice
+MAX_LANGUAGES = 200  # of one voice
 
 _TAG = re.compile(r"([a-z]{2,3})(?:-([a-z]{4}))?(?:-([a-z]{2}|[0-9]{3}))?(?:-[a-z0-9]{1,8})*")
 # Kokoro's voices are named by language and sex: af_heart, bm_george.
@@ -49,8 +49,11 @@ def listed(name: object, label: object, languages: object) -> Listed | None:
     """From a server's JSON. None if the name could not be shown or sent back."""
     if not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= MAX_NAME_CHARS):
         return None
-    tags = languages[:MAX_LANGUAGES] if isinstance(languages, list) else [languages]
-    return Listed(name, label if isinstance(label, str) else "", tags)
+    tags = languages if isinstance(languages, list) else [languages]
+    if len(tags) > MAX_LANGUAGES:
+        # OmniVoice lists hundreds by the alphabet. The widely spoken ones have two letters.
+        tags = sorted(tags[: 5 * MAX_LANGUAGES], key=lambda tag: str(tag)[2:3].isalpha())
+    return Listed(name, label if isinstance(label, str) else "", tags[:MAX_LANGUAGES])
 
 
 def objects(value: object) -> list[dict[str, Any]]:
@@ -80,13 +83,26 @@ def language_tags(tags: Iterable[object]) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*exact, *map(base_language, exact)]))
 
 
+def chosen_language(remote: Remote, entry: Listed) -> str | None:
+    """The one of a voice's several languages that the user has picked, as its server spells it."""
+    wanted = language_tags(remote.languages)
+    if len(set(map(base_language, wanted))) != 1:
+        return None
+    spelt = {tag: language_tags([tag]) for tag in entry.languages if isinstance(tag, str)}
+    alike = [tag for tag, tags in spelt.items() if wanted[-1] in tags]
+    if len(alike) == len(spelt):
+        return None
+    return min(alike, key=lambda tag: wanted[0] not in spelt[tag], default=None)
+
+
 def _voice(remote: Remote, entry: Listed) -> Voice:
     usual = language_tags(remote.languages) or ("en-US", "en")
     kokoro = _KOKORO_NAME.match(entry.name)
     implied = [_KOKORO_LANGUAGES[kokoro[1]]] if kokoro else []
     tags = language_tags(entry.languages) or language_tags(implied) or usual
     # Text is read in a voice's first language, and one that has many lists them by the alphabet.
-    tags = tuple(sorted(tags, key=lambda tag: base_language(tag) != base_language(usual[0])))
+    tongue, regions = base_language(usual[0]), [tag for tag in usual if "-" in tag]
+    tags = tuple(sorted(tags, key=lambda tag: (base_language(tag) != tongue, tag not in regions)))
     label = one_line(entry.label, MAX_LABEL_CHARS) if len(entry.label) <= MAX_LABEL_CHARS else ""
     speaker = label or one_line(entry.name, MAX_LABEL_CHARS)
     return Voice(entry.name, remote.name, speaker, tags, None)

@@ -20,7 +20,7 @@ from wyoming_vibevoice.engines.remote.faults import Fault
 from wyoming_vibevoice.engines.remote.link import Link, address, connect
 from wyoming_vibevoice.engines.remote.pcm import Format, PcmDecoder
 from wyoming_vibevoice.engines.remote.progress import Progress
-from wyoming_vibevoice.engines.remote.voices import Listing
+from wyoming_vibevoice.engines.remote.voices import Listed, Listing, chosen_language
 from wyoming_vibevoice.engines.remote.wyoming_listing import describe
 from wyoming_vibevoice.engines.sentences import next_sentence
 from wyoming_vibevoice.files.voices import Voice
@@ -33,16 +33,19 @@ class WyomingEngine(RemoteEngine):
         super().__init__(remote, f"wyoming {address(remote.url)}")
         self._unnamed_voice = f"{remote.name}-default"
         self._streaming = False
+        self._listed: dict[str, Listed] = {}
 
     async def _list(self) -> Listing:
         program = await describe(self._remote.url, self._unnamed_voice)
         self.flowing, self._streaming = program.ours, program.streaming
+        self._listed = {entry.name: entry for entry in program.listing.voices}
         return program.listing
 
     def _speak(
         self, text: AsyncIterator[Piece], voice: Voice, demand: Demand
     ) -> AsyncGenerator[Output]:
-        named = None if voice.name == self._unnamed_voice else SynthesizeVoice(voice.name)
+        language = chosen_language(self._remote, self._listed.get(voice.name, Listed(voice.name)))
+        named = None if voice.name == self._unnamed_voice else SynthesizeVoice(voice.name, language)
         if self.flowing:
             return _relayed(self._remote.url, text, named, demand)
         return _by_sentence(self._remote.url, text, named, self._streaming)

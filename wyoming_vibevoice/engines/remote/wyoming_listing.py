@@ -11,9 +11,10 @@ from wyoming_vibevoice.engines.remote.link import connect
 from wyoming_vibevoice.engines.remote.voices import Listed, Listing, language_tags, listed, objects
 from wyoming_vibevoice.files.voices import base_language
 
-OUR_PROGRAM = "vibevoice"
-_OUR_DEFAULT = "(Default) "
-_OUR_ADDITIONS = re.compile(r"^\(Default\) | \([^()]*\)$")
+OUR_PROGRAM = "vibevoice"  # Home Assistant derives its entity id from this
+# Before a label. A new pipeline takes the one that sorts first, and a bracket sorts early.
+OUR_DEFAULT = "(Default) "
+_OUR_ADDITIONS = re.compile(rf"^{re.escape(OUR_DEFAULT)}| \([^()]*\)$")
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def _installed(entries: object) -> list[dict[str, Any]]:
 
 
 def _our_listing(voices: list[Listed]) -> Listing:
-    default = next((voice.name for voice in voices if voice.label.startswith(_OUR_DEFAULT)), None)
+    default = next((voice.name for voice in voices if voice.label.startswith(OUR_DEFAULT)), None)
     plain = [Listed(v.name, _OUR_ADDITIONS.sub("", v.label[:200]), v.languages) for v in voices]
     return Listing(plain, default)
 
