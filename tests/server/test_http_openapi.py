@@ -2,6 +2,7 @@ import json
 import random
 from pathlib import Path
 
+import jsonschema
 import pytest
 from openapi_spec_validator import validate
 
@@ -29,6 +30,59 @@ async def test_the_document_is_valid_and_has_every_route(light_api):
     stream = {p["name"]: p["schema"] for p in document["paths"]["/stream"]["get"]["parameters"]}
     assert (stream["cfg"]["maximum"], stream["fresh"]["type"]) == (10, "boolean")
     assert all({"type", "anyOf"} & set(schema) for schema in stream.values())
+
+
+def closed(schema):
+    """With no room for a field that it does not name."""
+    if isinstance(schema, list):
+        return list(map(closed, schema))
+    if not isinstance(schema, dict):
+        return schema
+    shut = {"additionalProperties": False} if "properties" in schema else {}
+    return {key: closed(value) for key, value in schema.items()} | shut
+
+
+async def test_every_json_answer_is_as_the_document_says(fake, start, start_api):
+    remote = await fake()
+    api = await start_api(await start(remote, cache=True, render_ahead=False))
+    document = await api.json("GET", "/openapi.json")
+    schemas = {
+        (method.upper(), path): body["schema"]
+        for path, item in document["paths"].items()
+        for method, operation in item.items()
+        for kind, body in operation["responses"].get("200", {}).get("content", {}).items()
+        if kind == "application/json"
+    }
+    unasked = set(schemas)
+
+    async def call(method, path, **values):
+        body, query = (None, values) if method in ("GET", "DELETE") else (values, {})
+        answer = await api.json(method, path, body, **query)
+        jsonschema.validate(answer, closed(schemas[method, path]))
+        unasked.discard((method, path))
+        return answer
+
+    revision = (await call("GET", "/api/settings"))["revision"]
+    await call("PATCH", "/api/settings", revision=revision, values={"tail_ms": 10})
+    revision, words = (await call("GET", "/api/pronunciations"))["revision"], "a = b\nbroken\n"
+    await call("PUT", "/api/pronunciations", revision=revision, text=words)
+    await call("POST", "/api/pronunciations/parse", text=words)
+    await call("POST", "/api/text", text="Hi.")
+    await call("POST", "/api/remotes/test", url=remote.uri)
+    await call("POST", "/api/phrases", text="Hi.")
+    take = (await call("POST", "/api/phrases/takes", text="Hi."))["made"]
+    await call("PUT", "/api/phrases/pin", text="Hi.", take=take)
+    await call("GET", "/api/phrases/takes", text="Hi.")
+    await call("DELETE", "/api/phrases/pin", text="Hi.")
+    await call("DELETE", "/api/phrases", text="Hi.")
+    for text in ("Hello.", "..."):  # the status then has a reply with audio, and one without
+        speech = {"input": text, "response_format": "pcm"}
+        await (await api.http.post("/v1/audio/speech", json=speech)).read()
+    for method, path in sorted(unasked):
+        await call(method, path)
+    for path, name in (("/api/text", "Failure"), ("/v1/audio/speech", "OpenAiFailure")):
+        failure = await api.json("POST", path, {}, status=400)
+        jsonschema.validate(failure, closed(document["components"]["schemas"][name]))
 
 
 def test_the_manual_has_every_route():

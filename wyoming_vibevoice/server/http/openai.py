@@ -20,6 +20,7 @@ from wyoming_vibevoice.server.http.openai_body import Body, EventBody
 from wyoming_vibevoice.server.http.openai_errors import error_response as error_response
 from wyoming_vibevoice.server.http.openai_voices import voice_for
 from wyoming_vibevoice.server.http.routes import BadParameter, Route, Values, body_of, checked
+from wyoming_vibevoice.server.http.voices import voices_and_default
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.settings.checks import Between, one_of
 from wyoming_vibevoice.speech.casting import Wish
@@ -112,10 +113,7 @@ async def _models(request: web.Request, _: Values) -> web.Response:
 
 
 async def _voices(request: web.Request, _: Values) -> web.Response:
-    speaker = request.app[CONTEXT].speaker
-    await speaker.studio.wait_for_voices()
-    voices = await speaker.casting.voices()
-    default = speaker.casting.default_voice(voices)
+    voices, default = await voices_and_default(request.app[CONTEXT].speaker.studio)
     voices.sort(key=lambda voice: voice != default)  # clients take the first if they know none
     listed = [{"id": v.name, "name": v.label, "languages": v.languages} for v in voices]
     return web.json_response({"voices": listed})

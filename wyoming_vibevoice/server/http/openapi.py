@@ -7,6 +7,7 @@ from aiohttp import web
 
 from wyoming_vibevoice import __version__
 from wyoming_vibevoice.server.http.guard import is_public
+from wyoming_vibevoice.server.http.openapi_answers import ANSWERS, FAILURES, schema_of
 from wyoming_vibevoice.server.http.routes import Route, Values
 from wyoming_vibevoice.settings.json_schema import Json, json_schema
 
@@ -16,28 +17,7 @@ _COMPONENTS = {
         "header": {"type": "http", "scheme": "bearer"},
         "query": {"type": "apiKey", "in": "query", "name": "token"},
     },
-    "schemas": {
-        "Failure": {
-            "type": "object",
-            "required": ["code", "error", "suggestion"],
-            "properties": {
-                **dict.fromkeys(("code", "error", "suggestion"), _TEXT),
-                "retry_after_s": {"type": "integer"},
-                "problems": {"type": "object", "additionalProperties": _TEXT},
-            },
-        },
-        "OpenAiFailure": {
-            "type": "object",
-            "required": ["error"],
-            "properties": {
-                "error": {
-                    "type": "object",
-                    "properties": dict.fromkeys(("message", "type", "code"), _TEXT)
-                    | {"param": {"type": ["string", "null"]}},
-                }
-            },
-        },
-    },
+    "schemas": {name: schema_of(shape) for name, shape in FAILURES.items()},
 }
 
 
@@ -98,6 +78,9 @@ def _responses(route: Route) -> Json:
     failure = {"default": {"description": "A failure", "content": content}}
     if not route.produces:
         return {"101": {"description": "A WebSocket"}, **failure}
-    success = {"description": "Success", "content": {kind: {} for kind in route.produces}}
+    bodies: Json = {kind: {} for kind in route.produces}
+    if answer := ANSWERS.get(f"{route.method} {route.path}"):
+        bodies["application/json"] = {"schema": schema_of(answer)}
+    success = {"description": "Success", "content": bodies}
     unready = {"503": success | {"description": "Not ready"}} if route.path == "/health" else {}
     return {"200": success, **unready, **failure}

@@ -24,26 +24,26 @@ _PREVIEWS = ThreadPoolExecutor(1, "preview")
 
 async def named_voice(studio: Studio, name: str | None) -> Voice:
     """The default for no name. No other stands in for an unknown one."""
-    voices, default = await _voices_and_default(studio)
+    voices, default = await voices_and_default(studio)
     if not (voice := find_voice(voices, name) if name else default):
         raise VoiceError("voice is not one that this server has" if name else "there are no voices")
     return voice
 
 
-async def _voices_and_default(studio: Studio) -> tuple[list[Voice], Voice | None]:
+async def voices_and_default(studio: Studio) -> tuple[list[Voice], Voice | None]:
     await studio.wait_for_voices()
     voices = await studio.casting.voices()
     return voices, studio.casting.default_voice(voices)
 
 
 async def _config(request: web.Request, _: Values) -> web.Response:
-    voices, default = await _voices_and_default(request.app[CONTEXT].speaker.studio)
+    voices, default = await voices_and_default(request.app[CONTEXT].speaker.studio)
     names = sorted(voice.name for voice in voices)
     return web.json_response({"voices": names, "default_voice": default and default.name})
 
 
 async def _voices(request: web.Request, _: Values) -> web.Response:
-    voices, default = await _voices_and_default(request.app[CONTEXT].speaker.studio)
+    voices, default = await voices_and_default(request.app[CONTEXT].speaker.studio)
     listed = await asyncio.to_thread(lambda: [_described(v, v == default) for v in voices])
     return web.json_response({"voices": listed})
 

@@ -1,0 +1,144 @@
+"""The shape of each JSON answer, for the OpenAPI document. The tests hold the routes to them.
+
+A shape is a type, a list of one shape, or a dict of shapes. In a dict, a name that ends in `?` may
+be absent, and `*` stands for any name.
+"""
+
+from dataclasses import dataclass
+from types import NoneType, UnionType
+from typing import Any, get_args
+
+from wyoming_vibevoice.settings.json_schema import Json, json_schema
+
+
+@dataclass(frozen=True)
+class _OrNull:
+    shape: object
+
+
+def schema_of(shape: object) -> Json:
+    """Objects stay open, since a later release may add to them."""
+    match shape:
+        case {"*": values}:
+            return {"type": "object", "additionalProperties": schema_of(values)}
+        case dict():
+            return {
+                "type": "object",
+                "required": [name for name in shape if not name.endswith("?")],
+                "properties": {name.rstrip("?"): schema_of(each) for name, each in shape.items()},
+            }
+        case [item]:
+            return {"type": "array", "items": schema_of(item)}
+        case _OrNull():
+            return {"anyOf": [schema_of(shape.shape), {"type": "null"}]}
+        case UnionType():
+            return {"type": [schema_of(each)["type"] for each in get_args(shape)]}
+    return {} if shape is Any else json_schema(None if shape is NoneType else shape)
+
+
+FAILURES = {
+    "Failure": {
+        **dict.fromkeys(("code", "error", "suggestion"), str),
+        "retry_after_s?": int,
+        "problems?": {"*": str},
+    },
+    "OpenAiFailure": {"error": {"message": str, "type": str, "code": str, "param": str | None}},
+}
+
+_VOICE = {
+    **dict.fromkeys(("name", "label", "engine"), str),
+    "languages": [str],
+    **dict.fromkeys(("experimental", "default", "downloaded"), bool),
+}
+_SETTING = {
+    "value": Any,
+    "origin": str,
+    **dict.fromkeys(("writable", "common", "needs_restart", "pending_restart"), bool),
+}
+_SETTINGS = {
+    "revision": str | None,
+    "file": str,
+    "mistake": str | None,
+    "settings": {"*": _SETTING},
+    "schema": dict,
+}
+_PRONUNCIATIONS = {
+    "revision": str,
+    "entries": [{"lang": str, "written": str, "spoken": str}],
+    "mistakes": [{"line": int, "error": str}],
+    "text": str,
+}
+
+_CACHE = {"takes": int, "bytes": int, "max_bytes": int}
+_PHRASE = {"text": str, "voice": str, "pinned": bool, "seed": str | None, "seconds": float | None}
+_PHRASES = {"phrases": [_PHRASE], "cache": _CACHE}
+_TAKE = {
+    "id": int,
+    "seed": str | None,
+    "seconds": float,
+    "heard": str | None,
+    "errors": float | None,
+}
+_TAKES = {"voice": str, "spoken": str, "pinned": _OrNull({"seconds": float}), "takes": [_TAKE]}
+
+_ENGINE = {
+    **dict.fromkeys(("name", "title", "state", "detail"), str),
+    **dict.fromkeys(("remote", "too_slow"), bool),
+    **dict.fromkeys(("device", "precision"), str | None),
+    **dict.fromkeys(("progress", "rtf"), float | None),
+    **dict.fromkeys(("running", "waiting"), int),
+}
+_REPLY = {
+    **dict.fromkeys(("id", "door", "priority", "outcome"), str),
+    **dict.fromkeys(("text", "engine", "voice", "source"), str | None),
+    **dict.fromkeys(("chars", "stalls"), int),
+    **dict.fromkeys(("ended_at", "audio_s", "total_s", "stalled_s", "backpressure_s"), float),
+    **dict.fromkeys(("first_audio_s", "rtf", "jitter_s"), float | None),
+    "fell_back": bool,
+}
+_STATUS = {
+    "version": str,
+    "uptime_s": int,
+    "ready": bool,
+    "speaking": {"engine": str | None, "why": str},
+    "verdict": {"level": str, "summary": str, "advice": [str]},
+    "engines": [_ENGINE],
+    "active": int,
+    "memory": {"bytes": int, "peak_bytes": int, "available_bytes": int},
+    "cache": _CACHE,
+    "wyoming": {"uri": str | None, "zeroconf": bool},
+    "replies": [_REPLY],
+}
+
+ANSWERS: dict[str, object] = {
+    "GET /v1/models": {
+        "object": str,
+        "data": [{"id": str, "object": str, "created": int, "owned_by": str}],
+    },
+    "GET /v1/audio/voices": {"voices": [{"id": str, "name": str, "languages": [str]}]},
+    "GET /config": {"voices": [str], "default_voice": str | None},
+    "GET /api/voices": {"voices": [_VOICE]},
+    "POST /api/text": {
+        "lang": str | None,
+        "has_rules": bool,
+        "sentences": [{"written": str, "spoken": str}],
+    },
+    "GET /api/settings": _SETTINGS,
+    "PATCH /api/settings": _SETTINGS,
+    "POST /api/remotes/test": {"ok": bool, "error": str | None, "voices": [str]},
+    "GET /api/pronunciations": _PRONUNCIATIONS,
+    "PUT /api/pronunciations": _PRONUNCIATIONS,
+    "POST /api/pronunciations/parse": _PRONUNCIATIONS,
+    "GET /api/phrases": _PHRASES,
+    "POST /api/phrases": _PHRASES,
+    "DELETE /api/phrases": _PHRASES,
+    "GET /api/phrases/takes": _TAKES,
+    "POST /api/phrases/takes": {**_TAKES, "made": int},
+    "PUT /api/phrases/pin": _PHRASES,
+    "DELETE /api/phrases/pin": _PHRASES,
+    "DELETE /api/cache": _PHRASES,
+    "GET /api/status": _STATUS,
+    "GET /api/diagnostics": {"system": dict, "settings": dict, "status": _STATUS},
+    "GET /health": {"ready": bool, "engine?": str | None, "message?": str},
+    "GET /openapi.json": dict,
+}
