@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import statistics
 import time
 from functools import partial
@@ -12,14 +11,13 @@ import numpy as np
 import pyloudnorm
 import soxr
 
-from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
+from wyoming_vibevoice.audio import FRAME_SAMPLES, SAMPLE_RATE, Samples
 from wyoming_vibevoice.audio.chain import Chain
 from wyoming_vibevoice.audio.leveler import REFERENCE_LUFS, Leveler
 from wyoming_vibevoice.audio.loudness import loudness
 from wyoming_vibevoice.cli.terminal import print_table
 from wyoming_vibevoice.settings import Sound
 
-FRAME = 3200
 SOUNDS = {
     "defaults": Sound(),
     "--compress": Sound(compress=True),
@@ -42,7 +40,6 @@ LEVELS_DB = (-12, 0, 12)
 
 def piper_speech(model: Path, sentences: list[str]) -> list[Samples]:
     """With Piper's noise turned off, so that every run gives the same audio."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
     from piper import PiperConfig, PiperVoice, SynthesisConfig
 
@@ -62,7 +59,7 @@ def heard_lufs(samples: Samples, expected_lufs: float | None, sound: Sound) -> f
 
 
 def timing_row(name: str, new_stage, rate: int) -> tuple[str, ...]:
-    frames = np.random.default_rng(0).normal(0, 0.05, (20, FRAME)).astype(np.float32)
+    frames = np.random.default_rng(0).normal(0, 0.05, (20, FRAME_SAMPLES)).astype(np.float32)
     first_s, frame_s, out_s = [], [], []
     for _ in range(30):
         start = time.perf_counter()

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from goldens import FRAME_SAMPLES, goldens, signal_to_error_db
+from goldens import goldens, signal_to_error_db
 from recorded_graph import recorded_capture
 from standin import write_without_tokenizer
 
@@ -148,7 +148,7 @@ class Reply:
     def hear(self, delivery: Delivery) -> None:
         if isinstance(delivery, np.ndarray):
             self.times.append(time.perf_counter() - self.started)
-            self.stream.unread_samples -= FRAME_SAMPLES
+            self.stream.unread_samples -= len(delivery)
         elif not isinstance(delivery, int):
             self.failure = delivery
             self.done.set()

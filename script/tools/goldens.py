@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from wyoming_vibevoice.audio import FRAME_SAMPLES
+
 FOLDER = Path(__file__).parents[2] / "tests" / "data" / "golden"
-FRAME_SAMPLES = 3200
 # The least signal-to-error ratio in dB, and by how many frames the length may differ.
 LIMITS = {"float32": (60, 0), "bfloat16": (20, 1), "float16": (20, 1), "int8": (20, 1)}
 
@@ -33,10 +34,8 @@ class Golden:
         """Print how close the audio is, and say whether that is close enough."""
         wanted = self.arrays()["audio"]
         shared = min(len(wanted), len(got))
-        ratio_db, frames = (
-            signal_to_error_db(wanted[:shared], got[:shared]),
-            len(got) / FRAME_SAMPLES,
-        )
+        ratio_db = signal_to_error_db(wanted[:shared], got[:shared])
+        frames = len(got) / FRAME_SAMPLES
         least_db, spare_frames = LIMITS[precision]
         passed = ratio_db >= least_db and abs(frames - self.frames) <= spare_frames
         print(

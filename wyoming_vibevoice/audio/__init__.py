@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 SAMPLE_RATE = 24_000
 SAMPLE_BYTES = 2
+FRAME_SAMPLES = 3200  # what the model makes in one step
 
 Samples = NDArray[np.float32]
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
-import soxr
 
 from wyoming_vibevoice.audio import SAMPLE_BYTES, Samples
 from wyoming_vibevoice.audio.arrays import EMPTY, whole_blocks
+from wyoming_vibevoice.audio.resampler import Resampler
 from wyoming_vibevoice.errors import RequestError
 
 _RATE, _WINDOW = 16_000, 512  # what Silero VAD takes: 32 ms
@@ -31,9 +31,7 @@ class BargeIn:
 
         self._detector = SileroVoiceActivityDetector()
         self._runtimes = _openmp_runtimes()
-        self._resampler = (
-            None if mic_rate == _RATE else soxr.ResampleStream(mic_rate, _RATE, 1, quality="LQ")
-        )
+        self._resampler = Resampler(mic_rate, _RATE, quality="LQ")
         self._odd_byte = b""
         self._rest = EMPTY
         self._run = 0  # windows of speech in a row
@@ -51,7 +49,7 @@ class BargeIn:
         count = len(pcm) // SAMPLE_BYTES
         self._odd_byte = pcm[count * SAMPLE_BYTES :]
         samples: Samples = np.frombuffer(pcm, "<i2", count).astype(np.float32) / np.float32(32768)
-        return self._resampler.resample_chunk(samples) if self._resampler else samples
+        return self._resampler.push(samples)
 
     def _listen(self, window: Samples) -> int:
         needed = _DOUBTFUL if self._run >= _SUSTAINED_WINDOWS else _SURE

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from wyoming_vibevoice.audio import Samples
+from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
 from wyoming_vibevoice.audio.arrays import EMPTY, bounded
 from wyoming_vibevoice.audio.compressor import Compressor
 from wyoming_vibevoice.audio.joins import Joiner
@@ -26,7 +26,7 @@ class Chain:
     def __init__(self, sound: Sound) -> None:
         self._sound, rate = sound, sound.sample_rate
         self._tempo = Tempo(sound.speed)
-        self._resampler = Resampler(rate)
+        self._resampler = Resampler(SAMPLE_RATE, rate)
         self._trimmer: Trimmer | NoTrimmer | None = None  # of the open part
         self._compressor = Compressor(rate) if sound.compress else None
         gain_db = 0 if sound.loudness is None else sound.loudness - REFERENCE_LUFS

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
+from wyoming_vibevoice.audio import FRAME_SAMPLES, SAMPLE_RATE, Samples
 from wyoming_vibevoice.audio.arrays import EMPTY, whole_blocks
 from wyoming_vibevoice.settings import Sound
-
-_FRAME = 3200  # what the model makes in one step
 
 
 class Chunker:
@@ -15,7 +13,7 @@ class Chunker:
     def __init__(self, sound: Sound) -> None:
         self._exact = sound.chunk_ms is not None
         if sound.chunk_ms is None:
-            self._length = _FRAME * sound.sample_rate // SAMPLE_RATE
+            self._length = FRAME_SAMPLES * sound.sample_rate // SAMPLE_RATE
         else:
             self._length = round(sound.chunk_ms * sound.sample_rate / 1000)
         self._rest = EMPTY

@@ -14,11 +14,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import soxr
 
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.audio.arrays import EMPTY, whole_blocks
 from wyoming_vibevoice.audio.ogg import OggStream
+from wyoming_vibevoice.audio.resampler import Resampler
 from wyoming_vibevoice.errors import RequestError, SpeechError
 
 USUAL_BITRATE = 48_000
@@ -71,7 +71,7 @@ class Opus:
 
     def __init__(self, sample_rate: int, bitrate: int | None) -> None:
         self._rate = rate = next(rate for rate in _RATES if rate >= sample_rate)
-        self._resampler = None if rate == sample_rate else soxr.ResampleStream(sample_rate, rate, 1)
+        self._resampler = Resampler(sample_rate, rate)
         self._frame = rate // _FRAMES_PER_S
         self._library = library()
         self._state = ctypes.create_string_buffer(self._library.opus_encoder_get_size(1))
@@ -87,18 +87,18 @@ class Opus:
         self._headers = self._header_pages(sample_rate)
 
     def push(self, samples: Samples) -> bytes:
-        self._add(self._resampler.resample_chunk(samples) if self._resampler else samples)
+        self._add(self._resampler.push(samples))
         return self._pages()
 
     def drain(self) -> bytes:
-        self._empty_resampler()
+        self._add(self._resampler.flush())
         if self._end <= self._encoded:
             return b""
         self._pad()
         return self._pages()
 
     def flush(self) -> bytes:
-        self._empty_resampler()
+        self._add(self._resampler.flush())
         pages = self._pages()
         # The last page needs a packet, and can cut off only its own padding.
         self._end = max(self._end, self._encoded + 1, self._delay + 1)
@@ -126,11 +126,6 @@ class Opus:
         if len(samples):
             self._rest = np.concatenate([self._rest, samples], dtype=np.float32)
             self._end = self._encoded + len(self._rest) + self._delay
-
-    def _empty_resampler(self) -> None:
-        if self._resampler:
-            self._add(self._resampler.resample_chunk(EMPTY, last=True))
-            self._resampler.clear()
 
     def _pad(self) -> None:
         length = self._end - self._encoded

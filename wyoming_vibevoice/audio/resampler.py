@@ -1,14 +1,16 @@
-"""From the program's rate to the listener's."""
+"""From one sample rate to another."""
 
 import soxr
 
-from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
+from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.audio.arrays import EMPTY
 
 
 class Resampler:
-    def __init__(self, rate: int) -> None:
-        self._stream = None if rate == SAMPLE_RATE else soxr.ResampleStream(SAMPLE_RATE, rate, 1)
+    def __init__(self, from_rate: int, to_rate: int, quality: str = "HQ") -> None:
+        self._stream = None
+        if from_rate != to_rate:
+            self._stream = soxr.ResampleStream(from_rate, to_rate, 1, quality=quality)
 
     def push(self, samples: Samples) -> Samples:
         return samples if self._stream is None else self._stream.resample_chunk(samples)

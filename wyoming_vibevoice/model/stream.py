@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
+from wyoming_vibevoice.audio import FRAME_SAMPLES, SAMPLE_RATE, Samples
 from wyoming_vibevoice.audio.playback import Playback
 from wyoming_vibevoice.model.config import WINDOW_FRAMES
 from wyoming_vibevoice.model.demand import Demand
@@ -23,7 +23,7 @@ MAX_UNREAD_S = 2.0  # audio made ahead for a listener that does not take it
 CLOSE_MARGIN_S = 0.25  # stop waiting for the next sentence this long before the listener runs dry
 JOIN_WAIT_S = 0.25  # how long a sentence shorter than a window waits for a neighbour
 BURST_GAP_S = 0.02  # text that is still pouring in has not paused, however late the listener is
-FRAME_S = 3200 / SAMPLE_RATE
+FRAME_S = FRAME_SAMPLES / SAMPLE_RATE
 QUIET_PEAK = 0.03
 CAP_FRAMES = 32  # the end of speech can fail to fire, and the model then babbles for minutes
 CAP_FRAMES_PER_TOKEN = 4

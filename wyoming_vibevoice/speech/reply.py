@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wyoming_vibevoice.audio import Samples
+from wyoming_vibevoice.audio import FRAME_SAMPLES, Samples
 from wyoming_vibevoice.audio.chain import Chain
 from wyoming_vibevoice.audio.chunks import Chunker
 from wyoming_vibevoice.engines import Boundary
@@ -36,7 +36,6 @@ GATHER_S = 0.003
 GATHERED_CHARS = 300  # of a whole text; preparing more would delay the first audio
 APOLOGY_WAIT_S = 10.0
 REPORTED_CHARS = 300
-_FRAME_SAMPLES = 3200
 
 
 class Reply:
@@ -136,9 +135,9 @@ class Reply:
                 if not isinstance(output, Boundary):
                     for voiced in self._new_voice(sourcing.voice, sourcing.source, cast):
                         yield voiced
-                    for start in range(0, len(output), _FRAME_SAMPLES):
+                    for start in range(0, len(output), FRAME_SAMPLES):
                         # A frame at a time, so that the first leaves before the rest is processed.
-                        frame = output[start : start + _FRAME_SAMPLES]
+                        frame = output[start : start + FRAME_SAMPLES]
                         for chunk in self._chunks(self._chain.push(frame)):
                             yield chunk
                         for sentence in self._new_sentences(script, before):
