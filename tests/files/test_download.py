@@ -36,10 +36,10 @@ async def test_progress_is_reported_and_logged(file, monkeypatch, caplog):
     monkeypatch.setattr(download, "LOG_INTERVAL_S", 0)
     caplog.set_level(logging.INFO)
     reports = []
-    await fetch([file], reports.append)
+    await fetch([file], lambda *told: reports.append(told))
     assert file.path.read_bytes() == BODY
-    assert reports[-1] == "weights: 0.3 of 0.3 MB"
-    assert f"Downloading {reports[-1]}" in caplog.text
+    assert reports[-1] == ("weights: 0.3 of 0.3 MB", 1)
+    assert f"Downloading {reports[-1][0]}" in caplog.text
 
 
 async def test_a_second_start_asks_for_nothing_and_reads_nothing(hub, file, monkeypatch):

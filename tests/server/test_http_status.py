@@ -21,7 +21,7 @@ async def test_it_tells_which_engine_speaks_and_on_what(api):
 async def test_it_tells_why_another_speaks_and_how_far_a_download_is(fake, start, start_api):
     api = await start_api(await start(await fake(), await fake()))
     first = api.context.speaker.roster.members[0]
-    first.state, first.detail = "downloading", "model.safetensors: 500.0 of 2,000.0 MB"
+    first.state, first.progress = "downloading", 0.25
     answer = await api.json("GET", "/api/status")
     assert (answer["speaking"]["engine"], answer["engines"][0]["progress"]) == ("r1", 0.25)
     assert "r0 is downloading" in answer["speaking"]["why"]

@@ -25,17 +25,18 @@ _TIMEOUT = aiohttp.ClientTimeout(connect=15, sock_read=60)
 _WRITE_BYTES = 1 << 20
 _LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 
-Report = Callable[[str], None]  # told how far a download is: "" at its start, then as bytes arrive
+# Told how far a file is, in words and as a share if that is known. At the start, the words are "".
+Report = Callable[[str, float | None], None]
 
 
-async def fetch(files: Sequence[RemoteFile], report: Report = lambda _: None) -> None:
+async def fetch(files: Sequence[RemoteFile], report: Report = lambda *_: None) -> None:
     """Make sure that each file is in place and right. Uses the network only if one is not."""
     try:
         missing = await asyncio.to_thread(lambda: [f for f in files if not f.is_in_place()])
         if not missing:
             return
         await asyncio.to_thread(_make_room, missing)
-        report("")
+        report("", None)
         async with aiohttp.ClientSession(
             timeout=_TIMEOUT,
             trust_env=True,
@@ -163,7 +164,7 @@ class _Download:
     def _show_progress(self) -> None:
         total = f" of {self._file.size / 1e6:,.1f}" if self._file.size else ""
         progress = f"{self._file.path.name}: {self._have / 1e6:,.1f}{total} MB"
-        self._report(progress)
+        self._report(progress, self._have / self._file.size if self._file.size else None)
         if time.monotonic() - self._logged_at >= LOG_INTERVAL_S:
             self._logged_at = time.monotonic()
             _LOGGER.info("Downloading %s", progress)

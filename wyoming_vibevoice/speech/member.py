@@ -37,6 +37,7 @@ class Member:
         self.engine, self.settings, self.remote = engine, settings, remote
         self.state: State = "standby"
         self.detail = ""
+        self.progress: float | None = None  # of the file that it is downloading
         self.listed = False  # it has told its voices since the start
         self.task: asyncio.Task[None] | None = None  # that brings it up
         self.turns = Turns(self._room)

@@ -174,8 +174,9 @@ class Roster:
                 return await member.engine.stock_up()
 
     async def _try(self, member: Member) -> None:
-        def report(done: str) -> None:
+        def report(done: str, share: float | None) -> None:
             if done or not member.down:  # a further try is no news until bytes arrive
+                member.progress = share
                 self._set(member, "downloading", done)
 
         try:

@@ -1,6 +1,5 @@
 """What the status tells of the engines, and in plain words whether they keep up."""
 
-import re
 import statistics
 
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
@@ -8,8 +7,6 @@ from wyoming_vibevoice.server.http.routes import Values
 from wyoming_vibevoice.speech.member import FEWEST_STEPS, Member
 from wyoming_vibevoice.speech.roster import Roster
 from wyoming_vibevoice.speech.speedometer import STRAINED, TOO_SLOW
-
-_MEGABYTES = re.compile(r"([\d,.]+) of ([\d,.]+) MB\Z")
 
 
 def engine_facts(member: Member) -> Values:
@@ -22,7 +19,7 @@ def engine_facts(member: Member) -> Values:
         "remote": member.remote is not None,
         "state": member.state,
         "detail": member.detail,
-        "progress": _progress(member),
+        "progress": member.progress if member.state == "downloading" else None,
         "device": model and model.device,
         "precision": model and model.precision,
         "rtf": member.factor or None,
@@ -30,13 +27,6 @@ def engine_facts(member: Member) -> Values:
         "running": len(member.turns.running),
         "waiting": member.turns.waiting,
     }
-
-
-def _progress(member: Member) -> float | None:
-    if member.state != "downloading" or not (found := _MEGABYTES.search(member.detail)):
-        return None
-    done, whole = (float(number.replace(",", "")) for number in found.groups())
-    return min(1.0, done / whole) if whole else None
 
 
 def speaking_facts(roster: Roster) -> Values:
