@@ -81,6 +81,18 @@ async def test_the_page_and_its_socket_work_through_ingress(home, box, superviso
             assert aiohttp.WSMsgType.BINARY in [message.type async for message in socket]
 
 
+async def test_a_broken_socket_is_resumed_through_ingress(home, box, supervisor):
+    base = await home.do("open_ingress", supervisor=supervisor.url)
+    async with aiohttp.ClientSession(base) as browser:
+        socket = await browser.ws_connect("stream", params={"numbered": "true"})
+        ready = await socket.receive_json()
+        await socket.close(code=4000)  # as the page gives one up
+        await asyncio.sleep(0.2)  # for that to reach the add-on first
+        query = {"resume": ready["session"], "after": ready["seq"]}
+        async with browser.ws_connect("stream", params=query) as socket:
+            assert (await socket.receive_json())["type"] == "resumed"
+
+
 async def test_the_guide_to_the_add_on_alone(home, start_addon, supervisor, piper_data):
     """The hub cannot be reached, so it stays where a first start begins: with Piper."""
     addon = await start_addon()

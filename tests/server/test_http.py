@@ -150,3 +150,7 @@ async def test_a_signal_lets_one_reply_finish_and_tells_the_other_why_not(fake, 
             assert (await ending(endless))["error"] == "the server is shutting down"
         assert await asyncio.to_thread(server.process.wait) == 0
         assert "Traceback" not in server.log
+
+
+async def test_the_longest_cookie_that_ingress_lets_through_is_taken(light_api):
+    assert (await light_api.http.get("/health", headers={"Cookie": "a" * 24_570})).ok

@@ -131,7 +131,7 @@ class Sockets:
         """False if the client may come back for more."""
         try:
             await first_of(
-                _listen(session, socket),
+                _listen(session, socket, proxied=bool(self._context.speaker.settings.ingress)),
                 _pour(session, socket),
                 _ping(socket),
                 _finish(session),
@@ -160,8 +160,8 @@ class Sockets:
         await session.close(failure)
 
 
-async def _listen(session: Session, socket: web.WebSocketResponse) -> None:
-    """Returns when the client says goodbye."""
+async def _listen(session: Session, socket: web.WebSocketResponse, *, proxied: bool) -> None:
+    """Returns when the client says goodbye. Ingress says that for a broken connection too."""
     while True:
         await session.outlet.sent(MAX_UNSENT)
         try:
@@ -173,7 +173,7 @@ async def _listen(session: Session, socket: web.WebSocketResponse) -> None:
         elif message.type == WSMsgType.PING:
             with suppress(ConnectionError):
                 await socket.pong(message.data)
-        elif message.type == WSMsgType.CLOSE and message.data == WSCloseCode.OK:
+        elif message.type == WSMsgType.CLOSE and message.data == WSCloseCode.OK and not proxied:
             return
         elif message.type != WSMsgType.PONG:
             raise _Gone
