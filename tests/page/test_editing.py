@@ -11,6 +11,8 @@ from wyoming_vibevoice.settings.schema import COMMON, NAMES
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
+UNFOLD = "() => { for (const group of document.querySelectorAll('details')) group.open = true }"
+
 
 async def add_word(tab, written, spoken):
     await tab.field("Written as").fill(written)
@@ -138,9 +140,7 @@ async def test_the_form_has_every_setting_and_says_what_is_wrong_beside_it(site)
     await tab.sees(row("engine"), "flag or an add-on option")
     await expect(tab.field("Engines")).not_to_be_editable()
 
-    await tab.page.evaluate(
-        "for (const group of document.querySelectorAll('details')) group.open = true"
-    )
+    await tab.page.evaluate(UNFOLD)
     await tab.sees(row("threads"), "Needs a restart")
     await tab.field("Speed").fill("9")
     await tab.field("Steps").fill(HOSTILE)
@@ -184,6 +184,53 @@ async def test_the_form_has_every_setting_and_says_what_is_wrong_beside_it(site)
     await tab.go("Speak")
     await tab.go("Settings")
     await tab.sees("#settings-state", "The settings file has a mistake")
+
+
+async def test_edits_outlast_home_assistants_frame_but_secrets_do_not(site):
+    (site.folder / "pronunciations.txt").write_text("HA = Home Assistant\n")
+    await site.start()
+    tab = await site.tab(url=site.ingress.origin)
+    framed = tab.page.frame_locator("iframe")
+
+    async def go(section):
+        await framed.locator("nav").get_by_role("link", name=section).click()
+
+    async def leave_and_return():
+        await tab["iframe"].evaluate("(frame) => frame.replaceWith(frame.cloneNode())")
+
+    await go("Pronunciations")
+    await framed.get_by_role("button", name="Edit HA").click()
+    await framed.locator("#spoken").fill("aitch ay")
+    await go("Phrases")
+    await framed.locator("#phrase").fill("Night.")
+    await framed.locator("#phrase-voice").select_option("bob")
+    await go("Settings")
+    await framed.locator("#setting-speed").fill("0.8")
+    await framed.locator("body").evaluate(UNFOLD)
+    await framed.get_by_label("Address", exact=True).fill(
+        "http://me:hunter2@127.0.0.1:1/v1?key=hunter2"
+    )
+    await framed.get_by_label("API key").fill("hunter2")
+    site.source.update({"speed": 1.2})
+    await leave_and_return()
+
+    await expect(framed.locator("#phrase")).to_have_value("Night.")
+    await expect(framed.locator("#phrase-voice")).to_have_value("bob")
+    assert "hunter2" not in await tab.page.evaluate(
+        "JSON.stringify([sessionStorage, localStorage])"
+    )
+    await go("Settings")
+    await expect(framed.locator("#settings-form")).to_contain_text("is now 1.2; yours is 0.8")
+    await expect(framed.get_by_label("Address", exact=True)).to_have_value(
+        "http://***@127.0.0.1:1/v1?***"
+    )
+    await expect(framed.get_by_text("that you typed was not kept")).to_be_visible()
+    await framed.locator("#discard").click()
+    await go("Pronunciations")
+    await framed.locator("#save-word").click()
+    await expect(framed.locator("#words")).to_contain_text("aitch ay")
+    await leave_and_return()
+    await expect(framed.locator("#toast")).to_have_text("You have unsaved edits under phrases")
 
 
 async def test_two_tabs_cannot_silently_overwrite_each_other(site):

@@ -4,6 +4,7 @@ import { startBanners } from "./banners.js";
 import { startConnectGuide } from "./connect.js";
 import { connection, stayConnected } from "./connection.js";
 import { byId, icon, loadIcons } from "./dom.js";
+import { keepDrafts } from "./drafts.js";
 import { startPhrases } from "./phrases.js";
 import { startPronunciations } from "./pronunciations.js";
 import { startSettings } from "./settings.js";
@@ -16,7 +17,7 @@ followTheme();
 loadIcons();
 for (const element of document.querySelectorAll("[data-icon]")) element.prepend(icon(element.dataset.icon));
 
-// Each has `refresh()`, and may have `unsaved()`. They are hidden and never rebuilt, so edits stay.
+// Each has `refresh()`. They are hidden and never rebuilt, so edits stay.
 const views = new Map([
   ["speak", startSpeak()],
   ["pronunciations", startPronunciations()],
@@ -49,12 +50,10 @@ addEventListener("hashchange", () => {
   focusView();
 });
 addEventListener("focus", refresh);
-addEventListener("beforeunload", (event) => {
-  if ([...views.values()].some((view) => view.unsaved?.())) event.preventDefault();
-});
 document.addEventListener("visibilitychange", refresh);
 connection.follow(refresh);
 
+keepDrafts(views);
 startSignIn(focusView);
 startBanners();
 startConnectGuide();

@@ -23,7 +23,11 @@ export function startPhrases() {
   byId("clear-cache").addEventListener("click", ({ currentTarget }) => attempt(currentTarget, byId("cache-notice"), clear));
   return {
     refresh: () => load(byId("book-notice"), phrases, voices).then(refreshTakes),
-    unsaved: () => text.value.trim() !== "",
+    draft: () => (text.value.trim() ? { text: text.value, voice: voice.value } : null),
+    resume(draft) {
+      text.value = draft.text;
+      setOptions(voice, voiceOptions(), draft.voice);
+    },
   };
 }
 

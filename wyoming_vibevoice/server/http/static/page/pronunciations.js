@@ -32,7 +32,12 @@ export function startPronunciations() {
   });
   return {
     refresh: () => load(listSlot, pronunciations, voices),
-    unsaved,
+    draft: () => (unsaved() ? { editing, written: written.value, spoken: spoken.value, lang: language.value } : null),
+    resume(draft) {
+      edit(draft.editing);
+      [written.value, spoken.value] = [draft.written, draft.spoken];
+      drawLanguages(draft.lang);
+    },
   };
 }
 

@@ -5,6 +5,7 @@ import { sentence } from "./format.js";
 import { notice } from "./messages.js";
 import { branchesOf, controlFor } from "./settings-controls.js";
 import { remotesControl } from "./settings-remotes.js";
+import { withoutSecrets } from "./settings-secrets.js";
 import { wording } from "./settings-wording.js";
 
 const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
@@ -17,6 +18,7 @@ export class Field {
   #base; // its value when the user began to edit
   #clean; // what the control read then
   #unset = false; // the user has asked for the default
+  #lacksSecret = false; // it came from a draft, which could not keep one
   #chips = h("span", { class: "chips" });
   #origin = h("span");
   #problem;
@@ -61,6 +63,28 @@ export class Field {
     return `${this.label} is now ${shown(this.#saved.value)}; yours is ${shown(this.value)}.`;
   }
 
+  get draft() {
+    const typed = this.#control.read();
+    const value = withoutSecrets(this.name, typed);
+    const lacksSecret = this.#lacksSecret || !same(value, typed);
+    return { name: this.name, base: this.#base, value, unset: this.#unset, lacksSecret };
+  }
+
+  /** It goes on from the draft's `base`, so a change made meanwhile shows as a clash. */
+  resume({ base, value, unset, lacksSecret }) {
+    if (!this.#saved.writable) return;
+    if (unset || !same(value, this.#clean)) {
+      this.#control.write((this.#base = base));
+      this.#clean = this.#control.read();
+      this.#control.write(value);
+      this.#unset = unset;
+    }
+    if (lacksSecret) fill(this.#problem, "A key or password that you typed was not kept. Enter it again.");
+    this.#lacksSecret = lacksSecret;
+    if (this.edited || lacksSecret) this.#unfold();
+    this.#mark();
+  }
+
   /** An edit stays. */
   update(saved) {
     const keep = (this.edited && saved.writable) || (this.#saved && !this.edited && same(saved.value, this.#base));
@@ -89,8 +113,7 @@ export class Field {
 
   /** Shows the problem beside the input at fault, and gives that input. */
   complain(path, text) {
-    const group = this.element.closest("details");
-    if (group) group.open = true;
+    this.#unfold();
     const inner = this.#control.complain?.(path, text);
     if (inner) return inner;
     fill(this.#problem, sentence(`${this.label} ${text}`));
@@ -102,6 +125,11 @@ export class Field {
     return this.element.querySelector(`#${this.#id}`);
   }
 
+  #unfold() {
+    const group = this.element.closest("details");
+    if (group) group.open = true;
+  }
+
   #touched() {
     this.#unset = false;
     this.#clearProblem();
@@ -111,6 +139,7 @@ export class Field {
   }
 
   #clearProblem() {
+    this.#lacksSecret = false;
     fill(this.#problem);
     this.#input.ariaInvalid = null;
   }

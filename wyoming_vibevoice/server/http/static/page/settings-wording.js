@@ -3,7 +3,7 @@
 import { sentence } from "./format.js";
 
 export const COMMON = "Common";
-export const OTHER = "Other";
+const OTHER = "Other";
 
 // By group: [label, help, unit]. The server says which are common, and those go first.
 const WORDING = {

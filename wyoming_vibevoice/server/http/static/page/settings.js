@@ -11,6 +11,7 @@ const TRIES = 3;
 
 const fields = new Map();
 const slot = byId("save-notice");
+let resuming = null; // a draft that waits for the form to be built
 const edited = () => [...fields.values()].filter((field) => field.edited);
 
 export function startSettings() {
@@ -22,12 +23,18 @@ export function startSettings() {
     for (const field of edited()) field.discard();
     drawSaveBar();
   });
-  return { refresh: () => load(byId("settings-notice"), settings, voices), unsaved: () => edited().length > 0 };
+  return {
+    refresh: () => load(byId("settings-notice"), settings, voices),
+    draft: () => (edited().length ? edited().map((field) => field.draft) : resuming),
+    resume: (draft) => (resuming = [...draft]),
+  };
 }
 
 function draw({ schema, settings: saved, mistake, file }) {
   if (Object.keys(saved).some((name) => !fields.has(name))) build(schema.properties, saved);
   for (const [name, field] of fields) if (saved[name]) field.update(saved[name]);
+  for (const draft of resuming ?? []) fields.get(draft.name)?.resume(draft);
+  resuming = null;
   const waiting = Object.keys(saved).filter((name) => saved[name].pending_restart).map((name) => fields.get(name).label);
   redraw(byId("settings-state"), [mistake, waiting], () => [
     mistake && notice("error", "The settings file has a mistake", `${sentence(mistake)} The server keeps its last good settings. Correct ${file}; the add-on mends it when restarted.`),
