@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from wyoming_vibevoice.cli.benchmark.host import Host, own_server
+from wyoming_vibevoice.cli.benchmark.host import Host, Hosted, own_server
 from wyoming_vibevoice.cli.benchmark.listeners import factor_by_minute, time_replies
 from wyoming_vibevoice.cli.benchmark.report import Measured, Minute, Run, print_report, write_report
 from wyoming_vibevoice.errors import SettingsError
@@ -79,34 +79,34 @@ async def _own_server(
         measured, uri, voice = Measured(started.name), started.uri, started.voice
         for steps in by_steps:
             if steps:
-                await host.ask("set_steps", steps)
+                await host.ask(Hosted.set_steps, steps)
             for count in streams:
                 measured.runs.append(
                     Run(count, steps, await time_replies(uri, voice, count, rounds))
                 )
         if by_steps[0]:
-            await host.ask("set_steps", by_steps[0])
+            await host.ask(Hosted.set_steps, by_steps[0])
             measured.stage_ms_per_frame = await _stage_times(host, uri, voice)
         if minutes:
             async for factor in factor_by_minute(uri, voice, minutes):
-                measured.minutes.append(Minute(factor, await host.ask("resident_mb")))
+                measured.minutes.append(Minute(factor, await host.ask(Hosted.resident_mb)))
         measured.figures = {
             "ready_s": started.ready_s,
             "loading_peak_mb": started.loading_peak_mb,
-            "idle_core_percent": await host.ask("idle_core_percent"),
-            "resident_mb": await host.ask("resident_mb"),
+            "idle_core_percent": await host.ask(Hosted.idle_core_percent),
+            "resident_mb": await host.ask(Hosted.resident_mb),
         }
         if started.name.startswith("cuda"):
-            measured.figures["gpu_mb"] = await host.ask("gpu_mb")
+            measured.figures["gpu_mb"] = await host.ask(Hosted.gpu_mb)
         if by_steps[0]:
-            measured.figures["floor_real_time_factor"] = await host.ask("floor")
+            measured.figures["floor_real_time_factor"] = await host.ask(Hosted.floor_factor)
         return measured
 
 
 async def _stage_times(host: Host, uri: str, voice: str) -> dict[str, float]:
-    await host.ask("time_stages")
+    await host.ask(Hosted.time_stages)
     await time_replies(uri, voice, streams=1, rounds=1)
-    return dict(await host.ask("stage_ms_per_frame"))
+    return await host.ask(Hosted.stage_ms_per_frame)
 
 
 def _up_to(highest: int) -> Callable[[str], int]:

@@ -4,11 +4,11 @@ import asyncio
 import logging
 import multiprocessing
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
 from wyoming_vibevoice.cli.terminal import start_logging
 from wyoming_vibevoice.engines import Engine
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 _IDLE_S = 2.0
 
+Answer = TypeVar("Answer")
+
 
 @dataclass(frozen=True)
 class Started:
@@ -40,11 +42,11 @@ class Host:
     def __init__(self, pipe: Connection, precision: str) -> None:
         self._pipe, self._precision = pipe, precision
 
-    async def ask(self, method: str, *arguments: object) -> Any:
-        """Call a method of `_Hosted` over there."""
+    async def ask(self, method: Callable[..., Awaitable[Answer]], *arguments: object) -> Answer:
+        """Call a method of `Hosted` over there."""
         try:
             self._pipe.send((method, arguments))
-            answer = await asyncio.to_thread(self._pipe.recv)
+            answer: Answer | SpeechError = await asyncio.to_thread(self._pipe.recv)
         except (EOFError, OSError):
             raise SpeechError(
                 f"the server with --precision {self._precision} died, most likely out of memory"
@@ -64,7 +66,7 @@ async def own_server(settings: Settings) -> AsyncIterator[tuple[Host, Started]]:
     far.close()
     try:
         host = Host(near, settings.precision)
-        yield host, await host.ask("start", launched_at)
+        yield host, await host.ask(Hosted.start, launched_at)
     finally:
         process.kill()
         await asyncio.to_thread(process.join)
@@ -82,16 +84,18 @@ async def _obey(settings: Settings, pipe: Connection) -> None:
         Speaker(settings) as speaker,
         WyomingServer(speaker, Address("127.0.0.1", 0)) as server,
     ):
-        hosted = _Hosted(speaker, server.uri, settings.threads)
+        hosted = Hosted(speaker, server.uri, settings.threads)
         while True:
             method, arguments = await asyncio.to_thread(pipe.recv)
             try:
-                pipe.send(await getattr(hosted, method)(*arguments))
+                pipe.send(await method(hosted, *arguments))
             except SpeechError as error:
                 pipe.send(error)
 
 
-class _Hosted:
+class Hosted:
+    """The side that is in the server's process."""
+
     _engine: Engine
 
     def __init__(self, speaker: Speaker, uri: str, threads: int) -> None:
@@ -134,7 +138,7 @@ class _Hosted:
     async def gpu_mb(self) -> float:
         return self._model.gpu_bytes() / 1e6
 
-    async def floor(self) -> float:
+    async def floor_factor(self) -> float:
         from wyoming_vibevoice.model.bandwidth import floor_factor
 
         return await asyncio.to_thread(floor_factor, self._model.network.kernels, self._threads)

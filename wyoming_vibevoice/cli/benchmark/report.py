@@ -49,32 +49,13 @@ _FIGURES = {
 
 
 def print_report(servers: list[Measured]) -> None:
-    baseline = next((s.runs[0] for s in servers if s.name.endswith("float32")), None)
-    head = ("streams", "steps", "first audio", "p95", "RTF", "to float32", "stalled", "jitter")
-    rows = [(s.name, *_cells(run, baseline)) for s in servers for run in s.runs]
-    print_table([("", *head), *rows])
+    print_table(_runs_table(servers))
     if own := [server for server in servers if server.figures]:
-        rows = [("", *(server.name for server in own))]
-        for key, (label, form) in _FIGURES.items():
-            if key in own[0].figures:
-                rows.append((label, *(form.format(s.figures[key]) for s in own)))
-        for stage in own[0].stage_ms_per_frame:
-            rows.append(
-                (f"{stage}, a frame", *(f"{s.stage_ms_per_frame[stage]:.1f} ms" for s in own))
-            )
         print()
-        print_table(rows)
+        print_table(_figures_table(own))
     if minutes := servers[0].minutes:
-        rows = [
-            (
-                str(i),
-                f"{m.real_time_factor:.3f}",
-                f"{m.resident_mb:.0f} MB" if m.resident_mb else "",
-            )
-            for i, m in enumerate(minutes, 1)
-        ]
         print()
-        print_table([("minute", "RTF", "resident"), *rows])
+        print_table(_minutes_table(minutes))
 
 
 def write_report(servers: list[Measured], stem: Path) -> None:
@@ -86,6 +67,30 @@ def write_report(servers: list[Measured], stem: Path) -> None:
         charts.to_svg(f"{stem}.svg", 1400, 1000)
     except OSError as error:
         raise SpeechError(f"cannot write {error.filename}: {error.strerror}") from error
+
+
+def _runs_table(servers: list[Measured]) -> list[tuple[str, ...]]:
+    baseline = next((s.runs[0] for s in servers if s.name.endswith("float32")), None)
+    head = ("streams", "steps", "first audio", "p95", "RTF", "to float32", "stalled", "jitter")
+    return [("", *head), *((s.name, *_cells(run, baseline)) for s in servers for run in s.runs)]
+
+
+def _figures_table(own: list[Measured]) -> list[tuple[str, ...]]:
+    rows = [("", *(server.name for server in own))]
+    for key, (label, form) in _FIGURES.items():
+        if key in own[0].figures:
+            rows.append((label, *(form.format(s.figures[key]) for s in own)))
+    for stage in own[0].stage_ms_per_frame:
+        rows.append((f"{stage}, a frame", *(f"{s.stage_ms_per_frame[stage]:.1f} ms" for s in own)))
+    return rows
+
+
+def _minutes_table(minutes: list[Minute]) -> list[tuple[str, ...]]:
+    rows: list[tuple[str, ...]] = [("minute", "RTF", "resident")]
+    for number, minute in enumerate(minutes, 1):
+        resident = f"{minute.resident_mb:.0f} MB" if minute.resident_mb else ""
+        rows.append((str(number), f"{minute.real_time_factor:.3f}", resident))
+    return rows
 
 
 def _cells(run: Run, baseline: Run | None) -> tuple[str, ...]:
