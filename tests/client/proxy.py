@@ -15,7 +15,6 @@ class Proxy:
         self.target = target
         self.budgets = lambda: (math.inf, math.inf)  # of a new connection's bytes, up and down
         self.requests = []
-        self.bytes_down = 0
         self._writers, self._tasks = set(), set()
 
     async def __aenter__(self):
@@ -46,7 +45,7 @@ class Proxy:
             up, down = self.budgets()
             await first_of(
                 self._pipe(reader, their_writer, up, self._up),
-                self._pipe(their_reader, writer, down, self._down),
+                self._pipe(their_reader, writer, down, lambda data: data),
             )
         self._writers -= writers
         for each in writers:
@@ -65,7 +64,3 @@ class Proxy:
         self.requests.append(data.partition(b"\r")[0].decode())
         prefixed = f"GET {PREFIX}/".encode()
         return b"GET /" + data.removeprefix(prefixed)  # without the prefix, it is a bad request
-
-    def _down(self, data):
-        self.bytes_down += len(data)
-        return data

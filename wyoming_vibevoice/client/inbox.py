@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import replace
 
-from wyoming_vibevoice.client.link import Change
+from wyoming_vibevoice.client.change import Change
 from wyoming_vibevoice.client.values import Done, Event, SpeechError
 
 MAX_UNREAD_BYTES = 256 << 10

@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from aiohttp import WSCloseCode, WSMsgType
 
+from wyoming_vibevoice.client.change import Change
 from wyoming_vibevoice.client.server import BROKEN, Server, Socket, abandon
 from wyoming_vibevoice.client.values import Message, SpeechError, error_of, unreachable
 
@@ -20,21 +21,6 @@ MAX_HELD_CHARS = 8 << 20  # more than the longest reply, sent a character at a t
 _HEADER_BYTES = 16
 
 Deliver = Callable[[Message | bytes], Awaitable[None]]
-
-
-class Change:
-    """Wakes whoever waits for a condition."""
-
-    def __init__(self) -> None:
-        self._event = asyncio.Event()
-
-    def announce(self) -> None:
-        self._event.set()
-        self._event.clear()
-
-    async def until(self, condition: Callable[[], object]) -> None:
-        while not condition():
-            await self._event.wait()
 
 
 class Link:

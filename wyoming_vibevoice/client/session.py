@@ -4,8 +4,9 @@ import asyncio
 from collections import deque
 from dataclasses import dataclass, field
 
+from wyoming_vibevoice.client.change import Change
 from wyoming_vibevoice.client.inbox import Inbox
-from wyoming_vibevoice.client.link import Change, Link
+from wyoming_vibevoice.client.link import Link
 from wyoming_vibevoice.client.values import Done, Message, SpeechError, error_of, event_of
 
 MAX_REPLIES = 8  # fewer than the server lets wait
