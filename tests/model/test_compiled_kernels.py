@@ -15,7 +15,7 @@ from llvmlite import binding
 from tests.model.support import linear, noise
 from wyoming_vibevoice.model.attention import Span
 from wyoming_vibevoice.model.config import StackConfig
-from wyoming_vibevoice.model.cpu import arithmetic, jit
+from wyoming_vibevoice.model.cpu import arithmetic, jit, language
 from wyoming_vibevoice.model.cpu.kernels import Int8Kernels
 from wyoming_vibevoice.model.cpu.product import write_product
 from wyoming_vibevoice.model.kernels import Kernels, Norm
@@ -26,7 +26,7 @@ DEFINITION = Kernels(torch.device("cpu"), "float32")
 
 def portable_dot_products(sums, a, b):
     """What ARM's instruction does, so that the code around it is tested on any CPU."""
-    products = a.convert("sext", jit.I32) * b.convert("sext", jit.I32)
+    products = a.convert("sext", language.I32) * b.convert("sext", language.I32)
     return sum((products.pick(range(byte, 32, 4)) for byte in range(4)), sums)
 
 

@@ -8,9 +8,9 @@ input, so the samples are the same however the frames are grouped.
 import torch
 from torch import Tensor
 
-from wyoming_vibevoice.model.checkpoint import Weights
 from wyoming_vibevoice.model.config import DecoderConfig
 from wyoming_vibevoice.model.kernels import Product, with_history
+from wyoming_vibevoice.model.weights import Weights
 
 _KERNEL = 7
 # Narrower stages are near the waveform, where rounding costs most, and hold few weights.

@@ -14,10 +14,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from wyoming_vibevoice.model.checkpoint import Weights
 from wyoming_vibevoice.model.config import HeadConfig
 from wyoming_vibevoice.model.kernels import Norm
 from wyoming_vibevoice.model.solvers import TRAINING_STEPS
+from wyoming_vibevoice.model.weights import Weights
 
 _TIME_FREQUENCIES = 128
 

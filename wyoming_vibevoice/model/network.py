@@ -15,12 +15,13 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from wyoming_vibevoice.model.attention import Span
-from wyoming_vibevoice.model.checkpoint import Checkpoint, Weights
+from wyoming_vibevoice.model.checkpoint import Checkpoint
 from wyoming_vibevoice.model.config import ModelConfig
 from wyoming_vibevoice.model.decoder import Decoder
 from wyoming_vibevoice.model.head import DiffusionHead
 from wyoming_vibevoice.model.kernels import Kernels
 from wyoming_vibevoice.model.stack import Stack
+from wyoming_vibevoice.model.weights import Weights
 
 _CONNECTOR_EPS = 1e-6
 _UNUSED_TENSORS = ("model.tts_language_model.embed_tokens.", "model.acoustic_tokenizer.encoder.")

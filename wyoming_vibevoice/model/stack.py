@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from wyoming_vibevoice.model.attention import Span
-from wyoming_vibevoice.model.checkpoint import Weights
 from wyoming_vibevoice.model.config import StackConfig
+from wyoming_vibevoice.model.weights import Weights
 
 
 class Layer:

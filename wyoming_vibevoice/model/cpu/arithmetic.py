@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from llvmlite import ir
 
-from wyoming_vibevoice.model.cpu.jit import (
+from wyoming_vibevoice.model.cpu.jit import cpu_has
+from wyoming_vibevoice.model.cpu.language import (
     F32,
     I8,
     I16,
@@ -18,7 +19,6 @@ from wyoming_vibevoice.model.cpu.jit import (
     Code,
     Value,
     Variable,
-    cpu_has,
 )
 
 PANEL = 2 * LANES

@@ -10,7 +10,8 @@ from torch import Tensor
 from wyoming_vibevoice.model.attention import Span, places
 from wyoming_vibevoice.model.config import StackConfig
 from wyoming_vibevoice.model.cpu.functions import exp
-from wyoming_vibevoice.model.cpu.jit import F32, I64, LANES, Array, Code, Value, Variable, compiled
+from wyoming_vibevoice.model.cpu.jit import compiled
+from wyoming_vibevoice.model.cpu.language import F32, I64, LANES, Array, Code, Value, Variable
 from wyoming_vibevoice.model.cpu.team import Team, floats
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from wyoming_vibevoice.model.cpu.jit import F32, I32, LANES, Array, Value, Variable
+from wyoming_vibevoice.model.cpu.language import F32, I32, LANES, Array, Value, Variable
 
 # Abramowitz and Stegun 7.1.28: erfc(z) is this polynomial to the power of -16, within 3e-7.
 _ERFC = (1, 0.0705230784, 0.0422820123, 0.0092705272, 0.0001520143, 0.0002765672, 0.0000430638)

@@ -12,7 +12,7 @@ from wyoming_vibevoice.model.cpu import rowwise
 from wyoming_vibevoice.model.cpu.arithmetic import BLOCK, EXACT, best_arithmetic
 from wyoming_vibevoice.model.cpu.attention import CompiledAttention
 from wyoming_vibevoice.model.cpu.converted import ConvertedWeights
-from wyoming_vibevoice.model.cpu.jit import LANES
+from wyoming_vibevoice.model.cpu.language import LANES
 from wyoming_vibevoice.model.cpu.linear import PackedLinear
 from wyoming_vibevoice.model.cpu.packing import Packed, pack_exact, pack_rounded
 from wyoming_vibevoice.model.cpu.product import MAX_ROUNDED_WIDTH

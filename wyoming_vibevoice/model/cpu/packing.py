@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from wyoming_vibevoice.model.cpu.arithmetic import BLOCK, PANEL
-from wyoming_vibevoice.model.cpu.jit import LANES
+from wyoming_vibevoice.model.cpu.language import LANES
 from wyoming_vibevoice.model.kernels import Product
 from wyoming_vibevoice.model.pages import Bytes
 

@@ -12,7 +12,7 @@ from wyoming_vibevoice.model.cpu.arithmetic import (
     new_tile,
 )
 from wyoming_vibevoice.model.cpu.functions import gelu, inverse_rms, silu
-from wyoming_vibevoice.model.cpu.jit import F32, I32, I64, LANES, Array, Code, Value, Variable
+from wyoming_vibevoice.model.cpu.language import F32, I32, I64, LANES, Array, Code, Value, Variable
 
 ACTIVATIONS = (None, "gelu", "swiglu")
 TASK_ROWS = 48

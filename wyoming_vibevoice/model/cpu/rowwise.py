@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from wyoming_vibevoice.model.cpu.functions import inverse_rms
-from wyoming_vibevoice.model.cpu.jit import F32, LANES, Array, Code, Value, compiled
+from wyoming_vibevoice.model.cpu.jit import compiled
+from wyoming_vibevoice.model.cpu.language import F32, LANES, Array, Code, Value
 from wyoming_vibevoice.model.cpu.team import Team, floats, rows_of
 from wyoming_vibevoice.model.kernels import Norm
 

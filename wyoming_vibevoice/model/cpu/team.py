@@ -13,7 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 from torch import Tensor
 
-from wyoming_vibevoice.model.cpu.jit import I32, I64, Code, Compiled, Value, Variable, compiled
+from wyoming_vibevoice.model.cpu.jit import Compiled, compiled
+from wyoming_vibevoice.model.cpu.language import I32, I64, Code, Value, Variable
 
 # The board's fields. The caller copies the kernel's arguments in behind them.
 _UNTAKEN, _FINISHED, _TASKS, _KERNEL, _ARGUMENTS = range(5)
