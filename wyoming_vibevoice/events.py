@@ -1,6 +1,7 @@
 """Reads events with the `wyoming` package, which by itself has no limits and hides bad input."""
 
 import asyncio
+import operator
 from collections.abc import Callable
 from typing import cast
 
@@ -20,11 +21,13 @@ async def read_limited(
     try:
         event = await async_read_event(cast(asyncio.StreamReader, message))
     except asyncio.IncompleteReadError:
-        raise RequestError("the connection closed in the middle of a message") from None
+        event, message.cut = None, True
     except (KeyError, TypeError, AttributeError, RecursionError):
         event = None
     if not message.size:
         return None
+    if event is None and message.cut:
+        raise RequestError("the connection closed in the middle of a message")
     if event is None or not isinstance(event.type, str) or not isinstance(event.data, dict):
         raise RequestError("not a Wyoming message: expected a line of JSON with a type")
     return event
@@ -40,6 +43,7 @@ class _Message:
         self._max_bytes = max_bytes
         self._begun = begun
         self.size = 0
+        self.cut = False
 
     async def readline(self) -> bytes:
         line = await self._reader.read(1)
@@ -49,11 +53,13 @@ class _Message:
         except ValueError:  # longer than the reader's own limit
             self._count(self._max_bytes + 1)
         self._count(len(line))
+        self.cut = not line.endswith(b"\n")
         return line
 
     async def readexactly(self, size: int) -> bytes:
         self._count(size)
-        return await self._reader.readexactly(size)
+        # Given a fraction, the reader would wait for that many bytes before it failed.
+        return await self._reader.readexactly(operator.index(size))
 
     def _count(self, size: int) -> None:
         self.size += size

@@ -78,7 +78,8 @@ class Connection(web.RequestHandler):
         if isinstance(exc, LineTooLong):
             limits = f"{MAX_URL_BYTES >> 20} MiB for the URL, {MAX_HEADER_BYTES >> 10} KiB a header"
             error = LimitError(f"a line is too long; the limits are {limits}")
-        elif status < 500:
+        elif status < 500 or isinstance(exc, UnicodeError):  # aiohttp could not quote a header
+            status = 400
             error = RequestError(f"this is not plain HTTP/1.1 with up to {MAX_HEADERS} headers")
         _LOGGER.log(logging.DEBUG if status < 500 else logging.WARNING, "HTTP: %s", error)
         response = Failure.of(error).response()

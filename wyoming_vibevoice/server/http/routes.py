@@ -15,6 +15,7 @@ from wyoming_vibevoice.server.http.failures import Refusal
 from wyoming_vibevoice.settings.checks import did_you_mean
 
 MAX_BODY_BYTES = 1 << 20
+MAX_FIELDS = 256  # of a query or a JSON object; checking them holds the event loop up
 BODY_S = 120.0
 
 Values = dict[str, Any]
@@ -54,10 +55,16 @@ class Route:
             values |= checked(self.query, query_of(request))
         if self.body and not self.checks_itself:
             # A form on another site cannot send this type.
-            if self.path.startswith("/api/") and request.content_type != "application/json":
+            if self.path.startswith("/api/") and not _is_json(request):
                 raise Refusal("bad-type", "the Content-Type must be application/json")
             values |= checked(self.body, await body_of(request))
         return await self.handler(request, values)
+
+
+def _is_json(request: web.Request) -> bool:
+    # Not `request.content_type`, whose parser recurses at each "(".
+    kind = request.headers.get("Content-Type", "").partition(";")[0]
+    return kind.strip().lower() == "application/json"
 
 
 class BadParameter(RequestError):
@@ -68,6 +75,7 @@ class BadParameter(RequestError):
 
 def query_of(request: web.Request) -> Values:
     """Without the token, which the guard has dealt with."""
+    _check_count(request.rel_url.raw_query_string.count("&") + 1)
     query = request.query
     if len(set(query)) < len(query):
         twice = next(name for name in query if len(query.getall(name)) > 1)
@@ -91,7 +99,7 @@ async def body_of(request: web.Request) -> Values:
 
 def json_object(data: str | bytes) -> Values:
     try:
-        found = json.loads(data)
+        found = json.loads(data, object_hook=_counted)
     except (ValueError, RecursionError):
         found = None
     if not isinstance(found, dict):
@@ -99,7 +107,17 @@ def json_object(data: str | bytes) -> Values:
     return found
 
 
-def checked(schema: vol.Schema, values: Mapping[str, Any]) -> Values:
+def _counted(fields: Values) -> Values:
+    _check_count(len(fields))
+    return fields
+
+
+def _check_count(fields: int) -> None:
+    if fields > MAX_FIELDS:
+        raise LimitError(f"there are more parameters than the limit of {MAX_FIELDS}")
+
+
+def checked(schema: vol.Schema, values: Mapping[str, Any], prefix: str = "") -> Values:
     """The error names the parameter and its range, and never repeats its value."""
     try:
         return dict(schema(dict(values)))
@@ -110,7 +128,7 @@ def checked(schema: vol.Schema, values: Mapping[str, Any]) -> Values:
             problem = "is missing"
         elif problem == "extra keys not allowed":
             problem = f"is not a parameter{did_you_mean(name, list(map(str, schema.schema)))}"
-        raise BadParameter(name, problem) from None
+        raise BadParameter(prefix + name, problem) from None
 
 
 def shown(name: str) -> str:
