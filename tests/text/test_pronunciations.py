@@ -37,6 +37,7 @@ def path(tmp_path):
         FILE.replace(" = ", "\t=\t").replace("\n", " \n  "),
         FILE.replace(" = ", " → "),
         FILE.replace("[de]", "[ DE ]").replace("Zigbee", "zigBEE"),
+        FILE.replace("[de]", "[de]  # German = Deutsch"),
         FILE.replace("ü", "u\u0308"),
     ],
 )
@@ -71,8 +72,8 @@ def test_a_mistake_is_reported_once_with_its_line_and_the_rest_counts(path, capl
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(FILE.encode("utf-16"), "is not UTF-8"), (b"a = b\n" * 50_000, "larger than 256 KiB")],
-    ids=["utf-16", "large"],
+    [(FILE.encode("utf-16")[:-1], "is not UTF-8"), (b"a = b\n" * 50_000, "larger than 256 KiB")],
+    ids=["cut utf-16", "large"],
 )
 def test_a_file_that_cannot_be_used_is_reported(path, content, cause):
     path.write_bytes(content)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from wyoming_vibevoice.text.pronunciations import Entry, Line, language_of, parse, plain
 
-_COMMENT = re.compile(rb"\s+#\s.*")
+_COMMENT = re.compile(rb"(?<!\s)\s+#\s.*")  # starting only once in a run keeps it linear
 
 
 def make_entry(language: str, written: str, spoken: str) -> Entry:
@@ -19,7 +19,7 @@ def make_entry(language: str, written: str, spoken: str) -> Entry:
 
 
 def with_entries(data: bytes, entries: Iterable[Entry]) -> bytes:
-    """Each is from `make_entry`, and no two have the same key."""
+    """`data` is from `as_utf8`. Each entry is from `make_entry`, and no two have the same key."""
     lines = list(parse(data))
     unplaced = {entry.key: entry for entry in entries}
     wanted = dict(unplaced)

@@ -1,12 +1,16 @@
 """The user's own pronunciations, from a file that is edited by hand."""
 
+import codecs
 import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from wyoming_vibevoice.errors import SettingsError
+from wyoming_vibevoice.settings import storage
 from wyoming_vibevoice.text.characters import clean_text
 from wyoming_vibevoice.text.cursor import Lexicon
 from wyoming_vibevoice.text.language import Language
@@ -18,6 +22,8 @@ MAX_WRITTEN_CHARS = 100
 MAX_SPOKEN_CHARS = 300
 NOT_UTF8 = "not UTF-8; save it in that encoding"
 
+_TOO_LONG = f"the limits are {MAX_WRITTEN_CHARS} and {MAX_SPOKEN_CHARS} characters"
+_BRACKETED = re.compile(r"(\[[^]]*\])\s+#\s.*|(\[.*\])")
 _HEADING = re.compile(r"\[\s*(?:all|([a-z]{2,3}(?:[-_][a-z]{2})?))\s*\]", re.IGNORECASE)
 # The first that a line has divides it, so that "E=mc2 = e equals m c squared" works.
 _DIVIDERS = [re.compile(d) for d in (r"\s(?:=>?|->|→)\s", r"=>|->|→|=", r"\t")]
@@ -57,18 +63,13 @@ class Pronunciations:
 
 def read_pronunciations(path: Path) -> Pronunciations:
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-    except (FileNotFoundError, NotADirectoryError):
-        return Pronunciations()
-    except OSError as error:
-        return Pronunciations(mistakes=[f"cannot read {path}: {error.strerror}"])
-    if len(data) > MAX_FILE_BYTES:
-        return Pronunciations(mistakes=[f"{path} is larger than {MAX_FILE_BYTES >> 10} KiB"])
-    if b"\0" in data:
+        data = as_utf8(storage.read(path, MAX_FILE_BYTES))
+    except SettingsError as error:
+        return Pronunciations(mistakes=[str(error)])
+    if data is None:
         return Pronunciations(mistakes=[f"{path} is {NOT_UTF8}"])
 
-    found = Pronunciations({"": {}})
+    found = Pronunciations()
     for line in parse(data):
         if line.mistake:
             found.mistakes.append(f"{path}, line {line.number}: {line.mistake}")
@@ -78,6 +79,14 @@ def read_pronunciations(path: Path) -> Pronunciations:
     return found
 
 
+def as_utf8(data: bytes) -> bytes | None:
+    """Without a byte order mark; None if it is no text. Single lines may still be wrong."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # Notepad's "Unicode"
+        with suppress(UnicodeError):
+            data = data.decode("utf-16").encode()
+    return None if b"\0" in data else data.removeprefix(codecs.BOM_UTF8)
+
+
 def parse(data: bytes) -> Iterator[Line]:
     language: str | None = ""
     known: dict[tuple[str, str], str] = {}
@@ -85,9 +94,10 @@ def parse(data: bytes) -> Iterator[Line]:
         entry, heading, mistake = None, False, None
         try:
             text = raw.decode("utf-8-sig").strip()
-            if heading := text.startswith("[") and text.endswith("]"):
-                language = None  # what stands under a wrong heading must not apply to all languages
-                language = language_of(text)
+            if bracketed := _BRACKETED.fullmatch(text):
+                # What stands under a wrong heading must not apply to all languages.
+                heading, language = True, None
+                language = language_of(bracketed[1] or bracketed[2])
             elif text and not re.match(r"#(?!\d)", text):
                 pair = _pair(text)
                 entry = None if language is None else Entry(language, *pair)
@@ -117,11 +127,13 @@ def _pair(line: str) -> tuple[str, str]:
     if not any(map(str.isalnum, spoken)):
         raise ValueError("the spoken form is missing")
     if len(written) > MAX_WRITTEN_CHARS or len(spoken) > MAX_SPOKEN_CHARS:
-        raise ValueError(f"the limits are {MAX_WRITTEN_CHARS} and {MAX_SPOKEN_CHARS} characters")
+        raise ValueError(_TOO_LONG)
     return written, spoken
 
 
 def plain(text: str) -> str:
+    if len(" ".join(text.split())) > 10 * MAX_SPOKEN_CHARS:  # NFC sorts accents in quadratic time
+        raise ValueError(_TOO_LONG)
     text = " ".join(clean_text(unicodedata.normalize("NFC", text)).split())
     return text[1:-1].strip() if len(text) > 1 and text[0] == text[-1] == '"' else text
 

@@ -25,6 +25,7 @@ from wyoming_vibevoice.text.pronunciations import (
     MAX_WRITTEN_CHARS,
     NOT_UTF8,
     Entry,
+    as_utf8,
     parse,
 )
 
@@ -35,7 +36,6 @@ _ENTRY = vol.Schema(
         vol.Required("spoken"): text_up_to(MAX_SPOKEN_CHARS),
     },
 )
-_ENTRIES = vol.Schema({"entries": [vol.All(vol.All(dict, msg="must be an object"), _ENTRY)]})
 
 
 def _path(request: web.Request) -> Path:
@@ -48,7 +48,8 @@ async def _get(request: web.Request, _: Values) -> web.Response:
 
 
 def _described(data: bytes) -> web.Response:
-    lines = list(parse(data)) if b"\0" not in data else []
+    text = as_utf8(data)
+    lines = list(parse(text or b""))
     entries = {line.entry.key: line.entry for line in lines if line.entry and not line.mistake}
     mistakes = [{"line": line.number, "error": line.mistake} for line in lines if line.mistake]
     return web.json_response(
@@ -58,8 +59,8 @@ def _described(data: bytes) -> web.Response:
                 {"lang": entry.language, "written": entry.written, "spoken": entry.spoken}
                 for entry in entries.values()
             ],
-            "mistakes": [{"line": 1, "error": NOT_UTF8}] if b"\0" in data else mistakes,
-            "text": data.decode("utf-8-sig", errors="replace"),
+            "mistakes": [{"line": 1, "error": NOT_UTF8}] if text is None else mistakes,
+            "text": (data if text is None else text).decode(errors="replace"),
         }
     )
 
@@ -83,22 +84,27 @@ def _save(path: Path, values: Values) -> web.Response:
         storage.check_revision(old, values["revision"])
         if "text" in values:
             return str(values["text"]).encode()
-        if b"\0" in old:
+        if (text := as_utf8(old)) is None:
             raise BadParameter("entries", f"cannot be saved, as {FILE_NAME} is {NOT_UTF8}")
-        return with_entries(old, entries)
+        return with_entries(text, entries)
 
     return _described(storage.change(path, edit, MAX_FILE_BYTES))
 
 
 def _entries(given: list[object]) -> list[Entry]:
     entries: dict[tuple[str, str], Entry] = {}
-    for index, item in enumerate(checked(_ENTRIES, {"entries": given})["entries"]):
+    # One by one: voluptuous would gather an error for each item of a list.
+    for index, item in enumerate(given):
+        name = f"entries.{index}"
+        if not isinstance(item, dict):
+            raise BadParameter(name, "must be an object")
+        checked(_ENTRY, item, f"{name}.")
         try:
             entry = make_entry(item.get("lang", ""), item["written"], item["spoken"])
         except ValueError as error:
-            raise BadParameter(f"entries.{index}", f"is wrong: {error}") from None
+            raise BadParameter(name, f"is wrong: {error}") from None
         if entries.setdefault(entry.key, entry) is not entry:
-            raise BadParameter(f"entries.{index}", "has the written form of an earlier entry")
+            raise BadParameter(name, "has the written form of an earlier entry")
     return list(entries.values())
 
 
