@@ -1,10 +1,13 @@
 """Network addresses as users write them. A malformed one raises ValueError."""
 
 import ipaddress
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
+
+_MAX_HOST_CHARS = 255  # as in DNS; encoding a name takes quadratic time
 
 
 class Address(NamedTuple):
@@ -24,17 +27,27 @@ def is_loopback(host: str) -> bool:
 
 def host_and_port(value: str) -> Address:
     parts = urlsplit(f"//{value}")
-    if not parts.hostname or parts.port is None or parts.path.strip("/"):
+    host = parts.hostname or ""
+    if not 0 < len(host) <= _MAX_HOST_CHARS or parts.port is None or parts.path.strip("/"):
         raise ValueError(value)
-    return Address(parts.hostname, parts.port)
+    # Sockets encode a name this way, and what they raise if they cannot is no OSError.
+    if b"\0" in host.encode("idna"):
+        raise ValueError(value)
+    return Address(host, parts.port)
+
+
+def path_of(value: str) -> Path:
+    if not value or b"\0" in os.fsencode(value):
+        raise ValueError(value)
+    return Path(value)
 
 
 def wyoming_uri(value: str) -> Address | Path:
     scheme, _, rest = value.partition("://")
     if scheme == "tcp":
         return host_and_port(rest)
-    if scheme == "unix" and rest:
-        return Path(rest)
+    if scheme == "unix":
+        return path_of(rest)
     raise ValueError(value)
 
 

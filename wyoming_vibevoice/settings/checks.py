@@ -10,7 +10,7 @@ from typing import Any
 
 import voluptuous as vol
 
-from wyoming_vibevoice.settings.addresses import wyoming_uri
+from wyoming_vibevoice.settings.addresses import path_of, wyoming_uri
 
 _SWITCH_WORDS = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
 
@@ -79,9 +79,11 @@ def names(value: object) -> tuple[str, ...]:
 
 
 def folder(value: object) -> Path:
-    if isinstance(value, str) and value and "\0" not in value:
-        with suppress(RuntimeError, ValueError):  # the home of a user who does not exist
-            return Path(value).expanduser()
+    if isinstance(value, str):
+        with suppress(
+            RuntimeError, ValueError
+        ):  # the first is for the home of a user who does not exist
+            return path_of(value).expanduser()
     raise vol.Invalid("is no path")
 
 
