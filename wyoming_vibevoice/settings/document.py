@@ -1,12 +1,11 @@
-"""The text of a settings file: its values, their lines, and edits that leave the rest alone.
+"""The text of a settings file: its values, and the lines that they stand in.
 
 ruamel's own messages quote the file, which may hold keys, so none is passed on whole.
 """
 
-import io
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,55 +20,24 @@ from wyoming_vibevoice.settings.checks import shown_name
 
 MAX_DEPTH = 8
 # What ruamel raises besides its own errors: for 2020-13-45, %YAML 1.9, "\UFFFFFFFF" and the like.
-_UNREADABLE = (YAMLError, ValueError, LookupError, OverflowError, AssertionError)
+UNREADABLE = (YAMLError, ValueError, LookupError, OverflowError, AssertionError)
 
 
 class Document:
     def __init__(self, path: Path, content: bytes) -> None:
         self.path = path
         self.text = self._decode(content)
-        self._newline = "\r\n" if "\r\n" in self.text else "\n"
+        self.newline = "\r\n" if "\r\n" in self.text else "\n"
         self.text = re.sub(r"\r\n?", "\n", self.text)
-        self._starts: dict[tuple[Any, ...], int] = {}  # of each key and list item in the text
+        self.starts: dict[tuple[Any, ...], int] = {}  # of each key and list item in the text
         self._yaml = YAML(typ="safe", pure=True)
         self.values = self._parse()
 
     def place(self, keys: Sequence[Any]) -> str:
         """The file and the line of a value, or of what holds it."""
-        while keys and tuple(keys) not in self._starts:
+        while keys and tuple(keys) not in self.starts:
             keys = keys[:-1]
-        return self._place(self._starts[tuple(keys)]) if keys else str(self.path)
-
-    def edited(self, changes: Mapping[str, Any], remove: Collection[str]) -> bytes:
-        wanted = {key: value for key, value in self.values.items() if key not in remove}
-        wanted |= changes
-        # Editing line by line does not suit every layout: JSON, for one.
-        for edit in (self._edit_entries, self._edit_whole):
-            with suppress(SettingsError, TypeError, AttributeError, *_UNREADABLE):
-                content = edit(changes, remove).replace("\n", self._newline).encode()
-                if Document(self.path, content).values == wanted:
-                    return content
-        raise SettingsError(f"{self.path}: its layout cannot be kept; change it in an editor")
-
-    def _edit_entries(self, changes: Mapping[str, Any], remove: Collection[str]) -> str:
-        text = self.text.removesuffix("\n") + "\n" if self.text else ""
-        end = len(text)
-        for key in reversed(self.values):
-            start = self._starts[key,]
-            lines = text[start:end].splitlines(keepends=True)
-            # Comments below an entry are about the next; ruamel would drop them with this one.
-            while lines and lines[-1].lstrip()[:1] in ("", "#"):
-                lines.pop()
-            entry = "".join(lines)
-            if key in changes or key in remove:
-                new = _rewrite_entry(entry, key, changes[key]) if key in changes else ""
-                text = text[:start] + new + text[start + len(entry) :]
-            end = start
-        added = {key: value for key, value in changes.items() if key not in self.values}
-        return text + _rewrite("", added) if added else text
-
-    def _edit_whole(self, changes: Mapping[str, Any], remove: Collection[str]) -> str:
-        return _rewrite(self.text, changes, remove)
+        return self._place(self.starts[tuple(keys)]) if keys else str(self.path)
 
     def _decode(self, content: bytes) -> str:
         try:
@@ -82,7 +50,7 @@ class Document:
         try:
             self._refuse_extras()
             root = self._yaml.compose(self.text)
-        except _UNREADABLE as error:
+        except UNREADABLE as error:
             raise self._syntax_error(error) from None
         if root is None or (values := self._value(root, ())) is None:
             return {}
@@ -107,9 +75,9 @@ class Document:
             return dict(self._entry(key, value, keys) for key, value in node.value)
         if isinstance(node, SequenceNode):
             for index, item in enumerate(node.value):
-                self._starts[*keys, index] = item.start_mark.index
+                self.starts[*keys, index] = item.start_mark.index
             return [self._value(item, (*keys, index)) for index, item in enumerate(node.value)]
-        with suppress(*_UNREADABLE):
+        with suppress(*UNREADABLE):
             value = self._yaml.constructor.construct_object(node)
             if isinstance(value, int | float | None):
                 return value
@@ -119,10 +87,10 @@ class Document:
         if not isinstance(key, ScalarNode):
             raise self._error(key, "a name must stand before the colon")
         keys = (*keys, key.value)
-        if keys in self._starts:
-            first = self._line(self._starts[keys])
+        if keys in self.starts:
+            first = self._line(self.starts[keys])
             raise self._error(key, f"{shown_name(key.value)} is already set in line {first}")
-        self._starts[keys] = key.start_mark.index
+        self.starts[keys] = key.start_mark.index
         return key.value, self._value(value, keys)
 
     def _syntax_error(self, error: Exception) -> SettingsError:
@@ -150,40 +118,3 @@ class Document:
 
     def _line(self, index: int) -> int:
         return self.text.count("\n", 0, index) + 1
-
-
-def _rewrite_entry(entry: str, key: str, value: object) -> str:
-    new = _rewrite(entry, {key: value})
-    # ruamel loses some comments between a list's items. Those move above the list.
-    lost = (line for line in re.findall(r"(?m)^ *(#.*\n)", entry) if line not in new)
-    return "".join(lost) + new
-
-
-def _rewrite(text: str, changes: Mapping[str, Any], remove: Collection[str] = ()) -> str:
-    yaml = YAML()
-    yaml.preserve_quotes, yaml.width = True, 1 << 20
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    values = yaml.load(text) or {}
-    kept = {key: value for key, value in values.items() if key not in remove}
-    output = io.StringIO()
-    yaml.dump(_merged(values, {**kept, **changes}), output)
-    return output.getvalue()
-
-
-def _merged(old: Any, new: Any) -> Any:
-    """`new`, in the objects of `old` where possible, since those carry the comments."""
-    if old is new or (isinstance(old, list) and old == new):
-        return old
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in old.keys() - new.keys():
-            del old[key]
-        for key, value in new.items():
-            old[key] = _merged(old.get(key), value)
-        return old
-    if isinstance(old, list) and isinstance(new, list):
-        named = {item["name"]: item for item in old if isinstance(item, dict) and "name" in item}
-        return [
-            _merged(named.get(item.get("name")), item) if isinstance(item, dict) else item
-            for item in new
-        ]
-    return new

@@ -71,7 +71,8 @@ def json_schema(check: object) -> Json:
 
 def _of_function(check: object) -> Json:
     if check is engines.remote_list:
-        return {"type": "array", "maxItems": engines.MAX_REMOTES, "items": remote_schema()}
+        items = json_schema(engines.REMOTE)
+        return {"type": "array", "maxItems": engines.MAX_REMOTES, "items": items}
     if check in (checks.names, access.origins, access.networks):
         return _TEXTS
     if check in (checks.folder, checks.optional_text, access.peer, access.token):
@@ -79,10 +80,6 @@ def _of_function(check: object) -> Json:
     # These validators give what they take.
     kind = check if check in _TYPES else getattr(check, "__annotations__", {}).get("return")
     return _given(type=_TYPES.get(kind))
-
-
-def remote_schema() -> Json:
-    return json_schema(engines.REMOTE)
 
 
 def _property(key: object, check: object) -> Json:

@@ -14,7 +14,10 @@ MASK = "***"
 
 def plain_value(settings: Settings, name: str) -> Any:
     """With a remote's secrets. The token is not known, so its mask stands for it."""
-    value = getattr(settings.sound if hasattr(settings.sound, name) else settings, name)
+    return plain(name, getattr(settings.sound if hasattr(settings.sound, name) else settings, name))
+
+
+def plain(name: str, value: Any) -> Any:
     if name == "remotes":
         return [entry_of(remote) for remote in value]
     if name == "uri":

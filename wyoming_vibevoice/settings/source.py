@@ -8,18 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.settings import storage
-from wyoming_vibevoice.settings.access import TOKEN_VARIABLE, Allowed
-from wyoming_vibevoice.settings.addresses import anchored
-from wyoming_vibevoice.settings.checks import OrOff, shown_name
-from wyoming_vibevoice.settings.plain import entry_of
-from wyoming_vibevoice.settings.schema import (
-    NAMES,
-    SCHEMA,
-    BadSetting,
-    check,
-    defaults,
-    make_settings,
-)
+from wyoming_vibevoice.settings.access import TOKEN_VARIABLE, Token
+from wyoming_vibevoice.settings.addresses import Address, anchored
+from wyoming_vibevoice.settings.checks import shown_name
+from wyoming_vibevoice.settings.plain import plain
+from wyoming_vibevoice.settings.schema import NAMES, BadSetting, check, defaults, make_settings
 from wyoming_vibevoice.settings.values import Settings
 
 if TYPE_CHECKING:
@@ -62,6 +55,8 @@ class SettingsSource:
         self, changes: Mapping[str, Any], remove: Iterable[str] = (), revision: str | None = None
     ) -> Settings:
         """Once this returns, the change is on disk. Flags still win in what it returns."""
+        from wyoming_vibevoice.settings.edits import edited  # late, like Document
+
         new = {name: _to_store(name, value) for name, value in changes.items()}
         gone = set(remove) - {"version"}
         result: list[Settings] = []
@@ -71,7 +66,7 @@ class SettingsSource:
             document = self._open(content)
             result.append(self._settings(document, new, gone))
             header = {"version": VERSION} if new and not document.values else {}
-            return document.edited(header | new, gone)
+            return edited(document, header | new, gone)
 
         storage.change(self.path, edit)
         return result[0]
@@ -142,13 +137,8 @@ def _to_store(name: str, value: object) -> Any:
         checked = check(name, value)
     except BadSetting as error:
         raise _located(error, None) from None
-    if name == "remotes":
-        return [entry_of(remote) for remote in checked]
-    if isinstance(checked, Allowed):
-        return list(checked)
-    if checked is None and isinstance(SCHEMA.schema[name], OrOff):
-        return "off"
-    return checked if isinstance(checked, int | float | str) else value
+    # These stay as typed: "~" is to remain, and the token cannot be had from its digest.
+    return value if isinstance(checked, Address | Path | Token) else plain(name, checked)
 
 
 def _with_paths_from(folder: Path, settings: Settings, names: Collection[str]) -> Settings:

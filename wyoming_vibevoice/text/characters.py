@@ -5,6 +5,7 @@ import re
 import unicodedata
 
 NO_BREAK_SPACE = "\u00a0"
+SPACES = (" ", NO_BREAK_SPACE)
 # Scripts in which a word's end does not show: Japanese, Chinese and Korean.
 WIDE = "\u1100-\u11ff\u3000-\u9fff\uac00-\ud7ff\uf900-\ufaff\uff01-\uff9f"
 STOPS = ".!?…。！？"

@@ -26,7 +26,7 @@ class UnsettledError(Exception):
 
 class Lexicon(Generic[Value]):
     def __init__(self, entries: Mapping[str, Value], *, any_case: bool = False) -> None:
-        self.fold: Callable[[str], str] = _lower if any_case else str
+        self.fold: Callable[[str], str] = str.casefold if any_case else str
         self.entries = {self.fold(key): value for key, value in entries.items()}
         self.prefixes = {key[:end] for key in self.entries for end in range(1, len(key) + 1)}
 
@@ -96,6 +96,12 @@ class Cursor:
             return character
         return ""
 
+    def take_run(self, characters: str, most: int) -> str:
+        run = ""
+        while len(run) < most and (character := self.take_one_of(characters)):
+            run += character
+        return run
+
     def take_space(self) -> bool:
         return bool(self.take_one_of(" " + NO_BREAK_SPACE))
 
@@ -132,7 +138,3 @@ class Cursor:
 def _is_narrow_letter(character: str) -> bool:
     """Of a script that puts spaces between words and their particles."""
     return (character.isalpha() or "\u0300" <= character <= "\u036f") and not is_wide(character)
-
-
-def _lower(text: str) -> str:
-    return "".join(map(str.casefold, text))

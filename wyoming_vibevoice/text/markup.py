@@ -5,16 +5,15 @@ import re
 from collections.abc import Callable
 
 from wyoming_vibevoice.text import latex, tags
-from wyoming_vibevoice.text.characters import NO_BREAK_SPACE, clean, clean_text
+from wyoming_vibevoice.text.characters import SPACES, clean, clean_text
 from wyoming_vibevoice.text.cursor import Cursor, UnsettledError
 
 _MAX_CLOSER_CHARS = 24
 _MAX_LINK_CHARS = 2000
 _LINE_END = "\r\n"
 _RULE_END = re.compile(r"[^-=*_|:+ \t]")
-_RULE = re.compile(
-    r"(?=.*(?:[-=*_].*){3}|\|.*-)[-=*_|:+ \t]+(?=[\r\n]|\Z)"
-)  # or under a table's head
+# A horizontal rule, or the line under a table's head.
+_RULE = re.compile(r"(?=.*(?:[-=*_].*){3}|\|.*-)[-=*_|:+ \t]+(?=[\r\n]|\Z)")
 _LINE_MARK_END = re.compile(r"[^-*+•◦▪‣・#>|~ \t]")
 _LINE_MARK = re.compile(r"[-*+•◦▪‣][ \t]+|#{1,6}[ \t]+|#{2,6}|>+(?![> =]*-?\d)|[|•・]")
 _CHECKBOX, _FOOTNOTE = re.compile(r"\[[ xX]\](?!\()"), re.compile(r"\[\^\w+\]:?")
@@ -64,7 +63,7 @@ class Markup:
                 cursor.at = start
                 break
             for character in kept:
-                if character not in (" ", NO_BREAK_SPACE) or not self._tail[-1].isspace():
+                if character not in SPACES or not self._tail[-1].isspace():
                     self._tail = self._tail[-1] + character
                     plain.append(character)
                     origins.append(self._forgotten + (cursor.at if kept == "\n" else start))
@@ -112,10 +111,7 @@ class Markup:
 
     def _run(self, most: int = 3) -> int:
         """Take a run of the character here, or as much as any marker has."""
-        character, count = self._cursor.peek(), 0
-        while count < most and self._cursor.take_one_of(character):
-            count += 1
-        return count
+        return len(self._cursor.take_run(self._cursor.peek(), most))
 
     def _stars(self) -> str:
         count, cursor = self._run(), self._cursor

@@ -18,6 +18,7 @@ from wyoming_vibevoice.text.rules import (
     dates,
     first_reading,
     notations,
+    numbers,
     ranges,
     symbols,
     told,
@@ -29,7 +30,7 @@ _NUMBER_RULES: tuple[Rule, ...] = (
     codes.hexadecimal,
     codes.address,
     notations.feet_and_inches,
-    *symbols.NUMBER_RULES,
+    *numbers.RULES,
 )
 _WORD_RULES: tuple[Rule, ...] = (
     codes.hexadecimal,

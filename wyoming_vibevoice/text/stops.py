@@ -2,7 +2,7 @@
 
 import re
 
-from wyoming_vibevoice.text.characters import STOPS, is_wide
+from wyoming_vibevoice.text.characters import SPACES, STOPS, is_wide
 from wyoming_vibevoice.text.cursor import Cursor
 from wyoming_vibevoice.text.language import Language
 
@@ -18,7 +18,8 @@ def take_stop(
     cursor: Cursor, *, after_reading: bool, in_quotes: bool, language_known: bool
 ) -> tuple[str, bool]:
     """The marks to say, and whether the sentence ends with them."""
-    before, stops, closers = cursor.before, _take_run(cursor, STOPS), _take_run(cursor, CLOSERS)
+    before = cursor.before
+    stops, closers = cursor.take_run(STOPS, _MAX_MARKS), cursor.take_run(CLOSERS, _MAX_MARKS)
     if in_quotes and not closers and _is_spaced_closer(cursor):
         cursor.at, closers = cursor.at + 2, '"'
     marks, following = stops + closers, cursor.peek()
@@ -41,7 +42,7 @@ def take_stop(
 
 def also_ends_sentence(cursor: Cursor, language: Language, stop_before: str) -> bool:
     """For the full stop that an abbreviation or an ordinal has taken."""
-    if cursor.peek() not in (" ", "\u00a0") or not _first_character_ahead(cursor).isupper():
+    if cursor.peek() not in SPACES or not _first_character_ahead(cursor).isupper():
         return False
     words = cursor.next_words()
     if stop_before == "capital":
@@ -52,20 +53,11 @@ def also_ends_sentence(cursor: Cursor, language: Language, stop_before: str) -> 
 
 def _is_spaced_closer(cursor: Cursor) -> bool:
     """As in French: « Bonjour. »"""
-    return (
-        cursor.peek() in (" ", "\u00a0") and cursor.peek(1) == '"' and not cursor.peek(2).isalnum()
-    )
-
-
-def _take_run(cursor: Cursor, characters: str) -> str:
-    run = ""
-    while len(run) < _MAX_MARKS and (character := cursor.take_one_of(characters)):
-        run += character
-    return run
+    return cursor.peek() in SPACES and cursor.peek(1) == '"' and not cursor.peek(2).isalnum()
 
 
 def _first_character_ahead(cursor: Cursor) -> str:
     for offset in range(_MAX_MARKS):
-        if (character := cursor.peek(offset)) not in (" ", "\u00a0", *_OPENERS):
+        if (character := cursor.peek(offset)) not in (*SPACES, *_OPENERS):
             return character
     return ""

@@ -1,4 +1,4 @@
-"""Symbols and powers, and the choice of a rule for whatever starts with a number."""
+"""Symbols and powers."""
 
 import re
 import unicodedata
@@ -6,26 +6,7 @@ import unicodedata
 from wyoming_vibevoice.text.characters import SUPERSCRIPTS
 from wyoming_vibevoice.text.cursor import Cursor
 from wyoming_vibevoice.text.language import Context, Language
-from wyoming_vibevoice.text.rules import (
-    Reading,
-    amounts,
-    clock,
-    codes,
-    dates,
-    first_reading,
-    ranges,
-    take_choice,
-)
-
-NUMBER_RULES = (
-    dates.date,
-    codes.phone,
-    clock.time,
-    codes.dotted,
-    codes.chained,
-    ranges.pair,
-    amounts.amount,
-)
+from wyoming_vibevoice.text.rules import Reading, first_reading, numbers, take_choice
 
 _POWER = re.compile(rf"[{SUPERSCRIPTS}]+|\^[-−]?\d+(?![.,/]?\d)|\^\{{[-−]?\d+\}}")
 
@@ -39,7 +20,7 @@ def symbol(cursor: Cursor, language: Language) -> Reading | None:
     # Where the comparison comes after its number, as in "20未満".
     cursor.take_space()
     signed = cursor.peek() in ("-", "−") and cursor.peek(1).isdigit() and cursor.take_one_of("-−")
-    operand = first_reading(NUMBER_RULES, cursor, language) if cursor.peek().isdigit() else None
+    operand = first_reading(numbers.RULES, cursor, language) if cursor.peek().isdigit() else None
     sign = f"{language.word('minus')} " if signed else ""
     return Reading(choice.say.format(sign + operand.text if operand else ""), bool(operand))
 
