@@ -11,9 +11,10 @@ from wyoming_vibevoice.events import read_limited
 from wyoming_vibevoice.speech.casting import Wish
 
 MAX_MESSAGE_BYTES = 1 << 20
+MAX_NAME_CHARS = 256
 SILENCE_S = 120.0  # from a client in mid-request or mid-message
 
-_NAME = vol.Maybe(vol.All(str, vol.Length(max=256)))
+_NAME = vol.Maybe(vol.All(str, vol.Length(max=MAX_NAME_CHARS)))
 _TEXT = vol.Schema({vol.Required("text"): str}, extra=vol.ALLOW_EXTRA)
 _VOICE = vol.Schema({"voice": vol.Maybe({"name": _NAME, "language": _NAME})}, extra=vol.ALLOW_EXTRA)
 
