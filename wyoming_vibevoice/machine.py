@@ -13,6 +13,7 @@ import psutil
 
 # One stream is bound by memory bandwidth, so further threads mostly wait.
 MAX_DEFAULT_THREADS = 8
+_M_ARENA_MAX = -8
 
 
 def default_threads() -> int:
@@ -69,6 +70,12 @@ def resident_bytes() -> int:
 def peak_resident_bytes() -> int:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak if sys.platform == "darwin" else peak * 1024
+
+
+def use_one_heap() -> None:
+    """glibc gives threads heaps of their own, whose free ends it cannot be made to hand back."""
+    if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
+        set_option(_M_ARENA_MAX, 1)
 
 
 def return_freed_memory() -> None:

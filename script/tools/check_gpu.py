@@ -33,7 +33,7 @@ from wyoming_vibevoice.model.network import Network
 from wyoming_vibevoice.model.noise import Noise
 from wyoming_vibevoice.model.prefix import VoicePrefix, read_prefix
 from wyoming_vibevoice.model.reference import reference_loop
-from wyoming_vibevoice.model.runner import Delivery, Runner
+from wyoming_vibevoice.model.runner import Delivery, PassageEnd, Runner
 from wyoming_vibevoice.model.solvers import Sampling
 from wyoming_vibevoice.model.stream import FRAME_S, Stream
 from wyoming_vibevoice.model.warmup import ready_batch
@@ -140,7 +140,7 @@ class Reply:
         self.stream = Stream(_a_token_a_word, voice, SAMPLING, noise)
         for word in range(WORDS):
             self.stream.add_text(Piece(f" word{word}"), time.monotonic())
-        self.stream.passages.end_text()
+        self.stream.end_text()
         self.started, self.times = 0.0, list[float]()
         self.failure: Exception | None = None
         self.done = threading.Event()
@@ -148,8 +148,8 @@ class Reply:
     def hear(self, delivery: Delivery) -> None:
         if isinstance(delivery, np.ndarray):
             self.times.append(time.perf_counter() - self.started)
-            self.stream.unread_samples -= len(delivery)
-        elif not isinstance(delivery, int):
+            self.stream.note_read(delivery)
+        elif not isinstance(delivery, PassageEnd):
             self.failure = delivery
             self.done.set()
 

@@ -25,7 +25,7 @@ from tests.deploy.host import ROOT, Host, commands
 from tests.support import read_wav, until
 from tests.wyoming_client import ask, audio_of
 
-*GUIDE, DOCKER, FROM_A_WHEEL, FROM_GIT = commands("install.md")
+*GUIDE, _, FROM_A_WHEEL, FROM_GIT = commands("install.md")
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 EXTRAS = {name: needs for name, needs in PROJECT["optional-dependencies"].items() if name != "dev"}
 DOCKERFILE = (ROOT / "deploy/cuda.Dockerfile").read_text().replace("\\\n", " ")

@@ -92,9 +92,16 @@ def test_the_extensible_header_is_read():
     assert_is_the_tone(decoded(start, tone(0.1).tobytes()))
 
 
-def test_floats_that_are_no_numbers_are_tamed():
-    wild = np.array([np.nan, np.inf, -9], "<f4").tobytes()
-    assert list(PcmDecoder().push(wild, Format(24_000, 4, 1, True))) == [0, 1, -1]
+def test_floats_are_clipped_but_those_that_are_no_numbers_are_a_fault():
+    def decode(*values):
+        return list(
+            PcmDecoder().push(np.array(values, "<f4").tobytes(), Format(24_000, 4, 1, True))
+        )
+
+    assert decode(3, -9) == [1, -1]
+    for value in (np.nan, np.inf):
+        with pytest.raises(Fault, match="not numbers"):
+            decode(0, value)
 
 
 @pytest.mark.parametrize(

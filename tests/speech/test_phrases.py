@@ -276,7 +276,7 @@ async def test_an_idle_engine_is_unloaded_while_voices_and_phrases_still_answer(
 
 def test_the_first_model_of_a_process_is_freed_too(tiny, tmp_path):
     program = f"""
-import asyncio, weakref
+import asyncio, gc, weakref
 from wyoming_vibevoice.settings import make_settings
 from wyoming_vibevoice.speech.speaker import Speaker
 
@@ -285,8 +285,10 @@ async def main():
     async with Speaker(make_settings(values), serving=False) as speaker:
         engine = await speaker.roster.wait_for_engine()
         network = weakref.ref(engine.model.network)
+        frozen = gc.get_freeze_count()
         await engine.unload()
         assert network() is None
+        assert gc.get_freeze_count() <= frozen  # replies in progress would never be collected
 
 asyncio.run(main())
 """

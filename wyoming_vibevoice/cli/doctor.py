@@ -51,7 +51,7 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
 async def _examine(settings: Settings, mistake: object) -> AsyncIterator[Finding]:
     if mistake:
         yield Finding("FAIL", str(mistake))
-    catalogue = Catalogue(settings.data_dir, settings.model, voices_dir=settings.voices_dir)
+    catalogue = Catalogue.of(settings)
     speaker = Speaker(settings, catalogue, serving=False)
     for finding in (*_machine(settings), *_ports(settings), *_pronunciations(settings)):
         yield finding

@@ -31,6 +31,8 @@ class Reloader:
                     await self.reload()
                 except SettingsError as error:
                     _LOGGER.error("Keeping the old settings: %s", error)
+                except Exception:  # the next reload may do better
+                    _LOGGER.exception("The reload failed")
 
     async def reload(self) -> None:
         async with self._turn:  # or an older reading could be applied last

@@ -44,7 +44,7 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
 def _language_of_voice(settings: Settings) -> str:
     if not settings.voice:
         return "en"
-    catalogue = Catalogue(settings.data_dir, settings.model, voices_dir=settings.voices_dir)
+    catalogue = Catalogue.of(settings)
     voice = find_voice(catalogue.vibevoice_voices() + catalogue.piper_voices(), settings.voice)
     tags = voice.languages if voice else catalogue.languages_of(settings.voice)
     return tags[0] if tags else "en"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from wyoming_vibevoice.audio import Samples
-from wyoming_vibevoice.files.download import Report
+from wyoming_vibevoice.files.download import OnProgress
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.model.demand import Demand as Demand
 from wyoming_vibevoice.model.solvers import Sampling
@@ -49,7 +49,7 @@ class Engine(Protocol):
     def voices(self) -> list[Voice]:
         """Works before `load`. Reads the disk, so keep it off the event loop."""
 
-    async def download(self, report: Report) -> None:
+    async def download(self, report: OnProgress) -> None:
         """Get the files that all voices share."""
 
     async def load(self) -> None:

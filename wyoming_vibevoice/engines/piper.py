@@ -14,7 +14,7 @@ from wyoming_vibevoice.engines.shelf import VoiceShelf
 from wyoming_vibevoice.engines.worker import Worker
 from wyoming_vibevoice.errors import UnavailableError
 from wyoming_vibevoice.files.catalogue import Catalogue
-from wyoming_vibevoice.files.download import Report
+from wyoming_vibevoice.files.download import OnProgress
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.tasks import cancel, spawn
@@ -53,7 +53,7 @@ class PiperEngine:
     def voices(self) -> list[Voice]:
         return self._catalogue.piper_voices() if self.installed() else []
 
-    async def download(self, report: Report) -> None:
+    async def download(self, report: OnProgress) -> None:
         """Each voice is a whole model; they share nothing."""
 
     async def load(self) -> None:

@@ -5,7 +5,10 @@ import logging
 import threading
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.engines import Boundary, Demand, Output, Take
@@ -13,8 +16,9 @@ from wyoming_vibevoice.engines.shelf import VoiceShelf
 from wyoming_vibevoice.errors import DownloadError
 from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.files.catalogue import Catalogue
-from wyoming_vibevoice.files.download import Report, fetch
+from wyoming_vibevoice.files.download import OnProgress, fetch
 from wyoming_vibevoice.files.voices import Voice
+from wyoming_vibevoice.model.cpu.converted import ConvertedWeights
 from wyoming_vibevoice.model.startup import import_torch, prepare_int8_meanwhile
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.tasks import cancel
@@ -61,7 +65,7 @@ class VibeVoiceEngine:
     def voices(self) -> list[Voice]:
         return self._catalogue.vibevoice_voices()
 
-    async def download(self, report: Report) -> None:
+    async def download(self, report: OnProgress) -> None:
         if not self._loaded:
             await fetch(self._catalogue.model_files(), report)
 
@@ -69,7 +73,10 @@ class VibeVoiceEngine:
         if self._loaded:
             return
         started = time.monotonic()
-        self.model, new_runner = await asyncio.to_thread(self._load)
+        folder = self._catalogue.model_folder
+        converted = prepare_int8_meanwhile(folder, self._settings)
+        await asyncio.to_thread(import_torch)
+        self.model, new_runner = await asyncio.to_thread(self._load, folder, converted)
         self.runner = new_runner(self.model.batch)
         self._loaded = True
         _LOGGER.info(
@@ -110,12 +117,12 @@ class VibeVoiceEngine:
             while (delivery := await deliveries.get()) is not None:
                 if isinstance(delivery, Exception):
                     raise delivery
-                if isinstance(delivery, int):
-                    yield Boundary(delivery)
-                    continue
-                yield delivery
-                with self.runner.editing():
-                    stream.unread_samples -= len(delivery)
+                if isinstance(delivery, np.ndarray):
+                    yield delivery
+                    with self.runner.editing():
+                        stream.note_read(delivery)
+                else:
+                    yield Boundary(delivery.chars)
         finally:
             self.runner.remove(stream)
             await cancel(feeding)
@@ -143,11 +150,10 @@ class VibeVoiceEngine:
         if self._loaded:
             await asyncio.to_thread(self.runner.stop)
 
-    def _load(self) -> "tuple[LoadedModel, type[Runner]]":
-        folder = self._catalogue.model_folder
-        converted = prepare_int8_meanwhile(folder, self._settings)
+    def _load(
+        self, folder: Path, converted: ConvertedWeights
+    ) -> "tuple[LoadedModel, type[Runner]]":
         # Imported here, since torch takes seconds and many commands never need it.
-        import_torch()
         from wyoming_vibevoice.model.loaded import LoadedModel
         from wyoming_vibevoice.model.runner import Runner
 
@@ -167,4 +173,4 @@ class VibeVoiceEngine:
             deliveries.put_nowait(error)
         else:
             with self.runner.editing():
-                stream.passages.end_text()
+                stream.end_text()

@@ -5,10 +5,11 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from wyoming_vibevoice.files.remote import RemoteFile
 from wyoming_vibevoice.files.voices import Voice, base_language, voice_files
+from wyoming_vibevoice.settings import Settings
 
 _PACKAGE = Path(__file__).parent.parent
 _REMEMBERED_FILES = 512
@@ -43,6 +44,10 @@ class Catalogue:
         self._file_voice = functools.lru_cache(_REMEMBERED_FILES)(
             lambda engine, path, version: self._voice(engine, Path(path), version=version)
         )
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return cls(settings.data_dir, settings.model, voices_dir=settings.voices_dir)
 
     def default_voice(self, engine: str) -> str:
         return str(self._entries[engine]["default_voice"])

@@ -26,10 +26,10 @@ _WRITE_BYTES = 1 << 20
 _LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 
 # Told how far a file is, in words and as a share if that is known. At the start, the words are "".
-Report = Callable[[str, float | None], None]
+OnProgress = Callable[[str, float | None], None]
 
 
-async def fetch(files: Sequence[RemoteFile], report: Report = lambda *_: None) -> None:
+async def fetch(files: Sequence[RemoteFile], report: OnProgress = lambda *_: None) -> None:
     """Make sure that each file is in place and right. Uses the network only if one is not."""
     try:
         missing = await asyncio.to_thread(lambda: [f for f in files if not f.is_in_place()])
@@ -99,7 +99,9 @@ def _make_room(files: Sequence[RemoteFile]) -> None:
 
 
 class _Download:
-    def __init__(self, session: aiohttp.ClientSession, file: RemoteFile, report: Report) -> None:
+    def __init__(
+        self, session: aiohttp.ClientSession, file: RemoteFile, report: OnProgress
+    ) -> None:
         self._session = session
         self._file = file
         self._report = report

@@ -9,7 +9,7 @@ from torch import Tensor
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.model.clock import StageClock
 from wyoming_vibevoice.model.config import WINDOW_TOKENS
-from wyoming_vibevoice.model.generation import Generation, Order
+from wyoming_vibevoice.model.generation import FrameOrder, Generation
 from wyoming_vibevoice.model.graphs import Capture, Graphs
 from wyoming_vibevoice.model.network import Network
 from wyoming_vibevoice.model.slots import KEPT_LATENTS, Slots
@@ -85,7 +85,7 @@ class Batch:
         frame_samples = self.config.decoder.frame_samples
         return [list(own) for own in samples.reshape(len(generations), -1, frame_samples)]
 
-    def _advance(self, orders: dict[Generation, Order]) -> None:
+    def _advance(self, orders: dict[Generation, FrameOrder]) -> None:
         speaking, reading, tokens, reach = [], [], [], 0
         for generation, order in orders.items():
             slot, (lower, upper, negative) = generation.slot, generation.positions
@@ -113,7 +113,7 @@ class Batch:
             self._network.embed(torch.tensor(tokens, dtype=torch.long).view(-1, WINDOW_TOKENS)),
         )
 
-    def _sample(self, orders: dict[Generation, Order]) -> None:
+    def _sample(self, orders: dict[Generation, FrameOrder]) -> None:
         count, steps = self.bucket(len(orders)), max(len(order.plan) for order in orders.values())
         plans = np.tile(np.array(IDLE_STEP, np.float32), (count, steps, 1))
         noise = np.zeros((count, steps + 1, self.config.latent_width), np.float32)

@@ -15,7 +15,7 @@ from wyoming_vibevoice.model.solvers import Sampling, plan
 
 
 @dataclass(frozen=True)
-class Order:
+class FrameOrder:
     """All that decides a frame. It is kept until the frame is made, so a step can be repeated."""
 
     window: Sequence[int]
@@ -30,14 +30,14 @@ class Generation:
         self.tokens = 0  # read
         self.frames = 0  # sampled
         self.decoded = 0
-        self.order: Order | None = None
+        self.order: FrameOrder | None = None
         self.ended = False  # the frame before the newest was the end of speech
         self._noise = noise
 
     def order_frame(self, window: Sequence[int], sampling: Sampling) -> None:
         steps = sampling.steps
         noise = self._noise.draw(steps)
-        self.order = Order(window, plan(steps, sampling.solver), noise, sampling.cfg)
+        self.order = FrameOrder(window, plan(steps, sampling.solver), noise, sampling.cfg)
 
     @property
     def held(self) -> int:

@@ -46,9 +46,7 @@ def choose_kernels(settings: Settings, converted: ConvertedWeights | None = None
 
 def release_memory() -> None:
     """Of a model that nothing refers to any more."""
-    gc.unfreeze()  # the first model hangs on frames that were frozen when torch was imported
     gc.collect()
-    gc.freeze()
     if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
         torch.cuda.empty_cache()
     if torch.backends.mps.is_available():

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.errors import LimitError, UnavailableError
@@ -18,8 +18,12 @@ from wyoming_vibevoice.model.stream import Stream
 
 _LOGGER = logging.getLogger(__name__)
 
-# A frame; the characters spoken when a passage ends; the failure that ended the stream; its end.
-Delivery = Samples | int | Exception | None
+
+class PassageEnd(NamedTuple):
+    chars: int  # of the text, spoken so far
+
+
+Delivery = Samples | PassageEnd | Exception | None  # the last two end the stream
 Deliver = Callable[[Delivery], object]
 Result = TypeVar("Result")
 
@@ -71,20 +75,16 @@ class Runner:
         self._thread.join()
 
     def _work(self) -> None:
-        while work := self._wait_for_work():
-            self._step(*work)
+        while not self._stopped:
+            self._step(*self._wait_for_work())
 
-    def _wait_for_work(self) -> tuple[list[Stream], list[Stream]] | None:
+    def _wait_for_work(self) -> tuple[list[Stream], list[Stream]]:
         """The streams that could make a frame, and those of them that have now ordered one."""
         with self._changed:
             while not self._stopped:
-                now, times = time.monotonic(), {}
-                for stream in list(self._streams):
-                    with self._own_failure(stream):
-                        times[stream] = stream.ready_at(now)
-                    if stream.passages.exhausted:
-                        self._finish(stream, None)
-                ready = [s for s, at in times.items() if at <= now and s in self._streams]
+                now = time.monotonic()
+                times = self._ready_times(now)
+                ready = [stream for stream, at in times.items() if at <= now]
                 if ready or any(stream.held for stream in self._streams):
                     chosen = self._schedule.choose(ready, now)
                     for stream in chosen:
@@ -93,7 +93,17 @@ class Runner:
                     return ready, chosen
                 soonest = min(times.values(), default=math.inf)
                 self._changed.wait(soonest - now if soonest < math.inf else None)
-            return None
+            return [], []
+
+    def _ready_times(self, now: float) -> dict[Stream, float]:
+        """Streams that have said all are finished on the way."""
+        times = {}
+        for stream in list(self._streams):
+            with self._own_failure(stream):
+                times[stream] = stream.ready_at(now)
+            if stream.passages.exhausted:
+                self._finish(stream, None)
+        return {stream: at for stream, at in times.items() if stream in self._streams}
 
     def _step(self, ready: list[Stream], chosen: list[Stream]) -> None:
         started = time.monotonic()
@@ -115,7 +125,7 @@ class Runner:
                         for frame in stream.accept(frames, time.monotonic()):
                             deliver(frame)
                         if stream.generation is None:
-                            deliver(stream.passages.chars_before)
+                            deliver(PassageEnd(stream.passages.chars_before))
 
     def _attempt(
         self, work: Callable[[list[Generation]], Result], streams: list[Stream]

@@ -19,6 +19,9 @@ class Sampling:
     cfg: float
     solver: str
 
+    def become(self, other: "Sampling") -> None:
+        self.steps, self.cfg, self.solver = other.steps, other.cfg, other.solver
+
 
 class Step(NamedTuple):
     """estimate = alpha * x - sigma * v, the clean latent as it seems now; then x is the sum."""

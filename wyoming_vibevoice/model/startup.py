@@ -32,7 +32,10 @@ def prepare_int8_meanwhile(folder: Path, settings: Settings) -> ConvertedWeights
 
 
 def import_torch() -> None:
-    """On a worker thread, without stopping the event loop for half a second."""
+    """On a worker thread, without stopping the event loop for half a second.
+
+    Give it a call of its own: its callers' frames are frozen with all that they come to hold.
+    """
     if "torch" in sys.modules:
         return
     _open_library()

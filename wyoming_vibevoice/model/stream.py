@@ -59,6 +59,12 @@ class Stream:
         self.passages.push(piece)
         self._text_at = now
 
+    def end_text(self) -> None:
+        self.passages.end_text()
+
+    def note_read(self, frame: Samples) -> None:
+        self.unread_samples -= len(frame)
+
     def lead_s(self, now: float) -> float:
         if self.demand.playback:  # trimming and speed make it differ from what was made here
             return self.demand.lead_s(now, self.unread_samples / SAMPLE_RATE)

@@ -73,7 +73,7 @@ class Rendering:
             if not (member.remote and manner.relays >= MAX_RELAYS)
         ]
         self._turn: tuple[Turns, Turn] | None = None
-        self._warming: asyncio.Task[None] | None = None
+        self._warming: asyncio.Task[None] | None = None  # the loop holds tasks only weakly
         self._failures: list[Exception] = []
         self._place = 0  # up to which the script has been heard
         self._heard_s = 0.0  # since then
@@ -81,7 +81,7 @@ class Rendering:
     def change(self, order: Order) -> None:
         self.demand.speed = order.sound.speed
         if order.sampling != self.order.sampling:
-            vars(self.order.sampling).update(vars(order.sampling))
+            self.order.sampling.become(order.sampling)
             self.faithful = False
 
     @property
@@ -129,15 +129,8 @@ class Rendering:
         except TimeoutError:
             raise DownloadError(f"the voice {voice.name} is still on its way") from None
         last = not any(r.member is not member and not r.member.down for r in self._roles)
-        # Nothing is quicker than Piper, and an engine that is too slow is no help to a late one.
-        helpers = (r.member for r in self._roles if r.member is not member)
-        hurried = order.live and any(not (m.down or m.too_slow) for m in helpers)
-        hurried &= not (role.patient or member.engine.instant)
-        turn_s, audio_s = (
-            (order.settings.fallback_after_s,) * 2 if hurried else (TURN_WAIT_S, AUDIO_WAIT_S)
-        )
-        if self.demand.priority == Priority.BACKGROUND:
-            turn_s = audio_s = BACKGROUND_WAIT_S
+        hurried = self._may_be_replaced_if_late(role)
+        turn_s, audio_s = self._patience_s(hurried)
         if hurried and not member.turns.has_room_for(self.demand.priority):
             self._warm_up_a_stand_in(member)
         async with member.turns.take(self.demand.priority, turn_s) as turn:
@@ -156,6 +149,21 @@ class Rendering:
                     else:
                         self._heard_s += len(output) / SAMPLE_RATE
                         yield output
+
+    def _may_be_replaced_if_late(self, role: _Role) -> bool:
+        """Nothing is quicker than Piper, and a slow engine is no help to a late one."""
+        if not self.order.live or role.patient or role.member.engine.instant:
+            return False
+        others = (r.member for r in self._roles if r.member is not role.member)
+        return any(not (other.down or other.too_slow) for other in others)
+
+    def _patience_s(self, hurried: bool) -> tuple[float, float]:
+        """For a turn, and for audio."""
+        if self.demand.priority == Priority.BACKGROUND:
+            return BACKGROUND_WAIT_S, BACKGROUND_WAIT_S
+        if hurried:
+            return self.order.settings.fallback_after_s, self.order.settings.fallback_after_s
+        return TURN_WAIT_S, AUDIO_WAIT_S
 
     def _warm_up_a_stand_in(self, busy: Member) -> None:
         """Loading its voice only after the wait would take longer than a speaker waits."""

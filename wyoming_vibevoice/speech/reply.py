@@ -91,7 +91,7 @@ class Reply:
         cast, preparer = await self._studio.begin(self._wish)
         async with aclosing(self._feed.pieces(preparer)) as pieces:
             async for first in pieces:
-                async with aclosing(self._from(first, pieces, cast)) as events:
+                async with aclosing(self._up_to_pause(first, pieces, cast)) as events:
                     async for event in events:
                         yield event
         rest = self._chain.flush()
@@ -100,10 +100,10 @@ class Reply:
         for chunk in self._chunks(rest, waiting=True):
             yield chunk
 
-    async def _from(
+    async def _up_to_pause(
         self, first: Piece | Pause, rest: AsyncIterator[Piece | Pause], cast: Cast
     ) -> AsyncGenerator[Event]:
-        """Up to the next pause, and that pause."""
+        """The pause included."""
         pause = first if isinstance(first, Pause) else None
         if isinstance(first, Piece):
             script = Script()
@@ -132,27 +132,29 @@ class Reply:
         self._sourcing, before = sourcing, self._sentences
         async with aclosing(sourcing.outputs()) as outputs:
             async for output in outputs:
-                if not isinstance(output, Boundary):
-                    for voiced in self._new_voice(sourcing.voice, sourcing.source, cast):
-                        yield voiced
-                    for start in range(0, len(output), FRAME_SAMPLES):
-                        # A frame at a time, so that the first leaves before the rest is processed.
-                        frame = output[start : start + FRAME_SAMPLES]
-                        for chunk in self._chunks(self._chain.push(frame)):
-                            yield chunk
-                        for sentence in self._new_sentences(script, before):
-                            yield sentence
-                        await asyncio.sleep(0)
+                if isinstance(output, Boundary):
+                    for event in self._at_boundary(output, script, before):
+                        yield event
                     continue
-                for sentence in self._new_sentences(script, before):
-                    yield sentence
-                for chunk in self._end_of_part(script, output.chars):
-                    yield chunk
-                sentences = before + script.sentences_before(output.chars)
-                waiting = output.chars == script.chars and not self._feed.ended
-                yield Progress(
-                    script.written_end(output.chars), sentences, output.faithful, waiting
-                )
+                for voiced in self._new_voice(sourcing.voice, sourcing.source, cast):
+                    yield voiced
+                # A frame at a time, so that the first leaves before the rest is processed.
+                for start in range(0, len(output), FRAME_SAMPLES):
+                    for event in self._frame(output[start : start + FRAME_SAMPLES], script, before):
+                        yield event
+                    await asyncio.sleep(0)
+
+    def _frame(self, samples: Samples, script: Script, before: int) -> Iterator[Event]:
+        yield from self._chunks(self._chain.push(samples))
+        yield from self._new_sentences(script, before)
+
+    def _at_boundary(self, boundary: Boundary, script: Script, before: int) -> Iterator[Event]:
+        place = boundary.chars
+        yield from self._new_sentences(script, before)
+        yield from self._end_of_part(script, place)
+        sentences = before + script.sentences_before(place)
+        waiting = place == script.chars and not self._feed.ended
+        yield Progress(script.written_end(place), sentences, boundary.faithful, waiting)
 
     def _new_voice(self, voice: Voice | None, source: Source, cast: Cast) -> Iterator[Voiced]:
         report = self.report

@@ -29,10 +29,7 @@ class Speaker:
         self, settings: Settings, catalogue: Catalogue | None = None, *, serving: bool = True
     ) -> None:
         """Unless it is `serving`, it measures nothing and does no work of its own."""
-        catalogue = catalogue or Catalogue(
-            settings.data_dir, settings.model, voices_dir=settings.voices_dir
-        )
-        self.studio = Studio(settings, catalogue, live=serving)
+        self.studio = Studio(settings, catalogue or Catalogue.of(settings), live=serving)
         self.casting, self.roster = self.studio.casting, self.studio.roster
         self._serving = serving
         self._tasks: list[asyncio.Task[None]] = []

@@ -1,10 +1,10 @@
-"""Gives memory back when it is short, or when nobody has needed an engine for long."""
+"""Gives memory back after replies, when it is short, or when an engine has long been unused."""
 
 import asyncio
 import logging
 import time
 
-from wyoming_vibevoice.machine import available_bytes
+from wyoming_vibevoice.machine import available_bytes, return_freed_memory
 from wyoming_vibevoice.speech.member import Member
 from wyoming_vibevoice.speech.rehearsal import Rehearsal
 from wyoming_vibevoice.speech.studio import Studio
@@ -18,10 +18,13 @@ AMPLE_BYTES = 300_000_000
 
 
 async def keep_up(studio: Studio, rehearsal: Rehearsal) -> None:
-    short = False
+    short, tidied_at = False, 0.0
     while True:
         await asyncio.sleep(CHECK_S)
         short = await asyncio.to_thread(available_bytes) < (AMPLE_BYTES if short else SHORT_BYTES)
+        if not studio.replies and tidied_at < studio.replied_at < time.monotonic() - CHECK_S:
+            tidied_at = time.monotonic()
+            await asyncio.to_thread(return_freed_memory)
         roster, idle_s = studio.roster, studio.settings.idle_unload_s
         for member in roster.members:
             member.short_of_memory = short and not member.remote

@@ -12,7 +12,7 @@ from wyoming_vibevoice.engines import Boundary, Demand, Output, Take
 from wyoming_vibevoice.engines.remote.faults import Fault, blaming
 from wyoming_vibevoice.engines.remote.memory import recall, remember
 from wyoming_vibevoice.engines.remote.voices import Listing, offered
-from wyoming_vibevoice.files.download import Report
+from wyoming_vibevoice.files.download import OnProgress
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Remote
 from wyoming_vibevoice.text import Piece
@@ -93,7 +93,7 @@ class RemoteEngine(ABC):
 
     # The other server keeps the files and the memory, and each request has its own connection.
 
-    async def download(self, report: Report) -> None:
+    async def download(self, report: OnProgress) -> None:
         return
 
     async def stock_up(self) -> None:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-import soxr
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples, silence
+from wyoming_vibevoice.audio.resampler import Resampler
 from wyoming_vibevoice.engines.remote.faults import Fault
 
 RATES = range(4_000, 384_001)
@@ -36,7 +36,7 @@ class Format:
 class PcmDecoder:
     def __init__(self) -> None:
         self._format: Format | None = None
-        self._resampler: soxr.ResampleStream | None = None
+        self._resampler = Resampler(SAMPLE_RATE, SAMPLE_RATE)
         self._rest = b""  # less than a frame
 
     def push(self, pcm: bytes, form: Format) -> Samples:
@@ -44,27 +44,25 @@ class PcmDecoder:
         pcm = self._rest + pcm
         whole = len(pcm) - len(pcm) % (form.width * form.channels)
         self._rest = pcm[whole:]
-        samples = _mono(pcm[:whole], form)
-        if self._resampler is not None:
-            samples = self._resampler.resample_chunk(samples)
-        return np.concatenate([earlier, samples])
+        return np.concatenate([earlier, self._resampler.push(_mono(pcm[:whole], form))])
 
     def flush(self) -> Samples:
         """What the resampler still holds. More may be pushed afterwards."""
-        resampler, self._resampler, self._format, self._rest = self._resampler, None, None, b""
-        return silence(0) if resampler is None else resampler.resample_chunk(silence(0), last=True)
+        self._rest = b""
+        return self._resampler.flush()
 
     def _begin(self, form: Format) -> Samples:
         earlier = self.flush()
-        self._format = form
-        if form.rate != SAMPLE_RATE:
-            self._resampler = soxr.ResampleStream(form.rate, SAMPLE_RATE, 1)
+        self._format, self._resampler = form, Resampler(form.rate, SAMPLE_RATE)
         return earlier
 
 
 def _mono(pcm: bytes, form: Format) -> Samples:
     if form.floating:
-        values = np.clip(np.nan_to_num(np.frombuffer(pcm, f"<f{form.width}")), -1, 1)
+        values = np.frombuffer(pcm, f"<f{form.width}")
+        if not np.isfinite(values).all():
+            raise Fault("it sent samples that are not numbers")
+        values = np.clip(values, -1, 1)
     elif form.width == 1:
         values = np.frombuffer(pcm, np.uint8) / 128 - 1
     else:

@@ -39,7 +39,7 @@ _FAREWELL_BUFFER_BYTES = 1 << 20
 
 
 @dataclass
-class _Reply:
+class _Request:
     feed: TextFeed
     streamed: bool
     format: tuple[int, int, int] = field(init=False)
@@ -56,7 +56,7 @@ class Connection:
         self._reader = reader
         self._writer = writer
         self._socket = writer.get_extra_info("socket")
-        self._reply: _Reply | None = None
+        self._request: _Request | None = None
         self._outcome: asyncio.Future[Exception | None] = asyncio.Future()
 
     def end(self, error: Exception | None) -> None:
@@ -66,14 +66,14 @@ class Connection:
 
     async def finish(self) -> None:
         """Wait for the reply in progress, if there is one."""
-        if self._reply:
-            await asyncio.wait([self._reply.task])
+        if self._request:
+            await asyncio.wait([self._request.task])
 
     async def run(self) -> None:
         listening = asyncio.create_task(self._listen())
         try:
             error = await self._outcome
-            await cancel(listening, self._reply.task if self._reply else None)
+            await cancel(listening, self._request.task if self._request else None)
             if isinstance(error, ConnectionError):
                 _LOGGER.debug("A client hung up: %s", explain(error))
             elif error:
@@ -83,7 +83,7 @@ class Connection:
 
     async def _listen(self) -> None:
         try:
-            while event := await read_event(self._reader, mid_request=self._open_reply is not None):
+            while event := await read_event(self._reader, mid_request=bool(self._open_request)):
                 await self._handle(event)
                 await asyncio.sleep(0)  # a flood of buffered events would never yield
             await self._after_last_event()
@@ -96,81 +96,81 @@ class Connection:
 
         Only a write tells them from one that has gone, whose system answers with a reset.
         """
-        if not (reply := self._reply) or reply.task.done():
+        if not (request := self._request) or request.task.done():
             return
-        if not reply.feed.ended:
+        if not request.feed.ended:
             raise _HungUpError("the client closed the connection in mid-reply")
-        if reply.audio == "started":
-            await self._send(AudioChunk(*reply.format, audio=b""))
-        await self._start_audio(reply)
-        while not reply.task.done():
+        if request.audio == "started":
+            await self._send(AudioChunk(*request.format, audio=b""))
+        await self._start_audio(request)
+        while not request.task.done():
             if self._writer.is_closing():
                 raise ConnectionResetError
             if number := self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
                 raise ConnectionResetError(os.strerror(number))
-            await asyncio.wait([reply.task], timeout=HANG_UP_POLL_S)
+            await asyncio.wait([request.task], timeout=HANG_UP_POLL_S)
 
     @property
-    def _open_reply(self) -> _Reply | None:
+    def _open_request(self) -> _Request | None:
         """The streamed request whose text is still arriving."""
-        return self._reply if self._reply and not self._reply.feed.ended else None
+        return self._request if self._request and not self._request.feed.ended else None
 
     async def _handle(self, event: Event) -> None:
-        reply = self._open_reply
+        request = self._open_request
         match event.type:
             case "describe":
                 await self._send(await describe(self._speaker.casting))
             case "ping":
                 await self._send(Pong(_echo(event)))
-            case "synthesize" if reply:
-                reply.repeated_text = text_of(event)  # sent for servers that do not stream
+            case "synthesize" if request:
+                request.repeated_text = text_of(event)  # sent for servers that do not stream
             case "synthesize":
-                await self._begin(_Reply(TextFeed.whole(text_of(event)), False), event)
-            case "synthesize-start" if not reply:
-                await self._begin(_Reply(TextFeed(), True), event)
-            case "synthesize-chunk" if reply:
-                reply.feed.write(text_of(event))
-            case "synthesize-stop" if reply:
-                if not reply.feed.chars:
-                    reply.feed.write(reply.repeated_text)
-                reply.feed.end()
+                await self._begin(_Request(TextFeed.whole(text_of(event)), False), event)
+            case "synthesize-start" if not request:
+                await self._begin(_Request(TextFeed(), True), event)
+            case "synthesize-chunk" if request:
+                request.feed.write(text_of(event))
+            case "synthesize-stop" if request:
+                if not request.feed.chars:
+                    request.feed.write(request.repeated_text)
+                request.feed.end()
             case "synthesize-start":
                 raise RequestError("synthesize-start came before the last request's stop")
             case "synthesize-chunk" | "synthesize-stop":
                 raise RequestError(f"{event.type} came without synthesize-start")
 
-    async def _begin(self, reply: _Reply, request: Event) -> None:
-        wish = wish_of(request)
-        if self._reply:
-            await self._reply.task  # replies on one connection go out in turn
+    async def _begin(self, request: _Request, event: Event) -> None:
+        wish = wish_of(event)
+        if self._request:
+            await self._request.task  # replies on one connection go out in turn
         if not self._outcome.done():
-            speech = self._speaker.reply(reply.feed, wish, manner=manner_of(request))
-            reply.format = (speech.sample_rate, SAMPLE_BYTES, 1)
-            reply.task = asyncio.create_task(self._speak(reply, speech, wants_progress(request)))
-            self._reply = reply
+            reply = self._speaker.reply(request.feed, wish, manner=manner_of(event))
+            request.format = (reply.sample_rate, SAMPLE_BYTES, 1)
+            request.task = asyncio.create_task(self._speak(request, reply, wants_progress(event)))
+            self._request = request
 
-    async def _speak(self, reply: _Reply, speech: Reply, tell_progress: bool) -> None:
+    async def _speak(self, request: _Request, reply: Reply, tell_progress: bool) -> None:
         # In a task of its own, so that text, pings and a hang-up are read meanwhile.
         try:
-            async with aclosing(speech.events()) as events:
+            async with aclosing(reply.events()) as events:
                 async for event in events:
                     if isinstance(event, np.ndarray):
-                        await self._start_audio(reply)
-                        await self._send(AudioChunk(*reply.format, audio=to_pcm(event)))
+                        await self._start_audio(request)
+                        await self._send(AudioChunk(*request.format, audio=to_pcm(event)))
                     elif tell_progress and isinstance(event, Progress):
                         progress = {"chars": event.chars, "faithful": event.faithful}
                         await self._send(Event("synthesize-progress", progress))
-            reply.audio = "stopped"
+            request.audio = "stopped"
             await self._send(AudioStop())
-            if reply.streamed:
+            if request.streamed:
                 await self._send(SynthesizeStopped())
         except Exception as error:
             self.end(error)
 
-    async def _start_audio(self, reply: _Reply) -> None:
-        if reply.audio == "to come":
-            reply.audio = "started"
-            await self._send(AudioStart(*reply.format))
+    async def _start_audio(self, request: _Request) -> None:
+        if request.audio == "to come":
+            request.audio = "started"
+            await self._send(AudioStart(*request.format))
 
     async def _send(self, message: Eventable | Event) -> None:
         event = message if isinstance(message, Event) else message.event()
