@@ -87,6 +87,11 @@ def test_any_value_is_stored_and_read_back_or_refused(source, rounds):
             source.path.unlink()
 
 
+def test_a_path_with_an_unusual_line_break_is_stored(source):
+    source.update({"model": "a\x85b"})
+    assert source.stored() == {"model": "a\x85b"}
+
+
 def test_any_flag_is_taken_or_refused(tmp_path, rounds):
     names = [name for name, value in GOOD.items() if not isinstance(value, bool)]
     for chance in rounds(40):

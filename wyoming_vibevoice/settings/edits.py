@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.settings.document import UNREADABLE, Document
@@ -80,4 +81,6 @@ def _merged(old: Any, new: Any) -> Any:
             _merged(named.get(item.get("name")), item) if isinstance(item, dict) else item
             for item in new
         ]
+    if isinstance(new, str) and not new.isprintable():  # ruamel folds some in other quotes
+        return DoubleQuotedScalarString(new)
     return new
