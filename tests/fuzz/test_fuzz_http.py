@@ -43,7 +43,11 @@ HEADERS = [
     *(b"Origin: http://localhost", b"Authorization: Bearer a", b"Content-Type: application/json"),
     *(b"Range: bytes=1-2", b"If-Modified-Since: Sat, 1 Jan 2000 00:00:00 GMT", b'If-Match: "a"'),
     *(b"Content-Encoding: gzip", b"Accept-Encoding: gzip", b"Forwarded: for=a", b"Cookie: a=b"),
-    *(b"Upgrade: websocket", b"Sec-WebSocket-Key: a", b"Expect: 100-continue"),
+    b"Expect: 100-continue",
+]
+HANDSHAKE = [
+    *(b"Upgrade: websocket", b"Connection: upgrade", b"Sec-WebSocket-Version: 13"),
+    *(b"Sec-WebSocket-Key: " + b"A" * 22 + b"==", b"Sec-WebSocket-Protocol: a"),
 ]
 
 
@@ -86,20 +90,19 @@ async def test_any_body_or_query_is_answered_or_refused(api, rounds):
             assert_clear(json.loads(content))
 
 
-async def answer_to(api, data):
-    """The status and the body."""
+async def status_of(api, data):
     reader, writer = await asyncio.open_connection("127.0.0.1", URL(api.url).port)
     try:
         writer.write(data)
-        answer = (await reader.read()).removeprefix(b"HTTP/1.1 100 Continue\r\n\r\n")
-        return int(answer.split()[1]), answer.partition(b"\r\n\r\n")[2]
+        while (status := int((await reader.readuntil(b"\r\n\r\n")).split()[1])) == 100:
+            pass
+        return status
     finally:
         writer.close()
 
 
 def request_of(start, *headers):
-    lines = [start + b" HTTP/1.1", b"Connection: close", *headers]
-    return b"\r\n".join(lines) + b"\r\n\r\n"
+    return b"\r\n".join([start + b" HTTP/1.1", *headers]) + b"\r\n\r\n"
 
 
 async def test_any_head_of_a_request_is_answered_or_refused(api, rounds):
@@ -107,10 +110,10 @@ async def test_any_head_of_a_request_is_answered_or_refused(api, rounds):
     starts += [b"OPTIONS *", b"GET http://localhost:1/config", b"CONNECT localhost:1"]
     for chance in rounds(250):
         lines = [chance.choice(starts), b"Host: localhost:1", *chance.sample(HEADERS, 2)]
+        lines += HANDSHAKE if lines[0] == b"GET /stream" else []
         at = chance.randrange(len(lines))
         lines[at] = damaged(chance, lines[at]).translate(None, b"\r\n") or b"a"
-        status, body = await answer_to(api, request_of(*lines))
-        assert status < 500, (lines, body)
+        assert await status_of(api, request_of(*lines)) < 500, lines
 
 
 async def events_of(socket, until=lambda _: False):
@@ -184,7 +187,18 @@ async def test_a_query_within_the_limit_cannot_take_much(api):
 )
 async def test_an_odd_header_is_the_clients_mistake(api, header, status):
     request = request_of(b"POST /api/text", b"Host: localhost", header)
-    assert (await answer_to(api, request))[0] == status
+    assert await status_of(api, request) == status
+
+
+async def test_a_date_that_overflows_is_refused(api):
+    date = b"If-Modified-Since: Sat, 1 Jan 2000 00:" + b"9" * 20
+    assert await status_of(api, request_of(b"GET /", b"Host: localhost", date)) == 400
+
+
+@pytest.mark.parametrize("at", range(4))
+async def test_a_handshake_that_is_not_ascii_is_refused(api, at):
+    headers = [*HANDSHAKE[:at], HANDSHAKE[at] + b"\xff", *HANDSHAKE[at + 1 :]]
+    assert await status_of(api, request_of(b"GET /stream", b"Host: localhost", *headers)) == 400
 
 
 async def test_a_message_is_refused_by_its_declared_length(api):

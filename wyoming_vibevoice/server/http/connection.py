@@ -28,6 +28,17 @@ IDLE_S = 120.0  # from one answer until the next request's headers are whole
 UNREAD_S = 150.0  # later than the routes' own limit, since they can say why
 
 
+def check_headers(request: web.BaseRequest) -> None:
+    """Those that aiohttp reads later, and fails on. A cookie may hold any bytes."""
+    for name in ("Upgrade", "Connection", "Sec-WebSocket-Key", "Sec-WebSocket-Version"):
+        if not request.headers.get(name, "").isascii():
+            raise RequestError(f"the {name} header must be ASCII")
+    try:
+        _ = request.if_modified_since, request.if_unmodified_since, request.if_range
+    except OverflowError:
+        raise RequestError("a date in a header is out of range") from None
+
+
 class Connection(web.RequestHandler):
     def __init__(self, server: web.Server) -> None:
         super().__init__(

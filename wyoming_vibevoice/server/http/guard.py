@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from wyoming_vibevoice.server.http.connection import check_headers
 from wyoming_vibevoice.server.http.context import CONTEXT
 from wyoming_vibevoice.server.http.failures import Refusal
 from wyoming_vibevoice.settings import Settings, is_loopback
@@ -24,6 +25,7 @@ _PREFLIGHT_S = 600
 
 @web.middleware
 async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    check_headers(request)
     settings = _settings(request)
     if settings.ingress:
         if not (request.remote and admits(Allowed([settings.ingress]), request.remote)):
