@@ -1,6 +1,7 @@
 import asyncio
 import json
 import random
+import threading
 
 import pytest
 from wyoming.client import AsyncClient
@@ -17,7 +18,7 @@ from tests.wyoming_client import (
     stream_like_home_assistant,
 )
 from wyoming_vibevoice.errors import SettingsError
-from wyoming_vibevoice.server.wyoming import connection, listener, reading
+from wyoming_vibevoice.server.wyoming import connection, info, listener, reading
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.speech import rendering
 
@@ -313,3 +314,13 @@ async def test_a_unix_socket_serves_and_is_not_taken_from_a_live_server(speaker,
             await WyomingServer(speaker, path).__aenter__()
         assert outline(await ask(server.uri, "synthesize", "audio-stop", text=TEXT)) == WHOLE
     assert not path.exists()
+
+
+async def test_describe_is_answered_while_the_disk_hangs(server, speaker, monkeypatch):
+    usual, disk_is_back = await ask(server.uri, "describe", "info"), threading.Event()
+    monkeypatch.setattr(info, "DISK_WAIT_S", 0.01)
+    monkeypatch.setattr(speaker.engines[0], "voices", lambda: disk_is_back.wait() and [])
+    try:
+        assert await asyncio.wait_for(ask(server.uri, "describe", "info"), 30) == usual
+    finally:
+        disk_is_back.set()

@@ -1,5 +1,6 @@
 """From the voice and language that a request names to the voices that may speak it, best first."""
 
+import asyncio
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -67,19 +68,29 @@ class Casting:
         self.default: str | None = None
         self._catalogue = catalogue
         self._warned: set[str] = set()
+        self._last_listed: list[Voice] = []
         self._list_voices = SharedCalls(self.list_voices)
 
     def list_voices(self) -> list[Voice]:
         """From the disk each time, so that a file dropped into the data folder shows at once."""
-        return [voice for engine in self.engines for voice in engine.voices()]
+        self._last_listed = voices = [voice for engine in self.engines for voice in engine.voices()]
+        return voices
 
     async def all_voices(self) -> list[Voice]:
         return await self._list_voices()
 
-    async def voices(self) -> list[Voice]:
-        """Each name once, as the first engine that has it lists it."""
+    async def voices(self, patience_s: float | None = None) -> list[Voice]:
+        """Each name once, as the first engine that has it lists it.
+
+        If the disk takes longer than `patience_s`, the last list that it gave will do.
+        """
+        try:
+            async with asyncio.timeout(patience_s if self._last_listed else None):
+                voices = await self.all_voices()
+        except TimeoutError:
+            voices = self._last_listed
         by_name: dict[str, Voice] = {}
-        for voice in await self.all_voices():
+        for voice in voices:
             by_name.setdefault(voice.name, voice)
         return list(by_name.values())
 

@@ -119,7 +119,7 @@ class Connection:
         request = self._open_request
         match event.type:
             case "describe":
-                await self._send(await describe(self._speaker.casting))
+                await self._send(await describe(self._speaker.studio))
             case "ping":
                 await self._send(Pong(_echo(event)))
             case "synthesize" if request:

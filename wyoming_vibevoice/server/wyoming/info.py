@@ -4,17 +4,19 @@ from wyoming.info import Attribution, Info, TtsProgram, TtsVoice
 
 from wyoming_vibevoice import __version__
 from wyoming_vibevoice.engines.remote.wyoming_listing import OUR_DEFAULT, OUR_PROGRAM
-from wyoming_vibevoice.speech.casting import Casting
+from wyoming_vibevoice.speech.studio import Studio
 
+DISK_WAIT_S = 1.0  # Home Assistant gives up after 2 s
+BUSY_DISK_WAIT_S = 0.005  # under load, every look at a file waits for the interpreter
 _MAKERS = {
     "vibevoice": Attribution("Microsoft", "https://github.com/microsoft/VibeVoice"),
     "piper": Attribution("Piper voices", "https://huggingface.co/rhasspy/piper-voices"),
 }
 
 
-async def describe(casting: Casting) -> Info:
-    voices = await casting.voices()
-    default = casting.default_voice(voices)
+async def describe(studio: Studio) -> Info:
+    voices = await studio.casting.voices(BUSY_DISK_WAIT_S if studio.replies else DISK_WAIT_S)
+    default = studio.casting.default_voice(voices)
     program = TtsProgram(
         name=OUR_PROGRAM,
         description="Natural, local, streaming speech",

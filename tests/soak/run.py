@@ -1,0 +1,190 @@
+"""The soak from start to end: warm up, count, storm, calm down, count again."""
+
+import asyncio
+import json
+import re
+import sys
+import time
+from collections import Counter, defaultdict
+from contextlib import AsyncExitStack
+from random import Random
+from subprocess import PIPE
+
+import numpy as np
+
+from tests.soak import tones
+from tests.soak.handle import Server
+from tests.soak.mischief import ENGINE_ORDERS, Mischief
+from tests.soak.remotes import OpenAiRemote, WyomingRemote
+from tests.soak.server import INJECTED
+from tests.soak.visits import LINGERING, SEEDS, VOICES, Visit, seeded_request
+from wyoming_vibevoice.speech import upkeep
+
+CLIENTS = 8  # at once, besides those that linger
+MAX_LINGERING = 100
+WARM_VISITS = 60
+CALM_VISITS = 20
+SETTLE_S = 30
+_MAY_GROW_BY = {
+    "tasks": 0,
+    "threads": 0,
+    "descriptors": 0,
+    "thousands of Python allocations": 0.03,  # the caches of voices, words and warnings fill
+    "heap MB": 0.03,
+    "resident MB": 0.15,  # pages that are partly free cannot be given back
+}
+_LOG_FLAWS = re.compile(r"never retrieved|never awaited|was destroyed|Warning:|Exception ignored")
+
+
+class Soak:
+    def __init__(self, replies, seed):
+        self._replies, self._seed = replies, seed
+        self._flaws = []
+        self._outcomes = defaultdict(Counter)
+        self._repeats, self._silences = 0, []
+
+    async def run(self, model, data, patience_s):
+        async with AsyncExitStack() as stack:
+            remotes, listed = await _start_remotes(stack)
+            server = await stack.enter_async_context(Server(model, data, listed, patience_s))
+            self._server = server
+            try:
+                return await self._phases(Mischief(server, remotes, str(self._seed)))
+            finally:
+                self.log = "".join(server.log)
+
+    async def _phases(self, mischief):
+        await self._warm_up(mischief)
+        before = await self._settled_census()
+        started, struck = time.monotonic(), Counter(await self._server.order())
+        probe = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", "tests.soak.probe", str(self._server.wyoming[1])),
+            stdin=PIPE,
+            stdout=PIPE,
+        )
+        async with mischief:
+            await self._crowd([Visit(f"{self._seed}-{n}") for n in range(self._replies)], True)
+        waits_ms = json.loads((await probe.communicate(b"\n"))[0])
+        seconds = time.monotonic() - started
+        await self._calm("after")
+        after = await self._settled_census(before)
+        faults = mischief.done + Counter(await self._server.order()) - struck
+        if status := await self._server.stop():
+            self._flaws.append(f"the server exited with {status}")
+        self._flaws += [*mischief.flaws, *_leaks(before, after), *_log_flaws(self._server.log)]
+        return {
+            "seconds": round(seconds),
+            "outcomes": {habit: dict(c.most_common()) for habit, c in self._outcomes.items()},
+            "replies that repeat speech": self._repeats,
+            "seconds to first audio or error": _spread(self._silences),
+            "faults": dict(sorted(faults.items())),
+            "describe ms": _spread(waits_ms) | {"count": len(waits_ms)},
+            "before": before,
+            "after": after,
+            "flaws": self._flaws,
+        }
+
+    async def _warm_up(self, mischief):
+        """Take the references, and use each part once, so that what is only loaded is no leak."""
+        await mischief.edit(Random(0))
+        for voice in filter(None, set(VOICES)):
+            visit = Visit(f"wake {voice}", "listens")
+            visit.request.parameters = {"voice": voice}
+            await self._pay(visit)
+        for seed in range(SEEDS):
+            visit = Visit("reference", "wants a seed")
+            visit.request = seeded_request(seed)
+            await self._pay(visit)
+            self._server.references[seed] = visit.samples
+        async with mischief:
+            await self._crowd([Visit(f"warm {n}") for n in range(WARM_VISITS)])
+        mischief.done.clear()
+        await self._calm("before")
+
+    async def _calm(self, name):
+        """With nothing wrong, every engine is back and every reply is whole."""
+        give_up_at = time.monotonic() + SETTLE_S
+        while (missing := await self._engines_not_up()) and time.monotonic() < give_up_at:  # noqa: ASYNC110
+            await asyncio.sleep(0.2)
+        self._flaws += missing
+        habits = ["listens"] * 9 + ["wants a seed"]
+        visits = [Visit(f"{name} {n}", habits[n % 10]) for n in range(CALM_VISITS)]
+        for visit, outcome in zip(visits, await self._crowd(visits, clients=2), strict=True):
+            if outcome != "whole":
+                self._flaws.append(f"{outcome} with nothing wrong: {visit}")
+
+    async def _engines_not_up(self):
+        async with self._server.http.get("/api/status") as response:
+            engines = (await response.json())["engines"]
+        states = dict.fromkeys(ENGINE_ORDERS[0]) | {e["name"]: e for e in engines}
+        return [
+            f"{name} is not up: {engine and engine['detail']}"
+            for name, engine in states.items()
+            if not engine or engine["state"] not in ("ready", "standby")
+        ]
+
+    async def _crowd(self, visits, counted=False, clients=CLIENTS):
+        active, lingering = asyncio.Semaphore(clients), asyncio.Semaphore(MAX_LINGERING)
+        tasks = []
+        async with asyncio.TaskGroup() as group:
+            for visit in visits:
+                room = lingering if visit.habit in LINGERING else active
+                await room.acquire()
+                tasks.append(group.create_task(self._pay(visit, counted)))
+                tasks[-1].add_done_callback(lambda _, room=room: room.release())
+        return [task.result() for task in tasks]
+
+    async def _pay(self, visit, counted=False):
+        verdict = await visit.pay(self._server)
+        if verdict.flaw:
+            self._flaws.append(f"{verdict.flaw} ({verdict.outcome}; {visit})")
+            print(time.strftime("%X"), self._flaws[-1], file=sys.stderr)
+        if counted:
+            self._outcomes[visit.habit][verdict.outcome] += 1
+            self._repeats += verdict.repeats
+            if visit.habit == "listens" and "priority" not in visit.request.parameters:
+                self._silences.append(verdict.silent_s)
+        return verdict.outcome
+
+    async def _settled_census(self, before=None):
+        """Health checks and expiring sessions come and go, so it takes the first quiet count."""
+        await asyncio.sleep(2 * upkeep.CHECK_S + 0.2)  # by when the server has tidied its heap
+        give_up_at, last = time.monotonic() + SETTLE_S, None
+        while True:
+            now = await self._server.order(census=True)
+            steady = last and not _leaks(last, now) and not _leaks(now, last)
+            if (not _leaks(before, now) if before else steady) or time.monotonic() > give_up_at:
+                return now
+            last = now
+            await asyncio.sleep(0.3)
+
+
+async def _start_remotes(stack):
+    ours = WyomingRemote({"ours": ["en_US"]}, program="vibevoice")
+    plain = WyomingRemote({"plain": ["en_US"]})
+    remotes = {"ours": ours, "plain": plain, "openai": OpenAiRemote()}
+    for remote in remotes.values():
+        await stack.enter_async_context(remote)
+    listed = [{"name": name, "url": remote.uri} for name, remote in remotes.items()]
+    listed[-1] |= {"voices": ["openai"], "languages": ["en"]}
+    return list(remotes.values()), listed
+
+
+def _leaks(before, after):
+    grown = [n for n, share in _MAY_GROW_BY.items() if after[n] > (1 + share) * before[n]]
+    if after["parts of replies"]:
+        grown.append("parts of replies")
+    return [f"{name} went from {before[name]} to {after[name]}" for name in grown]
+
+
+def _log_flaws(lines):
+    log = "".join(lines)
+    failures = re.findall(r"^Traceback.*\n(?: .*\n)+(.*)", log, re.MULTILINE)
+    flaws = [failure for failure in failures if INJECTED not in failure]
+    flaws += [line for line in lines if _LOG_FLAWS.search(line) or len(tones.words_in(line)) > 2]
+    return [f"in the log, {count} times: {flaw.strip()}" for flaw, count in Counter(flaws).items()]
+
+
+def _spread(values):
+    figures = np.percentile(values, [50, 99, 100]).round(2).tolist()
+    return dict(zip(("median", "p99", "max"), figures, strict=True))

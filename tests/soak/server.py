@@ -1,0 +1,170 @@
+"""The real server, with engines that speak in tones and fail on demand, and a count of its parts.
+
+Both local engines do all their real work; only then are their samples replaced. Each line on
+standard input is a JSON order, and is answered on standard output.
+"""
+
+import asyncio
+import ctypes
+import gc
+import json
+import os
+import random
+import sys
+import threading
+from collections import Counter
+from contextlib import closing
+
+import numpy as np
+import psutil
+
+from tests.soak import tones
+from wyoming_vibevoice.cli import main, serve
+from wyoming_vibevoice.engines.piper_voice import Synthesis
+from wyoming_vibevoice.model.startup import import_torch
+
+UNTOUCHED_CFG = 1.25  # a reply that asks for it gets the model's own samples
+INJECTED = "a fault of the soak's"
+_PER_REPLY = ("Attempt", "Broadcast", "Connection", "Reply", "Session", "Stream", "TextFeed")
+_PATIENCE = {
+    "server.wyoming.connection": ["UNREAD_S"],
+    "server.wyoming.reading": ["SILENCE_S"],
+    "server.http.openai_body": ["UNREAD_S"],
+    "server.http.routes": ["BODY_S"],
+    "server.http.stream.outlet": ["UNREAD_S"],
+    "server.http.stream.session": ["SILENCE_S"],
+    "server.http.stream.sockets": ["UNREAD_S", "RESUME_S"],
+}
+
+
+class Faults:
+    def __init__(self):
+        self.odds = {}  # of each kind, in one step or sentence
+        self.struck = Counter()
+        self._random = random.Random(0)
+
+    def strikes(self, kind):
+        if hit := self._random.random() < self.odds.get(kind, 0):
+            self.struck[kind] += 1
+        return hit
+
+
+def rig_vibevoice(faults):
+    import_torch()
+    from tokenizers import Tokenizer
+
+    from wyoming_vibevoice.model.batch import Batch
+
+    folder = sys.argv[sys.argv.index("--model") + 1]
+    tokenizer = Tokenizer.from_file(f"{folder}/tokenizer.json").compile()
+    make, fetch = Batch.make, Batch.fetch
+
+    def rigged_make(batch, generations):
+        if faults.strikes("model throws"):
+            raise RuntimeError(INJECTED)
+        for generation in generations:
+            if (order := generation.order) and order.cfg != UNTOUCHED_CFG:
+                read = vars(generation).setdefault("read", [])
+                read += order.window
+                if faults.strikes("model NaN"):
+                    order.noise[:] = np.nan  # from here it spreads through the slot's state
+        make(batch, generations)
+
+    def rigged_fetch(batch, generations):
+        audio = fetch(batch, generations)
+        for generation, frames in zip(generations, audio, strict=True):
+            if hasattr(generation, "read"):
+                words = tones.words_in(tokenizer.decode(generation.read))
+                for index, frame in enumerate(frames):
+                    said = vars(generation).setdefault("said", 0)
+                    word = words[said] if said < len(words) else tones.FILLER
+                    generation.said += said < len(words)
+                    frames[index] = tones.tone_of(word) + 0 * frame  # which keeps a NaN
+        return audio
+
+    Batch.make, Batch.fetch = rigged_make, rigged_fetch
+
+
+def rig_piper(faults):
+    say = Synthesis.say
+
+    def rigged_say(synthesis, sentence):
+        say(synthesis, sentence)
+        if faults.strikes("piper throws"):
+            raise RuntimeError(INJECTED)
+        return tones.speech_for(sentence) * (np.nan if faults.strikes("piper NaN") else 1)
+
+    Synthesis.say = rigged_say
+
+
+def shorten_patience(seconds):
+    for module, names in _PATIENCE.items():
+        constants = vars(sys.modules[f"wyoming_vibevoice.{module}"])
+        constants.update({name: min(constants[name], seconds) for name in names})
+
+
+class _Heap(ctypes.Structure):
+    """glibc's `mallinfo2`."""
+
+    _fields_ = (("sizes", ctypes.c_size_t * 10),)
+
+
+def heap_bytes():
+    if not (ask := getattr(ctypes.CDLL(None), "mallinfo2", None)):
+        return 0
+    ask.restype = _Heap
+    _, _, _, _, mapped, _, _, in_use, _, _ = ask().sizes
+    return mapped + in_use
+
+
+async def census():
+    # The pool starts its threads as they are needed, and keeps them.
+    workers = threading.Barrier(min(32, os.cpu_count() + 4))
+    await asyncio.gather(*(asyncio.to_thread(workers.wait) for _ in range(workers.parties)))
+    gc.collect()
+    ours = Counter(
+        kind.__name__
+        for kind in map(type, gc.get_objects())
+        if kind.__name__ in _PER_REPLY and kind.__module__.startswith("wyoming_vibevoice")
+    )
+    process = psutil.Process()
+    return {
+        "tasks": len(asyncio.all_tasks()),
+        "threads": process.num_threads(),
+        "descriptors": process.num_fds(),
+        "parts of replies": dict(ours),
+        "thousands of Python allocations": round(sys.getallocatedblocks() / 1e3),
+        "heap MB": round(heap_bytes() / 1e6),
+        "resident MB": round(process.memory_info().rss / 1e6),
+    }
+
+
+async def obey(faults):
+    lines = asyncio.StreamReader()
+    protocol = asyncio.StreamReaderProtocol(lines)
+    pipe, _ = await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, sys.stdin)
+    with closing(pipe):
+        async for line in lines:
+            order = json.loads(line)
+            faults.odds = order.get("odds", faults.odds)
+            if order.get("patience_s"):
+                shorten_patience(order["patience_s"])
+            answer = await census() if order.get("census") else faults.struck
+            print(json.dumps(answer), flush=True)
+    os._exit(1)  # the soak has gone
+
+
+if __name__ == "__main__":
+    faults, run = Faults(), serve.run
+    rig_vibevoice(faults)
+    rig_piper(faults)
+
+    async def run_and_obey(*arguments):
+        obeying = asyncio.create_task(obey(faults))
+        try:
+            return await run(*arguments)
+        finally:
+            obeying.cancel()
+
+    serve.run = run_and_obey
+    sys.exit(main())
