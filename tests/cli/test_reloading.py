@@ -1,20 +1,36 @@
 import asyncio
 from unittest.mock import AsyncMock
 
+import pytest
+
 from tests.support import until
 from wyoming_vibevoice.cli.reloading import Reloader
 from wyoming_vibevoice.settings import SettingsSource
+from wyoming_vibevoice.speech.speaker import Speaker
 from wyoming_vibevoice.tasks import cancel
 
 
-async def test_reloading_goes_on_after_one_has_failed(start, fake, tmp_path, monkeypatch, caplog):
-    speaker = await start(await fake())
+@pytest.fixture
+def source(tmp_path):
+    return SettingsSource({"data_dir": str(tmp_path), "engine": "piper"})
+
+
+async def test_reloading_goes_on_after_one_has_failed(source, monkeypatch, caplog):
+    speaker = Speaker(source.read())
     monkeypatch.setattr(speaker, "configure", AsyncMock(side_effect=[OSError("no disk"), None]))
-    reloader = Reloader(SettingsSource({"data_dir": str(tmp_path)}), speaker)
+    reloader = Reloader(source, speaker)
     running = asyncio.create_task(reloader.run())
     for times in (1, 2):
         reloader.ask()
         await until(lambda times=times: speaker.configure.await_count == times or running.done())
     assert not running.done()
     assert "no disk" in caplog.text
+    await cancel(running)
+
+
+async def test_a_save_while_the_server_starts_is_not_missed(source):
+    speaker = Speaker(source.read())
+    source.path.write_text("steps: 7")
+    running = asyncio.create_task(Reloader(source, speaker).run())
+    await until(lambda: speaker.settings.steps == 7)
     await cancel(running)

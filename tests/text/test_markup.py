@@ -19,6 +19,7 @@ from wyoming_vibevoice.text.preparer import Preparer
         ("````md\n```\ncode\n```\n````\nAfter", "After."),
         ("The `<think>` tag is quiet. See?", "The think tag is quiet. See?"),
         ('<tool_call>{"name": "x"}</tool_call>Done<|im_end|>', "Done."),
+        ("<speak><![CDATA[Tom & Jerry]]> is on</speak>", "Tom and Jerry is on."),
         ("Hm</think>Yes", "Hm. Yes."),
         ("[Mercury](https://a.org/Mercury_(planet)) is hot", "Mercury is hot."),
         ("See [docs].\n\n[docs]: https://a.org/b\nBye", "See docs. Bye."),

@@ -47,6 +47,8 @@ class Reloader:
 
     async def _watch(self) -> None:
         settings = self._speaker.settings
+        if await asyncio.to_thread(self._source.read_or, settings) != settings:
+            self.ask()  # saved while the server was starting
         async with aclosing(changes(settings.data_dir, settings.voices_dir)) as saves:
             async for _ in saves:
                 self.ask()

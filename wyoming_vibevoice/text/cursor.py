@@ -51,6 +51,12 @@ class Cursor:
     def previous(self) -> str:
         return self.text[self.at - 1] if self.at else "\n"
 
+    def skip(self, literal: str) -> bool:
+        """Whether that text comes next."""
+        if found := all(self.peek(i) == character for i, character in enumerate(literal)):
+            self.at += len(literal)
+        return found
+
     def peek(self, offset: int = 0) -> str:
         """Empty past the end."""
         if self.at + offset >= len(self.text) and not self.final:

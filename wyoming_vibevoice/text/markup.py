@@ -162,6 +162,8 @@ class Markup:
         )
 
     def _closing_bracket(self) -> str:
+        if self._cursor.skip("]]>"):  # the end of XML's CDATA
+            return ""
         cursor = self._cursor
         target = cursor.peek(1) == "(" and cursor.take(_LINK_TARGET, _LINK_END, _MAX_LINK_CHARS)
         if not target:

@@ -43,9 +43,10 @@ _TIME = re.compile(r"\s*([0-9]{0,6}\.?[0-9]{1,6})\s*(ms|s)?\s*", re.IGNORECASE)
 
 def take_tag(cursor: Cursor) -> tuple[str, re.Pattern[str] | None] | None:
     """At a "<": what the tag stands for, and the end of the block to skip. None if it is no tag."""
-    if all(cursor.peek(i) == character for i, character in enumerate("<!--")):
-        cursor.at += 4
+    if cursor.skip("<!--"):
         return "", _COMMENT_END
+    if cursor.skip("<![CDATA["):
+        return "", None
     if cursor.peek(1) == "|" and cursor.take(_MODEL_TOKEN):
         return " ", None
     if not (cursor.peek(1).isalpha() or cursor.peek(1) in ("/", "?")):
