@@ -86,7 +86,7 @@ async def test_every_json_answer_is_as_the_document_says(fake, start, start_api)
 
 
 def test_the_manual_has_every_route():
-    manual = (Path(__file__).parents[2] / "docs" / "http.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "api.md").read_text(encoding="utf-8")
     assert [r.path for r in ROUTES if f"`{r.method} {r.path}`" not in manual] == []
 
 

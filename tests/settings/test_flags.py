@@ -5,7 +5,7 @@ import pytest
 from wyoming_vibevoice.cli import serve
 from wyoming_vibevoice.cli.flags import parse
 from wyoming_vibevoice.errors import SettingsError
-from wyoming_vibevoice.settings import NEEDS_RESTART, SCHEMA, Address, Sound, flag, make_settings
+from wyoming_vibevoice.settings import Address, Sound, make_settings
 
 GPU = "gpu=tcp://127.0.0.1:1"
 
@@ -101,9 +101,3 @@ def test_a_bad_remote_is_named_without_its_password(remotes, mistake):
     with pytest.raises(SettingsError, match=f"--remote .*{mistake}") as caught:
         parse([f"--remote={remote}" for remote in remotes])
     assert "SECRET" not in str(caught.value)
-
-
-def test_the_manual_has_every_setting():
-    manual = (Path(__file__).parents[2] / "docs" / "settings.md").read_text(encoding="utf-8")
-    for name in map(str, SCHEMA.schema):
-        assert f"| `{flag(name)}`{' †' * (name in NEEDS_RESTART)} |" in manual

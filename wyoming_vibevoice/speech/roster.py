@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 
 from wyoming_vibevoice.engines import Demand, Engine, Take
 from wyoming_vibevoice.engines.piper import PiperEngine
@@ -35,6 +36,11 @@ LAST_RETRY_S = 900.0
 FIRST_REMOTE_RETRY_S = 1.0
 HEALTH_CHECK_S = 15.0  # of a remote engine, and the longest between tries of one
 
+_LOCAL: dict[str, Callable[[Settings, Catalogue], Engine]] = {
+    VibeVoiceEngine.name: VibeVoiceEngine,
+    PiperEngine.name: PiperEngine,
+}
+
 
 class Roster:
     """A local engine starts only once those before it cannot speak, or a reply needs it."""
@@ -57,11 +63,10 @@ class Roster:
         for name in settings.engine_order:
             remote = remotes.get(name)
             if not (member := known.pop((name, remote), None)):
-                local = VibeVoiceEngine if name == VibeVoiceEngine.name else PiperEngine
                 engine = (
                     remote_engine(remote, settings.data_dir)
                     if remote
-                    else local(settings, self._catalogue)
+                    else _LOCAL[name](settings, self._catalogue)
                 )
                 member = Member(engine, settings, remote)
             member.settings = settings
