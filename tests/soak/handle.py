@@ -13,6 +13,7 @@ from tests.soak.doors import small_socket
 from tests.soak.mischief import ENGINE_ORDERS
 
 REAL_PATIENCE_S = 120
+LAST_LINES = 200  # of the log, enough for the stacks of a crash
 
 
 class Server:
@@ -27,7 +28,8 @@ class Server:
         self.write_settings()
         flags = ["--uri=tcp://127.0.0.1:0", "--http=127.0.0.1:0", "--no-zeroconf", "--threads=1"]
         self.process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-W", "always::ResourceWarning", "-m", "tests.soak.server", *flags),
+            *(sys.executable, "-W", "always::ResourceWarning", "-X", "faulthandler"),
+            *("-m", "tests.soak.server", *flags),
             *("--device=cpu", "--model", self._model, "--data-dir", self.data),
             stdin=PIPE,
             stdout=PIPE,
@@ -49,11 +51,15 @@ class Server:
         await self.order(patience_s=self.patience_s)
         return self
 
-    async def __aexit__(self, *_):
+    async def __aexit__(self, _, error, __):
         await self.http.close()
-        if self.process.returncode is None:
+        status = self.process.returncode
+        if status is None:
             self.process.kill()
         await self._logging
+        if error and status is not None:
+            last_words = "".join(self.log[-LAST_LINES:])
+            raise RuntimeError(f"the server exited with {status}:\n{last_words}") from None
 
     async def stop(self):
         self.process.terminate()
