@@ -1,6 +1,7 @@
 """What this machine offers, and what this process takes of it."""
 
 import ctypes
+import gc
 import math
 import os
 import re
@@ -76,6 +77,12 @@ def use_one_heap() -> None:
     """glibc gives threads heaps of their own, whose free ends it cannot be made to hand back."""
     if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
         set_option(_M_ARENA_MAX, 1)
+
+
+def collect_in_small_steps() -> None:
+    """Failed replies end in reference cycles. Freeing many at once would stop the event loop."""
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 1)
 
 
 def return_freed_memory() -> None:

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import random
 import threading
@@ -314,6 +315,32 @@ async def test_a_unix_socket_serves_and_is_not_taken_from_a_live_server(speaker,
             await WyomingServer(speaker, path).__aenter__()
         assert outline(await ask(server.uri, "synthesize", "audio-stop", text=TEXT)) == WHOLE
     assert not path.exists()
+
+
+async def test_a_busy_server_describes_from_a_list_only_while_it_is_young(speaker, monkeypatch):
+    monkeypatch.setattr(info, "BUSY_DISK_WAIT_S", 30)
+    usual = await info.describe(speaker.studio)
+    monkeypatch.setattr(speaker.engines[0], "voices", list)
+    with speaker.studio.busy():
+        monkeypatch.setattr(info, "BUSY_MAX_AGE_S", 600)
+        assert await info.describe(speaker.studio) == usual
+        monkeypatch.setattr(info, "BUSY_MAX_AGE_S", 0)
+        assert not (await info.describe(speaker.studio)).tts[0].voices
+
+
+async def test_a_whole_reply_is_freed_without_the_garbage_collector(server):
+    def parts():
+        names = {"Broadcast", "Markup", "Rendering", "Reply", "Script", "TextFeed", "Watch"}
+        return {id(each) for each in gc.get_objects() if type(each).__name__ in names}
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = parts()
+        await ask(server.uri, "synthesize", "audio-stop", text=TEXT)
+        await until(lambda: parts() <= before)
+    finally:
+        gc.enable()
 
 
 async def test_describe_is_answered_while_the_disk_hangs(server, speaker, monkeypatch):

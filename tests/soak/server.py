@@ -97,6 +97,11 @@ def rig_piper(faults):
     Synthesis.say = rigged_say
 
 
+def tell_of_import_on_the_loop(event, arguments):
+    if event == "import" and asyncio._get_running_loop():
+        print(f"Warning: {arguments[0]} is imported on the event loop", file=sys.stderr)
+
+
 def shorten_patience(seconds):
     for module, names in _PATIENCE.items():
         constants = vars(sys.modules[f"wyoming_vibevoice.{module}"])
@@ -158,6 +163,7 @@ if __name__ == "__main__":
     faults, run = Faults(), serve.run
     rig_vibevoice(faults)
     rig_piper(faults)
+    sys.addaudithook(tell_of_import_on_the_loop)
 
     async def run_and_obey(*arguments):
         obeying = asyncio.create_task(obey(faults))

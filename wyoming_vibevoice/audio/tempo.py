@@ -24,8 +24,10 @@ class Tempo:
     def set_speed(self, speed: float) -> None:
         if not _SLOWEST <= speed <= _FASTEST:
             raise SettingsError(f"speed must be from {_SLOWEST:g} to {_FASTEST:g}, not {speed:g}")
-        if speed != 1 and not importlib.util.find_spec("av"):
-            raise SettingsError("a speed other than 1 needs PyAV; install the [codecs] extra")
+        if speed != 1:
+            if not importlib.util.find_spec("av"):
+                raise SettingsError("a speed other than 1 needs PyAV; install the [codecs] extra")
+            importlib.import_module("av.filter")  # now, since a caller can do this on a thread
         self._speed = speed
         if self._filter:
             self._filter.set_speed(speed)

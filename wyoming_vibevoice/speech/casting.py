@@ -2,7 +2,10 @@
 
 import asyncio
 import logging
+import math
+import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from wyoming_vibevoice.engines import Engine
@@ -69,26 +72,28 @@ class Casting:
         self._catalogue = catalogue
         self._warned: set[str] = set()
         self._last_listed: list[Voice] = []
+        self._listed_at = -math.inf
         self._list_voices = SharedCalls(self.list_voices)
 
     def list_voices(self) -> list[Voice]:
         """From the disk each time, so that a file dropped into the data folder shows at once."""
         self._last_listed = voices = [voice for engine in self.engines for voice in engine.voices()]
+        self._listed_at = time.monotonic()
         return voices
 
     async def all_voices(self) -> list[Voice]:
         return await self._list_voices()
 
-    async def voices(self, patience_s: float | None = None) -> list[Voice]:
+    async def voices(self, patience_s: float | None = None, max_age_s: float = 0) -> list[Voice]:
         """Each name once, as the first engine that has it lists it.
 
-        If the disk takes longer than `patience_s`, the last list that it gave will do.
+        The last list will do if it is young enough, or the disk takes longer than `patience_s`.
         """
-        try:
-            async with asyncio.timeout(patience_s if self._last_listed else None):
-                voices = await self.all_voices()
-        except TimeoutError:
-            voices = self._last_listed
+        voices = self._last_listed
+        if time.monotonic() - self._listed_at >= max_age_s:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience_s if voices else None):
+                    voices = await self.all_voices()
         by_name: dict[str, Voice] = {}
         for voice in voices:
             by_name.setdefault(voice.name, voice)

@@ -25,7 +25,7 @@ class Script:
         self.pause: Pause | None = None  # that ended it
         self.failure: Exception | None = None  # of the writer
         self.changed = Change()
-        self.on_sentence: Callable[[], None] = lambda: None
+        self.on_sentence: Callable[[], None] | None = None
         self._pieces: list[Piece] = []
         self._starts: list[int] = []
         self._filling: asyncio.Task[None] | None = None
@@ -111,7 +111,8 @@ class Script:
         self.chars += len(piece.text)
         if piece.ends_sentence:
             self.sentence_ends.append(self.chars)
-            self.on_sentence()
+            if self.on_sentence:
+                self.on_sentence()
         self.changed.announce()
 
     def _finish(self) -> None:

@@ -31,7 +31,6 @@ class Watch:
     async def over(self, outputs: AsyncGenerator[Output], start: int) -> AsyncGenerator[Output]:
         """Of the text from `start` on. The boundaries become places in the whole script."""
         self._spoken = self._answered = start
-        self._script.on_sentence = self._arm
         begun = False
         async with aclosing(outputs):
             while True:
@@ -53,7 +52,7 @@ class Watch:
     async def _next(self, outputs: AsyncGenerator[Output]) -> Output | None:
         try:
             async with asyncio.timeout(None) as deadline:
-                self._deadline = deadline
+                self._deadline, self._script.on_sentence = deadline, self._arm
                 self._arm()
                 return await anext(outputs, None)
         except TimeoutError:
@@ -62,7 +61,7 @@ class Watch:
             title = self._member.engine.title
             raise LateError(f"{title} gave no audio for {self._patience_s:g} s") from None
         finally:
-            self._deadline = None
+            self._deadline = self._script.on_sentence = None
 
     @property
     def _has_all_it_needs(self) -> bool:

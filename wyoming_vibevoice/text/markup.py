@@ -34,19 +34,6 @@ class Markup:
         self._closer: re.Pattern[str] | None = None  # of the block that is being skipped
         self._tail = "\n"  # the last characters given out
         self._latex = latex.Commands()
-        self._handlers: dict[str, Callable[[], str]] = {
-            "<": self._tag,
-            "&": self._entity,
-            "*": self._stars,
-            "_": self._underscores,
-            "`": self._backticks,
-            "~": self._tildes,
-            "[": self._opening_bracket,
-            "]": self._closing_bracket,
-            "!": self._exclamation_mark,
-            "|": self._pipe,
-            "\\": self._backslash,
-        }
 
     def push(self, text: str, *, final: bool = False) -> tuple[str, list[int]]:
         """The text to be read, and where in all that was pushed each of its characters stood."""
@@ -84,8 +71,8 @@ class Markup:
             return ""
         if (sign := self._latex.take(cursor)) is not None:
             return sign or self._dropped()
-        if handler := self._handlers.get(character):
-            return handler()
+        if handler := _HANDLERS.get(character):
+            return handler(self)
         cursor.at += 1
         return clean(character)
 
@@ -188,3 +175,18 @@ class Markup:
     def _backslash(self) -> str:
         self._cursor.at += 1
         return " " if self._cursor.peek().isalnum() else ""
+
+
+_HANDLERS: dict[str, Callable[[Markup], str]] = {
+    "<": Markup._tag,
+    "&": Markup._entity,
+    "*": Markup._stars,
+    "_": Markup._underscores,
+    "`": Markup._backticks,
+    "~": Markup._tildes,
+    "[": Markup._opening_bracket,
+    "]": Markup._closing_bracket,
+    "!": Markup._exclamation_mark,
+    "|": Markup._pipe,
+    "\\": Markup._backslash,
+}

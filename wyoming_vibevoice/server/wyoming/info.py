@@ -7,7 +7,8 @@ from wyoming_vibevoice.engines.remote.wyoming_listing import OUR_DEFAULT, OUR_PR
 from wyoming_vibevoice.speech.studio import Studio
 
 DISK_WAIT_S = 1.0  # Home Assistant gives up after 2 s
-BUSY_DISK_WAIT_S = 0.005  # under load, every look at a file waits for the interpreter
+# Under load, every look at a file waits for the interpreter, and replies keep the list fresh.
+BUSY_DISK_WAIT_S, BUSY_MAX_AGE_S = 0.005, 0.5
 _MAKERS = {
     "vibevoice": Attribution("Microsoft", "https://github.com/microsoft/VibeVoice"),
     "piper": Attribution("Piper voices", "https://huggingface.co/rhasspy/piper-voices"),
@@ -15,7 +16,10 @@ _MAKERS = {
 
 
 async def describe(studio: Studio) -> Info:
-    voices = await studio.casting.voices(BUSY_DISK_WAIT_S if studio.replies else DISK_WAIT_S)
+    if studio.replies:
+        voices = await studio.casting.voices(BUSY_DISK_WAIT_S, BUSY_MAX_AGE_S)
+    else:
+        voices = await studio.casting.voices(DISK_WAIT_S)
     default = studio.casting.default_voice(voices)
     program = TtsProgram(
         name=OUR_PROGRAM,
