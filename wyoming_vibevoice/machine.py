@@ -73,14 +73,11 @@ def peak_resident_bytes() -> int:
     return peak if sys.platform == "darwin" else peak * 1024
 
 
-def use_one_heap() -> None:
-    """glibc gives threads heaps of their own, whose free ends it cannot be made to hand back."""
+def tune_memory_for_serving() -> None:
+    # glibc gives threads heaps of their own, whose free ends it cannot be made to hand back.
     if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
         set_option(_M_ARENA_MAX, 1)
-
-
-def collect_in_small_steps() -> None:
-    """Failed replies end in reference cycles. Freeing many at once would stop the event loop."""
+    # Failed replies end in reference cycles. Freeing many at once would stop the event loop.
     young, middle, _ = gc.get_threshold()
     gc.set_threshold(young, middle, 1)
 

@@ -8,7 +8,7 @@ import signal
 from wyoming_vibevoice.cli.reloading import Reloader
 from wyoming_vibevoice.cli.stopping import Stopper
 from wyoming_vibevoice.errors import UnavailableError
-from wyoming_vibevoice.machine import collect_in_small_steps, use_one_heap
+from wyoming_vibevoice.machine import tune_memory_for_serving
 from wyoming_vibevoice.server.agent import Agent
 from wyoming_vibevoice.server.http.app import serve_http
 from wyoming_vibevoice.server.http.context import Context
@@ -26,8 +26,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(settings: Settings, options: argparse.Namespace) -> int:
-    use_one_heap()
-    collect_in_small_steps()
+    tune_memory_for_serving()
     stopper = Stopper()
     speaker = Speaker(settings)
     reloader = Reloader(options.source, speaker)
