@@ -82,6 +82,8 @@ def test_a_typed_path_starts_at_the_current_folder(run, source):
     run("settings set model here")
     run("settings set uri unix://a.sock")
     assert (source.read().model, source.read().uri) == (Path.cwd() / "here", Path.cwd() / "a.sock")
+    run("settings set voices_dir mine")
+    assert source.read().voices_dir == Path.cwd() / "mine"
 
 
 def test_a_bad_file_stops_commands_until_it_is_repaired(run, source):

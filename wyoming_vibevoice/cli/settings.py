@@ -19,6 +19,8 @@ from wyoming_vibevoice.settings.addresses import anchored
 from wyoming_vibevoice.settings.checks import did_you_mean
 from wyoming_vibevoice.settings.schema import NAMES, check
 
+_FOLDERS = ("model", "voices_dir")
+
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -44,11 +46,8 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
 
 
 def _list(settings: Settings, source: SettingsSource) -> None:
-    origins = {name: "file" for name, value in source.stored().items() if value is not None}
-    origins |= dict.fromkeys(source.fixed, "flag") | dict.fromkeys(
-        source.environment, "environment"
-    )
-    rows = [(name, origins.get(name, "default"), _shown(settings, name)) for name in NAMES]
+    origins = source.origins(source.stored())
+    rows = [(name, origins[name], _shown(settings, name)) for name in NAMES]
     print_table([("setting", "from", "value"), *rows])
     print(f"\nThe file is {source.path}")
 
@@ -59,7 +58,7 @@ def _set(source: SettingsSource, name: str, words: list[str]) -> None:
     # Paths in the file start at its folder, and those typed here at the current one.
     value: object = ",".join(anchored(word, Path.cwd()) for word in words)
     try:
-        if name == "model":
+        if name in _FOLDERS:
             value = str(check(name, value).absolute())
         elif name == "remotes":
             stored = source.stored().get(name)
@@ -108,7 +107,7 @@ def _shown(settings: Settings, name: str) -> str:
     if name == "uri":
         return f"unix://{value}" if isinstance(value, Path) else f"tcp://{value}"
     if value is None:
-        return "not set" if name in ("model", "voice") else "off"
+        return "not set" if name in (*_FOLDERS, "voice") else "off"
     if isinstance(value, bool):
         return "on" if value else "off"
     if isinstance(value, float):

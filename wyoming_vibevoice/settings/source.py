@@ -26,8 +26,8 @@ class SettingsSource:
     """It keeps nothing of the file, so each call sees the latest. The calls block on the disk."""
 
     def __init__(self, flags: Mapping[str, Any]) -> None:
-        self.environment = {} if "token" in flags else _from_environment()
-        self.flags = {**self.environment, **flags}
+        self._environment = {} if "token" in flags else _from_environment()
+        self.flags = {**self._environment, **flags}
         self.fixed = frozenset(self.flags)
         checked = {name: check(name, value) for name, value in flags.items()}
         data_dir: Path = checked.get("data_dir") or check("data_dir", defaults()["data_dir"])
@@ -50,6 +50,15 @@ class SettingsSource:
         """The file's values, unchecked and with their secrets; without `version`."""
         content = storage.read(self.path)
         return _settings_in(self._open(content)) if content else {}
+
+    def origins(self, stored: Mapping[str, Any]) -> dict[str, str]:
+        """Where each setting comes from, given the file's values."""
+        return (
+            dict.fromkeys(NAMES, "default")
+            | {name: "file" for name, value in stored.items() if value is not None}
+            | dict.fromkeys(self.fixed, "flag")
+            | dict.fromkeys(self._environment, "environment")
+        )
 
     def update(
         self, changes: Mapping[str, Any], remove: Iterable[str] = (), revision: str | None = None

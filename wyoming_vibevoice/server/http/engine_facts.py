@@ -53,7 +53,7 @@ def verdict(roster: Roster, replies: list[Values]) -> Values:
         if member.state == "retrying":
             what = "that server" if member.remote else "this machine's network and disk"
             advice = f"Check {what}. It is tried again by itself."
-        if "too little" in member.detail:
+        if not member.remote and "too little" in member.detail:  # memory or disk
             advice = "Free some, add a remote engine, or set engine to piper, which needs far less."
         return _verdict("unavailable", f"{str(member).rstrip('.')}.", [advice])
     if not factor:

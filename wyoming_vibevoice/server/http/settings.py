@@ -34,13 +34,11 @@ def _described(source: SettingsSource, running: Settings) -> Values:
         saved = source.read()
     except SettingsError as error:
         mistake = str(error)
-    origins = {name: "file" for name, value in stored.items() if value is not None}
-    origins |= dict.fromkeys(source.fixed, "flag")
-    origins |= dict.fromkeys(source.environment, "environment")
+    origins = source.origins(stored)
     settings = {
         name: {
             "value": value,
-            "origin": origins.get(name, "default"),
+            "origin": origins[name],
             "writable": not _why_locked(source, name),
             "common": name in COMMON,
             "needs_restart": name in NEEDS_RESTART,
