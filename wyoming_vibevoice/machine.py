@@ -80,6 +80,13 @@ def tune_memory_for_serving() -> None:
     # Failed replies end in reference cycles. Freeing many at once would stop the event loop.
     young, middle, _ = gc.get_threshold()
     gc.set_threshold(young, middle, 1)
+    gc.freeze()  # what has been imported, so that no collection goes through it
+
+
+def collect_and_return_memory() -> None:
+    """A cycle may be all that holds a model or a voice."""
+    gc.collect()
+    return_freed_memory()
 
 
 def return_freed_memory() -> None:

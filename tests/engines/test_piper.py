@@ -1,9 +1,12 @@
 import asyncio
+import gc
 import shutil
 import threading
+import weakref
 from concurrent.futures import Future
 from contextlib import aclosing
 
+import onnxruntime
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
@@ -57,7 +60,7 @@ async def test_a_short_opening_waits_for_the_next_sentence(speaker, monkeypatch)
 
 async def test_closing_a_reply_aborts_its_inference(speaker, monkeypatch):
     begun, go_on, outcome = threading.Event(), threading.Event(), Future()
-    real = piper_voice.Synthesis.run
+    real = onnxruntime.InferenceSession.run
 
     def run(self, *arguments):
         begun.set()
@@ -68,13 +71,33 @@ async def test_closing_a_reply_aborts_its_inference(speaker, monkeypatch):
             outcome.set_exception(error)
         return outcome.result()
 
-    monkeypatch.setattr(piper_voice.Synthesis, "run", run)
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", run)
     reply = asyncio.create_task(spoken(speaker, SENTENCE))
     await until(begun.is_set)
     await cancel(reply)
     go_on.set()
     with pytest.raises(Fail, match="terminate"):
         await asyncio.wrap_future(outcome)
+
+
+async def test_a_voice_is_freed_at_once_after_a_reply_was_cut_short(speaker, monkeypatch):
+    sessions, run = [], onnxruntime.InferenceSession.run
+
+    def until_aborted(session, *arguments):
+        sessions.append(weakref.ref(session))
+        while True:
+            run(session, *arguments)
+
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", until_aborted)
+    gc.disable()  # a collection that frees a voice stops the event loop for twice as long
+    try:
+        hearing = asyncio.create_task(spoken(speaker, SENTENCE))
+        await until(lambda: sessions)
+        await cancel(hearing)
+        await speaker.engines[0].unload()
+        await until(lambda: sessions[0]() is None)
+    finally:
+        gc.enable()
 
 
 async def test_a_long_sentence_is_inferred_in_parts(speaker, monkeypatch):

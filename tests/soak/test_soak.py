@@ -52,6 +52,12 @@ def test_a_cut_a_gap_or_another_replys_word_is_heard(said, whole, flaw):
     assert found.startswith(flaw) if flaw else found is None
 
 
+def test_speech_may_start_again_in_mid_sentence_only_where_the_writer_paused():
+    heard = ["apple", "bread", "chair", "bread", "chair", "lemon", "light"]
+    assert tones.flaw_in(heard, SENTENCES, whole=True, lulls=[2])
+    assert not tones.flaw_in(heard, SENTENCES, whole=True, lulls=[1])
+
+
 def test_two_replies_mixed_together_are_heard():
     mixed = tones.speech_for("apple bread chair") + tones.speech_for("zebra water uncle")
     noise = np.random.default_rng(1).normal(0, 0.1, len(mixed))

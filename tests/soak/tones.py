@@ -60,13 +60,14 @@ def transcribe(samples, rate):
     return [sound for sound, _ in groupby(lasting)]
 
 
-def flaw_in(heard, sentences, *, whole):
+def flaw_in(heard, sentences, *, whole, lulls=()):
     """Why those words cannot be the reply, or its beginning.
 
-    An engine that takes over starts a sentence again, so that is the one way back.
+    An engine that takes over starts a sentence again, so that is the one way back. `lulls` counts
+    the words before each long pause in the writing, which ends a sentence too.
     """
     said = [word for sentence in sentences for word in sentence]
-    starts = np.cumsum([0, *map(len, sentences[:-1])]).tolist()
+    starts = np.cumsum([0, *map(len, sentences[:-1])]).tolist() + list(lulls)
     places = {0}  # where in the text the next word may be
     for count, word in enumerate(heard):
         places |= {start for start in starts if start <= max(places)}

@@ -32,6 +32,7 @@ LINGERING = ("dawdles", "never reads", "never finishes")
 VOICES = [None] * 5 + ["en-Ada_woman"] * 2 + ["en-Ben_man", "plain", "openai", PIPER_VOICE]
 SEEDS = 4
 REPEATED_TEXTS = 20  # which come from the cache, or are shared
+LULL_S = 2.2  # in the writing; the server then ends the sentence
 HANG_S = 120  # past the longest that the server may wait for its engines
 
 
@@ -100,7 +101,9 @@ class Visit:
             verdict.flaw = self._flaw_against(server.references, outcome == "whole")
         elif not flaw:
             heard = tones.transcribe(self.samples, door.rate)
-            verdict.flaw = tones.flaw_in(heard, self.request.sentences, whole=outcome == "whole")
+            verdict.flaw = tones.flaw_in(
+                heard, self.request.sentences, whole=outcome == "whole", lulls=self._lulls()
+            )
             verdict.repeats = len(heard) > sum(map(len, self.request.sentences))
             verdict.flaw = verdict.flaw and f"{verdict.flaw}: {' '.join(heard)}"
         return verdict
@@ -114,6 +117,13 @@ class Visit:
                 return decode(data, door.format, door.rate)
         return np.zeros(0, np.float32)
 
+    def _lulls(self):
+        written = ""
+        for wait_s, piece in self.request.fragments:
+            if wait_s == LULL_S and self.request.streamed:
+                yield len(written.split())
+            written += piece
+
     def _request(self):
         random, habit = self._random, self.habit
         if habit == "wants a seed":
@@ -125,7 +135,7 @@ class Visit:
         pieces = cut(_text(sentences), [random.randrange(999) for _ in range(random.randrange(6))])
         # A long wait inside a word would rightly make two words of it.
         fragments = [
-            (random.choices([0, 0.01, 0.2, 2.2], [60, 30, 9, 3 * (piece[0] == " ")])[0], piece)
+            (random.choices([0, 0.01, 0.2, LULL_S], [60, 30, 9, 3 * (piece[0] == " ")])[0], piece)
             for piece in pieces
         ]
         finishes = habit != "never finishes"

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ class Synthesis:
     """One reply's use of a voice. It stands in for Piper's session, so that it can be aborted."""
 
     def __init__(self, session: onnxruntime.InferenceSession, config: PiperConfig) -> None:
-        self._session = session
+        self._session: onnxruntime.InferenceSession | None = session
         self._config = config
         self._options = onnxruntime.RunOptions()
         self._options.log_severity_level = 4  # an abort is not an error
@@ -63,10 +64,13 @@ class Synthesis:
         return resampled
 
     def abort(self) -> None:
-        self._options.terminate = True
+        """It lets go of the voice, which a failure's traceback would otherwise keep in memory."""
+        self._options.terminate, self._session = True, None
 
     def run(self, outputs: list[str] | None, inputs: dict[str, Any]) -> Any:
-        return self._session.run(outputs, inputs, self._options)
+        if not (session := self._session):
+            raise CancelledError
+        return session.run(outputs, inputs, self._options)
 
 
 def _short_parts(phonemes: list[str]) -> Iterator[list[str]]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import traceback
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import PriorityQueue
@@ -35,4 +36,5 @@ class Worker:
             try:
                 outcome.set_result(job())
             except Exception as error:
+                traceback.clear_frames(error.__traceback__)  # which may hold a whole model
                 outcome.set_exception(error)

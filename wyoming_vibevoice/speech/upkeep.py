@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 
-from wyoming_vibevoice.machine import available_bytes, return_freed_memory
+from wyoming_vibevoice.machine import available_bytes, collect_and_return_memory
 from wyoming_vibevoice.speech.member import Member
 from wyoming_vibevoice.speech.rehearsal import Rehearsal
 from wyoming_vibevoice.speech.studio import Studio
@@ -24,7 +24,7 @@ async def keep_up(studio: Studio, rehearsal: Rehearsal) -> None:
         short = await asyncio.to_thread(available_bytes) < (AMPLE_BYTES if short else SHORT_BYTES)
         if not studio.replies and tidied_at < studio.replied_at < time.monotonic() - CHECK_S:
             tidied_at = time.monotonic()
-            await asyncio.to_thread(return_freed_memory)
+            await asyncio.to_thread(collect_and_return_memory)
         roster, idle_s = studio.roster, studio.settings.idle_unload_s
         for member in roster.members:
             member.short_of_memory = short and not member.remote
