@@ -163,19 +163,20 @@ def main() -> int:
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--precision", choices=["bfloat16", "float16", "float32"])
     parser.add_argument("--sizes", nargs="+", choices=["tiny", "full"], default=["tiny", "full"])
-    parser.add_argument("--streams", nargs="+", type=int, default=[1, 8, 32, 128])
+    parser.add_argument("--streams", nargs="+", type=int, help="1 8 32 128; on a CPU, 1")
     parser.add_argument("--voices", type=Path, help="with en-Mike_man.pt and en-Emma_woman.pt")
     options = parser.parse_args()
     device = find_device(options.device)
     precision = options.precision or best_precision(device).replace("int8", "bfloat16")
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device
+    counts = options.streams or ([1] if device.type == "cpu" else [1, 8, 32, 128])
     results = []
     for size in options.sizes:
         print(f"The {size} stand-in in {precision} on {name}, torch {torch.__version__}")
         with tempfile.TemporaryDirectory() as folder:
             checks = Checks(size, Path(folder), device, precision)
             results += [checks.goldens(options.voices), checks.graphs()]
-            for streams in options.streams if size == options.sizes[-1] else ():
+            for streams in counts if size == options.sizes[-1] else ():
                 torch.cuda.empty_cache()
                 results.append(checks.speed(streams))
     return 0 if all(results) else 1
