@@ -34,3 +34,11 @@ async def test_a_save_while_the_server_starts_is_not_missed(source):
     running = asyncio.create_task(Reloader(source, speaker).run())
     await until(lambda: speaker.settings.steps == 7)
     await cancel(running)
+
+
+async def test_a_bad_save_while_the_server_starts_is_logged(source, caplog):
+    speaker = Speaker(source.read())
+    source.path.write_text("steps: 700")
+    running = asyncio.create_task(Reloader(source, speaker).run())
+    await until(lambda: "Keeping the old settings" in caplog.text)
+    await cancel(running)

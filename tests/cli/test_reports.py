@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from tests.support import run_command
+from tests.support import local_settings, run_command
+from wyoming_vibevoice.cli import doctor
 
 
 @pytest.fixture
@@ -29,6 +30,25 @@ def test_doctor_passes_a_sound_installation_and_measures_both_engines(report, ti
     assert checked.returncode == 0, checked.stdout
     assert "VibeVoice: 6 voice(s) load" in checked.stdout
     assert checked.stdout.count("s for each second of speech") == 2
+
+
+@pytest.mark.parametrize(
+    ("free_gb", "values", "beside_a_server", "verdict"),
+    [
+        (1.7, {}, False, "ok"),
+        (1.0, {}, False, "FAIL"),
+        (1.0, {}, True, "note"),
+        (1.0, {"device": "cuda"}, False, "ok"),
+        (1.0, {"engine": "piper"}, False, "ok"),
+        (2.1, {"precision": "float32"}, False, "FAIL"),
+    ],
+)
+def test_doctor_judges_memory_as_the_server_does(
+    tmp_path, monkeypatch, free_gb, values, beside_a_server, verdict
+):
+    monkeypatch.setattr(doctor, "room_bytes", lambda: free_gb * 1e9)
+    settings = local_settings(tmp_path, **values)
+    assert doctor._memory(settings, beside_a_server=beside_a_server).verdict == verdict
 
 
 def test_doctor_names_damaged_files_and_changes_nothing(report, piper_data):

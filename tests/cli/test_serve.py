@@ -107,4 +107,4 @@ def test_a_server_that_can_never_speak_says_why_and_exits(tmp_path):
     flags = ["--engine=vibevoice", f"--model={tmp_path}", f"--data-dir={tmp_path}"]
     with ServerProcess(flags) as server:
         assert server.process.wait() == 1
-        assert "error: VibeVoice is unavailable: cannot read" in server.log
+        assert f"error: VibeVoice is unavailable: {tmp_path}/config.json is missing" in server.log

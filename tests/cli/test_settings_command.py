@@ -78,6 +78,11 @@ def test_a_remote_that_moves_keeps_its_key(run, source):
     assert (kokoro.url, kokoro.api_key, gpu.api_key) == ("http://a.invalid", "sk-SECRET", None)
 
 
+def test_the_variable_is_named_when_it_overrides_a_saved_token(run, monkeypatch):
+    monkeypatch.setenv("WYOMING_VIBEVOICE_TOKEN", "the-variables-token")
+    assert "but $WYOMING_VIBEVOICE_TOKEN overrides" in run("settings set token the-files-own-token")
+
+
 def test_a_typed_path_starts_at_the_current_folder(run, source):
     run("settings set model here")
     run("settings set uri unix://a.sock")

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 
 import pytest
 from wyoming.event import async_read_event
@@ -23,6 +24,7 @@ EVENTS = [
     ("describe", {}),
     ("audio-chunk", {"rate": 1}),
 ]
+ASKS = re.compile(rb'{"type": "synthesize(-start)?"')
 
 
 @pytest.fixture
@@ -56,9 +58,13 @@ def frame(chance, kind, data):
 async def test_any_frames_end_in_whole_audio_or_an_error(server, rounds):
     for chance in rounds(250):
         events = chance.choice([EVENTS[:4], EVENTS[2:3], chance.choices(EVENTS, k=4)])
-        data = b"".join(frame(chance, *event) for event in events)
-        answer = await answer_to(server, damaged(chance, data) if chance.random() < 0.2 else data)
-        kinds = outline(answer)
+        frames = [frame(chance, *event) for event in events]
+        sent = data = b"".join(frames)
+        if chance.random() < 0.2:
+            sent = damaged(chance, data)
+        kinds = outline(answer := await answer_to(server, sent))
+        if sent == data and ASKS.match(frames[0]):
+            assert "error" in kinds or "audio-stop" in kinds
         if "error" in kinds:
             assert answer[-1].data["code"] != "failed"
             assert 0 < len(answer[-1].data["text"]) < 2000

@@ -157,7 +157,7 @@ async def test_typing_is_spoken_and_talking_stops_it(site, monkeypatch):
 
 
 async def test_a_first_visit_shows_the_download_and_then_the_model(site, tiny_copy):
-    with (tiny_copy / "config.json").open("a") as file:
+    with (tiny_copy / "tokenizer.json").open("a") as file:
         file.write(" " * 4_000_000)  # progress is told in megabytes
     async with FileServer() as hub:
         catalogue = Catalogue(site.folder, None, hub.publish_model(tiny_copy))

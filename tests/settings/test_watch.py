@@ -32,7 +32,8 @@ def watching(monkeypatch):
         seen = []
 
         async def collect():
-            async for _ in watch.changes(folder):
+            await anext(saves := watch.changes(folder))
+            async for _ in saves:
                 seen.append(None)
 
         async def after(*actions, rest=3):

@@ -72,7 +72,7 @@ class Server:
             return json.loads(await self.process.stdout.readline())
 
     def write_settings(self, **changes):
-        usual = {"engine": ENGINE_ORDERS[0], "cache_mb": 20, "render_ahead": False}
+        usual = {"engine": ENGINE_ORDERS[0], "cache_mb": 20}
         draft = self.data / "draft"
         draft.write_text(json.dumps(usual | {"remotes": self._remotes} | changes))
         draft.replace(self.data / "settings.yaml")

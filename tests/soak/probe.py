@@ -16,7 +16,7 @@ if __name__ == "__main__":
     while not select.select([sys.stdin], [], [], 0.1)[0]:
         asked_at = time.perf_counter()
         with (
-            socket.create_connection(("127.0.0.1", int(sys.argv[1]))) as connection,
+            socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=60) as connection,
             connection.makefile("rwb") as stream,
         ):
             write_event(Event("describe"), stream)

@@ -33,7 +33,9 @@ _MAY_GROW_BY = {
     "heap MB": 0.03,
     "resident MB": 0.15,
 }
-_LOG_FLAWS = re.compile(r"never retrieved|never awaited|was destroyed|Warning:|Exception ignored")
+_LOG_FLAWS = re.compile(
+    r"never retrieved|never awaited|was destroyed|Warning:|Exception ignored|Exception Group"
+)
 
 
 class Soak:
@@ -76,6 +78,7 @@ class Soak:
             "seconds": round(seconds),
             "outcomes": {habit: dict(c.most_common()) for habit, c in self._outcomes.items()},
             "replies that repeat speech": self._repeats,
+            "apologies": sum("apology)" in line for line in self._server.log),
             "seconds to first audio or error": _spread(self._silences),
             "faults": dict(sorted(faults.items())),
             "describe ms": _spread(waits_ms) | {"count": len(waits_ms)},
@@ -109,9 +112,9 @@ class Soak:
         self._flaws += missing
         habits = ["listens"] * 9 + ["wants a seed"]
         visits = [Visit(f"{name} {n}", habits[n % 10]) for n in range(CALM_VISITS)]
-        for visit, outcome in zip(visits, await self._crowd(visits, clients=2), strict=True):
-            if outcome != "whole":
-                self._flaws.append(f"{outcome} with nothing wrong: {visit}")
+        for visit, verdict in zip(visits, await self._crowd(visits, clients=2), strict=True):
+            if verdict.outcome != "whole" or verdict.repeats:
+                self._flaws.append(f"{verdict} with nothing wrong: {visit}")
 
     async def _engines_not_up(self):
         async with self._server.http.get("/api/status") as response:
@@ -144,7 +147,7 @@ class Soak:
             self._repeats += verdict.repeats
             if visit.habit == "listens" and "priority" not in visit.request.parameters:
                 self._silences.append(verdict.silent_s)
-        return verdict.outcome
+        return verdict
 
     async def _settled_census(self, before=None):
         """Health checks and expiring sessions come and go, so it takes the first quiet count."""

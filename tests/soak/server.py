@@ -22,6 +22,7 @@ from tests.soak import tones
 from wyoming_vibevoice.cli import main, serve
 from wyoming_vibevoice.engines.piper_voice import Synthesis
 from wyoming_vibevoice.model.startup import import_torch
+from wyoming_vibevoice.speech import rehearsal
 
 UNTOUCHED_CFG = 1.25  # a reply that asks for it gets the model's own samples
 INJECTED = "a fault of the soak's"
@@ -102,6 +103,13 @@ def tell_of_import_on_the_loop(event, arguments):
         print(f"Warning: {arguments[0]} is imported on the event loop", file=sys.stderr)
 
 
+def rehearse_in_lulls():
+    """A few phrases and the apology, so that replies keep interrupting that work."""
+    stock_phrases = rehearsal.stock_phrases
+    rehearsal.stock_phrases = lambda language: stock_phrases(language)[:2]
+    rehearsal.QUIET_S, rehearsal.RETRY_S = 0.05, 1
+
+
 def shorten_patience(seconds):
     for module, names in _PATIENCE.items():
         constants = vars(sys.modules[f"wyoming_vibevoice.{module}"])
@@ -163,6 +171,7 @@ if __name__ == "__main__":
     faults, run = Faults(), serve.run
     rig_vibevoice(faults)
     rig_piper(faults)
+    rehearse_in_lulls()
     sys.addaudithook(tell_of_import_on_the_loop)
 
     async def run_and_obey(*arguments):

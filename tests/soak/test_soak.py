@@ -30,7 +30,7 @@ def test_every_request_ends_well_or_is_told_why_not(tiny, piper_files, pytestcon
     assert (report["flaws"], done.returncode) == ([], 0)
     listeners = report["outcomes"]["listens"]
     assert listeners["whole"] > sum(listeners.values()) / 2
-    assert len(report["faults"]) >= 5
+    assert {"model", "remote", "disk", "reloads"} <= {name.split()[0] for name in report["faults"]}
 
 
 @pytest.mark.parametrize(

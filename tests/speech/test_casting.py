@@ -36,8 +36,9 @@ async def test_the_closest_voice_speaks_with_one_warning(
     cast, caplog, voice, language, chosen, warning
 ):
     assert [await cast(voice, language) for _ in range(2)] == [chosen] * 2
-    assert len(caplog.messages) == bool(warning)
-    assert warning in caplog.text
+    told = [record.message for record in caplog.records if record.module == "casting"]
+    assert len(told) == bool(warning)
+    assert warning in "".join(told)
 
 
 async def test_a_dropped_in_voice_works_at_once_and_after_a_repair(cast, tiny, tmp_path, caplog):

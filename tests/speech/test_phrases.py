@@ -229,6 +229,21 @@ async def test_stock_and_own_phrases_are_rendered_ahead_for_the_voices_in_use(
     assert await source_of(speaker, rehearsal.stock_phrases("de")[0], "berta") == "stored"
 
 
+async def test_a_lost_apology_is_made_again_but_not_over_and_over(
+    start, fake, quickly_quiet, monkeypatch
+):
+    monkeypatch.setattr(rehearsal, "stock_phrases", lambda _: [])
+    speaker = await start(await fake(), cache=True)
+    cache = speaker.studio.phrases.cache
+    for _ in range(2):
+        await until(lambda: cache.size()[0] == 1)
+        assert await source_of(speaker, rehearsal.apology("en")) == "stored"
+        await asyncio.sleep(10 * rehearsal.QUIET_S)
+        cache.clear()
+    await asyncio.sleep(10 * rehearsal.QUIET_S)
+    assert cache.size()[0] == 0
+
+
 async def test_a_reply_stops_the_rendering_ahead(start, fake, quickly_quiet):
     remote = await fake(hang_after_s=0)
     speaker = await start(remote, cache=True, max_concurrent=1)

@@ -11,8 +11,6 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
 from typing import Literal, NamedTuple
 
-import psutil
-
 from wyoming_vibevoice import __version__
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.engines import Boundary, Demand, Engine, Take
@@ -21,14 +19,14 @@ from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import missing_files, space_needed
 from wyoming_vibevoice.files.remote import RemoteFile
 from wyoming_vibevoice.files.voices import Voice, find_voice
+from wyoming_vibevoice.model.startup import runs_on_gpu
 from wyoming_vibevoice.settings import Address, Settings
 from wyoming_vibevoice.speech.casting import rank_voices
+from wyoming_vibevoice.speech.fit import memory_needed, room_bytes
 from wyoming_vibevoice.speech.speaker import Speaker
 from wyoming_vibevoice.store.book import PhraseBook
 from wyoming_vibevoice.text import Piece
 from wyoming_vibevoice.text.pronunciations import FILE_NAME, read_pronunciations
-
-MEMORY_NEEDED_BYTES = 2_000_000_000  # for VibeVoice in int8
 
 
 class Finding(NamedTuple):
@@ -53,7 +51,9 @@ async def _examine(settings: Settings, mistake: object) -> AsyncIterator[Finding
         yield Finding("FAIL", str(mistake))
     catalogue = Catalogue.of(settings)
     speaker = Speaker(settings, catalogue, serving=False)
-    for finding in (*_machine(settings), *_ports(settings), *_pronunciations(settings)):
+    ports = list(_ports(settings))
+    memory = _memory(settings, beside_a_server=any(port.verdict != "ok" for port in ports))
+    for finding in (*_machine(settings), memory, *ports, *_pronunciations(settings)):
         yield finding
     for finding in _phrase_book(speaker.studio.phrases.book):
         yield finding
@@ -83,13 +83,6 @@ def _machine(settings: Settings) -> Iterator[Finding]:
         f"wyoming-vibevoice {__version__} on Python {platform.python_version()}, "
         f"{platform.system()} {platform.machine()}, {settings.threads} thread(s)",
     )
-    memory = psutil.virtual_memory().available
-    text = f"{memory / 1e9:.1f} GB of memory is available"
-    if memory < MEMORY_NEEDED_BYTES and "vibevoice" in settings.engine_order:
-        advice = f"VibeVoice needs {MEMORY_NEEDED_BYTES / 1e9:g} GB, so use --engine piper"
-        yield Finding("FAIL", f"{text}; {advice}")
-    else:
-        yield Finding("ok", text)
     folder = settings.data_dir.absolute()
     existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110
     if existing.is_dir() and os.access(existing, os.W_OK):
@@ -98,6 +91,17 @@ def _machine(settings: Settings) -> Iterator[Finding]:
         yield Finding(
             "FAIL", f"the data folder {folder} is not writable; choose another --data-dir"
         )
+
+
+def _memory(settings: Settings, *, beside_a_server: bool) -> Finding:
+    room, needed = room_bytes(), memory_needed(settings)
+    text = f"{room / 1e9:.1f} GB of memory is available"
+    if room >= needed or "vibevoice" not in settings.engine_order or runs_on_gpu(settings):
+        return Finding("ok", text)
+    text += f"; VibeVoice needs {needed / 1e9:g} GB"
+    if beside_a_server:
+        return Finding("note", f"{text}, which a running server may hold already")
+    return Finding("FAIL", f"{text}, so use --engine piper")
 
 
 def _ports(settings: Settings) -> Iterator[Finding]:

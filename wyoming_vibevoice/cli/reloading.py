@@ -6,7 +6,7 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from wyoming_vibevoice.errors import SettingsError
-from wyoming_vibevoice.settings import NEEDS_RESTART, SettingsSource, is_loopback
+from wyoming_vibevoice.settings import NEEDS_RESTART, Settings, SettingsSource, is_loopback
 from wyoming_vibevoice.settings.watch import changes
 from wyoming_vibevoice.speech.speaker import Speaker
 
@@ -47,8 +47,15 @@ class Reloader:
 
     async def _watch(self) -> None:
         settings = self._speaker.settings
-        if await asyncio.to_thread(self._source.read_or, settings) != settings:
-            self.ask()  # saved while the server was starting
         async with aclosing(changes(settings.data_dir, settings.voices_dir)) as saves:
+            await anext(saves)
+            if await asyncio.to_thread(self._saved_since, settings):  # while the server started
+                self.ask()
             async for _ in saves:
                 self.ask()
+
+    def _saved_since(self, settings: Settings) -> bool:
+        try:
+            return self._source.read() != settings
+        except SettingsError:
+            return True

@@ -15,6 +15,7 @@ from wyoming_vibevoice.settings import (
     flag,
     masked,
 )
+from wyoming_vibevoice.settings.access import TOKEN_VARIABLE
 from wyoming_vibevoice.settings.addresses import anchored
 from wyoming_vibevoice.settings.checks import did_you_mean
 from wyoming_vibevoice.settings.schema import NAMES, check
@@ -94,7 +95,8 @@ def _report(source: SettingsSource, settings: Settings, name: str) -> None:
     if name not in NAMES or name == "data_dir":
         print(f"{name} is removed")
     elif name in source.fixed:
-        print(f"{name} is saved, but {flag(name)} overrides the file")
+        rival = flag(name) if source.origins({})[name] == "flag" else f"${TOKEN_VARIABLE}"
+        print(f"{name} is saved, but {rival} overrides the file")
     else:
         restart = "; restart the server to apply this" if name in NEEDS_RESTART else ""
         print(f"{name} is {_shown(settings, name)}{restart}")

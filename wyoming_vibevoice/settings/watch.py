@@ -19,10 +19,11 @@ _State = dict[str, str]  # the identity of each file at or under one watched pat
 
 
 async def changes(data_dir: Path, voices_dir: Path | None = None) -> AsyncGenerator[None]:
-    """Yields when a watched file has changed and then rested, from the first `anext` on."""
+    """Yields once it is watching, and then whenever a watched file has changed and rested."""
     voices = voices_dir or data_dir / "voices"
     paths = [data_dir / FILE_NAME, data_dir / "pronunciations.txt", voices]
     reported = previous = await asyncio.to_thread(_look, paths)
+    yield
     while True:
         await asyncio.sleep(POLL_S if previous == reported else SETTLE_S)
         now = await asyncio.to_thread(_look, paths)

@@ -50,16 +50,16 @@ class Fit:
         self._passed = True
 
     async def _check_memory(self, settings: Settings, *, stand_in: bool) -> None:
-        needed = MEMORY_BYTES.get(settings.precision, MEMORY_BYTES["int8"])
+        needed = memory_needed(settings)
         needed += stand_in * STAND_IN_BYTES + self._was_short * RECOVERY_BYTES
         spare = " (with some to spare, as it was short before)" * self._was_short
-        looks = [await asyncio.to_thread(_room_bytes)]
+        looks = [await asyncio.to_thread(room_bytes)]
         if looks[0] < needed and await asyncio.to_thread(runs_on_gpu, settings):
             return
         # A moment's use must not turn it away, nor a moment's lull let it in.
         while len(looks) < LOOKS and (looks[-1] >= needed) == self._was_short:
             await asyncio.sleep(LOOK_EVERY_S)
-            looks.append(await asyncio.to_thread(_room_bytes))
+            looks.append(await asyncio.to_thread(room_bytes))
         self._was_short = looks[-1] < needed
         if self._was_short:
             raise ModelError(
@@ -68,7 +68,12 @@ class Fit:
             )
 
 
-def _room_bytes() -> int:
+def memory_needed(settings: Settings) -> float:
+    """To run VibeVoice on a CPU."""
+    return MEMORY_BYTES.get(settings.precision, MEMORY_BYTES["int8"])
+
+
+def room_bytes() -> int:
     return machine.available_bytes() + machine.resident_bytes()
 
 

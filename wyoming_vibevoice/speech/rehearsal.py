@@ -36,6 +36,8 @@ class Rehearsal:
         self._recent: dict[tuple[str, Voice], None] = {}  # oldest first, like the next
         self._voices_in_use: dict[Voice, None] = {}
         self._plan: list[tuple[str, Voice]] = []
+        self._apologies: list[tuple[str, Voice]] = []
+        self._may_restore_at = 0.0
         self._planned_for: Hashable = None
         self._plan_expires_at = math.inf
         self._retime_at: dict[Member, tuple[float, float]] = {}  # and the wait before that
@@ -74,6 +76,25 @@ class Rehearsal:
             else:
                 await self._rehearse(*self._plan[0], spoken=False)
                 del self._plan[0]
+        await self._restore_apologies()
+
+    async def _restore_apologies(self) -> None:
+        """The cache may have been cleared, or have dropped them for being unused."""
+        if time.monotonic() < self._may_restore_at:
+            return
+        lost = [job for job in self._apologies if await self._is_lost(*job)]
+        for job in lost:
+            self._working = True
+            await self._rehearse(*job, spoken=False)
+        if lost:  # a cache that cannot keep them must not keep the engine busy
+            self._may_restore_at = time.monotonic() + RETRY_S
+
+    async def _is_lost(self, text: str, voice: Voice) -> bool:
+        member = self._studio.roster.member(voice)
+        if not (member and member.usable) or member.resting:
+            return False
+        takes = await Takes.of(self._studio, text, voice)
+        return not (await takes.listed() or await takes.pinned())
 
     async def _rehearse(self, text: str, voice: Voice, *, spoken: bool) -> None:
         studio = self._studio
@@ -109,11 +130,11 @@ class Rehearsal:
         self._plan_expires_at = math.inf
         for cast in casts:
             await self._fetch_a_stand_in(cast.voices)
-        self._plan = []
+        self._plan, self._apologies = [], []
         if settings.render_ahead and settings.cache:
-            apologies, stock = await asyncio.to_thread(_stock, in_use)
+            self._apologies, stock = await asyncio.to_thread(_stock, in_use)
             users = [(text, v) for text, name in own if (v := find_voice(voices, name))]
-            self._plan = apologies + users + stock
+            self._plan = self._apologies + users + stock
         self._planned_for = facts
 
     async def _fetch_a_stand_in(self, voices: list[Voice]) -> None:

@@ -45,6 +45,8 @@ class Report:
         words = f"Reply {self.id} ({self.door}) {self.outcome}: {self.chars} characters"
         if self.voice:
             words += f" as {self.voice} ({self.engine}, {self.source})"
+        elif self.source == "apology":
+            words += " (apology)"
         if self.first_audio_s is not None:
             words += f", first audio {1000 * self.first_audio_s:.0f} ms"
             words += f", {self.audio_s:.1f} s of audio in {self.total_s:.1f} s"
