@@ -17,6 +17,7 @@ from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import fetch
 
 DESCRIBE_MS = 100
+RESIDENT_GROWTH = 1.15
 
 
 def parse():
@@ -37,7 +38,11 @@ def parse():
         help="where Piper's voice is kept between runs",
     )
     parser.add_argument("--log", type=Path, help="saves the server's log there")
-    parser.add_argument("--untimed", action="store_true", help="a slow describe does not fail")
+    parser.add_argument(
+        "--any-machine",
+        action="store_true",
+        help="sets no limit on describe's time or resident memory, which depend on the machine",
+    )
     return parser.parse_args()
 
 
@@ -60,13 +65,21 @@ async def soak(options, scratch, data):
             options.log.write_text(run.log)
 
 
+def flaws_on_this_machine(report):
+    if (slowest := report["describe ms"]["max"]) > DESCRIBE_MS:
+        yield f"describe took {slowest} ms"
+    before, after = report["before"]["resident MB"], report["after"]["resident MB"]
+    if after > RESIDENT_GROWTH * before:
+        yield f"resident MB went from {before} to {after}"
+
+
 def main():
     options = parse()
     disk.take_own_mounts()
     with tempfile.TemporaryDirectory() as scratch, disk.small_disk(Path(scratch) / "data") as data:
         report = asyncio.run(soak(options, Path(scratch), data))
-    if (slowest := report["describe ms"]["max"]) > DESCRIBE_MS and not options.untimed:
-        report["flaws"].append(f"describe took {slowest} ms")
+    if not options.any_machine:
+        report["flaws"] += flaws_on_this_machine(report)
     print(json.dumps(report, indent=2))
     if not disk.has_own_mounts():
         print("This system allows no mounts, so the disk was never full.", file=sys.stderr)

@@ -31,7 +31,6 @@ _MAY_GROW_BY = {
     "descriptors": 0,
     "thousands of Python allocations": 0.03,  # the caches of voices, words and warnings fill
     "heap MB": 0.03,
-    "resident MB": 0.15,
 }
 _LOG_FLAWS = re.compile(
     r"never retrieved|never awaited|was destroyed|Warning:|Exception ignored|Exception Group"

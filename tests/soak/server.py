@@ -42,10 +42,16 @@ class Faults:
     def __init__(self):
         self.odds = {}  # of each kind, in one step or sentence
         self.struck = Counter()
+        self._due = set()
         self._random = random.Random(0)
 
+    def arm(self, odds):
+        """Each strikes at its first chance, so that a short soak has them too."""
+        self.odds, self._due = odds, set(odds)
+
     def strikes(self, kind):
-        if hit := self._random.random() < self.odds.get(kind, 0):
+        if hit := kind in self._due or self._random.random() < self.odds.get(kind, 0):
+            self._due.discard(kind)
             self.struck[kind] += 1
         return hit
 
@@ -159,7 +165,8 @@ async def obey(faults):
     with closing(pipe):
         async for line in lines:
             order = json.loads(line)
-            faults.odds = order.get("odds", faults.odds)
+            if "odds" in order:
+                faults.arm(order["odds"])
             if order.get("patience_s"):
                 shorten_patience(order["patience_s"])
             answer = await census() if order.get("census") else faults.struck

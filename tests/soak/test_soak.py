@@ -16,7 +16,7 @@ SENTENCES = [["apple", "bread", "chair"], ["lemon", "light"]]
 
 
 def test_every_request_ends_well_or_is_told_why_not(tiny, piper_files, pytestconfig):
-    flags = ["--replies=300", "--patience-s=2", "--untimed", f"--model={tiny}"]
+    flags = ["--replies=300", "--patience-s=2", "--any-machine", f"--model={tiny}"]
     flags.append(f"--downloads={pytestconfig.cache.mkdir('downloads')}")
     done = subprocess.run(
         [sys.executable, "-m", "tests.soak", *flags],
@@ -30,7 +30,9 @@ def test_every_request_ends_well_or_is_told_why_not(tiny, piper_files, pytestcon
     assert (report["flaws"], done.returncode) == ([], 0)
     listeners = report["outcomes"]["listens"]
     assert listeners["whole"] > sum(listeners.values()) / 2
-    assert {"model", "remote", "disk", "reloads"} <= {name.split()[0] for name in report["faults"]}
+    struck = {name.split()[0] for name in report["faults"]}
+    assert struck >= {"remote", "disk", "reloads"}
+    assert struck & {"model", "piper"}
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 
 from wyoming_vibevoice.machine import available_bytes, collect_and_return_memory
@@ -22,7 +23,7 @@ async def keep_up(studio: Studio, rehearsal: Rehearsal) -> None:
     while True:
         await asyncio.sleep(CHECK_S)
         short = await asyncio.to_thread(available_bytes) < (AMPLE_BYTES if short else SHORT_BYTES)
-        if not studio.replies and tidied_at < studio.replied_at < time.monotonic() - CHECK_S:
+        if tidied_at < _quiet_since(studio) < time.monotonic() - CHECK_S:
             tidied_at = time.monotonic()
             await asyncio.to_thread(collect_and_return_memory)
         roster, idle_s = studio.roster, studio.settings.idle_unload_s
@@ -41,6 +42,14 @@ async def keep_up(studio: Studio, rehearsal: Rehearsal) -> None:
                 and unused_s >= (0 if short else SPARE_S)
             ):
                 await member.engine.unload()
+
+
+def _quiet_since(studio: Studio) -> float:
+    """Rendering ahead counts as work too."""
+    members = studio.roster.members
+    if studio.replies or any(member.users for member in members):
+        return math.inf
+    return max(studio.replied_at, *(member.used_at for member in members))
 
 
 def _is_needed(studio: Studio, member: Member) -> bool:
