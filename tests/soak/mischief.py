@@ -105,12 +105,7 @@ class Mischief:
         """What the page does. An edit that was answered with success must be there."""
         call, word = self._call, f"word{random.randrange(10**6)}"
         await call("GET", "/api/status")
-        phrase = {"text": f"Phrase {random.randrange(5)}.", "voice": PIPER_VOICE}
-        made = await call("POST", "/api/phrases/takes", json=phrase)
-        if made and await call("PUT", "/api/phrases/pin", json=phrase | {"take": made["made"]}):
-            listed = await call("GET", "/api/phrases")
-            if listed and not any(p["text"] == phrase["text"] for p in listed["phrases"]):
-                self.flaws.append(f"a pin was lost: {phrase}")
+        await self.pin(f"Phrase {random.randrange(5)}.", PIPER_VOICE)
         if before := await call("GET", "/api/pronunciations"):
             change = {"revision": before["revision"], "text": f"{word} = word\n"}
             saved = await call("PUT", "/api/pronunciations", json=change)
@@ -120,6 +115,14 @@ class Mischief:
         if random.random() < 0.2:
             await call("DELETE", "/api/cache")
         self.done["edits"] += 1
+
+    async def pin(self, text, voice):
+        call, phrase = self._call, {"text": text, "voice": voice}
+        made = await call("POST", "/api/phrases/takes", json=phrase)
+        if made and await call("PUT", "/api/phrases/pin", json=phrase | {"take": made["made"]}):
+            listed = await call("GET", "/api/phrases")
+            if listed and not any(p["text"] == text for p in listed["phrases"]):
+                self.flaws.append(f"a pin was lost: {phrase}")
 
     async def _call(self, method, path, **options):
         """None if it was refused, with a reason."""

@@ -18,6 +18,7 @@ from tests.soak.mischief import ENGINE_ORDERS, Mischief
 from tests.soak.remotes import OpenAiRemote, WyomingRemote
 from tests.soak.server import INJECTED
 from tests.soak.visits import LINGERING, SEEDS, VOICES, Visit, seeded_request
+from wyoming_vibevoice.files.stock_phrases import apology
 from wyoming_vibevoice.speech import upkeep
 
 CLIENTS = 8  # at once, besides those that linger
@@ -66,6 +67,7 @@ class Soak:
         async with mischief:
             await self._crowd([Visit(f"{self._seed}-{n}") for n in range(self._replies)], True)
         waits_ms = json.loads((await probe.communicate(b"\n"))[0])
+        slowest_ms = [round(wait_ms) for wait_ms in sorted(waits_ms)[-5:]]
         seconds = time.monotonic() - started
         await self._calm("after")
         after = await self._settled_census(before)
@@ -80,7 +82,7 @@ class Soak:
             "apologies": sum("apology)" in line for line in self._server.log),
             "seconds to first audio or error": _spread(self._silences),
             "faults": dict(sorted(faults.items())),
-            "describe ms": _spread(waits_ms) | {"count": len(waits_ms)},
+            "describe ms": _spread(waits_ms) | {"count": len(waits_ms), "slowest": slowest_ms},
             "before": before,
             "after": after,
             "flaws": self._flaws,
@@ -93,6 +95,8 @@ class Soak:
             visit = Visit(f"wake {voice}", "listens")
             visit.request.parameters = {"voice": voice}
             await self._pay(visit)
+            # The cache gets cleared, and there may be no lull in which to make it again.
+            await mischief.pin(apology("en"), voice)
         for seed in range(SEEDS):
             visit = Visit("reference", "wants a seed")
             visit.request = seeded_request(seed)

@@ -278,9 +278,10 @@ async def test_an_idle_engine_is_unloaded_while_voices_and_phrases_still_answer(
     speaker = await local(precision="int8")
     [member] = speaker.roster.members
     await source_of(speaker)
-    network = weakref.ref(member.engine.model.network)
+    network, tidied_in = weakref.ref(member.engine.model.network), []
+    monkeypatch.setattr(upkeep, "collect_and_return_memory", lambda: tidied_in.append(member.state))
     await speaker.configure(replace(speaker.settings, idle_unload_s=1))
-    await until(lambda: member.state == "asleep" and member.task.done())
+    await until(lambda: "asleep" in tidied_in and member.task.done())
     gc.collect()
     assert network() is None
     assert len(await speaker.casting.voices()) == 6

@@ -85,7 +85,7 @@ class PiperEngine:
             await cancel(upcoming)
 
     async def unload(self) -> None:
-        await self._shelf.clear()
+        self._shelf.clear()
 
     async def close(self) -> None:
         await self._shelf.close()

@@ -7,7 +7,6 @@ from typing import Generic, TypeVar
 
 from wyoming_vibevoice.files.download import fetch
 from wyoming_vibevoice.files.voices import Voice
-from wyoming_vibevoice.machine import return_freed_memory
 from wyoming_vibevoice.tasks import cancel, spawn
 
 Loaded = TypeVar("Loaded")
@@ -30,14 +29,12 @@ class VoiceShelf(Generic[Loaded]):
             self._loading[voice] = spawn(self._load(voice))
         return await asyncio.shield(self._loading[voice])
 
-    async def clear(self) -> None:
-        if self._loaded:
-            self._loaded.clear()
-            await asyncio.to_thread(return_freed_memory)
+    def clear(self) -> None:
+        self._loaded.clear()
 
     async def close(self) -> None:
         await cancel(*self._loading.values())
-        self._loaded.clear()
+        self.clear()
 
     async def _load(self, voice: Voice) -> Loaded:
         try:

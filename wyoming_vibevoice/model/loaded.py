@@ -51,7 +51,6 @@ def release_memory() -> None:
         torch.cuda.empty_cache()
     if torch.backends.mps.is_available():
         torch.mps.empty_cache()
-    return_freed_memory()
 
 
 class LoadedModel:

@@ -45,7 +45,7 @@ class Member:
         self.too_slow = False
         self.short_of_memory = False
         self.users = 0  # replies that have chosen it
-        self.used_at = time.monotonic()
+        self.used_at, self.unloaded_at = time.monotonic(), 0.0
         self.notes: dict[str, VoiceNotes] = {}
         self._rest_s, self._rests_until = 0.0, 0.0
         self._told_turns = settings.max_concurrent

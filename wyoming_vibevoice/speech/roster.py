@@ -49,6 +49,7 @@ class Roster:
         """Without `live` listeners, speed does not matter and is not measured."""
         self.members: list[Member] = []  # in their order of preference
         self.changed = Change()
+        self.unloaded_at = 0.0
         self._catalogue, self._casting, self._live = catalogue, casting, live
         self._fit = Fit(catalogue)
         self._retired: dict[Member, asyncio.Task[None]] = {}
@@ -128,8 +129,12 @@ class Roster:
             member.task = asyncio.create_task(self._tend(member, member.task))
 
     def put_to_sleep(self, member: Member) -> None:
-        member.task = asyncio.create_task(self._unload(member, member.task))
+        member.task = asyncio.create_task(self._fall_asleep(member, member.task))
         self._set(member, "asleep")
+
+    async def unload(self, member: Member) -> None:
+        await member.engine.unload()
+        self.unloaded_at = member.unloaded_at = time.monotonic()
 
     def release(self, member: Member) -> None:
         """A reply that had counted itself among the engine's users is done with it."""
@@ -226,15 +231,15 @@ class Roster:
             else VoiceError(f"there are no {member.engine.title} voice files")
         )
 
-    async def _unload(self, member: Member, before: asyncio.Task[None] | None) -> None:
+    async def _fall_asleep(self, member: Member, before: asyncio.Task[None] | None) -> None:
         await cancel(before)
-        await member.engine.unload()
+        await self.unload(member)
 
     async def _retire(self, member: Member) -> None:
         await self.changed.until(lambda: not member.users)
         self._set(member, "failed", "it is no longer among the engines")  # for those who wait
         await cancel(member.task)
-        await member.engine.unload()
+        await self.unload(member)
         await member.engine.close()
         del self._retired[member]
 

@@ -38,18 +38,19 @@ async def keep_up(studio: Studio, rehearsal: Rehearsal) -> None:
                 roster.put_to_sleep(member)
             elif (
                 member.engine.instant
+                and member.unloaded_at < member.used_at
                 and not _is_needed(studio, member)
                 and unused_s >= (0 if short else SPARE_S)
             ):
-                await member.engine.unload()
+                await roster.unload(member)
 
 
 def _quiet_since(studio: Studio) -> float:
-    """Rendering ahead counts as work too."""
-    members = studio.roster.members
-    if studio.replies or any(member.users for member in members):
+    """Tidying stops the event loop for a moment, so it waits for rendering ahead too."""
+    roster = studio.roster
+    if studio.replies or any(member.users for member in roster.members):
         return math.inf
-    return max(studio.replied_at, *(member.used_at for member in members))
+    return max(studio.replied_at, roster.unloaded_at, *(m.used_at for m in roster.members))
 
 
 def _is_needed(studio: Studio, member: Member) -> bool:
