@@ -11,13 +11,12 @@ import platformdirs
 
 from tests.soak import disk
 from tests.soak.handle import REAL_PATIENCE_S
-from tests.soak.run import Soak
+from tests.soak.run import Soak, has_swollen
 from tests.support import PIPER_VOICE
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import fetch
 
 DESCRIBE_MS = 100
-RESIDENT_GROWTH = 1.15
 
 
 def parse():
@@ -68,9 +67,9 @@ async def soak(options, scratch, data):
 def flaws_on_this_machine(report):
     if (slowest := report["describe ms"]["max"]) > DESCRIBE_MS:
         yield f"describe took {slowest} ms"
-    before, after = report["before"]["resident MB"], report["after"]["resident MB"]
-    if after > RESIDENT_GROWTH * before:
-        yield f"resident MB went from {before} to {after}"
+    before, after = report["before"], report["after"]
+    if has_swollen(before, after):
+        yield f"resident MB went from {before['resident MB']} to {after['resident MB']}"
 
 
 def main():

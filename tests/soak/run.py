@@ -26,6 +26,7 @@ MAX_LINGERING = 100
 WARM_VISITS = 60
 CALM_VISITS = 20
 SETTLE_S = 30
+RESIDENT_GROWTH = 1.15
 _MAY_GROW_BY = {
     "tasks": 0,
     "threads": 0,
@@ -159,7 +160,8 @@ class Soak:
         while True:
             now = await self._server.order(census=True)
             steady = last and not _leaks(last, now) and not _leaks(now, last)
-            if (not _leaks(before, now) if before else steady) or time.monotonic() > give_up_at:
+            back = before and not _leaks(before, now) and not has_swollen(before, now)
+            if (back if before else steady) or time.monotonic() > give_up_at:
                 return now
             last = now
             await asyncio.sleep(0.3)
@@ -174,6 +176,10 @@ async def _start_remotes(stack):
     listed = [{"name": name, "url": remote.uri} for name, remote in remotes.items()]
     listed[-1] |= {"voices": ["openai"], "languages": ["en"]}
     return list(remotes.values()), listed
+
+
+def has_swollen(before, after):
+    return after["resident MB"] > RESIDENT_GROWTH * before["resident MB"]
 
 
 def _leaks(before, after):
