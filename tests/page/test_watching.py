@@ -87,8 +87,8 @@ async def test_failures_say_what_to_do_and_edits_outlast_them(site, monkeypatch)
     await tab.press("Save")
     await tab.sees("#save-notice", "cannot be reached")
     await tab.audit()
-    site.ingress.refusal = 401
     await tab.press("Try now")
+    site.ingress.refusal = 401
     await tab.sees("#offline", "Your session has ended")
     site.ingress.refusal = None
     await site.start_http()

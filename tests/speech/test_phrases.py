@@ -25,6 +25,7 @@ from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.screening import flaw_of, transcript_errors
 from wyoming_vibevoice.speech.takes import Takes
+from wyoming_vibevoice.store.cache import TakeCache
 
 TEXT = "Turned on the kitchen lights. Anything else?"
 
@@ -229,19 +230,28 @@ async def test_stock_and_own_phrases_are_rendered_ahead_for_the_voices_in_use(
     assert await source_of(speaker, rehearsal.stock_phrases("de")[0], "berta") == "stored"
 
 
-async def test_a_lost_apology_is_made_again_but_not_over_and_over(
-    start, fake, quickly_quiet, monkeypatch
-):
+async def test_a_lost_apology_is_made_again(start, fake, quickly_quiet, monkeypatch):
     monkeypatch.setattr(rehearsal, "stock_phrases", lambda _: [])
+    monkeypatch.setattr(rehearsal, "RETRY_S", 0)
     speaker = await start(await fake(), cache=True)
     cache = speaker.studio.phrases.cache
-    for _ in range(2):
-        await until(lambda: cache.size()[0] == 1)
-        assert await source_of(speaker, rehearsal.apology("en")) == "stored"
-        await asyncio.sleep(10 * rehearsal.QUIET_S)
-        cache.clear()
+    await until(lambda: cache.size()[0] == 1)
     await asyncio.sleep(10 * rehearsal.QUIET_S)
-    assert cache.size()[0] == 0
+    cache.clear()
+    await until(lambda: cache.size()[0] == 1)
+    assert await source_of(speaker, rehearsal.apology("en")) == "stored"
+
+
+async def test_an_apology_that_cannot_be_kept_is_not_made_over_and_over(
+    start, fake, quickly_quiet, monkeypatch
+):
+    refused = []
+    monkeypatch.setattr(rehearsal, "stock_phrases", lambda _: [])
+    monkeypatch.setattr(TakeCache, "put", lambda *take: refused.append(take))
+    await start(await fake(), cache=True)
+    await until(lambda: len(refused) >= 2)
+    await asyncio.sleep(25 * rehearsal.QUIET_S)
+    assert len(refused) == 2
 
 
 async def test_a_reply_stops_the_rendering_ahead(start, fake, quickly_quiet):
