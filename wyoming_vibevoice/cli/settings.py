@@ -18,6 +18,7 @@ from wyoming_vibevoice.settings import (
 from wyoming_vibevoice.settings.access import TOKEN_VARIABLE
 from wyoming_vibevoice.settings.addresses import anchored
 from wyoming_vibevoice.settings.checks import did_you_mean
+from wyoming_vibevoice.settings.plain import value_of
 from wyoming_vibevoice.settings.schema import NAMES, check
 
 _FOLDERS = ("model", "voices_dir")
@@ -103,7 +104,7 @@ def _report(source: SettingsSource, settings: Settings, name: str) -> None:
 
 
 def _shown(settings: Settings, name: str) -> str:
-    value = getattr(settings.sound if hasattr(settings.sound, name) else settings, name)
+    value = value_of(settings, name)
     if name == "remotes":
         return " ".join(map(_shown_remote, value)) or "none"
     if name == "uri":

@@ -80,9 +80,8 @@ def names(value: object) -> tuple[str, ...]:
 
 def folder(value: object) -> Path:
     if isinstance(value, str):
-        with suppress(
-            RuntimeError, ValueError
-        ):  # the first is for the home of a user who does not exist
+        # The first is for the home of a user who does not exist.
+        with suppress(RuntimeError, ValueError):
             return path_of(value).expanduser()
     raise vol.Invalid("is no path")
 

@@ -12,9 +12,13 @@ from wyoming_vibevoice.settings.values import Remote, Settings
 MASK = "***"
 
 
+def value_of(settings: Settings, name: str) -> Any:
+    return getattr(settings.sound if hasattr(settings.sound, name) else settings, name)
+
+
 def plain_value(settings: Settings, name: str) -> Any:
     """With a remote's secrets. The token is not known, so its mask stands for it."""
-    return plain(name, getattr(settings.sound if hasattr(settings.sound, name) else settings, name))
+    return plain(name, value_of(settings, name))
 
 
 def plain(name: str, value: Any) -> Any:
