@@ -1,6 +1,7 @@
 """Slow checks of the Dockerfile. Only script/check-addon runs them."""
 
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -8,15 +9,14 @@ import sys
 from contextlib import ExitStack
 
 import pytest
+from packaging.utils import canonicalize_name
 
 from tests.addon.image import ROOT, command_in, only, replay
 from tests.peers import ENVIRONMENT
 from tests.support import PIPER_VOICE, read_wav
 from tests.wyoming_client import ask, audio_of
 
-BUILD_ARGUMENTS = {
-    name: ENVIRONMENT[name] for name in ("BASE", "TORCH_INDEX") if name in ENVIRONMENT
-}
+BUILD_ARGUMENTS = {"BASE": ENVIRONMENT["BASE"]} if "BASE" in ENVIRONMENT else {}
 
 
 def needs(program):
@@ -40,11 +40,36 @@ def test_every_package_has_a_wheel_for_aarch64(tmp_path):
     run(sys.executable, "-m", "pip", *download, *wanted, "-r", "addon/requirements.txt")
 
 
-async def test_the_install_steps_give_an_add_on_that_speaks(
-    start_addon, piper_data, tiny, tmp_path
-):
-    (image := tmp_path / "image").mkdir()
-    replay(image, run=True, environment=ENVIRONMENT, **BUILD_ARGUMENTS)
+def test_the_requirements_hold_nothing_that_the_server_can_do_without():
+    pins = ROOT / "addon/requirements.txt"
+    resolve = ["install", "--dry-run", "--ignore-installed", "--quiet", "--report=-", "-c", pins]
+    report = json.loads(run(sys.executable, "-m", "pip", *resolve, ".[piper,codecs,vad]"))
+    needed = {canonicalize_name(each["metadata"]["name"]) for each in report["install"]}
+    assert needed - {"wyoming-vibevoice"} == set(re.findall(r"(?m)^([\w-]+)==", pins.read_text()))
+
+
+@pytest.fixture(scope="module")
+def image(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("image")
+    replay(folder, run=True, environment=ENVIRONMENT, **BUILD_ARGUMENTS)
+    return folder
+
+
+def test_the_install_steps_take_less_than_650_mb(image):
+    size = int(run("du", "--summarize", "--block-size=1", image).split()[0])
+    print(f"{size / 1e6:.0f} MB")
+    assert size < 650e6
+
+
+def test_the_add_on_does_not_advise_installing_torch(image):
+    ask_for_it = "import wyoming_vibevoice.model.backends.requirements as r\n"
+    ask_for_it += "r.require_torch('auto', 'float32')"
+    command = [command_in(image)[0], "-c", ask_for_it]
+    said = subprocess.run(command, cwd=image, capture_output=True, text=True).stderr
+    assert "on the add-on's page" in said and "pip" not in said.splitlines()[-1]
+
+
+async def test_the_install_steps_give_an_add_on_that_speaks(start_addon, piper_data, tiny, image):
     python = command_in(image)[0]
     addon = await start_addon(f"model: {tiny}\nspeed: 1.2", python=python, cwd=image)
     for voice in ("en-Ada_woman", PIPER_VOICE):

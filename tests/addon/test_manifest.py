@@ -50,7 +50,6 @@ RULES = vol.Schema(
     required=True,
 )
 PINS = dict(re.findall(r"(?m)^([\w-]+)==(\S+)$", (ROOT / "addon/requirements.txt").read_text()))
-TORCH = re.search(r"torch==(\S+)", (ROOT / "Dockerfile").read_text())[1]
 
 
 def test_the_manifest_follows_the_rules():
@@ -136,20 +135,18 @@ def test_backups_skip_the_files_that_come_and_go_with_a_save(tmp_path, kept, mon
     assert len(gone) == 2 and not any(map(kept, gone))
 
 
-def test_the_image_is_debian_with_the_cpu_build_of_torch():
+def test_the_image_is_debian_without_torch():
     arguments = dict(rest.split("=") for name, rest in instructions() if name == "ARG")
     assert only("FROM") == "${BASE}"
     assert re.fullmatch(r"python:3\.\d+-slim-\w+", arguments["BASE"])
-    assert arguments["TORCH_INDEX"].endswith("/whl/cpu")
-    assert f"torch={TORCH}\n" in (ROOT / "script" / "setup").read_text()
+    assert "torch" not in PINS and not any("torch" in rest for _, rest in instructions())
 
 
 def test_the_image_has_every_package_that_the_server_needs():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = [project["optional-dependencies"][name] for name in ("piper", "vad", "codecs")]
-    pins = PINS | {"torch": TORCH}
     for needed in map(Requirement, sum(extras, project["dependencies"])):
-        assert pins[canonicalize_name(needed.name)] in needed.specifier, needed
+        assert PINS[canonicalize_name(needed.name)] in needed.specifier, needed
 
 
 def test_the_notice_names_every_package_under_a_copyleft_licence():
