@@ -1,0 +1,1 @@
+"""What carries out the network's operations: compiled kernels on a CPU, or torch."""
