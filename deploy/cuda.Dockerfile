@@ -17,7 +17,7 @@ COPY wyoming_vibevoice wyoming_vibevoice
 COPY deploy/cuda.NOTICE /usr/share/doc/wyoming-vibevoice/NOTICE
 # The versions are those of pyproject.toml.
 # hadolint ignore=DL3013
-RUN pip install ".[piper,codecs,vad]"
+RUN pip install ".[piper,codecs,vad,gpu]"
 
 RUN useradd --uid 10200 --user-group --home-dir /data --shell /usr/sbin/nologin voice \
     && install -d -o voice -g voice /data
