@@ -14,7 +14,7 @@ from wyoming.event import Event, async_read_event, async_write_event
 from wyoming.tts import SynthesizeStopped
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, to_pcm
-from wyoming_vibevoice.engines import Boundary, Demand, Take
+from wyoming_vibevoice.engines import Boundary, ListenerState, Take
 from wyoming_vibevoice.engines.remote import remote_engine
 from wyoming_vibevoice.files.voices import find_voice
 from wyoming_vibevoice.settings import Remote
@@ -278,9 +278,9 @@ async def loaded(url, name="box", **values):
     return engine
 
 
-def speech(engine, *parts, voice=None, demand=None):
+def speech(engine, *parts, voice=None, listener=None):
     chosen = find_voice(engine.voices(), voice or engine.default_voice)
-    return aclosing(engine.speak(written(*parts), chosen, Take(), demand or Demand()))
+    return aclosing(engine.speak(written(*parts), chosen, Take(), listener or ListenerState()))
 
 
 class Heard(list):

@@ -22,8 +22,8 @@ from wyoming.event import Event
 from wyoming_vibevoice.audio.playback import Playback
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import fetch
-from wyoming_vibevoice.model.batch import Batch
-from wyoming_vibevoice.model.stream import FRAME_S
+from wyoming_vibevoice.model.runtime.batch import Batch
+from wyoming_vibevoice.model.runtime.stream import FRAME_S
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address, make_settings
 from wyoming_vibevoice.speech.speaker import Speaker

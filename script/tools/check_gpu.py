@@ -22,21 +22,20 @@ from recorded_graph import recorded_capture
 from standin import write_without_tokenizer
 
 from wyoming_vibevoice.errors import SpeechError
-from wyoming_vibevoice.model.batch import Batch
-from wyoming_vibevoice.model.checkpoint import Checkpoint
-from wyoming_vibevoice.model.config import sizes
-from wyoming_vibevoice.model.devices import best_precision, find_device
-from wyoming_vibevoice.model.generation import Generation
-from wyoming_vibevoice.model.graphs import graph_capture
-from wyoming_vibevoice.model.kernels import Kernels
-from wyoming_vibevoice.model.network import Network
-from wyoming_vibevoice.model.noise import Noise
-from wyoming_vibevoice.model.prefix import VoicePrefix, read_prefix
-from wyoming_vibevoice.model.reference import reference_loop
-from wyoming_vibevoice.model.runner import Delivery, PassageEnd, Runner
-from wyoming_vibevoice.model.solvers import Sampling
-from wyoming_vibevoice.model.stream import FRAME_S, Stream
-from wyoming_vibevoice.model.warmup import ready_batch
+from wyoming_vibevoice.model.backends.torch.backend import TorchBackend
+from wyoming_vibevoice.model.backends.torch.devices import best_precision, find_device
+from wyoming_vibevoice.model.loading.checkpoint import Checkpoint
+from wyoming_vibevoice.model.loading.voice import VoicePrefix, read_prefix
+from wyoming_vibevoice.model.network.config import sizes
+from wyoming_vibevoice.model.network.solvers import Sampling
+from wyoming_vibevoice.model.network.vibevoice import Network
+from wyoming_vibevoice.model.runtime.batch import Batch
+from wyoming_vibevoice.model.runtime.generation import Generation
+from wyoming_vibevoice.model.runtime.noise import Noise
+from wyoming_vibevoice.model.runtime.reference import reference_loop
+from wyoming_vibevoice.model.runtime.runner import Delivery, PassageEnd, Runner
+from wyoming_vibevoice.model.runtime.stream import FRAME_S, Stream
+from wyoming_vibevoice.model.runtime.warmup import ready_batch
 from wyoming_vibevoice.text import Piece
 
 SAMPLING = Sampling(steps=5, cfg=1.5, solver="ode")
@@ -50,14 +49,14 @@ class Checks:
         self.size, self.voices = size, folder / "voices"
         config = sizes(json.loads((folder / "config.json").read_text()))
         checkpoint = Checkpoint(folder / "model.safetensors")
-        self.network = Network(config, checkpoint, Kernels(device, precision))
+        self.network = Network(config, checkpoint, TorchBackend(device, precision))
         self.voice = self.read_voice(min(self.voices.iterdir()))
 
     def read_voice(self, path: Path) -> VoicePrefix:
-        return read_prefix(path, self.network.config, self.network.device)
+        return read_prefix(path, self.network.config, self.network.backend.array)
 
     def batch(self, size: int) -> Batch:
-        capture = graph_capture(self.network.device) or recorded_capture
+        capture = self.network.backend.graph_capture() or recorded_capture
         return ready_batch(self.network, size, SAMPLING, capture)
 
     def goldens(self, real_voices: Path | None) -> bool:
@@ -72,7 +71,7 @@ class Checks:
             sampling = Sampling(golden.steps, golden.cfg, golden.solver)
             tokens = golden.arrays()["token_ids"].tolist()
             audio = np.concatenate(list(reference_loop(batch, generation, tokens, sampling)))
-            passed &= golden.judge(audio, self.network.kernels.precision)
+            passed &= golden.judge(audio, self.network.backend.precision)
         return passed
 
     def graphs(self) -> bool:
@@ -128,7 +127,7 @@ class Checks:
         return replies
 
     def _memory(self) -> str:
-        device = self.network.device
+        device = torch.device(self.network.backend.device)
         if device.type != "cuda":
             return "no GPU"
         free, total = torch.cuda.mem_get_info(device)
@@ -167,7 +166,9 @@ def main() -> int:
     parser.add_argument("--voices", type=Path, help="with en-Mike_man.pt and en-Emma_woman.pt")
     options = parser.parse_args()
     device = find_device(options.device)
-    precision = options.precision or best_precision(device).replace("int8", "bfloat16")
+    precision = options.precision or (
+        "bfloat16" if device.type == "cpu" else best_precision(device)
+    )
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device
     counts = options.streams or ([1] if device.type == "cpu" else [1, 8, 32, 128])
     results = []

@@ -11,7 +11,13 @@ from wyoming_vibevoice.audio import FRAME_SAMPLES
 
 FOLDER = Path(__file__).parents[2] / "tests" / "data" / "golden"
 # The least signal-to-error ratio in dB, and by how many frames the length may differ.
-LIMITS = {"float32": (60, 0), "bfloat16": (20, 1), "float16": (20, 1), "int8": (20, 1)}
+LIMITS = {
+    "float32": (60, 0),
+    "bfloat16": (20, 1),
+    "float16": (20, 1),
+    "int8": (27, 0),
+    "int4": (6, 1),
+}
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from tests.support import local_settings, until, who_speaks
 from wyoming_vibevoice import machine
 from wyoming_vibevoice.errors import DownloadError, ModelError
 from wyoming_vibevoice.files.catalogue import Catalogue
-from wyoming_vibevoice.model import devices, startup
+from wyoming_vibevoice.model.backends import choice, requirements
+from wyoming_vibevoice.model.backends.torch import devices
 from wyoming_vibevoice.speech import fit, roster
 from wyoming_vibevoice.speech.speaker import Speaker
 
@@ -64,14 +65,16 @@ async def test_weights_that_are_already_there_need_less(free, check, tmp_path):
 async def test_a_gpu_holds_the_weights_and_needs_no_converted_copy(
     free, check, device, monkeypatch
 ):
-    monkeypatch.setattr(startup, "_cpu_only_library", lambda: None)
+    monkeypatch.setattr(requirements, "gpu_present", lambda: True)
+    monkeypatch.setattr(choice, "torch_sees_gpus", lambda: True)
     monkeypatch.setattr(devices, "find_device", lambda _: SimpleNamespace(type="cuda"))
     free(0.5, disk=2.5)
     await check(device=device)
 
 
 async def test_a_gpu_build_of_torch_without_a_gpu_is_no_help(free, check, monkeypatch):
-    monkeypatch.setattr(startup, "_cpu_only_library", lambda: None)
+    monkeypatch.setattr(requirements, "gpu_present", lambda: True)
+    monkeypatch.setattr(choice, "torch_sees_gpus", lambda: True)
     monkeypatch.setattr(devices, "find_device", lambda _: SimpleNamespace(type="cpu"))
     free(0.5)
     with pytest.raises(ModelError):

@@ -21,7 +21,8 @@ from tests.addon.running import MANIFEST, guide_block, read_yaml
 from tests.support import local_settings
 from wyoming_vibevoice import __version__
 from wyoming_vibevoice.files.catalogue import Catalogue
-from wyoming_vibevoice.model.cpu.converted import ConvertedWeights
+from wyoming_vibevoice.model.backends.cpu.converted import ConvertedWeights
+from wyoming_vibevoice.model.backends.cpu.targets import usable_targets
 from wyoming_vibevoice.settings import SCHEMA, SettingsSource
 from wyoming_vibevoice.speech.speaker import Speaker
 
@@ -115,9 +116,10 @@ def kept(tmp_path):
 def test_backups_hold_what_the_user_made_and_nothing_that_can_be_made_again(tmp_path, kept):
     catalogue, phrases = Catalogue(tmp_path, None), Speaker(local_settings(tmp_path)).studio.phrases
     voices = catalogue.vibevoice_voices() + catalogue.piper_voices()
-    converted = ConvertedWeights(tmp_path, tmp_path / "none")._path
+    converted = ConvertedWeights(tmp_path, tmp_path / "none", usable_targets()[0])
     made_again = [file.path for file in catalogue.model_files()] + [v.path for v in voices]
-    assert not any(map(kept, [*made_again, converted, phrases.cache.path]))
+    assert not any(map(kept, [*made_again, phrases.cache.path]))
+    assert not kept(converted.folder / "layer") and not kept(converted.kernels_folder / "code")
     settings = SettingsSource({"data_dir": str(tmp_path)}).path
     assert all(map(kept, [settings, phrases.book.path, tmp_path / "pronunciations.txt"]))
 

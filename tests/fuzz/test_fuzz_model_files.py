@@ -14,9 +14,9 @@ from standin import make_config
 from tests.fuzz.caps import capped
 from tests.fuzz.inputs import DATA, altered, damaged, odd_json
 from wyoming_vibevoice.errors import ModelError, VoiceError
-from wyoming_vibevoice.model.config import sizes
-from wyoming_vibevoice.model.config_file import read_config
-from wyoming_vibevoice.model.prefix import read_prefix
+from wyoming_vibevoice.model.loading.config_file import read_config
+from wyoming_vibevoice.model.loading.voice import read_prefix
+from wyoming_vibevoice.model.network.config import sizes
 
 CONFIG = make_config("tiny")
 VOICE = DATA / "voices" / "in-Dev_man.pt"
@@ -33,7 +33,7 @@ def path(tmp_path):
 
 
 def read_voice(path):
-    return read_prefix(path, sizes(CONFIG), torch.device("cpu"))
+    return read_prefix(path, sizes(CONFIG), torch.from_numpy)
 
 
 def with_index(path, index):

@@ -15,17 +15,17 @@ from recorded_graph import recorded_capture
 
 from tests.support import local_settings
 from wyoming_vibevoice.errors import ModelError
-from wyoming_vibevoice.model import warmup
-from wyoming_vibevoice.model.batch import Batch
-from wyoming_vibevoice.model.checkpoint import Checkpoint
-from wyoming_vibevoice.model.generation import Generation
-from wyoming_vibevoice.model.kernels import Kernels
+from wyoming_vibevoice.model.backends.torch.backend import TorchBackend
 from wyoming_vibevoice.model.loaded import LoadedModel
-from wyoming_vibevoice.model.network import Network
-from wyoming_vibevoice.model.noise import Noise
-from wyoming_vibevoice.model.prefix import VoicePrefix
-from wyoming_vibevoice.model.schedule import DECODED_TOGETHER
-from wyoming_vibevoice.model.solvers import Sampling
+from wyoming_vibevoice.model.loading.checkpoint import Checkpoint
+from wyoming_vibevoice.model.loading.voice import VoicePrefix
+from wyoming_vibevoice.model.network.solvers import Sampling
+from wyoming_vibevoice.model.network.vibevoice import Network
+from wyoming_vibevoice.model.runtime import warmup
+from wyoming_vibevoice.model.runtime.batch import Batch
+from wyoming_vibevoice.model.runtime.generation import Generation
+from wyoming_vibevoice.model.runtime.noise import Noise
+from wyoming_vibevoice.model.runtime.scheduler import DECODED_TOGETHER
 
 SAMPLINGS = st.builds(
     Sampling, st.integers(1, 7), st.sampled_from([0, 1.5, 3]), st.sampled_from(["ode", "sde"])
@@ -40,10 +40,10 @@ def voices(model, tiny):
     return [model.read_voice(path) for path in sorted((tiny / "voices").iterdir())]
 
 
-@pytest.fixture(scope="module", params=["float32", "fixed shapes", "int8"])
+@pytest.fixture(scope="module", params=["float32", "fixed shapes", "int8", "int4"])
 def batch(request, model, tiny):
-    if request.param == "int8":
-        return LoadedModel(tiny, local_settings(tiny, precision="int8")).batch
+    if request.param.startswith("int"):
+        return LoadedModel(tiny, local_settings(tiny, precision=request.param)).batch
     return Batch(model.network, 4, 512, recorded_capture if "fixed" in request.param else None)
 
 
@@ -97,8 +97,8 @@ def test_speaking_leaves_the_voice_as_it_was_and_a_seed_decides_the_take(model, 
 
 def test_a_frame_is_made_without_asking_the_device_anything(model, ada, tiny):
     """torch's meta device has no values to give, and refuses a mix of devices as a GPU does."""
-    kernels = Kernels(torch.device("meta"), "bfloat16")
-    network = Network(model.network.config, Checkpoint(tiny / "model.safetensors"), kernels)
+    backend = TorchBackend(torch.device("meta"), "bfloat16")
+    network = Network(model.network.config, Checkpoint(tiny / "model.safetensors"), backend)
     batch = Batch(network, 2, 512)
     voice = VoicePrefix(*(tensor.to("meta") for tensor in vars(ada).values()))
     generation = Generation(1, voice, Noise(batch.config, 0))

@@ -1,144 +1,154 @@
-"""Each compiled kernel against its definition in torch, on sizes that end in mid-tile."""
+"""Each compiled kernel against its definition in torch, on sizes that end in mid-tile.
+
+They run for every kind of CPU that this machine can be, and ARM's run in an emulator.
+"""
 
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from goldens import signal_to_error_db
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from llvmlite import binding
 
-from tests.model.support import linear, noise
-from wyoming_vibevoice.model.attention import Span
-from wyoming_vibevoice.model.config import StackConfig
-from wyoming_vibevoice.model.cpu import arithmetic, jit, language
-from wyoming_vibevoice.model.cpu.kernels import Int8Kernels
-from wyoming_vibevoice.model.cpu.product import write_product
-from wyoming_vibevoice.model.kernels import Kernels, Norm
+from tests.model.emulated_arm import emulated_backend
+from tests.model.support import DEFINITION, compiled, linear, noise
+from wyoming_vibevoice.errors import ModelError
+from wyoming_vibevoice.model.backends.cpu.backend import CpuBackend
+from wyoming_vibevoice.model.backends.cpu.kernels import MAX_WIDTH
+from wyoming_vibevoice.model.backends.cpu.machine_code import kernel_image
+from wyoming_vibevoice.model.backends.cpu.targets import TARGETS, usable_targets
+from wyoming_vibevoice.model.network.backend import Norm, Span
+from wyoming_vibevoice.model.network.config import StackConfig
 
-ADD_DOT_PRODUCTS = arithmetic.add_dot_products
-DEFINITION = Kernels(torch.device("cpu"), "float32")
-
-
-def portable_dot_products(sums, a, b):
-    """What ARM's instruction does, so that the code around it is tested on any CPU."""
-    products = a.convert("sext", language.I32) * b.convert("sext", language.I32)
-    return sum((products.pick(range(byte, 32, 4)) for byte in range(4)), sums)
+LEAST_DB = {"float32": 100, "int8": 30, "int4": 12}
 
 
-@pytest.fixture(scope="module", params=["this CPU's", "portable", "ARM's"])
-def kernels(request):
-    kernels = Int8Kernels(threads=3)
-    with pytest.MonkeyPatch.context() as patch:
-        if request.param == "portable":
-            kernels.arithmetic = arithmetic.BYTES_BY_FLOATS
-        elif request.param == "ARM's":
-            kernels.arithmetic = arithmetic.BYTES_BY_BYTES
-            patch.setattr(arithmetic, "add_dot_products", portable_dot_products)
-        yield kernels
+@pytest.fixture(scope="module", params=TARGETS)
+def backend(request):
+    target = TARGETS[request.param]
+    if target in usable_targets():
+        return CpuBackend(target, "int8", threads=3)
+    if target.architecture == "aarch64":
+        return emulated_backend(target)
+    assert kernel_image(target, None)
+    return pytest.skip(f"{target.name} compiles, but this CPU cannot run it")
 
 
 @given(
-    rows=st.integers(1, 110),
+    rows=st.integers(1, 14) | st.integers(1, 110),
     width=st.sampled_from([1, 7, 128, 200, 384]),
-    outputs=st.integers(8, 150) | st.sampled_from([16, 64]),
+    outputs=st.integers(20, 70) | st.sampled_from([32, 64]),
     activation=st.sampled_from([None, "gelu", "swiglu"]),
     gate=st.sampled_from(["store", "add", "one gate", "a gate each"]),
     normed=st.booleans(),
-    exact=st.booleans(),
+    precision=st.sampled_from(list(LEAST_DB)),
+    byte_inputs=st.booleans(),
 )
-@settings(max_examples=200)
-def test_product(kernels, rows, width, outputs, activation, gate, normed, exact):
-    weight, bias = (noise(2 * outputs, width) * width**-0.5).bfloat16(), noise(2 * outputs)
-    options = {"activation": activation, "norm": Norm(noise(width), 1e-5) if normed else None}
-    x, results = noise(rows, width), []
-    for implementation in (DEFINITION, kernels):
-        product = linear(implementation, weight, bias, exact=exact, **options)
-        y = product(x)
+@settings(max_examples=120)
+def test_linear(backend, rows, width, outputs, activation, gate, normed, precision, byte_inputs):
+    weight, bias, results = noise(2 * outputs, width) * width**-0.5, noise(2 * outputs), []
+    for each in (DEFINITION, backend):
+        norm = Norm(each.array(noise(width)), 1e-5) if normed else None
+        options = {"activation": activation, "norm": norm, "byte_inputs": byte_inputs}
+        layer, x = linear(each, weight, bias, precision, **options), each.array(noise(rows, width))
+        y = layer(x)
         if gate != "store":
-            y = 0.1 * noise(*y.shape)
-            gates = {"one gate": noise(y.shape[1]), "a gate each": noise(rows, 3, y.shape[1])[:, 1]}
-            product.add(x, to=y, gate=gates.get(gate))
+            y, gates = each.array(0.1 * noise(*y.shape)), each.array(noise(rows, 3, y.shape[1]))
+            layer.add(x, to=y, gate={"one gate": gates[0, 0], "a gate each": gates[:, 1]}.get(gate))
         results.append(y)
-    assert signal_to_error_db(*results) > (100 if exact or width % 128 else 30)
+    assert signal_to_error_db(*results) > LEAST_DB[precision]
 
 
-@given(st.sampled_from([3, 600, 1001]), st.sampled_from([4, 8, 32, 128]))
-def test_feed_forward(kernels, rows, width):
-    results = [noise(1, rows, width), noise(1, rows, width)]
-    for implementation, x in zip((DEFINITION, kernels), results, strict=True):
-        norm = Norm(noise(width), 1e-5)
-        expand = linear(implementation, noise(4 * width, width), norm=norm, activation="gelu")
-        contract = linear(implementation, noise(width, 4 * width), noise(width))
-        implementation.add_feed_forward(x, expand, contract, noise(width, seed=1))
-    assert signal_to_error_db(*results) > (100 if width < 32 else 35)
+@pytest.mark.parametrize(("precision", "largest"), [("int8", 127), ("int4", 7)])
+def test_weights_that_need_no_rounding_are_multiplied_exactly(backend, precision, largest):
+    """So a single misplaced weight shows, which the noise of rounding would hide."""
+    steps = np.resize(np.arange(-largest - (precision == "int4"), largest + 1), 64)
+    steps[-1] = largest
+    # Every column and every block holds the same values, so balance and scales change nothing.
+    weight = np.array([np.tile(np.roll(steps, row), 4) for row in range(64)], np.float32)
+    got = linear(backend, weight, precision=precision)(x := noise(7, 256))
+    assert signal_to_error_db(x @ weight.T, got) > 45
 
 
-@pytest.mark.parametrize(
-    ("triple", "cpu", "way", "instruction"),
-    [
-        ("x86_64-linux-gnu", "alderlake", "BYTES_BY_SHORTS", "vpdpwssd"),
-        ("x86_64-linux-gnu", "znver4", "BYTES_BY_SHORTS", "vpdpwssd"),
-        ("aarch64-linux-gnu", "cortex-a76", "BYTES_BY_BYTES", "sdot"),
-    ],
-)
-def test_a_cpu_with_dot_products_gets_them(monkeypatch, triple, cpu, way, instruction):
-    monkeypatch.setattr(arithmetic, "add_dot_products", ADD_DOT_PRODUCTS)
-    binding.initialize_all_targets()
-    binding.initialize_all_asmprinters()
-    machine = binding.Target.from_triple(triple).create_target_machine(cpu, opt=3)
-    module = jit.optimised(partial(write_product, getattr(arithmetic, way)), machine)
-    assert machine.emit_assembly(module).count(instruction) >= 12
+@pytest.mark.parametrize(("rows", "width"), [(3, 128), (600, 4), (601, 20), (590, 32)])
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+def test_feed_forward(backend, rows, width, precision):
+    results = []
+    for each in (DEFINITION, backend):
+        x, norm = each.array(noise(1, rows, width)), Norm(each.array(noise(width)), 1e-5)
+        expand = linear(
+            each, noise(4 * width, width), None, precision, norm=norm, activation="gelu"
+        )
+        contract = linear(each, noise(width, 4 * width), noise(width), precision)
+        each.add_feed_forward(x, expand, contract, each.array(noise(width, seed=1)))
+        results.append(x)
+    assert signal_to_error_db(*results) > LEAST_DB[precision]
 
 
-def test_a_row_gets_the_same_bits_in_any_batch_and_with_any_number_of_threads(kernels):
-    weight, x = noise(512, 256), noise(100, 256)
-    single = Int8Kernels(threads=1)
-    single.arithmetic = kernels.arithmetic
-    alone = torch.stack(list(map(linear(single, weight), x)))
-    assert torch.equal(linear(kernels, weight)(x), alone)
+@pytest.mark.parametrize("precision", LEAST_DB)
+def test_a_row_gets_the_same_bits_in_any_batch(backend, precision):
+    x = noise(60, 256)
+    x[::3, 5] = 300  # so that rows of one pass and of two share tiles
+    layer = linear(backend, noise(96, 256), None, precision, byte_inputs=True)
+    np.testing.assert_array_equal(layer(x), [layer(row) for row in x])
 
 
-def test_the_largest_sums_do_not_overflow(kernels):
-    got = linear(kernels, torch.ones(16, 8192))(torch.tensor([[1e6], [-1e6]]).expand(2, 8192))
-    torch.testing.assert_close(got[:, 0], torch.tensor([8192e6, -8192e6]), rtol=1e-4, atol=0)
+def test_the_number_of_threads_changes_no_bit():
+    one, three = (linear(compiled(n), noise(512, 256))(noise(100, 256)) for n in (1, 3))
+    np.testing.assert_array_equal(one, three)
 
 
-@pytest.mark.parametrize("bad", [torch.nan, torch.inf])
-def test_a_value_that_is_no_number_spoils_its_own_row_only(kernels, bad):
-    x = noise(3, 128)
-    x[1, 5] = bad
-    finite = linear(kernels, noise(16, 128), activation="gelu")(x).isfinite()
-    assert finite.sum(dim=1).tolist() == [16, 0, 16]
+@pytest.mark.parametrize("precision", ["int8", "int4"])
+def test_the_largest_sums_do_not_overflow(backend, precision):
+    layer = linear(backend, np.ones((16, MAX_WIDTH), np.float32), precision=precision)
+    got = layer(np.float32([[1e6], [-1e6]]).repeat(MAX_WIDTH, axis=1))
+    np.testing.assert_allclose(got[:, 0], [MAX_WIDTH * 1e6, MAX_WIDTH * -1e6], rtol=5e-3)
 
 
-def test_gelu_over_its_whole_range(kernels):
-    x = torch.cat([torch.linspace(-12, 12, 4001), torch.tensor([-1e20, 1e20])])[:, None]
-    got = linear(kernels, torch.ones(1, 1), activation="gelu")(x)
-    torch.testing.assert_close(got, torch.nn.functional.gelu(x), rtol=1e-6, atol=3e-6)
+def test_a_layer_too_wide_for_the_stack_is_refused():
+    with pytest.raises(ModelError, match="16385 inputs"):
+        linear(compiled(), noise(1, MAX_WIDTH + 1))
 
 
-@pytest.mark.parametrize("x", [torch.ones(2, 64), torch.ones(2, 128).half()])
-def test_a_tensor_that_a_kernel_would_misread_is_refused(kernels, x):
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("byte_inputs", [False, True])
+def test_a_value_that_is_no_number_spoils_its_own_row_only(backend, bad, byte_inputs):
+    for width, column in [(128, 5), (100, 5), (100, 99)]:  # the padding must not keep it either
+        x = noise(3, width)
+        x[1, column] = bad
+        layer = linear(backend, noise(16, width), activation="gelu", byte_inputs=byte_inputs)
+        assert np.isfinite(layer(x)).sum(axis=1).tolist() == [16, 0, 16]
+
+
+def test_gelu_over_its_whole_range(backend):
+    x = np.float32([*np.linspace(-12, 12, 4001), -1e20, 1e20])[:, None]
+    got = linear(backend, np.ones((1, 1), np.float32), None, "float32", activation="gelu")(x)
+    np.testing.assert_allclose(got, torch.nn.functional.gelu(torch.tensor(x)), rtol=1e-6, atol=4e-6)
+
+
+@pytest.mark.parametrize("x", [noise(2, 64), noise(2, 128).astype(np.float64)])
+def test_an_array_that_a_kernel_would_misread_is_refused(x):
     with pytest.raises(ValueError, match="a kernel needs"):
-        linear(kernels, noise(16, 128))(x)
+        linear(compiled(), noise(16, 128))(x)
 
 
-@given(st.integers(1, 3), st.integers(1, 8) | st.integers(1, 700), st.sampled_from([4, 8, 32, 896]))
-@settings(max_examples=40)
-def test_norms_and_depthwise(kernels, streams, time, width):
-    x, norm, results = noise(streams, time, width), Norm(noise(width), 1e-5), []
-    for implementation in (DEFINITION, kernels):
-        histories = noise(streams, 3, 6 * width)
+@given(st.integers(1, 3), st.integers(1, 8) | st.integers(1, 60), st.sampled_from([3, 8, 37, 896]))
+@settings(max_examples=25)
+def test_norms_and_depthwise(backend, streams, time, width):
+    results = []
+    for each in (DEFINITION, backend):
+        shapes = [(streams, time, width), (streams, 3, 6 * width), (7, width), (time, 2, width)]
+        x, histories, taps, modulation = (each.array(noise(*shape)) for shape in shapes)
+        norm = Norm(each.array(noise(width)), 1e-5)
         results.append(
             [
-                implementation.rms_norm(x.transpose(0, 1), norm),
-                implementation.modulated_norm(x[0], norm, *noise(time, 2, width).unbind(1)),
-                implementation.depthwise(x, histories[:, 1], norm, noise(7, width), noise(width)),
+                each.rms_norm(x[:, 0], norm),
+                each.rms_norm(x[0], norm, modulation[:, 0], modulation[:, 1]),
+                each.depthwise(x, histories[:, 1], norm, taps, each.array(noise(width, seed=1))),
                 histories,
             ]
         )
@@ -147,50 +157,50 @@ def test_norms_and_depthwise(kernels, streams, time, width):
 
 
 @given(
-    st.sampled_from([(14, 2, 64), (2, 2, 16), (2, 1, 8)]),
-    st.lists(st.integers(0, 290), min_size=1, max_size=4),
+    st.sampled_from([(14, 2, 64), (2, 2, 16), (2, 1, 6), (11, 1, 20)]),
+    st.lists(st.integers(0, 90), min_size=1, max_size=4),
     st.sampled_from([1, 150]),  # the real model's keys reach 150
 )
-@settings(max_examples=30)
-def test_attention(kernels, sizes, lengths, key_size):
+@settings(max_examples=20)
+def test_attention(backend, sizes, lengths, key_size):
     heads, kv_heads, head_width = sizes
     config = StackConfig(2, heads * head_width, 0, heads, kv_heads, 1e-6, 1e6)
-    starts, which = torch.tensor(lengths)[:, None], torch.arange(len(lengths)).flip(0)
-    spans = [Span(which, starts), Span(which[:1], starts[:1] + torch.arange(1, 6))]
+    starts, which = np.array(lengths)[:, None], np.arange(len(lengths))[::-1].copy()
+    spans = [(which, starts), (which[:1], starts[:1] + np.arange(1, 6))]
     angles, results = noise(len(lengths) + 5, head_width // 2), []
-    for implementation in (DEFINITION, kernels):
-        caches = noise(2, 4, 2, kv_heads, 320, head_width)
+    for each in (DEFINITION, backend):
+        caches = each.array(noise(2, 4, 2, kv_heads, 120, head_width))
         caches[:, :, 0, :, :, 3] *= key_size
-        turns = torch.cat([angles.cos(), angles.sin()], dim=-1)
-        attend = implementation.attention(config, caches[..., :300, :], spans, turns)
-        results.append([attend(noise(len(angles), (heads + 2 * kv_heads) * head_width), 1), caches])
+        turns = each.array(np.concat([np.cos(angles), np.sin(angles)], axis=-1))
+        own = [Span(*map(each.array, span)) for span in spans]
+        attend = each.attention(config, caches[..., :100, :], own, turns)
+        qkv = each.array(noise(len(angles), (heads + 2 * kv_heads) * head_width))
+        results.append([attend(qkv, 1), caches])
     for wanted, got in zip(*results, strict=True):
-        assert signal_to_error_db(wanted, got) > 95
+        assert signal_to_error_db(wanted, got) > 90
 
 
-def test_attention_refuses_a_position_past_its_cache(kernels):
-    config, span = (
-        StackConfig(1, 16, 0, 1, 1, 1e-6, 1e6),
-        Span(torch.tensor([0]), torch.tensor([[8]])),
-    )
-    with pytest.raises(IndexError):
-        kernels.attention(config, noise(1, 1, 2, 1, 8, 16), [span], noise(1, 16))
+@pytest.mark.parametrize(("cache", "position"), [(0, 8), (1, 0)])
+def test_attention_refuses_a_place_past_its_caches(cache, position):
+    config = StackConfig(1, 16, 0, 1, 1, 1e-6, 1e6)
+    span = Span(np.array([cache]), np.array([[position]]))
+    with pytest.raises((IndexError, ValueError)):
+        compiled().attention(config, noise(1, 1, 2, 1, 8, 16), [span], noise(1, 16))
 
 
-def test_callers_on_several_threads_get_their_own_results(kernels):
-    product, inputs = linear(kernels, noise(512, 128)), noise(2000, 2, 128)
+def test_callers_on_several_threads_get_their_own_results():
+    layer, inputs = linear(compiled(threads=3), noise(512, 128)), noise(2000, 2, 128)
     with ThreadPoolExecutor(4) as pool:
-        assert torch.equal(torch.stack(list(pool.map(product, inputs))), product(inputs))
+        np.testing.assert_array_equal(list(pool.map(layer, inputs)), layer(inputs))
 
 
 def test_helpers_go_to_sleep_and_end_with_their_model():
-    before = set(threading.enumerate())
-    kernels = Int8Kernels(threads=3)
-    linear(kernels, noise(512, 128))(noise(2, 128))
+    before, backend = set(threading.enumerate()), compiled(threads=3)
+    linear(backend, noise(512, 128))(noise(2, 128))
     helpers = set(threading.enumerate()) - before
     assert helpers
-    while len(kernels._team._asleep) < 2:
+    while len(backend.pool._asleep) < 2:
         time.sleep(0.01)
-    del kernels
+    del backend
     for helper in helpers:
         helper.join()

@@ -1,3 +1,5 @@
+"""What the first start keeps on disk for the later ones: rounded weights and compiled kernels."""
+
 import os
 
 import numpy as np
@@ -5,19 +7,29 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 from tests.support import local_settings
-from wyoming_vibevoice.model.cpu import converted, kernels
+from wyoming_vibevoice.errors import ModelError
+from wyoming_vibevoice.model.backends.cpu import converted, machine_code, packing
+from wyoming_vibevoice.model.backends.cpu.targets import Target, usable_targets
 from wyoming_vibevoice.model.loaded import LoadedModel
+
+DAMAGES = {
+    "a bit": lambda whole: whole[:-99] + bytes([whole[-99] ^ 1]) + whole[-98:],
+    "cut": lambda whole: whole[:-99],
+    "longer": lambda whole: whole + b"?",
+    "empty": lambda whole: b"",
+    "zeros": lambda whole: bytes(len(whole)),
+}
 
 
 @pytest.fixture
 def start(tiny_copy, tmp_path, monkeypatch):
-    """Loads the model; gives its first frame and how many products it converted."""
-    calls, real = [], kernels.pack_rounded
-    monkeypatch.setattr(kernels, "pack_rounded", lambda *a: calls.append(real(*a)))
+    """Loads the model; gives its first frame and how many layers it rounded."""
+    calls, real = [], packing._column_sizes
+    monkeypatch.setattr(packing, "_column_sizes", lambda *a: calls.append(a) or real(*a))
 
-    def start():
+    def start(precision="int8"):
         calls.clear()
-        model = LoadedModel(tiny_copy, local_settings(tmp_path / "data", precision="int8"))
+        model = LoadedModel(tiny_copy, local_settings(tmp_path / "data", precision=precision))
         voice = model.read_voice(tiny_copy / "voices" / "en-Ada_woman.pt")
         return next(model.speak_raw("Okay then.", voice, 1)), len(calls)
 
@@ -25,49 +37,67 @@ def start(tiny_copy, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def path(tmp_path):
-    return tmp_path / "data" / "models" / "converted" / "int8.safetensors"
+def folder(tmp_path):
+    return tmp_path / "data" / "models" / "converted"
 
 
-@pytest.mark.parametrize("damage", ["none", "a bit", "cut", "empty", "header"])
-def test_later_starts_convert_only_what_is_damaged(start, path, damage):
+def test_later_starts_convert_only_what_is_damaged(start, folder):
     frame, everything = start()
-    whole = path.read_bytes()
-    damaged, expected = {
-        "none": (whole, 0),
-        "a bit": (whole[:-999] + bytes([whole[-999] ^ 1]) + whole[-998:], 1),
-        "cut": (whole[:-999], everything),
-        "empty": (b"", everything),
-        "header": (whole[:8] + b"?" + whole[9:], everything),
-    }[damage]
-    path.write_bytes(damaged)
-    for conversions in (expected, 0):
+    files = sorted(folder.glob("*/*.int8"))
+    assert len(files) == everything > len(DAMAGES)
+    for path, damage in zip(files, DAMAGES.values(), strict=False):
+        path.write_bytes(damage(path.read_bytes()))
+    for conversions in (len(DAMAGES), 0):
         again, count = start()
         assert count == conversions
         np.testing.assert_array_equal(again, frame)
 
 
-def test_other_weights_or_another_layout_are_converted_anew(start, tiny_copy, path, monkeypatch):
+def test_int4_converts_three_layers_of_each_in_the_stacks_and_shares_the_rest(start):
+    start()
+    assert [start(precision)[1] for precision in ("int4", "int8", "int4")] == [3 * 4, 0, 0]
+
+
+def test_other_weights_or_another_layout_replace_what_was_kept(
+    start, tiny_copy, folder, monkeypatch
+):
     frame, everything = start()
     weights = load_file(tiny_copy / "model.safetensors")
     weights["model.tts_language_model.layers.1.mlp.up_proj.weight"] *= 2
     save_file(weights, tiny_copy / "edited")
     (tiny_copy / "edited").replace(tiny_copy / "model.safetensors")
-    path.with_name("123.partial").touch()
-    path.with_name("folder").mkdir()
-    for other in path.parent.iterdir():
-        os.utime(other, (0, 0))
-    path.with_name("456.partial").touch()  # another start is writing it
+    (folder / "int8.safetensors").touch()  # as an earlier release kept them
     changed, count = start()
-    assert count == everything > 0
+    assert count == everything
     assert not np.array_equal(changed, frame)
-    assert {p.name for p in path.parent.iterdir()} == {path.name, "folder", "456.partial"}
+    assert len([path for path in folder.iterdir() if path.name != "kernels"]) == 1
     monkeypatch.setattr(converted, "LAYOUT", 0)
     assert start()[1] == everything
 
 
-def test_a_full_disk_costs_only_time(start, path, monkeypatch, caplog):
+def test_a_full_disk_costs_only_time(start, folder, monkeypatch, caplog):
     monkeypatch.setattr(converted, "SPARE_DISK_BYTES", 1 << 60)
     assert start()[0].any()
-    assert "Starts stay slow" in caplog.text
-    assert not any(path.parent.iterdir())
+    assert caplog.text.count("Starts stay slow") == 1
+    assert not any(folder.glob("*/*.int8"))
+
+
+@pytest.mark.parametrize("damage", [*DAMAGES, "anyone may write it", "another user's"])
+def test_kernels_are_taken_from_disk_only_if_they_are_whole_and_ours(tmp_path, monkeypatch, damage):
+    target, compiled, real = usable_targets()[0], [], machine_code._compiled
+    monkeypatch.setattr(machine_code, "_compiled", lambda t: compiled.append(t) or real(t))
+    image = machine_code.kernel_image(target, tmp_path)
+    assert (machine_code.kernel_image(target, tmp_path), len(compiled)) == (image, 1)
+    [path] = tmp_path.iterdir()
+    if damage == "anyone may write it":
+        path.chmod(0o666)
+    elif damage == "another user's":
+        monkeypatch.setattr(os, "geteuid", lambda: path.stat().st_uid + 1)
+    else:
+        path.write_bytes(DAMAGES[damage](path.read_bytes()))
+    assert (machine_code.kernel_image(target, tmp_path), len(compiled)) == (image, 2)
+
+
+def test_a_compiler_that_fails_is_quoted(tmp_path):
+    with pytest.raises(ModelError, match=r"cannot compile the kernels for abacus: KeyError"):
+        machine_code.kernel_image(Target("abacus", "x86_64", "", "", 4, 16), tmp_path)

@@ -1,14 +1,31 @@
+import platform
+import re
+import subprocess
+import sys
+
 import pytest
 import torch
 
 from tests.support import local_settings
 from wyoming_vibevoice.errors import ModelError
-from wyoming_vibevoice.model.loaded import choose_kernels
+from wyoming_vibevoice.model.backends import choice, requirements
+from wyoming_vibevoice.model.backends.cpu import targets
 
 
 @pytest.fixture
 def choose(tmp_path):
-    return lambda **values: choose_kernels(local_settings(tmp_path, **values))
+    def choose(**values):
+        backend = choice.choose_backend(local_settings(tmp_path, **values), tmp_path / "none")
+        return backend.device, backend.precision
+
+    return choose
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """The machine has one, and a build of torch for it."""
+    monkeypatch.setattr(requirements, "gpu_present", lambda: True)
+    monkeypatch.setattr(choice, "torch_sees_gpus", lambda: True)
 
 
 @pytest.mark.parametrize(
@@ -20,13 +37,20 @@ def choose(tmp_path):
         (None, False, "cpu", "int8"),
     ],
 )
-def test_auto_picks_by_device(choose, monkeypatch, capability, mps, device, precision):
+def test_auto_picks_by_device(choose, gpu, monkeypatch, caplog, capability, mps, device, precision):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: int(bool(capability)))
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
-    kernels = choose(device="auto")
-    assert (str(kernels.device), kernels.precision) == (device, precision)
-    assert str(choose(device="auto", precision="int8").device) == "cpu"
+    for rounded in ("int8", "int4"):
+        assert choose(device="auto", precision=rounded) == ("cpu", rounded)
+    assert choose(device="auto") == (device, precision)
+    assert ("torch cannot use it" in caplog.text) == (device == "cpu")
+
+
+def test_a_gpu_without_its_torch_is_reported_with_the_command(choose, gpu, monkeypatch, caplog):
+    monkeypatch.setattr(choice, "torch_sees_gpus", lambda: False)
+    assert choose(device="auto") == ("cpu", "int8")
+    assert requirements.install_command() in caplog.text
 
 
 def test_a_device_that_is_not_there_is_named(choose):
@@ -34,8 +58,49 @@ def test_a_device_that_is_not_there_is_named(choose):
         choose(device="cuda:99")
 
 
+def test_int4_on_a_gpu_is_refused(choose):
+    with pytest.raises(ModelError, match="int4 runs on the CPU only"):
+        choose(device="cuda", precision="int4")
+
+
 def test_the_second_card_is_the_one_that_is_asked_about(choose, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda card: (8 - card.index, 0))
-    kernels = choose(device="cuda:1")
-    assert (str(kernels.device), kernels.precision) == ("cuda:1", "float16")
+    assert choose(device="cuda:1") == ("cuda:1", "float16")
+
+
+@pytest.mark.parametrize("precision", ["auto", "int4"])
+def test_a_first_start_on_a_cpu_imports_neither_torch_nor_llvm(tiny, tmp_path, precision):
+    flags = ["--model", tiny, "--data-dir", tmp_path, "--device=cpu", f"--precision={precision}"]
+    say = ["say", "Hi there.", "--engine=vibevoice", "-o", tmp_path / "a.wav", *flags]
+    command = [sys.executable, "-X", "importtime", "-m", "wyoming_vibevoice", *say]
+    said = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = set(re.findall(r"\| +(\w+)$", said.stderr, re.M))
+    assert "numpy" in imported
+    assert not imported & {"torch", "llvmlite"}
+
+
+@pytest.mark.parametrize(
+    ("machine", "flags", "target"),
+    [
+        ("x86_64", "sse2 avx2 fma avx512f avx512bw avx512dq avx512vl avx512_vnni", "avx512-vnni"),
+        ("x86_64", "sse2 avx2 fma avx512f avx512bw avx512dq avx512vl", "avx2"),
+        ("x86_64", "sse2 avx2 fma avx_vnni", "avx-vnni"),
+        ("x86_64", "sse2 avx", "sse2"),
+        ("aarch64", "fp asimd asimddp", "neon-dot"),
+        ("aarch64", "fp asimd", "neon"),
+    ],
+)
+def test_each_cpu_gets_the_best_kernels_that_it_can_run(monkeypatch, machine, flags, target):
+    label = "flags\t\t" if machine == "x86_64" else "Features\t"
+    cpuinfo = f"processor\t: 0\n{label}: {flags}\nvmx flags\t: ept\n\n" * 2
+    monkeypatch.setattr(platform, "machine", lambda: machine)
+    monkeypatch.setattr(sys, "platform", "linux")
+    monkeypatch.setattr(targets.Path, "read_text", lambda _: cpuinfo)
+    assert targets.usable_targets()[0].name == target
+
+
+def test_another_kind_of_processor_is_named(monkeypatch):
+    monkeypatch.setattr(platform, "machine", lambda: "armv7l")
+    with pytest.raises(ModelError, match="this one is armv7l"):
+        targets.usable_targets()

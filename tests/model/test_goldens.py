@@ -3,17 +3,17 @@
 import numpy as np
 import pytest
 import torch
-from goldens import goldens, signal_to_error_db
+from goldens import LIMITS, goldens, signal_to_error_db
 
 from tests.support import FRAME, local_settings
-from wyoming_vibevoice.model.batch import Batch
-from wyoming_vibevoice.model.generation import Generation
 from wyoming_vibevoice.model.loaded import LoadedModel
-from wyoming_vibevoice.model.noise import Noise
-from wyoming_vibevoice.model.reference import reference_loop
-from wyoming_vibevoice.model.sampler import sample
-from wyoming_vibevoice.model.slots import KEPT_LATENTS
-from wyoming_vibevoice.model.solvers import Sampling, plan
+from wyoming_vibevoice.model.network.sampler import sample
+from wyoming_vibevoice.model.network.solvers import Sampling, plan
+from wyoming_vibevoice.model.runtime.batch import Batch
+from wyoming_vibevoice.model.runtime.generation import Generation
+from wyoming_vibevoice.model.runtime.noise import Noise
+from wyoming_vibevoice.model.runtime.reference import reference_loop
+from wyoming_vibevoice.model.runtime.slots import KEPT_LATENTS
 
 pytestmark = pytest.mark.parametrize("golden", goldens("tiny"), ids=lambda golden: golden.file)
 
@@ -91,7 +91,7 @@ def test_whole_loop(model, tiny, golden):
     assert signal_to_error_db(golden.arrays()["audio"], audio) > 90
 
 
-@pytest.fixture(scope="module", params=["int8", "bfloat16", "float16"])
+@pytest.fixture(scope="module", params=["int8", "int4", "bfloat16", "float16"])
 def rounded(request, tiny):
     return LoadedModel(tiny, local_settings(tiny, precision=request.param))
 
@@ -101,4 +101,8 @@ def test_whole_loop_in_reduced_precision(rounded, tiny, golden):
     wanted = golden.arrays()["audio"]
     assert abs(len(audio) - len(wanted)) <= FRAME
     shared = min(len(audio), len(wanted))
-    assert 20 < signal_to_error_db(wanted[:shared], audio[:shared]) < 80
+    assert (
+        max(20, LIMITS[rounded.precision][0])
+        < signal_to_error_db(wanted[:shared], audio[:shared])
+        < 80
+    )

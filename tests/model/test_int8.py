@@ -5,13 +5,11 @@ import subprocess
 
 import numpy as np
 import pytest
-import torch
 from goldens import goldens, signal_to_error_db
 from safetensors.torch import load_file, save_file
 
-from tests.model.support import linear
+from tests.model.support import compiled, linear, noise
 from tests.support import FRAME, local_settings, run_command
-from wyoming_vibevoice.model.cpu.kernels import Int8Kernels
 from wyoming_vibevoice.model.loaded import LoadedModel
 
 WIDTH = 896
@@ -19,25 +17,28 @@ WIDTH = 896
 
 @pytest.fixture
 def layer():
-    torch.manual_seed(0)
-    return (torch.randn(512, WIDTH) * WIDTH**-0.5).bfloat16()
+    return noise(512, WIDTH) * WIDTH**-0.5
 
 
-def closeness_db(weight, x):
-    got = linear(Int8Kernels(1), weight)(x)
-    return [signal_to_error_db(*pair) for pair in zip(x @ weight.float().T, got, strict=True)]
+@pytest.fixture(params=[False, True], ids=["", "bytes allowed"])
+def closeness_db(request):
+    def closeness_db(weight, x):
+        got = linear(compiled(), weight, byte_inputs=request.param)(x)
+        return [signal_to_error_db(*pair) for pair in zip(x @ weight.T, got, strict=True)]
+
+    return closeness_db
 
 
-def test_hidden_values_of_102_at_an_rms_of_4(layer):
-    x = 1.5 * torch.randn(5, WIDTH)
-    x[:, [62, 490]] = torch.tensor([102.0, -40.0])
+def test_hidden_values_of_102_at_an_rms_of_4(layer, closeness_db):
+    x = 1.5 * noise(5, WIDTH)
+    x[:, [62, 490]] = 102, -40
     step = 102 / 127  # the usual scheme, with one scale for a whole row
     usual_db = signal_to_error_db(x, (x / step).round() * step)
     assert min(closeness_db(layer, x)) > usual_db + 15 > 35
 
 
-def test_one_position_of_1624_does_not_coarsen_the_others(layer):
-    x = 0.36 * torch.randn(5, WIDTH)
+def test_one_position_of_1624_does_not_coarsen_the_others(layer, closeness_db):
+    x = 0.36 * noise(5, WIDTH)
     quiet = closeness_db(layer, x)
     x[0, 62] = 1624
     loud = closeness_db(layer, x)
@@ -45,19 +46,20 @@ def test_one_position_of_1624_does_not_coarsen_the_others(layer):
     assert loud[1:] == pytest.approx(quiet[1:])
 
 
-def test_loud_channels_with_small_weights_do_not_drown_the_rest(layer):
-    x, loud = torch.randn(5, WIDTH), torch.arange(3, WIDTH, 64)  # one in every block
+def test_loud_channels_with_small_weights_do_not_drown_the_rest(layer, closeness_db):
+    x, loud = noise(5, WIDTH), np.arange(3, WIDTH, 64)  # one in every block
     x[:, loud] *= 128
     layer[:, loud] /= 128
     assert min(closeness_db(layer, x)) > 38
 
 
-def test_zeros_stay_finite(layer):
+@pytest.mark.parametrize("precision", ["int8", "int4"])
+def test_zeros_stay_finite(layer, precision):
     layer[:, :64] = 0
     layer[7] = 0
-    product = linear(Int8Kernels(1), layer)
-    assert not product(torch.zeros(2, WIDTH)).any()
-    assert product(torch.randn(2, WIDTH)).isfinite().all()
+    product = linear(compiled(), layer, precision=precision)
+    assert not product(np.zeros((2, WIDTH), np.float32)).any()
+    assert np.isfinite(product(noise(2, WIDTH))).all()
 
 
 @pytest.mark.parametrize("precision", ["int8", "float16"])

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wyoming_vibevoice.model.passages import PASSAGE_TOKENS, Passages
+from wyoming_vibevoice.model.runtime.passages import PASSAGE_TOKENS, Passages
 from wyoming_vibevoice.text import Piece
 
 

@@ -2,9 +2,9 @@ from dataclasses import dataclass
 
 import pytest
 
-from wyoming_vibevoice.model.demand import Demand
-from wyoming_vibevoice.model.schedule import MAX_DEFERRAL_S, Schedule, decoder_groups
-from wyoming_vibevoice.model.stream import FRAME_S
+from wyoming_vibevoice.model.runtime.listener import ListenerState
+from wyoming_vibevoice.model.runtime.scheduler import MAX_DEFERRAL_S, Scheduler, decoder_groups
+from wyoming_vibevoice.model.runtime.stream import FRAME_S
 from wyoming_vibevoice.priority import Priority
 
 
@@ -15,8 +15,8 @@ class Listener:
     priority: Priority = Priority.REPLY
 
     @property
-    def demand(self):
-        return Demand(self.priority)
+    def listener(self):
+        return ListenerState(self.priority)
 
     def lead_s(self, now):
         return -1 if self.lead is None else self.lead
@@ -33,7 +33,7 @@ NEW = Listener(None)
 
 @pytest.fixture
 def schedule():
-    schedule = Schedule()
+    schedule = Scheduler()
     schedule.record(1, 0.07)
     schedule.record(2, 0.10)
     return schedule

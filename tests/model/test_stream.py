@@ -8,10 +8,10 @@ import torch
 
 from tests.model.test_passages import pieces
 from tests.support import FRAME
-from wyoming_vibevoice.model import stream as stream_module
-from wyoming_vibevoice.model.generation import Generation
-from wyoming_vibevoice.model.noise import Noise
-from wyoming_vibevoice.model.reference import reference_loop
+from wyoming_vibevoice.model.runtime import stream as stream_module
+from wyoming_vibevoice.model.runtime.generation import Generation
+from wyoming_vibevoice.model.runtime.noise import Noise
+from wyoming_vibevoice.model.runtime.reference import reference_loop
 
 SENTENCE = "The front door is locked and the lights are off."  # 11 tokens
 
@@ -98,7 +98,7 @@ def test_an_ended_passage_is_never_resumed(model, ada, stream):
 
 @pytest.mark.parametrize("quiet_peak", [0, 0.3, math.inf])
 def test_how_frames_are_grouped_changes_no_passage(model, ada, monkeypatch, quiet_peak):
-    monkeypatch.setattr("wyoming_vibevoice.model.passages.PASSAGE_TOKENS", 10)
+    monkeypatch.setattr("wyoming_vibevoice.model.runtime.passages.PASSAGE_TOKENS", 10)
     monkeypatch.setattr(stream_module, "QUIET_PEAK", quiet_peak)
     text = " ".join([SENTENCE] * 3)
     singly, *grouped = (whole(model, model.stream(ada, 1), text, held) for held in (1, 3, 4))

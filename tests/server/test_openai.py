@@ -16,7 +16,7 @@ from wyoming_vibevoice.audio import SAMPLE_RATE, to_pcm
 from wyoming_vibevoice.audio.encoders import FORMATS
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.voices import find_voice
-from wyoming_vibevoice.model.solvers import Sampling
+from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.server.http import openai_body
 from wyoming_vibevoice.server.http.openai import ROUTES

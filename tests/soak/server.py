@@ -17,11 +17,12 @@ from contextlib import closing
 
 import numpy as np
 import psutil
+from tokenizers import Tokenizer
 
 from tests.soak import tones
 from wyoming_vibevoice.cli import main, serve
 from wyoming_vibevoice.engines.piper_voice import Synthesis
-from wyoming_vibevoice.model.startup import import_torch
+from wyoming_vibevoice.model.runtime.batch import Batch
 from wyoming_vibevoice.speech import rehearsal
 
 UNTOUCHED_CFG = 1.25  # a reply that asks for it gets the model's own samples
@@ -57,11 +58,6 @@ class Faults:
 
 
 def rig_vibevoice(faults):
-    import_torch()
-    from tokenizers import Tokenizer
-
-    from wyoming_vibevoice.model.batch import Batch
-
     folder = sys.argv[sys.argv.index("--model") + 1]
     tokenizer = Tokenizer.from_file(f"{folder}/tokenizer.json").compile()
     make, fetch = Batch.make, Batch.fetch

@@ -106,7 +106,7 @@ async def test_an_alert_takes_the_next_frame_from_replies_that_fill_every_turn(
 
     def watched(ready, now):
         chosen = choose(ready, now)
-        steps.append([{stream.demand.priority for stream in some} for some in (ready, chosen)])
+        steps.append([{stream.listener.priority for stream in some} for some in (ready, chosen)])
         return chosen
 
     monkeypatch.setattr(runner._schedule, "choose", watched)

@@ -12,7 +12,7 @@ from goldens import signal_to_error_db
 from tests.support import FRAME, local_settings, spoken, until
 from wyoming_vibevoice.engines import Take
 from wyoming_vibevoice.errors import LimitError, SpeechError
-from wyoming_vibevoice.model.solvers import Sampling
+from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.speaker import Speaker

@@ -11,8 +11,8 @@ from tests.remotes import tone
 from tests.support import spoken, until, who_speaks
 from wyoming_vibevoice.audio import silence
 from wyoming_vibevoice.audio.playback import Playback
-from wyoming_vibevoice.engines import Boundary, Demand
-from wyoming_vibevoice.model.stream import FRAME_S
+from wyoming_vibevoice.engines import Boundary, ListenerState
+from wyoming_vibevoice.model.runtime.stream import FRAME_S
 from wyoming_vibevoice.speech import pacing, rehearsal, speedometer, upkeep
 from wyoming_vibevoice.speech.speedometer import Speedometer
 
@@ -22,7 +22,7 @@ TEXT = "Hello. The front door is locked. Rain is expected this afternoon. Bye no
 def simulate(lengths_s, factor, guess=1.0, speed=1.0, silent_frames=0):
     """When each sentence began, and how long the listener was left silent inside it."""
     clock, playback, results = SimpleNamespace(now=0.0), Playback(), []
-    demand = Demand(playback=playback, speed=speed)
+    listener = ListenerState(playback=playback, speed=speed)
 
     async def engine(length_s):
         for frame in range(-silent_frames, round(length_s / FRAME_S)):
@@ -33,7 +33,7 @@ def simulate(lengths_s, factor, guess=1.0, speed=1.0, silent_frames=0):
     async def listen(length_s):
         began = None
         async for part in pacing.paced(
-            engine(length_s), lambda: guess * length_s, lambda: factor, demand
+            engine(length_s), lambda: guess * length_s, lambda: factor, listener
         ):
             if not isinstance(part, Boundary) and part.any():
                 audible = len(part) - (silent_frames * 3200 if began is None else 0)
@@ -111,7 +111,7 @@ async def test_a_strained_vibevoice_takes_fewer_steps_and_a_sentence_at_a_time(
     [member], calls = speaker.roster.members, []
     speak = member.engine.speak
 
-    def watched(text, voice, take, demand):
+    def watched(text, voice, take, listener):
         calls.append(call := [take.sampling.steps, ""])
 
         async def copied():
@@ -119,7 +119,7 @@ async def test_a_strained_vibevoice_takes_fewer_steps_and_a_sentence_at_a_time(
                 call[1] += piece.text
                 yield piece
 
-        return speak(copied(), voice, take, demand)
+        return speak(copied(), voice, take, listener)
 
     monkeypatch.setattr(member.engine, "speak", watched)
     for factor in (1.3, 0.5):

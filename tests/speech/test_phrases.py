@@ -180,7 +180,7 @@ def scripted(monkeypatch, engine, takes):
     """The engine gives those takes in turn. Returns the seeds that it was asked for."""
     seeds = []
 
-    async def speak(text, voice, take, demand):
+    async def speak(text, voice, take, listener):
         seeds.append(take.seed)
         chars = sum([len(piece.text) async for piece in text])
         samples = takes[min(len(seeds), len(takes)) - 1]

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import cut, local_settings, spoken
-from wyoming_vibevoice.model import stream
+from wyoming_vibevoice.model.runtime import stream
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.speaker import Speaker
 from wyoming_vibevoice.text import preparer

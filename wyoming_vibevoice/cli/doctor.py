@@ -13,13 +13,13 @@ from typing import Literal, NamedTuple
 
 from wyoming_vibevoice import __version__
 from wyoming_vibevoice.audio import SAMPLE_RATE
-from wyoming_vibevoice.engines import Boundary, Demand, Engine, Take
+from wyoming_vibevoice.engines import Boundary, Engine, ListenerState, Take
 from wyoming_vibevoice.errors import StoreError, explain
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import missing_files, space_needed
 from wyoming_vibevoice.files.remote import RemoteFile
 from wyoming_vibevoice.files.voices import Voice, find_voice
-from wyoming_vibevoice.model.startup import runs_on_gpu
+from wyoming_vibevoice.model.backends.choice import runs_on_gpu
 from wyoming_vibevoice.settings import Address, Settings
 from wyoming_vibevoice.speech.casting import rank_voices
 from wyoming_vibevoice.speech.fit import memory_needed, room_bytes
@@ -190,7 +190,7 @@ async def _sentence() -> AsyncIterator[Piece]:
 async def _speed(engine: Engine, voice: Voice) -> Finding:
     await engine.prepare(voice)
     started = time.perf_counter()
-    async with aclosing(engine.speak(_sentence(), voice, Take(seed=0), Demand())) as audio:
+    async with aclosing(engine.speak(_sentence(), voice, Take(seed=0), ListenerState())) as audio:
         samples = sum([len(part) async for part in audio if not isinstance(part, Boundary)])
     factor = (time.perf_counter() - started) / (samples / SAMPLE_RATE)
     text = f"{engine.title} takes {factor:.2f} s for each second of speech"

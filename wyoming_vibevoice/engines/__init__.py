@@ -7,8 +7,8 @@ from typing import Protocol
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.files.download import OnProgress
 from wyoming_vibevoice.files.voices import Voice
-from wyoming_vibevoice.model.demand import Demand as Demand
-from wyoming_vibevoice.model.solvers import Sampling
+from wyoming_vibevoice.model.network.solvers import Sampling
+from wyoming_vibevoice.model.runtime.listener import ListenerState as ListenerState
 from wyoming_vibevoice.text import Piece
 
 
@@ -62,7 +62,7 @@ class Engine(Protocol):
         """Download and load a voice. That goes on if the caller stops waiting."""
 
     def speak(
-        self, text: AsyncIterator[Piece], voice: Voice, take: Take, demand: Demand
+        self, text: AsyncIterator[Piece], voice: Voice, take: Take, listener: ListenerState
     ) -> AsyncGenerator[Output]:
         """Ends with a boundary for the whole text, or raises. Closing it cancels the work."""
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wyoming_vibevoice.audio import SAMPLE_RATE
-from wyoming_vibevoice.engines import Boundary, Demand, Output, Take
+from wyoming_vibevoice.engines import Boundary, ListenerState, Output, Take
 from wyoming_vibevoice.engines.sentences import next_sentence
-from wyoming_vibevoice.engines.shelf import VoiceShelf
+from wyoming_vibevoice.engines.voice_cache import VoiceCache
 from wyoming_vibevoice.engines.worker import Worker
 from wyoming_vibevoice.errors import UnavailableError
 from wyoming_vibevoice.files.catalogue import Catalogue
@@ -40,7 +40,7 @@ class PiperEngine:
         self.default_voice = catalogue.default_voice(self.name)
         self._threads = settings.threads
         self._catalogue = catalogue
-        self._shelf = VoiceShelf(self._open, LOADED_VOICES)
+        self._voice_cache = VoiceCache(self._open, LOADED_VOICES)
         self._worker = Worker("piper")
 
     @staticmethod
@@ -64,17 +64,19 @@ class PiperEngine:
         """Nothing: a voice is 60 MB, and most homes use one."""
 
     async def prepare(self, voice: Voice) -> None:
-        await self._shelf.get(voice)
+        await self._voice_cache.get(voice)
 
     async def speak(
-        self, text: AsyncIterator[Piece], voice: Voice, take: Take, demand: Demand
+        self, text: AsyncIterator[Piece], voice: Voice, take: Take, listener: ListenerState
     ) -> AsyncGenerator[Output]:
-        synthesis = (await self._shelf.get(voice)).synthesis()
+        synthesis = (await self._voice_cache.get(voice)).synthesis()
         upcoming, chars = spawn(next_sentence(text)), 0
         try:
             while sentence := await upcoming:
                 upcoming = spawn(next_sentence(text))
-                samples = await self._worker.run(demand.priority, partial(synthesis.say, sentence))
+                samples = await self._worker.run(
+                    listener.priority, partial(synthesis.say, sentence)
+                )
                 if not chars and len(samples) < SHORT_OPENING_S * SAMPLE_RATE:
                     await asyncio.wait([upcoming], timeout=OPENING_HOLD_S)
                 chars += len(sentence)
@@ -85,10 +87,10 @@ class PiperEngine:
             await cancel(upcoming)
 
     async def unload(self) -> None:
-        self._shelf.clear()
+        self._voice_cache.clear()
 
     async def close(self) -> None:
-        await self._shelf.close()
+        await self._voice_cache.close()
         await self._worker.close()
 
     def _open(self, path: Path) -> "LoadedPiperVoice":

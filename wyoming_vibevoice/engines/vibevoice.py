@@ -1,33 +1,28 @@
 """VibeVoice as an engine: its files, and the bridge between the event loop and its thread."""
 
 import asyncio
+import gc
 import logging
 import threading
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from wyoming_vibevoice.audio import Samples
-from wyoming_vibevoice.engines import Boundary, Demand, Output, Take
-from wyoming_vibevoice.engines.shelf import VoiceShelf
+from wyoming_vibevoice.engines import Boundary, ListenerState, Output, Take
+from wyoming_vibevoice.engines.voice_cache import VoiceCache
 from wyoming_vibevoice.errors import DownloadError
 from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import OnProgress, fetch
 from wyoming_vibevoice.files.voices import Voice
-from wyoming_vibevoice.model.cpu.converted import ConvertedWeights
-from wyoming_vibevoice.model.startup import import_torch, prepare_int8_meanwhile
+from wyoming_vibevoice.model.loaded import LoadedModel
+from wyoming_vibevoice.model.runtime.runner import Delivery, Runner
+from wyoming_vibevoice.model.runtime.stream import Stream
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.tasks import cancel
 from wyoming_vibevoice.text import Piece
-
-if TYPE_CHECKING:
-    from wyoming_vibevoice.model.loaded import LoadedModel
-    from wyoming_vibevoice.model.runner import Delivery, Runner
-    from wyoming_vibevoice.model.stream import Stream
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -39,14 +34,14 @@ class VibeVoiceEngine:
     title = "VibeVoice"
     seeded = flowing = True
     instant = False
-    model: "LoadedModel"  # both exist from `load` to `unload`
-    runner: "Runner"
+    model: LoadedModel  # both exist from `load` to `unload`
+    runner: Runner
 
     def __init__(self, settings: Settings, catalogue: Catalogue) -> None:
         self.default_voice = catalogue.default_voice(self.name)
         self._settings = settings
         self._catalogue = catalogue
-        self._shelf = VoiceShelf(lambda path: self.model.read_voice(path), LOADED_VOICES)
+        self._voice_cache = VoiceCache(lambda path: self.model.read_voice(path), LOADED_VOICES)
         self._loaded = False
         self._closing = threading.Event()
 
@@ -74,10 +69,8 @@ class VibeVoiceEngine:
             return
         started = time.monotonic()
         folder = self._catalogue.model_folder
-        converted = prepare_int8_meanwhile(folder, self._settings)
-        await asyncio.to_thread(import_torch)
-        self.model, new_runner = await asyncio.to_thread(self._load, folder, converted)
-        self.runner = new_runner(self.model.batch)
+        self.model = await asyncio.to_thread(LoadedModel, folder, self._settings, self._closing)
+        self.runner = Runner(self.model.batch)
         self._loaded = True
         _LOGGER.info(
             "Loaded VibeVoice on %s in %s with %d thread(s), in %.1f s",
@@ -102,12 +95,14 @@ class VibeVoiceEngine:
             )
 
     async def prepare(self, voice: Voice) -> None:
-        await self._shelf.get(voice)
+        await self._voice_cache.get(voice)
 
     async def speak(
-        self, text: AsyncIterator[Piece], voice: Voice, take: Take, demand: Demand
+        self, text: AsyncIterator[Piece], voice: Voice, take: Take, listener: ListenerState
     ) -> AsyncGenerator[Output]:
-        stream = self.model.stream(await self._shelf.get(voice), take.seed, take.sampling, demand)
+        stream = self.model.stream(
+            await self._voice_cache.get(voice), take.seed, take.sampling, listener
+        )
         # Bounded by the runner, which pauses a stream whose audio is not being taken.
         deliveries: asyncio.Queue[Delivery] = asyncio.Queue()
         loop = asyncio.get_running_loop()
@@ -129,41 +124,33 @@ class VibeVoiceEngine:
 
     async def speak_raw(self, text: str, voice: Voice, seed: int | None) -> AsyncGenerator[Samples]:
         """The reference loop, for a process that does nothing else with the model."""
-        frames = self.model.speak_raw(text, await self._shelf.get(voice), seed)
+        frames = self.model.speak_raw(text, await self._voice_cache.get(voice), seed)
         while (frame := await asyncio.to_thread(lambda: next(frames, None))) is not None:
             yield frame
 
     async def unload(self) -> None:
         if not self._loaded:
             return
-        from wyoming_vibevoice.model.loaded import release_memory
-
         self._loaded = False
-        await self._shelf.close()
+        await self._voice_cache.close()
         await asyncio.to_thread(self.runner.stop)
         await asyncio.to_thread(self._forget)
-        await asyncio.to_thread(release_memory)
 
     async def close(self) -> None:
         self._closing.set()
-        await self._shelf.close()
+        await self._voice_cache.close()
         if self._loaded:
             await asyncio.to_thread(self.runner.stop)
 
-    def _load(
-        self, folder: Path, converted: ConvertedWeights
-    ) -> "tuple[LoadedModel, type[Runner]]":
-        # Imported here, since torch takes seconds and many commands never need it.
-        from wyoming_vibevoice.model.loaded import LoadedModel
-        from wyoming_vibevoice.model.runner import Runner
-
-        return LoadedModel(folder, self._settings, self._closing, converted), Runner
-
     def _forget(self) -> None:
-        del self.model, self.runner  # unmapping a gigabyte is no work for the event loop
+        """Unmapping a gigabyte is no work for the event loop."""
+        backend = self.model.backend
+        del self.model, self.runner
+        gc.collect()
+        backend.release_memory()
 
     async def _feed(
-        self, text: AsyncIterator[Piece], stream: "Stream", deliveries: "asyncio.Queue[Delivery]"
+        self, text: AsyncIterator[Piece], stream: Stream, deliveries: asyncio.Queue[Delivery]
     ) -> None:
         try:
             async for piece in text:

@@ -1,14 +1,9 @@
 """VibeVoice-Realtime: the network, its loop, and the thread that runs it.
 
-Read it from the inside out:
+The engine comes in through `loaded`. Each folder imports only from those listed before it:
 
-- What is computed: `network` and its parts `stack`, `head` and `decoder`; `solvers`, `sampler` and
-  `noise`; then `reference`, the whole loop for one text.
-- Where the numbers come from: `config`, `checkpoint`, `weights`, and `prefix` for a voice.
-- Many generations at once: `generation`, `slots`, `batch`.
-- Replies whose text is still arriving: `passages`, `stream`, `schedule`, `runner`.
-- Speed: `kernels` and `attention`, which `cpu` replaces for int8, and `graphs` for CUDA.
-
-The engine comes in through `loaded`. `demand` and `solvers` do without torch, so any layer may
-import them.
+- `network` says what is computed, over the few operations of a backend.
+- `loading` reads the model's files and a voice.
+- `backends` has those operations twice: in compiled kernels for a CPU, and in torch.
+- `runtime` steps many replies together while their text is still arriving.
 """

@@ -78,7 +78,7 @@ SCHEMA = vol.Schema(
         ),
         _setting(
             "precision", "auto", "auto is 16 bits on CUDA, float32 on MPS and int8 on a CPU"
-        ): one_of("auto", "float32", "bfloat16", "float16", "int8"),
+        ): one_of("auto", "float32", "bfloat16", "float16", "int8", "int4"),
         _setting("threads", default_threads, "CPU threads"): Between(int, 1, 256),
         _setting("steps", 5, "diffusion steps for each frame"): Between(int, 1, 50),
         _setting("cfg", 1.5, "guidance scale"): Between(float, 0, 10),

@@ -12,7 +12,7 @@ import numpy as np
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples, silence
 from wyoming_vibevoice.audio.leveler import Leveler
 from wyoming_vibevoice.audio.loudness import loudness
-from wyoming_vibevoice.engines import Boundary, Demand, Output, Take
+from wyoming_vibevoice.engines import Boundary, ListenerState, Output, Take
 from wyoming_vibevoice.errors import SpeechError
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.speech.estimates import is_short
@@ -38,7 +38,7 @@ class Attempt:
         voice: Voice,
         script: Script,
         order: Order,
-        demand: Demand,
+        listener: ListenerState,
         *,
         patience_s: float,
         last: bool,
@@ -47,8 +47,8 @@ class Attempt:
         self.seed = order.take.seed
         self.faithful = True  # it is all that was asked of this voice
         self._member, self._voice, self._script = member, voice, script
-        self._order, self._demand, self._last = order, demand, last
-        self._watch = Watch(member, script, demand, patience_s)
+        self._order, self._listener, self._last = order, listener, last
+        self._watch = Watch(member, script, listener, patience_s)
         self._notes = member.notes.setdefault(voice.name, VoiceNotes())
         self._leveler: Leveler | None = None
 
@@ -76,13 +76,13 @@ class Attempt:
 
     @property
     def _strained(self) -> bool:
-        return self._order.paced and self._member.strained(self._demand.speed)
+        return self._order.paced and self._member.strained(self._listener.speed)
 
     def _paced(self, outputs: AsyncGenerator[Output], stretch: Stretch) -> AsyncGenerator[Output]:
         def length_s() -> float | None:
             return stretch.expected_s and stretch.expected_s * self._notes.stretch
 
-        return paced(outputs, length_s, lambda: self._member.factor, self._demand)
+        return paced(outputs, length_s, lambda: self._member.factor, self._listener)
 
     async def _levelled(self, stretch: Stretch) -> AsyncGenerator[Output]:
         samples = 0
@@ -155,9 +155,9 @@ class Attempt:
         if engine.seeded and self._order.take.seed is None:
             self.seed = secrets.randbits(_SEED_BITS)
         if engine.seeded and self._strained:
-            steps = self._member.steps(sampling.steps, self._demand.speed)
+            steps = self._member.steps(sampling.steps, self._listener.speed)
             self.faithful &= steps == sampling.steps
             sampling = replace(sampling, steps=steps)
         take = Take(self.seed, sampling)
-        outputs = engine.speak(stretch.pieces(), self._voice, take, self._demand)
+        outputs = engine.speak(stretch.pieces(), self._voice, take, self._listener)
         return self._watch.over(outputs, stretch.start)

@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from wyoming_vibevoice.model.passages import SHORT_WORDS
+from wyoming_vibevoice.model.runtime.passages import SHORT_WORDS
 from wyoming_vibevoice.text.characters import is_wide
 
 CHARS_PER_S = 13.0  # on the slow side of English

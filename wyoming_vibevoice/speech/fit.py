@@ -10,7 +10,7 @@ from wyoming_vibevoice.errors import DownloadError, ModelError, SpeechError
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import space_needed
 from wyoming_vibevoice.files.remote import RemoteFile
-from wyoming_vibevoice.model.startup import runs_on_gpu
+from wyoming_vibevoice.model.backends.choice import runs_on_gpu
 from wyoming_vibevoice.settings import Settings
 
 _LOGGER = logging.getLogger(__name__)

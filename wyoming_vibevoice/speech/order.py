@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from wyoming_vibevoice.engines import Take
-from wyoming_vibevoice.model.solvers import Sampling
+from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.settings import Settings, Sound
 

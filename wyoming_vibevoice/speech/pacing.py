@@ -7,7 +7,7 @@ from contextlib import aclosing
 import numpy as np
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
-from wyoming_vibevoice.engines import Boundary, Demand, Output
+from wyoming_vibevoice.engines import Boundary, ListenerState, Output
 from wyoming_vibevoice.speech.estimates import expected_s
 from wyoming_vibevoice.speech.script import Script
 from wyoming_vibevoice.speech.speedometer import TOO_SLOW
@@ -55,21 +55,21 @@ async def paced(
     outputs: AsyncGenerator[Output],
     length_s: Callable[[], float | None],
     factor: Callable[[], float],
-    demand: Demand,
+    listener: ListenerState,
 ) -> AsyncGenerator[Output]:
     """Of one sentence, whose length is None while it is still being written."""
     held: list[Samples] = []
-    silent_from = time.monotonic() + demand.lead_s(time.monotonic())
+    silent_from = time.monotonic() + listener.lead_s(time.monotonic())
 
     def can_play_through() -> bool:
         now, length = time.monotonic(), length_s()
-        hopeless = factor() * demand.speed > TOO_SLOW
+        hopeless = factor() * listener.speed > TOO_SLOW
         if now - silent_from >= (HOPELESS_HOLD_S if hopeless else MAX_HOLD_S):
             return True
-        if length is None or not demand.held_s:
+        if length is None or not listener.held_s:
             return False
-        remaining_s = LENGTH_CAUTION * length - demand.held_s
-        return demand.lead_s(now) >= lead_needed_s(remaining_s, factor(), demand.speed)
+        remaining_s = LENGTH_CAUTION * length - listener.held_s
+        return listener.lead_s(now) >= lead_needed_s(remaining_s, factor(), listener.speed)
 
     async with aclosing(outputs):
         try:
@@ -78,15 +78,15 @@ async def paced(
                     last: list[Output] = [output]
                     break
                 held.append(output)
-                if demand.held_s or np.abs(output).max() >= _AUDIBLE_PEAK:  # else it gets trimmed
-                    demand.held_s += len(output) / SAMPLE_RATE
+                if listener.held_s or np.abs(output).max() >= _AUDIBLE_PEAK:  # else it gets trimmed
+                    listener.held_s += len(output) / SAMPLE_RATE
                 if can_play_through():
                     last = []
                     break
             else:
                 last = []
         finally:
-            demand.held_s = 0.0
+            listener.held_s = 0.0
         for output in [np.concatenate(held), *last] if held else last:
             yield output
         async for output in outputs:

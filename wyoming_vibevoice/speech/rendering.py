@@ -8,7 +8,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 
 from wyoming_vibevoice.audio import SAMPLE_RATE
-from wyoming_vibevoice.engines import Boundary, Demand, Engine, Output, Take
+from wyoming_vibevoice.engines import Boundary, Engine, ListenerState, Output, Take
 from wyoming_vibevoice.errors import (
     BusyError,
     DownloadError,
@@ -60,7 +60,9 @@ class Rendering:
         self.cast, self.script = cast, script
         self.order = replace(order, take=Take(order.take.seed, replace(order.sampling)))  # its own
         manner = order.manner
-        self.demand = Demand(manner.priority, None, order.sound.speed, manner.fresh, manner.relays)
+        self.listener = ListenerState(
+            manner.priority, None, order.sound.speed, manner.fresh, manner.relays
+        )
         self.voice: Voice | None = None  # that speaks now
         self.engine: Engine | None = None
         self.seed: int | None = None
@@ -79,7 +81,7 @@ class Rendering:
         self._heard_s = 0.0  # since then
 
     def change(self, order: Order) -> None:
-        self.demand.speed = order.sound.speed
+        self.listener.speed = order.sound.speed
         if order.sampling != self.order.sampling:
             self.order.sampling.become(order.sampling)
             self.faithful = False
@@ -131,13 +133,13 @@ class Rendering:
         last = not any(r.member is not member and not r.member.down for r in self._roles)
         hurried = self._may_be_replaced_if_late(role)
         turn_s, audio_s = self._patience_s(hurried)
-        if hurried and not member.turns.has_room_for(self.demand.priority):
+        if hurried and not member.turns.has_room_for(self.listener.priority):
             self._warm_up_a_stand_in(member)
-        async with member.turns.take(self.demand.priority, turn_s) as turn:
+        async with member.turns.take(self.listener.priority, turn_s) as turn:
             self._turn, self.engine = (member.turns, turn), member.engine
             self._announce(voice)
             attempt = Attempt(
-                member, voice, self.script, order, self.demand, patience_s=audio_s, last=last
+                member, voice, self.script, order, self.listener, patience_s=audio_s, last=last
             )
             async with aclosing(attempt.speak(self._place)) as outputs:
                 async for output in outputs:
@@ -159,7 +161,7 @@ class Rendering:
 
     def _patience_s(self, hurried: bool) -> tuple[float, float]:
         """For a turn, and for audio."""
-        if self.demand.priority == Priority.BACKGROUND:
+        if self.listener.priority == Priority.BACKGROUND:
             return BACKGROUND_WAIT_S, BACKGROUND_WAIT_S
         if hurried:
             return self.order.settings.fallback_after_s, self.order.settings.fallback_after_s

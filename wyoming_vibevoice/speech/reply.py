@@ -15,7 +15,7 @@ from wyoming_vibevoice.audio.chunks import Chunker
 from wyoming_vibevoice.engines import Boundary
 from wyoming_vibevoice.errors import BusyError, code_of
 from wyoming_vibevoice.files.voices import Voice, base_language
-from wyoming_vibevoice.model.solvers import Sampling
+from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.speech.casting import Cast, Wish
 from wyoming_vibevoice.speech.events import Event, Progress, Sentence, Voiced
 from wyoming_vibevoice.speech.feed import TextFeed

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 
-from wyoming_vibevoice.engines import Demand, Engine, Take
+from wyoming_vibevoice.engines import Engine, ListenerState, Take
 from wyoming_vibevoice.engines.piper import PiperEngine
 from wyoming_vibevoice.engines.remote import remote_engine
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
@@ -152,9 +152,9 @@ class Roster:
         if self._live and member.settings.pacing and not member.engine.instant:
             text = await asyncio.to_thread(lambda: apology(voice.languages[0]) or apology("en"))
             take = Take(0, sampling_of(member.settings))
-            demand = Demand(Priority.BACKGROUND, fresh=True)
+            listener = ListenerState(Priority.BACKGROUND, fresh=True)
             pieces = Script.of(text or "").read(0)
-            outputs = member.engine.speak(pieces, voice, take, demand)
+            outputs = member.engine.speak(pieces, voice, take, listener)
             await member.speedometer.time_alone(outputs)
             _LOGGER.debug("%s: real-time factor %.2f", member.engine.title, member.factor_alone)
 

@@ -60,12 +60,12 @@ class Broadcast:
 
     def join(self, playback: Playback) -> None:
         self._heard[id(playback)], self._playbacks[id(playback)] = 0, playback
-        self.rendering.demand.playback = next(iter(self._playbacks.values()))
+        self.rendering.listener.playback = next(iter(self._playbacks.values()))
 
     async def leave(self, playback: Playback) -> None:
         del self._heard[id(playback)], self._playbacks[id(playback)]
         if self._playbacks:
-            self.rendering.demand.playback = next(iter(self._playbacks.values()))
+            self.rendering.listener.playback = next(iter(self._playbacks.values()))
         elif not self.ended:
             await cancel(self.task)
 

@@ -8,7 +8,7 @@ from contextlib import aclosing
 import numpy as np
 
 from wyoming_vibevoice.audio import SAMPLE_RATE
-from wyoming_vibevoice.engines import Boundary, Demand, Output
+from wyoming_vibevoice.engines import Boundary, ListenerState, Output
 from wyoming_vibevoice.errors import SpeechError, UnavailableError
 from wyoming_vibevoice.speech.member import Member
 from wyoming_vibevoice.speech.script import Script
@@ -21,8 +21,10 @@ class LateError(UnavailableError):
 class Watch:
     """Time that the engine spends waiting for text is not held against it."""
 
-    def __init__(self, member: Member, script: Script, demand: Demand, patience_s: float) -> None:
-        self._member, self._script, self._demand = member, script, demand
+    def __init__(
+        self, member: Member, script: Script, listener: ListenerState, patience_s: float
+    ) -> None:
+        self._member, self._script, self._listener = member, script, listener
         self._patience_s = patience_s
         self._deadline: asyncio.Timeout | None = None
         self._spoken = 0  # the place of the last boundary
@@ -78,11 +80,11 @@ class Watch:
             or finished > self._answered
         )
         if owes_audio and self._deadline and self._deadline.when() is None:
-            wait_s = max(self._patience_s, self._demand.lead_s(time.monotonic()))
+            wait_s = max(self._patience_s, self._listener.lead_s(time.monotonic()))
             self._deadline.reschedule(asyncio.get_running_loop().time() + wait_s)
 
     def _record(self, asked_at: float, audio_s: float) -> None:
         running, now = self._member.turns.running, time.monotonic()
-        if self._demand.priority == min(running):  # the others only get what is left over
-            equals = running.count(self._demand.priority)
+        if self._listener.priority == min(running):  # the others only get what is left over
+            equals = running.count(self._listener.priority)
             self._member.speedometer.record(equals, now - asked_at, audio_s, now)

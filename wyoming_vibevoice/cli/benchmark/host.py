@@ -8,21 +8,20 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from wyoming_vibevoice.cli.terminal import start_logging
 from wyoming_vibevoice.engines import Engine
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.errors import SpeechError
 from wyoming_vibevoice.machine import peak_resident_bytes, resident_bytes, tune_memory_for_serving
+from wyoming_vibevoice.model.loaded import LoadedModel
+from wyoming_vibevoice.model.runtime.bandwidth import floor_factor
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address, Settings
 from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.reply import Reply
 from wyoming_vibevoice.speech.speaker import Speaker
-
-if TYPE_CHECKING:
-    from wyoming_vibevoice.model.loaded import LoadedModel
 
 _IDLE_S = 2.0
 
@@ -103,7 +102,7 @@ class Hosted:
         self._speaker, self._uri, self._threads = speaker, uri, threads
 
     @property
-    def _model(self) -> "LoadedModel":
+    def _model(self) -> LoadedModel:
         assert isinstance(self._engine, VibeVoiceEngine)
         return self._engine.model
 
@@ -140,6 +139,4 @@ class Hosted:
         return self._model.gpu_bytes() / 1e6
 
     async def floor_factor(self) -> float:
-        from wyoming_vibevoice.model.bandwidth import floor_factor
-
-        return await asyncio.to_thread(floor_factor, self._model.network.kernels, self._threads)
+        return await asyncio.to_thread(floor_factor, self._model.backend, self._threads)

@@ -8,7 +8,7 @@ from contextlib import aclosing
 from pathlib import Path
 
 from wyoming_vibevoice.audio import SAMPLE_RATE
-from wyoming_vibevoice.engines import Boundary, Demand, Output, Take
+from wyoming_vibevoice.engines import Boundary, ListenerState, Output, Take
 from wyoming_vibevoice.engines.remote.faults import Fault, blaming
 from wyoming_vibevoice.engines.remote.memory import recall, remember
 from wyoming_vibevoice.engines.remote.voices import Listing, offered
@@ -44,7 +44,7 @@ class RemoteEngine(ABC):
 
     @abstractmethod
     def _speak(
-        self, text: AsyncIterator[Piece], voice: Voice, demand: Demand
+        self, text: AsyncIterator[Piece], voice: Voice, listener: ListenerState
     ) -> AsyncGenerator[Output]: ...
 
     def fingerprint(self) -> str:
@@ -75,13 +75,13 @@ class RemoteEngine(ABC):
             await asyncio.to_thread(remember, self.kept_in, self.fingerprint(), listing)
 
     async def speak(
-        self, text: AsyncIterator[Piece], voice: Voice, take: Take, demand: Demand
+        self, text: AsyncIterator[Piece], voice: Voice, take: Take, listener: ListenerState
     ) -> AsyncGenerator[Output]:
         if not self._loaded:
             await self.load()
         counted, heard_s = _Counted(text), 0.0
         with blaming(self.title, self._secrets):
-            async with aclosing(self._speak(counted, voice, demand)) as outputs:
+            async with aclosing(self._speak(counted, voice, listener)) as outputs:
                 async for output in outputs:
                     if isinstance(output, Boundary):
                         yield output

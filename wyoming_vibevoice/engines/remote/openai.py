@@ -7,7 +7,7 @@ from http import HTTPStatus
 import aiohttp
 
 from wyoming_vibevoice.audio import Samples
-from wyoming_vibevoice.engines import Boundary, Demand, Output
+from wyoming_vibevoice.engines import Boundary, ListenerState, Output
 from wyoming_vibevoice.engines.remote.base import RemoteEngine, has_words
 from wyoming_vibevoice.engines.remote.endpoint import Endpoint, refusal
 from wyoming_vibevoice.engines.remote.faults import Fault
@@ -35,7 +35,7 @@ class OpenAiEngine(RemoteEngine):
         return listing
 
     async def _speak(
-        self, text: AsyncIterator[Piece], voice: Voice, demand: Demand
+        self, text: AsyncIterator[Piece], voice: Voice, listener: ListenerState
     ) -> AsyncGenerator[Output]:
         chars = 0
         async with self._endpoint.session() as session:

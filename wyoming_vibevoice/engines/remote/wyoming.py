@@ -14,7 +14,7 @@ from wyoming.tts import (
 )
 
 from wyoming_vibevoice.audio import Samples
-from wyoming_vibevoice.engines import Boundary, Demand, Output
+from wyoming_vibevoice.engines import Boundary, ListenerState, Output
 from wyoming_vibevoice.engines.remote.base import RemoteEngine, has_words
 from wyoming_vibevoice.engines.remote.faults import Fault
 from wyoming_vibevoice.engines.remote.link import Link, address, connect
@@ -42,12 +42,12 @@ class WyomingEngine(RemoteEngine):
         return program.listing
 
     def _speak(
-        self, text: AsyncIterator[Piece], voice: Voice, demand: Demand
+        self, text: AsyncIterator[Piece], voice: Voice, listener: ListenerState
     ) -> AsyncGenerator[Output]:
         language = chosen_language(self._remote, self._listed.get(voice.name, Listed(voice.name)))
         named = None if voice.name == self._unnamed_voice else SynthesizeVoice(voice.name, language)
         if self.flowing:
-            return _relayed(self._remote.url, text, named, demand)
+            return _relayed(self._remote.url, text, named, listener)
         return _by_sentence(self._remote.url, text, named, self._streaming)
 
 
@@ -74,12 +74,16 @@ class _Request:
         await self.link.send(SynthesizeStop())
 
     async def relay(
-        self, opening: list[Piece], rest: AsyncIterator[Piece], progress: Progress, demand: Demand
+        self,
+        opening: list[Piece],
+        rest: AsyncIterator[Piece],
+        progress: Progress,
+        listener: ListenerState,
     ) -> None:
         context = {
-            "priority": demand.priority.name.lower(),
-            "fresh": demand.fresh,
-            "relays": demand.relays + 1,
+            "priority": listener.priority.name.lower(),
+            "fresh": listener.fresh,
+            "relays": listener.relays + 1,
             "progress": True,
         }
         await self.link.send(SynthesizeStart(self.voice, context=context))
@@ -130,7 +134,7 @@ async def _by_sentence(
 
 
 async def _relayed(
-    uri: str, text: AsyncIterator[Piece], voice: SynthesizeVoice | None, demand: Demand
+    uri: str, text: AsyncIterator[Piece], voice: SynthesizeVoice | None, listener: ListenerState
 ) -> AsyncGenerator[Output]:
     opening = await _up_to_first_word(text)
     if not has_words(start := "".join(piece.text for piece in opening)):
@@ -139,7 +143,7 @@ async def _relayed(
     progress, decoder, latest = Progress(), PcmDecoder(), None
     async with connect(uri) as link:
         request = _Request(link, voice)
-        link.send_meanwhile(request.relay(opening, text, progress, demand))
+        link.send_meanwhile(request.relay(opening, text, progress, listener))
         async with aclosing(request.answer("synthesize-stopped")) as events:
             async for event in events:
                 if event.type == "audio-chunk" and event.payload:

@@ -9,7 +9,7 @@ import voluptuous as vol
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.audio.encoders import check_format
 from wyoming_vibevoice.engines import Take
-from wyoming_vibevoice.model.solvers import Sampling
+from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.server.http.asking import COMMON, NAME, SETTING, about
 from wyoming_vibevoice.server.http.routes import BadParameter, Values, checked

@@ -1,0 +1,56 @@
+"""From the `device` and `precision` settings to a backend. torch is imported only if it is used."""
+
+import logging
+from pathlib import Path
+
+from wyoming_vibevoice.errors import ModelError
+from wyoming_vibevoice.model.backends.cpu.backend import CpuBackend
+from wyoming_vibevoice.model.backends.cpu.converted import ConvertedWeights
+from wyoming_vibevoice.model.backends.cpu.targets import usable_targets
+from wyoming_vibevoice.model.backends.requirements import (
+    install_command,
+    needs_torch,
+    require_torch,
+    torch_sees_gpus,
+    wants_torch,
+)
+from wyoming_vibevoice.model.network.backend import Backend
+from wyoming_vibevoice.settings import Settings
+
+_LOGGER = logging.getLogger(__name__)
+
+
+def choose_backend(settings: Settings, checkpoint: Path) -> Backend:
+    name, precision = settings.device, settings.precision
+    require_torch(name, precision)
+    if needs_torch(name, precision) or runs_on_gpu(settings):
+        from wyoming_vibevoice.model.backends.torch.backend import TorchBackend
+        from wyoming_vibevoice.model.backends.torch.devices import best_precision, find_device
+
+        device = find_device(name)
+        precision = best_precision(device) if precision == "auto" else precision
+        return TorchBackend(device, precision, settings.threads)
+    if name not in ("auto", "cpu"):
+        raise ModelError(f"{precision} runs on the CPU only; choose another precision for {name}")
+    if wants_torch(name, precision):
+        _LOGGER.warning("This machine has a GPU, but %s", _why_the_gpu_is_idle())
+    target = usable_targets()[0]
+    converted = ConvertedWeights(settings.data_dir, checkpoint, target)
+    return CpuBackend(target, precision.replace("auto", "int8"), settings.threads, converted)
+
+
+def runs_on_gpu(settings: Settings) -> bool:
+    """May take seconds, where there is a GPU."""
+    if not (wants_torch(settings.device, settings.precision) and torch_sees_gpus()):
+        return False
+    if settings.device != "auto":
+        return settings.device != "cpu"
+    from wyoming_vibevoice.model.backends.torch.devices import find_device
+
+    return find_device("auto").type != "cpu"
+
+
+def _why_the_gpu_is_idle() -> str:
+    if torch_sees_gpus():
+        return "torch cannot use it; --device cuda fails with the cause"
+    return f"using it takes torch's build for GPUs. Add that with: {install_command()}"

@@ -1,0 +1,28 @@
+"""Arrays as a kernel's arguments. They are checked, since a kernel reads whatever lies there."""
+
+import numpy as np
+
+from wyoming_vibevoice.model.network.stored import Floats
+
+_FLOAT = np.dtype(np.float32)
+
+
+def floats(array: Floats, *shape: int) -> int:
+    if array.dtype != _FLOAT or not array.flags.c_contiguous:
+        raise ValueError(f"a kernel needs contiguous float32, not this {array.dtype}")
+    if shape and array.shape != shape:
+        raise ValueError(f"a kernel needs the shape {list(shape)}, not {list(array.shape)}")
+    return array.ctypes.data
+
+
+def rows_of(array: Floats, *shape: int) -> tuple[int, int]:
+    """The address and row stride of one row for all of that shape's rows, or of one for each."""
+    if array.ndim == 1:
+        return floats(array, shape[-1]), 0
+    if array.shape != shape or array.ndim != 2:
+        raise ValueError(f"a kernel needs the shape {list(shape)}, not {list(array.shape)}")
+    return floats(array[0]), array.strides[0] // _FLOAT.itemsize
+
+
+def float_bits(number: float) -> int:
+    return int(np.float32(number).view(np.int32))

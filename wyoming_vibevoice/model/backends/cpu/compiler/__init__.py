@@ -1,0 +1,1 @@
+"""Writes the kernels as LLVM IR and compiles them. It runs as a program of its own."""

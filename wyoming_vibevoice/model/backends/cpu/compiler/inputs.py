@@ -1,0 +1,97 @@
+"""Rounds rows of inputs to integers, with a scale for each block, so outliers spoil little.
+
+Where the dot product takes bytes, a row becomes two *passes*: its bytes, and those of what their
+rounding left over. A layer may allow one pass, and a row then gets it if it has no outliers.
+Nothing here depends on another row, so a reply sounds the same whoever shares its batch.
+"""
+
+from llvmlite import ir
+
+from wyoming_vibevoice.model.backends.cpu.compiler.functions import nearest
+from wyoming_vibevoice.model.backends.cpu.compiler.language import (
+    F32,
+    I32,
+    I64,
+    Array,
+    Value,
+    Variable,
+)
+from wyoming_vibevoice.model.backends.cpu.kernels import Layer
+
+# The blocks' peaks over the row's mean size. At this ratio, bytes keep the row within 33 dB.
+_MAX_CREST = 10.0
+
+
+class RoundedInputs:
+    """Each array goes by block, then by pass."""
+
+    def __init__(self, layer: Layer[Value], x: Array, rows: Value, block: int, offset: int) -> None:
+        code = self._code = rows.code
+        self._block, self._offset, self.blocks = block, offset, layer.width.chunks(block)
+        self._bits = code.target.input_bits
+        self._room = rows * (16 // self._bits)
+        self._values = code.scratch(ir.IntType(self._bits), self._room * self.blocks * block)
+        self._scales = code.scratch(F32, self._room * self.blocks)
+        self._starts = code.scratch(I32, self._room * self.blocks)
+        self.first_pass = code.scratch(I64, rows + 1)  # of each row; the last entry counts them
+        self._row, self._peaks = (
+            code.scratch(F32, self.blocks * block),
+            code.scratch(F32, self.blocks),
+        )
+        self.first_pass[0] = code.integer(0)
+        with code.loop(0, rows) as row:
+            with code.loop((self.blocks - 1) * block, self.blocks * block, code.target.lanes) as i:
+                self._row[i] = code.zeros(F32)  # the padding
+            for part in code.vectors(layer.width):
+                balance = part.load(layer.balance.floats())
+                part.store(self._row, part.load(x + row * layer.width) * balance)
+            self.first_pass[row + 1] = self._round_row(layer, self.first_pass[row])
+
+    def at(self, block: Value, number: Value) -> tuple[Array, Array, Array]:
+        """From that pass on: the integers, their scales, and what their sums must start from."""
+        index = block * self._room + number
+        return self._values + index * self._block, self._scales + index, self._starts + index
+
+    def _round_row(self, layer: Layer[Value], first: Value) -> Value:
+        """Returns the number of the next row's first pass."""
+        code, largest = self._code, (1 << self._bits - 1) - 1
+        smooth = self._measure(layer.width)
+        self._round(first, 1 / largest)
+        end = Variable(first + 1)
+        if self._bits == 8:
+            with code.when((layer.byte_inputs * smooth).compare("==", 0)):
+                self._round(first + 1, 0.5 / largest**2)  # half a step is the most that is left
+                end.value = first + 2
+        return end.value
+
+    def _measure(self, width: Value) -> Value:
+        """Notes each block's peak. Returns 1 if the row has no outliers, else 0."""
+        code = self._code
+        sizes, peak_power = Variable(code.zeros(F32)), Variable(Value(code, F32(0)))
+        with code.loop(0, self.blocks) as block:
+            # Floats order like their bits, and there a NaN is the largest, so it is passed on.
+            peak = (code.zeros(F32) + 1e-20).convert("bitcast", I32)
+            for i in range(0, self._block, code.target.lanes):
+                size = self._row.vector(block * self._block + i).apply("fabs")
+                peak = peak.at_least(size.convert("bitcast", I32))
+                sizes.value += size
+            self._peaks[block] = top = peak.fold("smax").cast("bitcast", F32)
+            peak_power.value += top * top
+        limit = sizes.value.fold("fadd") / width.convert("sitofp", F32) * _MAX_CREST
+        smooth = peak_power.value.compare("<", limit * limit * self.blocks.convert("sitofp", F32))
+        return smooth.cast("zext", I64)
+
+    def _round(self, number: Value, step_of_peak: float) -> None:
+        """Makes one pass from the row, and leaves in it what the rounding left over."""
+        code = self._code
+        with code.loop(0, self.blocks) as block:
+            values, scale, start = self.at(block, number)
+            scale[0] = step = self._peaks[block] * step_of_peak
+            inverse, total = (step.like(1) / step).spread(), code.zeros(I32)
+            for i in range(0, self._block, code.target.lanes):
+                exact = self._row.vector(block * self._block + i)
+                whole, integers = nearest(exact * inverse)
+                values[i] = integers.convert("trunc", values.element)
+                self._row[block * self._block + i] = exact - whole * step.spread()
+                total += integers
+            start[0] = total.fold("add") * -self._offset  # takes the weights' offset out again

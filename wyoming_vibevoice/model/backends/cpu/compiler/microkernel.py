@@ -1,0 +1,156 @@
+"""Multiplies a task's rows by one panel of weights, a tile of rows at a time, in registers."""
+
+import functools
+from collections.abc import Iterator
+from typing import Protocol
+
+from llvmlite import ir
+
+from wyoming_vibevoice.model.backends.cpu.compiler.inputs import RoundedInputs
+from wyoming_vibevoice.model.backends.cpu.compiler.language import (
+    F32,
+    I8,
+    I16,
+    I32,
+    Array,
+    Value,
+    Variable,
+)
+from wyoming_vibevoice.model.backends.cpu.kernels import BLOCKS, Layer
+
+_PREFETCH_BYTES = 4096
+_CACHE_LINE = 64
+
+
+class Microkernel(Protocol):
+    def multiply(self, panel: Value) -> None: ...
+
+    def sums(self, row: Value) -> list[Value]:
+        """The two vectors of the last panel."""
+
+
+class FloatMicrokernel:
+    def __init__(self, layer: Layer[Value], x: Array, rows: Value) -> None:
+        self._code, self._layer, self._x, self._rows = rows.code, layer, x, rows
+        self._sums = rows.code.scratch(F32, rows * rows.code.target.panel)
+
+    def multiply(self, panel: Value) -> None:
+        code, width, size = self._code, self._layer.width, self._code.target.panel
+        weights = self._layer.weights.floats() + panel * size * width
+        for top, height in _tiles(self._rows):
+            tile = [[Variable(code.zeros(F32)) for _ in (0, 1)] for _ in range(height)]
+            with code.loop(0, width) as k:
+                (weights + (k * size + _PREFETCH_BYTES // 4)).prefetch()
+                halves = _halves(weights + k * size)
+                for row, totals in enumerate(tile):
+                    value = self._x[(top + row) * width + k].spread()
+                    for total, half in zip(totals, halves, strict=True):
+                        total.value += half * value
+            for row, (low, high) in enumerate(tile):
+                at = (top + row) * size
+                self._sums[at], self._sums[at + size // 2] = low.value, high.value
+
+    def sums(self, row: Value) -> list[Value]:
+        return _halves(self._sums + row * self._code.target.panel)
+
+
+class IntegerMicrokernel:
+    """All tiles take their turn at a block, so that the weights stream in at an even rate."""
+
+    def __init__(self, bits: int, layer: Layer[Value], x: Array, rows: Value) -> None:
+        code, target = rows.code, rows.code.target
+        self._code, self._bits, self._block = code, bits, BLOCKS[bits]
+        self._inputs = RoundedInputs(layer, x, rows, self._block, target.weight_offset(bits))
+        self._passes = self._inputs.first_pass[rows]
+        self._weights = Array.at(layer.weights, I8)
+        self._sums = code.scratch(F32, self._passes * target.panel)
+
+    def multiply(self, panel: Value) -> None:
+        code, size, blocks = self._code, self._code.target.panel, self._inputs.blocks
+        block_bytes = size * (2 + self._block * self._bits // 8)
+        with code.loop(0, self._passes * size, size // 2) as i:
+            self._sums[i] = code.zeros(F32)
+        # Each tile asks for its share of a later block, a little at each of its steps.
+        tiles = self._passes.chunks(code.target.tile_rows)
+        steps = self._block * self._bits // 32
+        stride = code.integer(block_bytes).chunks(tiles * steps)
+        with code.loop(0, blocks) as block:
+            weights = self._weights + (panel * blocks + block) * block_bytes
+            ahead = Variable((weights + _PREFETCH_BYTES).address)
+            for top, height in _tiles(self._passes):
+                self._add_tile(weights, block, top, height, ahead, stride)
+
+    def sums(self, row: Value) -> list[Value]:
+        size, first = self._code.target.panel, self._inputs.first_pass[row]
+        totals = [Variable(half) for half in _halves(self._sums + first * size)]
+        with self._code.when(self._inputs.first_pass[row + 1].compare(">", first + 1)):
+            for total, half in zip(totals, _halves(self._sums + (first + 1) * size), strict=True):
+                total.value += half
+        return [total.value for total in totals]
+
+    def _add_tile(
+        self, weights: Array, block: Value, top: Value, height: int, ahead: Variable, stride: Value
+    ) -> None:
+        code, target = self._code, self._code.target
+        values, scales, starts = self._inputs.at(block, top)
+        fields, inputs_in_lane = target.input_bits // self._bits, 32 // target.input_bits
+        lanes = Array((weights + 2 * target.panel).start, I32)
+        tile = [[Variable(starts[row].spread()) for _ in (0, 1)] for row in range(height)]
+        with code.loop(0, self._block // (fields * inputs_in_lane)) as step:
+            for line in range(0, 4 * target.panel, _CACHE_LINE):
+                (Array.at(ahead.value, I8) + line).prefetch()
+            ahead.value += stride
+            packed = _halves(lanes + step * target.panel)
+            for field in range(fields):
+                halves = [self._field(half, field) for half in packed]
+                for row, totals in enumerate(tile):
+                    at = (step * fields + field) * inputs_in_lane + row * self._block
+                    inputs = (values + at).load(I32).spread()
+                    for total, half in zip(totals, halves, strict=True):
+                        total.value = _add_dot_products(total.value, half, inputs)
+        for side, bfloat16 in enumerate(_halves(Array(weights.start, I16))):
+            weight_scale = (bfloat16.convert("zext", I32) * (1 << 16)).convert("bitcast", F32)
+            for row, totals in enumerate(tile):
+                at, scale = (top + row) * target.panel + side * target.lanes, scales[row].spread()
+                product = totals[side].value.convert("sitofp", F32) * scale
+                self._sums[at] = self._sums.vector(at) + product * weight_scale
+
+    def _field(self, lanes: Value, field: int) -> Value:
+        element_bits = self._code.target.input_bits
+        mask = sum(((1 << self._bits) - 1) << shift for shift in range(0, 32, element_bits))
+        return lanes if element_bits == self._bits else lanes.bit_field(self._bits * field, mask)
+
+
+def _halves(panel: Array) -> list[Value]:
+    return [panel.vector(half * panel.start.code.target.lanes) for half in (0, 1)]
+
+
+def _tiles(rows: Value) -> Iterator[tuple[Value, int]]:
+    """Each tile's first row and height. The loop's body is written once for every height."""
+    code, most = rows.code, rows.code.target.tile_rows
+    with code.loop(0, rows, most) as top:
+        for height in range(most, 0, -1):
+            with code.when((rows - top).at_most(most).compare("==", height)):
+                yield top, height
+
+
+def _add_dot_products(sums: Value, weights: Value, inputs: Value) -> Value:
+    """Each lane gains the products of the four bytes, or two shorts, that the others have there."""
+    code, target = sums.code, sums.code.target
+    kind = ir.VectorType(ir.IntType(target.input_bits), 32 * target.lanes // target.input_bits)
+    weights, inputs = weights.cast("bitcast", kind), inputs.cast("bitcast", kind)
+    match target.name:
+        case "avx512-vnni" | "avx-vnni":
+            name = f"llvm.x86.avx512.vpdpbusd.{32 * target.lanes}"
+            return code.call(name, sums.llvm.type, sums, weights, inputs)
+        case "avx2" | "sse2":
+            name = f"llvm.x86.{target.name}.pmadd.wd"
+            return sums + code.call(name, sums.llvm.type, weights, inputs)
+        case "neon-dot":
+            sdot = functools.partial(code.call, "llvm.aarch64.neon.sdot.v4i32.v16i8")
+            parts = zip(sums.halves(), weights.halves(), inputs.halves(), strict=True)
+            low, high = (sdot(ir.VectorType(I32, 4), *operands) for operands in parts)
+            return low.pick(range(target.lanes), high)
+    products = weights.convert("sext", I32) * inputs.convert("sext", I32)
+    even, odd = (products.pick(range(first, 2 * target.lanes, 2)) for first in (0, 1))
+    return sums + (even + odd)

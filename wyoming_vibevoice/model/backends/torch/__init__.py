@@ -1,0 +1,1 @@
+"""The operations in torch: for GPUs, and as the floating-point reference."""

@@ -1,0 +1,1 @@
+"""What the model computes. It is written once, over the operations in `backend`."""
