@@ -99,7 +99,7 @@ async def test_a_busy_engine_leaves_the_reply_to_the_next(start, fake):
 async def test_an_alert_takes_the_next_frame_from_replies_that_fill_every_turn(
     start, tiny, monkeypatch
 ):
-    monkeypatch.setattr("wyoming_vibevoice.model.schedule.AMPLE_LEAD_S", 1000)
+    monkeypatch.setattr("wyoming_vibevoice.model.runtime.scheduler.AMPLE_LEAD_S", 1000)
     speaker = await start(model=tiny, engine="vibevoice", max_concurrent=1, precision="float32")
     runner, steps = speaker.engines[0].runner, []
     choose = runner._schedule.choose
