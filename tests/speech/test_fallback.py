@@ -42,7 +42,9 @@ def texts(server):
 async def test_the_next_engine_takes_over_at_the_sentence_that_was_cut(
     start, fake, fault, after_s, resumed, monkeypatch
 ):
-    monkeypatch.setattr("wyoming_vibevoice.model.runtime.listener.ListenerState.lead_s", lambda *_: 0)
+    monkeypatch.setattr(
+        "wyoming_vibevoice.model.runtime.listener.ListenerState.lead_s", lambda *_: 0
+    )
     first, second = await fake(**{fault: after_s}), await fake(voices={"other": ["en"]}, rate=16000)
     speaker = await start(first, second, fallback_after_s=0.5 if fault == "hang_after_s" else 60)
     audio = await spoken(speaker, TEXT)
