@@ -23,15 +23,15 @@ ENVIRONMENT = dict(os.environ)
 class Peer:
     """Use it in `with`. `kill` ends it at once, as a power cut would."""
 
-    def __init__(self, name, *arguments):
+    def __init__(self, name, *arguments, python=sys.executable, env=ENVIRONMENT):
         self.uri = None
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            [sys.executable, *map(str, arguments)],
+            [python, *map(str, arguments)],
             stdin=subprocess.DEVNULL,
             stdout=self._log,
             stderr=self._log,
-            env=ENVIRONMENT | {"PYTHONPATH": str(PEERS / name)},
+            env=env | {"PYTHONPATH": str(PEERS / name)},
         )
 
     def __enter__(self):

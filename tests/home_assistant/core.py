@@ -5,7 +5,8 @@ import socket
 import sys
 from types import SimpleNamespace
 
-# script/setup-home-assistant leaves out these two, which only serve microphones.
+# script/setup-home-assistant leaves out these two, which detect and clean up speech from a
+# microphone. A pipeline that is run with `no_vad` uses neither.
 sys.modules["pymicro_vad"] = SimpleNamespace(MicroVad=None)
 sys.modules["pyspeex_noise"] = SimpleNamespace(AudioProcessor=None)
 
@@ -32,7 +33,7 @@ def stay_on_loopback():
 
 
 async def boot(hass, ffmpeg):
-    """With wyoming and its dependencies only. Gives the URL."""
+    """With only the WebSocket API, and wyoming with its dependencies. Gives the URL."""
     with socket.create_server((LOOPBACK, 0)) as probe:
         port = probe.getsockname()[1]
     url = f"http://{LOOPBACK}:{port}"
@@ -45,7 +46,7 @@ async def boot(hass, ffmpeg):
     hass.config_entries = config_entries.ConfigEntries(hass, config)
     await bootstrap.async_load_base_functionality(hass)
     await async_process_ha_core_config(hass, {"time_zone": "UTC", "internal_url": url})
-    for domain in ("homeassistant", "http", "ffmpeg", "wyoming"):
+    for domain in ("homeassistant", "http", "websocket_api", "ffmpeg", "wyoming"):
         if not await async_setup_component(hass, domain, config):
             raise RuntimeError(f"Home Assistant could not load {domain}")
     # It would try new HTTP settings for five minutes, then restart.

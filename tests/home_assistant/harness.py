@@ -8,13 +8,17 @@ import json
 import logging
 import sys
 import traceback
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 from core import boot, stay_on_loopback
 
 # isort: split
-from homeassistant.components import tts
+from agent import ScriptedAgent
+from homeassistant.auth.const import GROUP_ID_ADMIN
+from homeassistant.components import conversation, tts
+from homeassistant.components.assist_pipeline import websocket_api as pipeline_api
 from homeassistant.components.hassio.ingress import HassIOIngress
 from homeassistant.core import HomeAssistant
 from homeassistant.helpers import entity_registry
@@ -45,6 +49,7 @@ class Commands:
         self.ingress = HassIOIngress(SimpleNamespace(session=session, base_url=None))
         hass.http.register_view(self.ingress)
         self.pieces = None
+        self.agent = None
 
     async def add(self, host, port):
         """The config flow, as when adding the integration by hand."""
@@ -75,10 +80,26 @@ class Commands:
             stream.async_set_message(text)
         return self.url + stream.url
 
+    async def prepare_agent(self):
+        """Gives a conversation agent whose next answer comes through `write`."""
+        if self.agent is None:
+            self.agent = ScriptedAgent()
+            await self.hass.data[conversation.DATA_COMPONENT].async_add_entities([self.agent])
+        self.pieces = asyncio.Queue()
+        self.agent.answer = _until_none(self.pieces)
+        return self.agent.entity_id
+
     async def write(self, pieces):
         """None ends the text."""
         for piece in pieces:
             self.pieces.put_nowait(piece)
+
+    async def sign_in(self):
+        """Gives Home Assistant's URL, and an administrator's token."""
+        auth = self.hass.auth
+        user = await auth.async_create_user("Tester", group_ids=[GROUP_ID_ADMIN])
+        refresh_token = await auth.async_create_refresh_token(user, client_id=self.url)
+        return self.url, auth.async_create_access_token(refresh_token)
 
     async def act(self, action, data=None):
         await self.hass.services.async_call(*action.split("."), data, blocking=True)
@@ -120,6 +141,12 @@ async def _until_none(queue):
         yield piece
 
 
+def answer_pipelines_in_wav():
+    """As a satellite can ask. The WebSocket API gives only MP3, whose encoder holds audio back."""
+    wav = {"preferred_format": "wav"}
+    pipeline_api.PipelineRun = partial(pipeline_api.PipelineRun, tts_audio_output=wav)
+
+
 async def main(config_dir, ffmpeg):
     hass = HomeAssistant(config_dir)
     async with aiohttp.ClientSession() as session:
@@ -137,4 +164,5 @@ async def main(config_dir, ffmpeg):
 if __name__ == "__main__":
     logging.basicConfig(level=logging.WARNING)
     stay_on_loopback()
+    answer_pipelines_in_wav()
     asyncio.run(main(*sys.argv[1:]))
