@@ -96,7 +96,8 @@ def predictions(folder: Path, rounding: str, texts: list[list[int]]) -> Iterator
     for tokens in texts:
         caches = backend.new_caches(CONFIG, 1, len(tokens))
         span = Span(np.zeros(1, int), np.arange(len(tokens))[None])
-        logits = output(stack(widened(embeddings(np.array(tokens))), caches, [span]))
+        rows = widened(embeddings(np.array(tokens)))
+        logits = output(stack(rows, caches, [span], len(tokens)))
         logits -= logits.max(axis=1, keepdims=True)
         yield logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
 

@@ -79,7 +79,8 @@ def test_a_streams_audio_does_not_depend_on_its_batch_mates(model, batch, voices
 
 
 def test_a_stream_of_nan_spoils_neither_its_mates_nor_its_slot(batch, voices):
-    broken = dataclasses.replace(voices[0], upper=torch.full((3, 2, 2, 300, 64), torch.nan))
+    nan = batch._backend.array(np.full((3, 2, 2, 300, 64), np.nan, np.float32))
+    broken = dataclasses.replace(voices[0], upper=nan)
     wanted = speak(batch, voices, {1: PLAIN, 2: PLAIN})
     beside = speak(batch, [broken, *voices[1:]], {0: PLAIN, 2: PLAIN})
     assert np.isnan(beside[0]).all()

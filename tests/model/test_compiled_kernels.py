@@ -166,26 +166,33 @@ def test_attention(backend, sizes, lengths, key_size):
     heads, kv_heads, head_width = sizes
     config = StackConfig(2, heads * head_width, 0, heads, kv_heads, 1e-6, 1e6)
     starts, which = np.array(lengths)[:, None], np.arange(len(lengths))[::-1].copy()
-    spans = [(which, starts), (which[:1], starts[:1] + np.arange(1, 6))]
-    angles, results = noise(len(lengths) + 5, head_width // 2), []
+    passes = [  # each reads what the one before stored
+        [(which, starts + np.arange(9))],
+        [(which, starts + 9), (which[:1], starts[:1] + np.arange(10, 15))],
+    ]
+    results = []
     for each in (DEFINITION, backend):
-        caches = each.array(noise(2, 4, 2, kv_heads, 120, head_width))
-        caches[:, :, 0, :, :, 3] *= key_size
-        turns = each.array(np.concat([np.cos(angles), np.sin(angles)], axis=-1))
-        own = [Span(*map(each.array, span)) for span in spans]
-        attend = each.attention(config, caches[..., :100, :], own, turns)
-        qkv = each.array(noise(len(angles), (heads + 2 * kv_heads) * head_width))
-        results.append([attend(qkv, 1), caches])
+        caches, seen = each.new_caches(config, 4, 120), []
+        for cache, length in zip(which, lengths, strict=True):
+            prefix = noise(*config.cache_shape(length))
+            prefix[:, 0, :, :, 3] *= key_size
+            caches.begin(cache, each.array(prefix), 0)
+        for spans in passes:
+            angles = noise(sum(positions.size for _, positions in spans), head_width // 2)
+            turns = each.array(np.concat([np.cos(angles), np.sin(angles)], axis=-1))
+            attend = caches.attention([Span(*map(each.array, s)) for s in spans], turns, 110)
+            qkv = noise(len(angles), (heads + 2 * kv_heads) * head_width)
+            seen += [attend(each.array(qkv * (layer + 1)), layer) for layer in (0, 1)]
+        results.append(seen)
     for wanted, got in zip(*results, strict=True):
         assert signal_to_error_db(wanted, got) > 90
 
 
-@pytest.mark.parametrize(("cache", "position"), [(0, 8), (1, 0)])
-def test_attention_refuses_a_place_past_its_caches(cache, position):
-    config = StackConfig(1, 16, 0, 1, 1, 1e-6, 1e6)
-    span = Span(np.array([cache]), np.array([[position]]))
-    with pytest.raises((IndexError, ValueError)):
-        compiled().attention(config, noise(1, 1, 2, 1, 8, 16), [span], noise(1, 16))
+@pytest.mark.parametrize(("cache", "position"), [(0, 8), (0, -1), (1, 0)])
+def test_attention_refuses_a_place_outside_its_caches(cache, position):
+    caches = compiled().new_caches(StackConfig(1, 16, 0, 1, 1, 1e-6, 1e6), 1, 8)
+    with pytest.raises(IndexError):
+        caches.attention([Span(np.array([cache]), np.array([[position]]))], noise(1, 16), 8)
 
 
 def test_callers_on_several_threads_get_their_own_results():

@@ -62,6 +62,19 @@ class Linear(Protocol):
         """`to += gate * self(x)`, with one gate for all rows or one for each."""
 
 
+class Caches(Protocol):
+    """The rotated keys and the values of some sequences, in every layer of one stack."""
+
+    def begin(self, cache: int, prefix: Array, used_positions: int) -> None:
+        """Start a sequence behind `prefix`, in place of one that had used that many positions."""
+
+    def attention(self, spans: Sequence[Span], turns: Array, reach: int) -> Attend:
+        """One pass, for every layer. No position is as high as `reach`.
+
+        `turns` has RoPE's cosines, then its sines, for each row.
+        """
+
+
 class Backend(Protocol):
     xp: Any  # numpy or torch, for the functions that both have, such as `concat`
     device: str
@@ -88,13 +101,7 @@ class Backend(Protocol):
         `x` is (streams, time, channels), and `history` is as for `with_history`.
         """
 
-    def new_caches(self, config: StackConfig, count: int, positions: int) -> Array:
-        """Zeros for rotated keys and values: (layers, caches, 2, KV heads, positions, width)."""
-
-    def attention(
-        self, config: StackConfig, caches: Array, spans: Sequence[Span], turns: Array
-    ) -> Attend:
-        """One pass, for every layer. `turns` has RoPE's cosines, then its sines, for each row."""
+    def new_caches(self, config: StackConfig, count: int, positions: int) -> Caches: ...
 
     def running(self) -> AbstractContextManager[object]:
         """Frames are made inside this."""

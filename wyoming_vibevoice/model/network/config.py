@@ -23,8 +23,9 @@ class StackConfig:
     def head_width(self) -> int:
         return self.width // self.heads
 
-    def cache_shape(self, count: int, positions: int) -> tuple[int, ...]:
-        return (self.layers, count, 2, self.kv_heads, positions, self.head_width)
+    def cache_shape(self, positions: int) -> tuple[int, ...]:
+        """Of one sequence's keys and values."""
+        return (self.layers, 2, self.kv_heads, positions, self.head_width)
 
 
 @dataclass(frozen=True)

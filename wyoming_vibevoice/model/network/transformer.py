@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wyoming_vibevoice.model.network.backend import Array, Span
+from wyoming_vibevoice.model.network.backend import Array, Caches, Span
 from wyoming_vibevoice.model.network.config import StackConfig
 from wyoming_vibevoice.model.network.weights import Weights
 
@@ -35,18 +35,18 @@ class Layer:
 
 class Stack:
     def __init__(self, weights: Weights, config: StackConfig) -> None:
-        self.config, self.backend = config, weights.backend
+        self.backend = weights.backend
         self.layers = [Layer(weights / f"layers.{i}", config) for i in range(config.layers)]
         exponents = np.arange(0, config.head_width, 2, dtype=np.float32) / config.head_width
         self.frequencies = self.backend.array(1 / config.rope_theta**exponents)
 
-    def __call__(self, x: Array, caches: Array, spans: Sequence[Span]) -> Array:
+    def __call__(self, x: Array, caches: Caches, spans: Sequence[Span], reach: int) -> Array:
         """`x` is (rows, width), in the order of the spans, which say where each row is stored."""
         xp = self.backend.xp
         positions = xp.concat([span.positions.reshape(-1, 1) for span in spans])
         angles = xp.asarray(positions, dtype=xp.float32) * self.frequencies  # RoPE
         turns = xp.concat([xp.cos(angles), xp.sin(angles)], axis=-1)
-        attend = self.backend.attention(self.config, caches, spans, turns)
+        attend = caches.attention(spans, turns, reach)
         x = xp.asarray(x, copy=True)  # the layers add to it in place
         for index, layer in enumerate(self.layers):
             layer.out.add(attend(layer.qkv(x), index), to=x)

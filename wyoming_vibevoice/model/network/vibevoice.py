@@ -15,7 +15,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from wyoming_vibevoice.model.network.backend import Array, Backend, Span
+from wyoming_vibevoice.model.network.backend import Array, Backend, Caches, Span
 from wyoming_vibevoice.model.network.config import ModelConfig
 from wyoming_vibevoice.model.network.decoder import Decoder
 from wyoming_vibevoice.model.network.head import DiffusionHead
@@ -40,8 +40,6 @@ class Network:
         self.decoder = Decoder(decoder, config.decoder, latent_width)
         self.latent_scale = model.array("speech_scaling_factor")
         self.latent_bias = model.array("speech_bias_factor")
-        head = model.at_least("int8") / "prediction_head"
-        self.head = DiffusionHead(head, config.head, latent_width)
 
         # The embeddings are left in the file: a reply touches few of their rows.
         self._read_embeddings = file.claim_rows(
@@ -52,6 +50,9 @@ class Network:
         self.upper = Stack(upper, config.upper)
         self.upper_norm = upper.norm("norm", width, config.upper.norm_eps)
         self.speech_type, self.text_type = model.array("tts_input_types.weight", 2, width)
+
+        head = model.at_least("int8") / "prediction_head"
+        self.head = DiffusionHead(head, config.head, latent_width)
 
         connector = model.at_least("float32") / "acoustic_connector"
         self.connector_in = connector.linear(latent_width, {"fc1": width}, bias=True)
@@ -67,18 +68,18 @@ class Network:
         """On the host, where the embeddings are."""
         return widened(self._read_embeddings(tokens))
 
-    def text_inputs(self, embedded: Array, caches: Array, span: Span) -> Array:
+    def text_inputs(self, embedded: Array, caches: Caches, span: Span, reach: int) -> Array:
         """(streams, window, width) as rows for the upper stack."""
         rows = embedded.reshape(-1, embedded.shape[2])
-        return self.lower(rows, caches, [span]) + self.text_type
+        return self.lower(rows, caches, [span], reach) + self.text_type
 
     def speech_inputs(self, latents: Array) -> Array:
         """Each stream's last latent as a row for the upper stack."""
         return self.connector_out(self.connector_in(latents)) + self.speech_type
 
-    def conditions(self, rows: Array, caches: Array, spans: Sequence[Span]) -> Array:
+    def conditions(self, rows: Array, caches: Caches, spans: Sequence[Span], reach: int) -> Array:
         """The upper stack's output for each row of text or speech."""
-        return self.backend.rms_norm(self.upper(rows, caches, spans), self.upper_norm)
+        return self.backend.rms_norm(self.upper(rows, caches, spans, reach), self.upper_norm)
 
     def end_logits(self, conditions: Array) -> Array:
         """Positive where speech has ended."""

@@ -30,15 +30,9 @@ class Slots:
         self.end_logits = zeros(count)  # of the frame last fed back
 
     def begin(self, slot: int, voice: VoicePrefix, used_positions: int) -> None:
-        for cache, prefix in (
-            (self._lower[:, slot], voice.lower),
-            (self._upper[:, 2 * slot], voice.upper),
-            (self._upper[:, 2 * slot + 1], voice.negative),
-        ):
-            length = prefix.shape[3]
-            cache[:, :, :, :length] = prefix
-            # Attention weighs these by zero, which would not remove an earlier stream's NaN.
-            cache[:, :, :, length:used_positions] = 0
+        self._lower.begin(slot, voice.lower, used_positions)
+        self._upper.begin(2 * slot, voice.upper, used_positions)
+        self._upper.begin(2 * slot + 1, voice.negative, used_positions)
         self.conditions[slot, 1:] = voice.negative_condition
         self._histories[slot] = 0
 
@@ -61,9 +55,9 @@ class Slots:
         if len(readers):
             offsets = xp.arange(embedded.shape[1], device=device)
             lower = Span(readers, lower_at[:, None] + offsets)
-            rows.append(network.text_inputs(embedded, self._lower[..., :reach, :], lower))
+            rows.append(network.text_inputs(embedded, self._lower, lower, reach))
             spans.append(Span(2 * readers, upper_at[:, None] + offsets))
-        outputs = network.conditions(xp.concat(rows), self._upper[..., :reach, :], spans)
+        outputs = network.conditions(xp.concat(rows), self._upper, spans, reach)
         spoken, read = outputs[: 2 * len(speakers)], outputs[2 * len(speakers) :]
         if len(speakers):
             self.conditions[speakers] = spoken.reshape(len(speakers), 2, -1)

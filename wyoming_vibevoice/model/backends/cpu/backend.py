@@ -1,7 +1,5 @@
 """`Backend` in compiled kernels."""
 
-import math
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -9,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wyoming_vibevoice.errors import ModelError
+from wyoming_vibevoice.machine import return_freed_memory
 from wyoming_vibevoice.model.backends.cpu.addresses import float_bits, floats, rows_of
-from wyoming_vibevoice.model.backends.cpu.attention import CompiledAttention
+from wyoming_vibevoice.model.backends.cpu.attention import CpuCaches
 from wyoming_vibevoice.model.backends.cpu.converted import ConvertedWeights
 from wyoming_vibevoice.model.backends.cpu.kernels import (
     DEPTHWISE_TAPS,
@@ -24,7 +23,7 @@ from wyoming_vibevoice.model.backends.cpu.packing import Packing
 from wyoming_vibevoice.model.backends.cpu.targets import Target
 from wyoming_vibevoice.model.backends.cpu.threads import ThreadPool
 from wyoming_vibevoice.model.backends.pages import HugePages, zeros_on_demand
-from wyoming_vibevoice.model.network.backend import Attend, Linear, LinearSpec, Norm, Span
+from wyoming_vibevoice.model.network.backend import Linear, LinearSpec, Norm
 from wyoming_vibevoice.model.network.config import StackConfig
 from wyoming_vibevoice.model.network.stored import Floats
 
@@ -63,13 +62,20 @@ class CpuBackend:
                 f"{MAX_WIDTH}; use --precision float32"
             )
         packing = Packing(spec, self.target)
-        blob = self._pages.take(packing.size)
-        with self.running():
-            if self._converted and spec.precision != "float32":
-                name = f"{spec.name}.{spec.precision}"
-                self._converted.fill(name, blob, lambda: packing.pack(blob))
-            else:
+        rounded = spec.precision != "float32"
+        # Huge pages are never given back, and some float32 layers are used only while loading.
+        blob = self._pages.take(packing.size) if rounded else zeros_on_demand(packing.size)
+
+        def convert() -> None:
+            with self.running():
                 packing.pack(blob)
+            if rounded:
+                return_freed_memory()  # so that a first start needs no more than a later one
+
+        if self._converted and rounded:
+            self._converted.fill(f"{spec.name}.{spec.precision}", blob, convert)
+        else:
+            convert()
         self.weight_bytes += packing.size
         return PackedLinear(self.pool, spec, packing, blob)
 
@@ -110,14 +116,8 @@ class CpuBackend:
         self.pool.run("depthwise", streams * -(-time // task_rows), arguments)
         return y
 
-    def new_caches(self, config: StackConfig, count: int, positions: int) -> Floats:
-        shape = config.cache_shape(count, positions)
-        return zeros_on_demand(4 * math.prod(shape)).view(np.float32).reshape(shape)
-
-    def attention(
-        self, config: StackConfig, caches: Floats, spans: Sequence[Span], turns: Floats
-    ) -> Attend:
-        return CompiledAttention(self.pool, config, caches, spans, turns)
+    def new_caches(self, config: StackConfig, count: int, positions: int) -> CpuCaches:
+        return CpuCaches(self.pool, config, count, positions)
 
     def running(self) -> AbstractContextManager[object]:
         # Values that are not numbers are reported once, when they reach the audio.

@@ -61,12 +61,19 @@ class Attention(NamedTuple, Generic[T]):
     heads: T
     kv_heads: T
     head_width: T
-    head_stride: T
-    places: T  # for each row, where its cache starts and its position
+    positions: T  # that a cache has room for
+    layer: T
+    places: T  # a `Place` for each row
     turns: T
-    caches: T
     qkv: T
     y: T
+
+
+class Place(NamedTuple, Generic[T]):
+    position: T
+    cache: T
+    prefix: T  # has the cache's first positions
+    prefix_length: T
 
 
 class Normalise(NamedTuple, Generic[T]):

@@ -1,13 +1,43 @@
 """Attention over any number of caches in one pass, each at its own position."""
 
+import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from wyoming_vibevoice.model.network.backend import Span
+from wyoming_vibevoice.model.backends.pages import zeros_on_demand
+from wyoming_vibevoice.model.network.backend import Attend, Span
 from wyoming_vibevoice.model.network.config import StackConfig
+
+
+class TorchCaches:
+    def __init__(
+        self,
+        config: StackConfig,
+        count: int,
+        positions: int,
+        dtype: torch.dtype,
+        device: torch.device,
+    ) -> None:
+        self._config = config
+        layers, *each = config.cache_shape(positions)
+        shape = (layers, count, *each)
+        if device.type == "cpu":
+            pages = zeros_on_demand(math.prod(shape) * dtype.itemsize)
+            self._all = torch.from_numpy(pages).view(dtype).view(shape)
+        else:
+            self._all = torch.zeros(shape, dtype=dtype, device=device)
+
+    def begin(self, cache: int, prefix: Tensor, used_positions: int) -> None:
+        own, length = self._all[:, cache], prefix.shape[3]
+        own[:, :, :, :length] = prefix
+        # Attention weighs these by zero, which would not remove an earlier stream's NaN.
+        own[:, :, :, length:used_positions].zero_()
+
+    def attention(self, spans: Sequence[Span], turns: Tensor, reach: int) -> Attend:
+        return _Attention(self._config, self._all[..., :reach, :], spans, turns)
 
 
 def _places(spans: Sequence[Span]) -> tuple[Tensor, Tensor]:
@@ -16,7 +46,7 @@ def _places(spans: Sequence[Span]) -> tuple[Tensor, Tensor]:
     return torch.cat(caches), torch.cat([span.positions.flatten() for span in spans])
 
 
-class Attention:
+class _Attention:
     def __init__(
         self, config: StackConfig, caches: Tensor, spans: Sequence[Span], turns: Tensor
     ) -> None:

@@ -1,7 +1,5 @@
 """`Backend` in torch."""
 
-import math
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -10,16 +8,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from wyoming_vibevoice.model.backends.pages import zeros_on_demand
-from wyoming_vibevoice.model.backends.torch.attention import Attention
+from wyoming_vibevoice.model.backends.torch.attention import TorchCaches
 from wyoming_vibevoice.model.backends.torch.cuda_graphs import graph_capture
 from wyoming_vibevoice.model.network.backend import (
-    Attend,
     Capture,
     Linear,
     LinearSpec,
     Norm,
-    Span,
     with_history,
 )
 from wyoming_vibevoice.model.network.config import StackConfig
@@ -77,19 +72,10 @@ class TorchBackend:
             x.addcmul_(source.narrow(1, shift, x.shape[1]), tap)
         return x
 
-    def new_caches(self, config: StackConfig, count: int, positions: int) -> Tensor:
+    def new_caches(self, config: StackConfig, count: int, positions: int) -> TorchCaches:
         # Never bfloat16: the real model's keys reach 150, where its steps are 1.
         dtype = torch.float32 if self.precision == "float32" else torch.float16
-        shape = config.cache_shape(count, positions)
-        if self._device.type == "cpu":
-            pages = zeros_on_demand(math.prod(shape) * dtype.itemsize)
-            return torch.from_numpy(pages).view(dtype).view(shape)
-        return torch.zeros(shape, dtype=dtype, device=self._device)
-
-    def attention(
-        self, config: StackConfig, caches: Tensor, spans: Sequence[Span], turns: Tensor
-    ) -> Attend:
-        return Attention(config, caches, spans, turns)
+        return TorchCaches(config, count, positions, dtype, self._device)
 
     def running(self) -> AbstractContextManager[object]:
         return torch.inference_mode()

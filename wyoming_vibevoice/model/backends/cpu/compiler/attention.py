@@ -14,7 +14,7 @@ from wyoming_vibevoice.model.backends.cpu.compiler.language import (
     Value,
     Variable,
 )
-from wyoming_vibevoice.model.backends.cpu.kernels import Attention
+from wyoming_vibevoice.model.backends.cpu.kernels import Attention, Place
 
 _HEADS = 8  # at once; the model has seven for each KV head
 _TILE = 8  # sums that are kept in registers
@@ -25,13 +25,28 @@ class _Task:
     """One row and KV head."""
 
     def __init__(self, a: Attention[Value], number: Value) -> None:
-        places, self.width = Array.at(a.places, I64), a.head_width
-        self.row, self.kv_head = number // a.kv_heads, number % a.kv_heads
-        self.position = places[self.row * 2 + 1]
-        self.keys = a.caches.floats() + places[self.row * 2] + self.kv_head * a.head_stride
-        self.values = self.keys + a.head_stride * a.kv_heads
+        self.row, self.kv_head, self.width = number // a.kv_heads, number % a.kv_heads, a.head_width
+        fields = Array.at(a.places, I64) + self.row * len(Place._fields)
+        place = Place(*(fields[i] for i in range(len(Place._fields))))
+        self.position, self.prefix_length = place.position, place.prefix_length
+        heads = [(a.layer * 2 + kind) * a.kv_heads + self.kv_head for kind in (0, 1)]
+        self.keys, self.values = (
+            place.cache.floats() + head * a.positions * self.width for head in heads
+        )
+        self.prefix_keys, self.prefix_values = (
+            place.prefix.floats() + head * place.prefix_length * self.width for head in heads
+        )
         self.qkv = a.qkv.floats() + self.row * (a.heads + a.kv_heads * 2) * self.width
         self._turn = a.turns.floats() + self.row * self.width
+
+    def parts(self) -> list[tuple[Array, Array, Value | int, Value]]:
+        """Keys and values, and the positions from which and up to which they count."""
+        count = self.position + 1
+        shared = self.prefix_length.at_most(count)
+        return [
+            (self.prefix_keys, self.prefix_values, 0, shared),
+            (self.keys, self.values, shared, count),
+        ]
 
     def rotate(self, x: Array, *, into: Array) -> None:
         """Rotate-half RoPE. A row's turn has the cosines, then the sines."""
@@ -64,28 +79,29 @@ def write_attend(code: Code) -> None:
             task.rotate(task.qkv + (first_head + lane).at_most(last_head) * width, into=rotated)
             with code.loop(0, width) as i:
                 queries[i * _HEADS + lane] = rotated[i] / shrink
-        _score(task, queries, count, into=scores)
+        _score(task, queries, into=scores)
         total = _exponentiate(scores, count)
-        _mix(task, scores, count, total, into=mixed)
+        _mix(task, scores, total, into=mixed)
         heads = (last_head + 1 - first_head).at_most(_HEADS)
         with code.loop(0, heads) as lane, code.loop(0, width) as i:
             at = (task.row * a.heads + first_head + lane) * width + i
             a.y.floats()[at] = mixed[i * _HEADS + lane]
 
 
-def _score(task: _Task, queries: Array, count: Value, *, into: Array) -> None:
-    code, width = count.code, task.width
-    with code.loop(0, count, _TILE) as start:
-        with code.loop(start * width, (start + _TILE) * width, _CACHE_LINE) as i:
-            (task.keys + i + width * 2 * _TILE).prefetch()
-            (task.values + i).prefetch()
-        keys = [task.keys + (start + n).at_most(task.position) * width for n in range(_TILE)]
-        sums = [Variable(code.zeros(F32, _HEADS)) for _ in keys]
-        with code.loop(0, width) as i:
-            for key, total in zip(keys, sums, strict=True):
-                total.value += queries.vector(i * _HEADS, _HEADS) * key[i].spread(_HEADS)
-        for n, total in enumerate(sums):
-            into[(start + n) * _HEADS] = total.value
+def _score(task: _Task, queries: Array, *, into: Array) -> None:
+    code, width = task.width.code, task.width
+    for keys, values, first, end in task.parts():
+        with code.loop(first, end, _TILE) as start:
+            with code.loop(start * width, (start + _TILE) * width, _CACHE_LINE) as i:
+                (keys + i + width * 2 * _TILE).prefetch()
+                (values + i).prefetch()
+            tile = [keys + (start + n).at_most(end - 1) * width for n in range(_TILE)]
+            sums = [Variable(code.zeros(F32, _HEADS)) for _ in tile]
+            with code.loop(0, width) as i:
+                for key, total in zip(tile, sums, strict=True):
+                    total.value += queries.vector(i * _HEADS, _HEADS) * key[i].spread(_HEADS)
+            for n, total in enumerate(sums):
+                into[(start + n) * _HEADS] = total.value
 
 
 def _exponentiate(scores: Array, count: Value) -> Value:
@@ -100,14 +116,15 @@ def _exponentiate(scores: Array, count: Value) -> Value:
     return total.value
 
 
-def _mix(task: _Task, weights: Array, count: Value, divisor: Value, *, into: Array) -> None:
-    code, width = count.code, task.width
+def _mix(task: _Task, weights: Array, divisor: Value, *, into: Array) -> None:
+    code, width = task.width.code, task.width
     with code.loop(0, width, _TILE) as start:
-        columns = [task.values + (start + n).at_most(width - 1) for n in range(_TILE)]
+        columns = [(start + n).at_most(width - 1) for n in range(_TILE)]
         sums = [Variable(code.zeros(F32, _HEADS)) for _ in columns]
-        with code.loop(0, count) as at:
-            weight = weights.vector(at * _HEADS, _HEADS)
-            for column, total in zip(columns, sums, strict=True):
-                total.value += weight * column[at * width].spread(_HEADS)
+        for _, values, first, end in task.parts():
+            with code.loop(first, end) as at:
+                weight, row = weights.vector(at * _HEADS, _HEADS), values + at * width
+                for column, total in zip(columns, sums, strict=True):
+                    total.value += weight * row[column].spread(_HEADS)
         for n, total in enumerate(sums):
             into[(start + n) * _HEADS] = total.value / divisor
