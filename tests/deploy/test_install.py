@@ -12,7 +12,6 @@ import shutil
 import subprocess
 import sys
 import tarfile
-import tomllib
 import zipfile
 from importlib import metadata
 
@@ -22,37 +21,13 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tests.deploy.host import ROOT, Host, commands
+from tests.deploy.lending import EXTRAS, lend, needs
 from tests.support import read_wav, until
 from tests.wyoming_client import ask, audio_of
 
-*GUIDE, _, FROM_A_WHEEL, FROM_GIT = commands("install.md")
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-EXTRAS = {name: needs for name, needs in PROJECT["optional-dependencies"].items() if name != "dev"}
+*GUIDE, _, OTHER_TORCH, FROM_A_WHEEL, FROM_GIT = commands("install.md")
 DOCKERFILE = (ROOT / "deploy/cuda.Dockerfile").read_text().replace("\\\n", " ")
 HEALTHY = "curl -fs --retry 300 --retry-delay 1 --retry-all-errors http://127.0.0.1:7860/health"
-
-
-def needs(*extras):
-    return PROJECT["dependencies"] + [each for extra in extras for each in EXTRAS[extra]]
-
-
-def lend(folder, requirements):
-    """A folder for PYTHONPATH with these distributions, and those that they need."""
-    folder.mkdir()
-    wanted, seen = [Requirement(each) for each in requirements], set()
-    while wanted:
-        if (key := str(requirement := wanted.pop())) in seen:
-            continue
-        seen.add(key)
-        found = metadata.distribution(requirement.name)
-        for name in set(re.findall(r"^\w[^/,]*", found.read_text("RECORD"), re.M)):
-            if not (folder / name).is_symlink():
-                (folder / name).symlink_to(found.locate_file(name))
-        for need in map(Requirement, found.requires or []):
-            extras = ({"extra": extra} for extra in ("", *requirement.extras))
-            if not need.marker or any(map(need.marker.evaluate, extras)):
-                wanted.append(need)
-    return str(folder)
 
 
 @pytest.fixture(scope="module")
@@ -130,6 +105,7 @@ async def test_the_guide_leads_to_a_service_that_speaks_reloads_and_restarts(hos
 
 async def test_the_wheel_holds_all_data_and_serves_vibevoice_as_the_image_starts_it(host, tiny):
     install(host, FROM_A_WHEEL)
+    assert "No module named 'torch'" in host.run("python -c 'import torch' 2>&1 || true")
     [wheel] = host.checkout.glob("dist/*.whl")
     tracked = host.run("git ls-files wyoming_vibevoice voices").split()
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
@@ -157,6 +133,24 @@ async def test_installed_from_a_git_url_it_serves_speech(host, piper_data):
     install(host, FROM_GIT, "piper")
     host.launch("server", ["wyoming-vibevoice", f"--data-dir={host.data}", "--engine=piper"])
     await assert_it_serves(host)
+
+
+def test_another_build_of_torch_replaces_one_of_the_same_release(host):
+    python = host.moved("/opt/wyoming-vibevoice/bin/python")
+    host.run("python3 -m venv /opt/wyoming-vibevoice")
+    for build in ("cuda", "cpu"):
+        (index := host.root / build).mkdir()
+        about = {
+            "METADATA": f"Metadata-Version: 2.1\nName: torch\nVersion: 2.13.0+{build}\n",
+            "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
+            "RECORD": "",
+        }
+        with zipfile.ZipFile(index / f"torch-2.13.0+{build}-py3-none-any.whl", "w") as wheel:
+            wheel.writestr("torch.py", f"print({build!r})")
+            for name, text in about.items():
+                wheel.writestr(f"torch-2.13.0+{build}.dist-info/{name}", text)
+        host.run(OTHER_TORCH, PIP_FIND_LINKS=str(index))  # the fixture turns every index off
+        assert subprocess.check_output([python, "-Bc", "import torch"], text=True).strip() == build
 
 
 def test_the_sdist_holds_what_the_wheel_is_built_from(host):

@@ -131,7 +131,7 @@ def _torch_folder() -> Path | None:
 
 
 def _gpu_build() -> str | None:
-    """Either "cuda" or "hip". The version cannot tell, as PyPI's CUDA build has no suffix."""
+    """Either "cuda" or "hip". The package's version cannot tell: on PyPI it has no suffix."""
     if not (folder := _torch_folder()):
         return None
     try:
