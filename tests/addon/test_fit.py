@@ -11,6 +11,8 @@ from wyoming_vibevoice import machine
 from wyoming_vibevoice.errors import DownloadError, ModelError
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.model.backends import choice, requirements
+from wyoming_vibevoice.model.backends.cpu.converted import ConvertedWeights
+from wyoming_vibevoice.model.backends.cpu.targets import usable_targets
 from wyoming_vibevoice.model.backends.torch import devices
 from wyoming_vibevoice.speech import fit, roster
 from wyoming_vibevoice.speech.speaker import Speaker
@@ -37,18 +39,32 @@ def check(tmp_path):
 
 
 async def test_a_busy_moment_does_not_turn_it_away_then_or_later(free, check):
-    free(0.3, 0.4, 0.3, 2.1, 0.3)
-    await check()
-    await check()
+    free(0.3, 0.4, 0.3, 1.5, 2.1, 0.3)
+    assert await check() is await check() is None
+
+
+async def test_auto_takes_int4_where_only_that_fits_and_keeps_to_it(free, check):
+    free(0.3, 1.5, 0.3, 0.3, 0.3, 0.3, 0.3, 8)
+    why = "int8 would not fit: 1.50 GB of memory was available, and it needs 1.65 GB"
+    assert await check() == await check() == why
+
+
+@pytest.mark.parametrize(
+    ("precision", "room", "needed"), [("auto", 1.4, 1.48), ("int8", 1.5, 1.65)]
+)
+async def test_a_refusal_names_the_least_that_would_do(free, check, precision, room, needed):
+    free(room)
+    with pytest.raises(ModelError, match=f"{needed} GB is needed"):
+        await check(precision=precision)
 
 
 async def test_once_turned_away_it_wants_lasting_room_to_spare(free, check):
-    for looks in ([1.9], [2.1], [3, 3, 3, 1]):
+    for looks in ([1.4], [1.6], [3, 3, 3, 1]):
         free(*looks)
         with pytest.raises(ModelError, match="too little memory"):
             await check()
-    free(2.4)
-    await check()
+    free(2.0)
+    assert await check() is None
 
 
 async def test_weights_that_are_already_there_need_less(free, check, tmp_path):
@@ -56,7 +72,7 @@ async def test_weights_that_are_already_there_need_less(free, check, tmp_path):
         file.path.parent.mkdir(parents=True, exist_ok=True)
         file.path.touch()
     free(1.8, disk=0)
-    with pytest.raises(ModelError, match=r"1\.80 GB is available, and 3\.6 GB is needed"):
+    with pytest.raises(ModelError, match=r"1\.80 GB is available, and 3\.60 GB is needed"):
         await check(precision="float32")
     await check()
 
@@ -69,7 +85,7 @@ async def test_a_gpu_holds_the_weights_and_needs_no_converted_copy(
     monkeypatch.setattr(choice, "torch_sees_gpus", lambda: True)
     monkeypatch.setattr(devices, "find_device", lambda _: SimpleNamespace(type="cuda"))
     free(0.5, disk=2.5)
-    await check(device=device)
+    assert await check(device=device) is None
 
 
 async def test_a_gpu_build_of_torch_without_a_gpu_is_no_help(free, check, monkeypatch):
@@ -83,32 +99,66 @@ async def test_a_gpu_build_of_torch_without_a_gpu_is_no_help(free, check, monkey
 
 async def test_the_disk_must_hold_the_converted_weights_too(free, check, tmp_path):
     free(8, disk=3)
-    with pytest.raises(DownloadError, match=r"3\.00 GB free, and 3\.2 GB is needed"):
+    with pytest.raises(DownloadError, match=r"3\.00 GB free, and 3\.03 GB is needed"):
         await check()
     partial = tmp_path / "models" / "vibevoice" / ".partial"
     partial.mkdir(parents=True)
     with (partial / "model.safetensors").open("wb") as begun:
         begun.truncate(300_000_000)
-    await check()
+    assert await check() is None
+
+
+async def test_a_disk_with_room_for_int4_alone_gets_it_at_later_starts_too(free, tmp_path):
+    catalogue, settings = Catalogue(tmp_path, None), local_settings(tmp_path)
+
+    def write(path, size):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as file:
+            file.truncate(size)
+
+    free(8, disk=3.1)
+    why = await fit.Fit(catalogue).check(settings)
+    assert why == "int8 would not fit: 3.10 GB of disk space was available, and it needs 3.20 GB"
+    for file in catalogue.model_files():
+        write(file.path, 0)
+    folder = ConvertedWeights(tmp_path, tmp_path, usable_targets()[0]).folder
+    write(folder / "layers.int4", 590_000_000)
+    for disk, int8_bytes, fits in ((0.45, 0, False), (0.6, 0, True), (0.1, 350_000_000, True)):
+        write(folder / "layers.int8", int8_bytes)
+        free(8, disk=disk)
+        assert (await fit.Fit(catalogue).check(settings) is None) == fits
 
 
 async def test_with_no_engine_after_it_it_is_tried_anyway(free, check, caplog):
     free(0.5)
-    await check(engine="vibevoice")
+    assert "int4 may not either" in await check(engine="vibevoice")
     assert "Trying VibeVoice, as no engine follows it, although this machine" in caplog.text
 
 
 async def test_a_piper_that_is_not_installed_does_not_count(free, check, caplog, monkeypatch):
     monkeypatch.setattr(fit.PiperEngine, "installed", staticmethod(lambda: False))
-    free(1.0)
+    free(0.8)
     await check()
-    assert "no engine follows it" in caplog.text and "1.4 GB is needed" in caplog.text
+    assert "no engine follows it" in caplog.text and "0.88 GB is needed" in caplog.text
 
 
 async def test_it_is_turned_away_behind_another_engine_too(free, check):
     free(0.5)
     with pytest.raises(ModelError, match="too little memory"):
         await check(remotes="gpu=tcp://127.0.0.1:0")
+
+
+async def test_int4_that_was_taken_to_fit_is_loaded_and_stays_however_fast(
+    free, hub, tiny, tmp_path
+):
+    free(1.0)
+    catalogue = Catalogue(tmp_path, None, hub.publish_model(tiny))
+    settings = local_settings(tmp_path, engine="vibevoice", pacing=True, render_ahead=False)
+    async with Speaker(settings, catalogue) as speaker:
+        engine, [member] = await speaker.roster.wait_for_engine(), speaker.roster.members
+        assert engine.model.precision == "int4" and "would not fit" in engine.precision_reason
+        member.speedometer.record(1, 100, 1000, 0)
+        assert not speaker.roster.adjust_precision(member)
 
 
 async def test_piper_speaks_until_there_is_room(free, hub, tiny, piper_data, monkeypatch, caplog):

@@ -1,6 +1,7 @@
 """`voices` and `doctor`."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -36,10 +37,13 @@ def test_doctor_passes_a_sound_installation_and_measures_both_engines(report, ti
     ("free_gb", "values", "beside_a_server", "verdict"),
     [
         (1.7, {}, False, "ok"),
-        (1.0, {}, False, "FAIL"),
-        (1.0, {}, True, "note"),
-        (1.0, {"device": "cuda"}, False, "ok"),
-        (1.0, {"engine": "piper"}, False, "ok"),
+        (1.0, {}, False, "note"),
+        (1.0, {"precision": "int8"}, False, "FAIL"),
+        (1.0, {"precision": "int4"}, False, "ok"),
+        (0.8, {}, False, "FAIL"),
+        (0.8, {}, True, "note"),
+        (0.8, {"device": "cuda"}, False, "ok"),
+        (0.8, {"engine": "piper"}, False, "ok"),
         (2.1, {"precision": "float32"}, False, "FAIL"),
     ],
 )
@@ -49,6 +53,17 @@ def test_doctor_judges_memory_as_the_server_does(
     monkeypatch.setattr(doctor, "room_bytes", lambda: free_gb * 1e9)
     settings = local_settings(tmp_path, **values)
     assert doctor._memory(settings, beside_a_server=beside_a_server).verdict == verdict
+
+
+async def test_doctor_says_that_only_int4_fits(tmp_path, monkeypatch):
+    monkeypatch.setattr(doctor, "room_bytes", lambda: 8e9)
+    monkeypatch.setattr(doctor.shutil, "disk_usage", lambda _: SimpleNamespace(free=3.1e9))
+    settings = local_settings(tmp_path, engine="vibevoice")
+    told = [finding.text async for finding in doctor._examine(settings, None)]
+    assert "would take int4 now, as int8 would not fit: 3.10 GB of disk space" in told[-1]
+    monkeypatch.setattr(doctor, "room_bytes", lambda: 1e9)
+    told = [finding.text async for finding in doctor._examine(settings, None)]
+    assert "would take int4 now, as int8 would not fit: 1.00 GB of memory" in told[-1]
 
 
 def test_doctor_names_damaged_files_and_changes_nothing(report, piper_data):

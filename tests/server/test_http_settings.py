@@ -4,6 +4,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from tests.remotes import FakeOpenAiServer
+from wyoming_vibevoice.model.backends import requirements
 from wyoming_vibevoice.settings.schema import LOCKED, NAMES
 
 KEY = "PRIVATE-key"
@@ -32,6 +33,16 @@ async def change(api, status=200, **values):
 
 async def remotes(api):
     return (await api.json("GET", "/api/settings"))["settings"]["remotes"]["value"]
+
+
+async def test_a_precision_that_needs_torch_is_refused_without_it(api, tmp_path, monkeypatch):
+    await change(api, precision="bfloat16")
+    monkeypatch.setattr(requirements, "torch_installed", lambda: False)
+    refusal = await change(api, 400, precision="float32")
+    assert "precision float32 needs torch" in refusal["problems"]["precision"]
+    assert "float32" not in (tmp_path / "settings.yaml").read_text()
+    await change(api, speed=1.2)  # a mistake that is there already blocks no other change
+    await change(api, precision=None)
 
 
 async def test_a_form_gets_values_origins_and_a_schema_but_no_secret(api):

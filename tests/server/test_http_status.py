@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.support import spoken, until
+from wyoming_vibevoice.model.backends import choice, requirements
 from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.server.http import history, status
 from wyoming_vibevoice.speech.report import Report
@@ -14,8 +15,33 @@ async def test_it_tells_which_engine_speaks_and_on_what(api):
     answer = await api.json("GET", "/api/status")
     [engine] = answer["engines"]
     assert (engine["state"], engine["device"], engine["precision"]) == ("ready", "cpu", "int8")
+    assert (
+        engine["precision_reason"] == "It runs in int8, the usual choice of auto for this device."
+    )
     assert answer["speaking"] == {"engine": "vibevoice", "why": "It is the first choice."}
     assert answer["memory"]["peak_bytes"] >= answer["memory"]["bytes"] > 0
+
+
+async def test_it_tells_of_a_gpu_that_lacks_torch(tiny, start, start_api, monkeypatch):
+    monkeypatch.setattr(requirements, "gpu_present", lambda: True)
+    monkeypatch.setattr(choice, "torch_sees_gpus", lambda: False)
+    api = await start_api(await start(model=tiny, engine="vibevoice", device="auto"))
+    [engine] = (await api.json("GET", "/api/status"))["engines"]
+    assert "This machine has a GPU, but using it takes torch" in engine["precision_reason"]
+
+
+@pytest.mark.parametrize(
+    ("precision", "advice"),
+    [("int4", []), ("int8", ["Set precision to int4"]), ("float32", ["Set precision to auto."])],
+)
+async def test_advice_on_precision_suits_the_one_that_was_chosen(
+    tiny, start, start_api, precision, advice
+):
+    speaker = await start(model=tiny, engine="vibevoice", precision=precision)
+    speaker.roster.members[0].speedometer.record(1, 2, 1, 0)
+    answer = await (await start_api(speaker)).json("GET", "/api/status")
+    assert [a.split(",")[0] for a in answer["verdict"]["advice"] if "precision" in a] == advice
+    assert answer["engines"][0]["precision_reason"] == f"The precision setting chose {precision}."
 
 
 async def test_it_tells_why_another_speaks_and_how_far_a_download_is(fake, start, start_api):

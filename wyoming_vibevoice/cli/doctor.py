@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 from wyoming_vibevoice import __version__
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.engines import Boundary, Engine, ListenerState, Take
+from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.errors import StoreError, explain
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import missing_files, space_needed
@@ -22,7 +23,7 @@ from wyoming_vibevoice.files.voices import Voice, find_voice
 from wyoming_vibevoice.model.backends.choice import runs_on_gpu
 from wyoming_vibevoice.settings import Address, Settings
 from wyoming_vibevoice.speech.casting import rank_voices
-from wyoming_vibevoice.speech.fit import memory_needed, room_bytes
+from wyoming_vibevoice.speech.fit import check_disk, memory_needed, no_room_for_int8, room_bytes
 from wyoming_vibevoice.speech.speaker import Speaker
 from wyoming_vibevoice.store.book import PhraseBook
 from wyoming_vibevoice.text import Piece
@@ -94,13 +95,16 @@ def _machine(settings: Settings) -> Iterator[Finding]:
 
 
 def _memory(settings: Settings, *, beside_a_server: bool) -> Finding:
-    room, needed = room_bytes(), memory_needed(settings)
-    text = f"{room / 1e9:.1f} GB of memory is available"
-    if room >= needed or "vibevoice" not in settings.engine_order or runs_on_gpu(settings):
+    room, (wanted, least) = room_bytes(), memory_needed(settings)
+    text = f"{room / 1e9:.2f} GB of memory is available"
+    if room >= wanted or "vibevoice" not in settings.engine_order or runs_on_gpu(settings):
         return Finding("ok", text)
-    text += f"; VibeVoice needs {needed / 1e9:g} GB"
+    needed = wanted if room >= least else least
+    text += f"; VibeVoice needs {needed / 1e9:g} GB{' in int8' * (room >= least)}"
     if beside_a_server:
         return Finding("note", f"{text}, which a running server may hold already")
+    if room >= least:
+        return Finding("note", f"{text}, so it takes int4, which needs {least / 1e9:g} GB")
     return Finding("FAIL", f"{text}, so use --engine piper")
 
 
@@ -143,6 +147,11 @@ async def _engine(
     if missing := await asyncio.to_thread(missing_files, shared):
         for finding in _still_to_download(engine, missing):
             yield finding
+    if shared and isinstance(engine, VibeVoiceEngine):
+        engine.why_int4 = await asyncio.to_thread(_why_int4, settings, missing)
+        if engine.why_int4:
+            yield Finding("note", f"{engine.title} would take int4 now, as {engine.why_int4}")
+    if missing:
         return
     await engine.load()
     usable = []
@@ -164,6 +173,18 @@ async def _engine(
         yield Finding("note", f"{engine.title}: no voice is ready; they download when needed")
     else:
         yield Finding("FAIL", f"{engine.title}: there are no voice files")
+
+
+def _why_int4(settings: Settings, missing: list[RemoteFile]) -> str | None:
+    """Raises if the disk has no room for VibeVoice."""
+    disk, room, (wanted, least) = (
+        check_disk(settings, missing),
+        room_bytes(),
+        memory_needed(settings),
+    )
+    if least < wanted and room < wanted and not runs_on_gpu(settings):
+        return no_room_for_int8("memory", room, wanted)
+    return disk
 
 
 def _still_to_download(engine: Engine, missing: list[RemoteFile]) -> Iterator[Finding]:

@@ -43,6 +43,10 @@ class Engine(Protocol):
     def slots(self) -> int | None:
         """The most replies it has room for, if it knows."""
 
+    @property
+    def reduced(self) -> bool:
+        """It runs in a lower precision than its fingerprint stands for, and may go back."""
+
     def fingerprint(self) -> str:
         """Changes with whatever changes its sound, apart from voice and take. May read the disk."""
 

@@ -35,6 +35,7 @@ class PiperEngine:
     seeded = flowing = False
     instant = True
     slots = None
+    reduced = False
 
     def __init__(self, settings: Settings, catalogue: Catalogue) -> None:
         self.default_voice = catalogue.default_voice(self.name)

@@ -6,6 +6,7 @@ import logging
 import threading
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import OnProgress, fetch
 from wyoming_vibevoice.files.voices import Voice
+from wyoming_vibevoice.model.backends.choice import idle_gpu_notice
 from wyoming_vibevoice.model.loaded import LoadedModel
 from wyoming_vibevoice.model.runtime.runner import Delivery, Runner
 from wyoming_vibevoice.model.runtime.stream import Stream
@@ -34,11 +36,13 @@ class VibeVoiceEngine:
     title = "VibeVoice"
     seeded = flowing = True
     instant = False
-    model: LoadedModel  # both exist from `load` to `unload`
+    model: LoadedModel  # these exist from `load` to `unload`
     runner: Runner
+    precision_reason: str
 
     def __init__(self, settings: Settings, catalogue: Catalogue) -> None:
         self.default_voice = catalogue.default_voice(self.name)
+        self.why_int4: str | None = None  # with a reason here, `auto` loads as int4
         self._settings = settings
         self._catalogue = catalogue
         self._voice_cache = VoiceCache(lambda path: self.model.read_voice(path), LOADED_VOICES)
@@ -48,6 +52,14 @@ class VibeVoiceEngine:
     @property
     def slots(self) -> int | None:
         return self.runner.slots if self._loaded else None
+
+    @property
+    def reduced(self) -> bool:
+        return self.why_int4 is not None
+
+    @property
+    def may_reduce(self) -> bool:
+        return self._loaded and (self._settings.precision, self.model.device) == ("auto", "cpu")
 
     def fingerprint(self) -> str:
         folder = self._catalogue.model_folder
@@ -68,8 +80,7 @@ class VibeVoiceEngine:
         if self._loaded:
             return
         started = time.monotonic()
-        folder = self._catalogue.model_folder
-        self.model = await asyncio.to_thread(LoadedModel, folder, self._settings, self._closing)
+        self.model, self.precision_reason = await asyncio.to_thread(self._read_model)
         self.runner = Runner(self.model.batch)
         self._loaded = True
         _LOGGER.info(
@@ -142,10 +153,24 @@ class VibeVoiceEngine:
         if self._loaded:
             await asyncio.to_thread(self.runner.stop)
 
+    def _read_model(self) -> tuple[LoadedModel, str]:
+        """With the reason for its precision."""
+        asked, why_int4 = self._settings, self.why_int4
+        settings = replace(asked, precision="int4") if why_int4 else asked
+        model = LoadedModel(self._catalogue.model_folder, settings, self._closing)
+        if asked.precision != "auto":
+            return model, f"The precision setting chose {model.precision}."
+        if why_int4:
+            reason = f"It runs in int4 because {why_int4}."
+        else:
+            reason = f"It runs in {model.precision}, the usual choice of auto for this device."
+        notice = idle_gpu_notice(asked) if model.device == "cpu" else None
+        return model, f"{reason} {notice}" if notice else reason
+
     def _forget(self) -> None:
         """Unmapping a gigabyte is no work for the event loop."""
         backend = self.model.backend
-        del self.model, self.runner
+        del self.model, self.runner, self.precision_reason
         gc.collect()
         backend.release_memory()
 

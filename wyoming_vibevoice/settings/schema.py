@@ -77,7 +77,10 @@ SCHEMA = vol.Schema(
             vol.Match(r"(auto|cpu|mps|cuda(:\d+)?)\Z"), msg="must be auto, cpu, cuda, cuda:N or mps"
         ),
         _setting(
-            "precision", "auto", "auto is 16 bits on CUDA, float32 on MPS and int8 on a CPU"
+            "precision",
+            "auto",
+            "auto is 16 bits on CUDA, float32 on MPS and int8 on a CPU, "
+            "or int4 where int8 is too slow or does not fit",
         ): one_of("auto", "float32", "bfloat16", "float16", "int8", "int4"),
         _setting("threads", default_threads, "CPU threads"): Between(int, 1, 256),
         _setting("steps", 5, "diffusion steps for each frame"): Between(int, 1, 50),

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from wyoming_vibevoice.engines import Engine
+from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.priority import SPARE_SLOTS
 from wyoming_vibevoice.settings import Remote, Settings
+from wyoming_vibevoice.speech.precision import AutoPrecision
 from wyoming_vibevoice.speech.speedometer import FAST_ENOUGH_AGAIN, STRAINED, TOO_SLOW, Speedometer
 from wyoming_vibevoice.speech.turns import Room, Turns
 
@@ -43,6 +45,7 @@ class Member:
         self.turns = Turns(self._room)
         self.speedometer = Speedometer()
         self.too_slow = False
+        self.precision = AutoPrecision(engine) if isinstance(engine, VibeVoiceEngine) else None
         self.short_of_memory = False
         self.users = 0  # replies that have chosen it
         self.used_at, self.unloaded_at = time.monotonic(), 0.0
@@ -101,6 +104,8 @@ class Member:
             advice = (
                 "a faster remote" if self.remote else "a GPU, or a --remote engine that has one"
             )
+            if self.precision and self.settings.precision == "int8":
+                advice = f"precision int4 or auto, {advice}"
             return (
                 f"{title} is too slow for live replies: it takes {self.factor_alone:.1f} s "
                 f"for each second of speech. What would help is {advice}"

@@ -45,6 +45,22 @@ def replay(recording: Recording, chars: int) -> Iterator[Output]:
         start = end
 
 
+def take_key(phrase: str, voice: Voice, order: Order, engine: Engine, *, reduced: bool) -> str:
+    """All that changes a take. The audio chain comes after the cache, so it is left out."""
+    facts = (
+        *(__version__, engine.name, engine.fingerprint() + " reduced" * reduced),
+        *(voice.name, voice.version, [file.checksum for file in voice.downloads]),
+        # A Piper voice has its settings in a file beside it.
+        voice.version and identity(voice.path.with_name(f"{voice.path.name}.json"))
+        if voice.path
+        else None,
+        (order.take.seed, astuple(order.sampling)) if engine.seeded else None,
+        order.sound.loudness is None,
+        phrase,
+    )
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+
 class Phrases:
     """The plain methods read files, so keep them off the event loop."""
 
@@ -61,31 +77,21 @@ class Phrases:
             return None
         return await asyncio.to_thread(self._find, phrase, cast, order)
 
-    def key(
-        self, phrase: str, voice: Voice, order: Order, engine: Engine | None = None
-    ) -> str | None:
-        """All that changes a take. The audio chain comes after the cache, so it is left out."""
-        engine = engine or next((e for e in self._casting.engines if e.name == voice.engine), None)
+    def keys(self, phrase: str, voice: Voice, order: Order) -> list[str]:
+        """Of the takes that may be played, best first. Reduced ones, only while the engine is."""
+        engine = next((e for e in self._casting.engines if e.name == voice.engine), None)
         if engine is None:
-            return None  # a reload has just removed it
-        facts = (
-            *(__version__, engine.name, engine.fingerprint()),
-            *(voice.name, voice.version, [file.checksum for file in voice.downloads]),
-            # A Piper voice has its settings in a file beside it.
-            voice.version and identity(voice.path.with_name(f"{voice.path.name}.json"))
-            if voice.path
-            else None,
-            (order.take.seed, astuple(order.sampling)) if engine.seeded else None,
-            order.sound.loudness is None,
-            phrase,
-        )
-        return hashlib.sha256(ascii(facts).encode()).hexdigest()
+            return []  # a reload has just removed it
+        kinds = (False, True) if engine.reduced else (False,)
+        return [take_key(phrase, voice, order, engine, reduced=reduced) for reduced in kinds]
 
     def keep(self, rendering: Rendering, outputs: list[Output]) -> int | None:
         """Under the engine that made it, though a reload may have given its name to another."""
-        phrase, voice = rendering.script.phrase, rendering.voice
-        key = phrase and voice and self.key(phrase, voice, rendering.order, rendering.engine)
-        return self.cache.put(key, recording_of(outputs), rendering.seed) if key else None
+        phrase, voice, engine = rendering.script.phrase, rendering.voice, rendering.engine
+        if not (phrase and voice and engine):
+            return None
+        key = take_key(phrase, voice, rendering.order, engine, reduced=rendering.reduced)
+        return self.cache.put(key, recording_of(outputs), rendering.seed)
 
     def pinned(self, phrase: str, voice: str, language: str | None) -> Recording | None:
         try:
@@ -108,8 +114,9 @@ class Phrases:
                     return recording
         if order.settings.cache:
             for voice in cast.wanted:
-                if (key := self.key(phrase, voice, order)) and (found := self.cache.best(key)):
-                    return found
+                for key in self.keys(phrase, voice, order):
+                    if found := self.cache.best(key):
+                        return found
         return None
 
     def _pins_of(self, voice: str, language: str | None) -> dict[str, str]:

@@ -122,7 +122,7 @@ class Rehearsal:
             own = [(p.text, p.voice) for p in await asyncio.to_thread(studio.phrases.book.phrases)]
         facts = (
             *(settings, frozenset(in_use), tuple(voices), tuple(own)),
-            *(member.usable for member in studio.roster.members),
+            *((member.usable, member.engine.reduced) for member in studio.roster.members),
             await asyncio.to_thread(studio.library.version),
         )
         if facts == self._planned_for and time.monotonic() < self._plan_expires_at:

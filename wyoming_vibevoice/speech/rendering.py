@@ -67,6 +67,7 @@ class Rendering:
         self.engine: Engine | None = None
         self.seed: int | None = None
         self.faithful = True  # so far it is one whole take, by a wanted voice, at full quality
+        self.reduced = False  # an engine spoke in a lower precision than its usual one
         self._roster, self._casting = roster, casting
         self._roles = [
             _Role(member, voice)
@@ -137,6 +138,7 @@ class Rendering:
             self._warm_up_a_stand_in(member)
         async with member.turns.take(self.listener.priority, turn_s) as turn:
             self._turn, self.engine = (member.turns, turn), member.engine
+            self.reduced |= member.engine.reduced
             self._announce(voice)
             attempt = Attempt(
                 member, voice, self.script, order, self.listener, patience_s=audio_s, last=last

@@ -27,6 +27,7 @@ from wyoming_vibevoice.speech.member import Member, State
 from wyoming_vibevoice.speech.news import News, summary
 from wyoming_vibevoice.speech.order import sampling_of
 from wyoming_vibevoice.speech.script import Script
+from wyoming_vibevoice.speech.speedometer import Speedometer
 from wyoming_vibevoice.tasks import Change, cancel
 
 _LOGGER = logging.getLogger(__name__)
@@ -147,6 +148,19 @@ class Roster:
         if member.judge_speed():
             self._review()
 
+    def adjust_precision(self, member: Member) -> bool:
+        """Of an engine that nobody is using. Whether it is now being reloaded in another."""
+        settings, precision = member.settings, member.precision
+        if not (precision and self._live and settings.pacing):
+            return False
+        if member.short_of_memory and member.engine.reduced:
+            return False
+        if precision.reconsider(
+            member.factor_alone, settings.sound.speed, too_slow=member.too_slow
+        ):
+            self._reload(member)
+        return precision.changing
+
     async def measure(self, member: Member) -> None:
         voice = await self._load_a_voice(member)
         if self._live and member.settings.pacing and not member.engine.instant:
@@ -189,26 +203,41 @@ class Roster:
                 member.progress = share
                 self._set(member, "downloading", done)
 
+        precision = member.precision
         try:
-            if member.engine.name == VibeVoiceEngine.name:
-                await self._fit.check(member.settings)
+            if precision and (why_int4 := await self._fit.check(member.settings)):
+                precision.keep_to_int4(why_int4)
             await member.engine.download(report)
             if member.state == "downloading":
                 self._set(member, "loading")
             await member.engine.load()
             member.listed = True
             self.changed.announce()
+            if precision and precision.changing:
+                member.speedometer = Speedometer()
             if member.state not in ("ready", "waking"):
                 await self.measure(member)
         except Exception as error:
             _LOGGER.debug("%s did not start", member.engine.title, exc_info=True)
+            if precision and precision.changing:
+                precision.undo(error)
+                return self._reload(member)
             passing = member.remote or isinstance(error, DownloadError)
             self._set(member, "retrying" if passing else "failed", explain(error))
         else:
+            if precision and precision.changing:  # the old verdict held only until now
+                precision.changing = member.too_slow = False
             if member.state != "ready":
                 member.used_at = time.monotonic()
                 member.judge_speed()
-                self._set(member, "ready")
+                if not (member.too_slow and self.adjust_precision(member)):
+                    self._set(member, "ready")
+
+    def _reload(self, member: Member) -> None:
+        """It unloads first, so memory never holds two copies."""
+        unloading = asyncio.create_task(self._fall_asleep(member, member.task))
+        member.task = asyncio.create_task(self._tend(member, unloading))
+        self._set(member, "loading", "in int4" if member.engine.reduced else "in int8")
 
     async def _load_a_voice(self, member: Member) -> Voice:
         """The one that most requests will want of it, or the closest that loads."""

@@ -12,7 +12,7 @@ from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.speech.casting import Cast
 from wyoming_vibevoice.speech.order import Manner, Order
-from wyoming_vibevoice.speech.phrases import recording_of
+from wyoming_vibevoice.speech.phrases import recording_of, take_key
 from wyoming_vibevoice.speech.rendering import Rendering
 from wyoming_vibevoice.speech.screening import BadTakeError, transcript_errors
 from wyoming_vibevoice.speech.script import Script
@@ -26,9 +26,11 @@ _UNHURRIED = Manner(Priority.BACKGROUND, live=False, fresh=True)
 class Takes:
     """Those of one phrase by one voice, with the settings as they are."""
 
-    def __init__(self, studio: Studio, text: str, phrase: str, voice: Voice, key: str) -> None:
+    def __init__(
+        self, studio: Studio, text: str, phrase: str, voice: Voice, keys: list[str]
+    ) -> None:
         self.phrase, self.voice = phrase, voice
-        self._studio, self._text, self._key = studio, text, key
+        self._studio, self._text, self._keys = studio, text, keys
         self._settings, self._cache = studio.settings, studio.phrases.cache
 
     @classmethod
@@ -39,19 +41,22 @@ class Takes:
 
     @classmethod
     async def of_spoken(cls, studio: Studio, phrase: str, voice: Voice, text: str = "") -> Self:
-        key = await asyncio.to_thread(studio.phrases.key, phrase, voice, Order(studio.settings))
-        if not key:
+        keys = await asyncio.to_thread(studio.phrases.keys, phrase, voice, Order(studio.settings))
+        if not keys:
             raise VoiceError(f"the engine of {voice.name} is no longer in use")
-        return cls(studio, text or phrase, phrase, voice, key)
+        return cls(studio, text or phrase, phrase, voice, keys)
 
     async def listed(self) -> list[TakeInfo]:
         """The one that is played comes first, unless another is pinned."""
-        return await asyncio.to_thread(self._cache.takes, self._key)
+        return await asyncio.to_thread(
+            lambda: [take for key in self._keys for take in self._cache.takes(key)]
+        )
 
     async def recording(self, take: int) -> Recording:
-        if not (found := await asyncio.to_thread(self._cache.recording, self._key, take)):
-            raise RequestError(f"there is no take {take} of that phrase by {self.voice.name}")
-        return found
+        for key in self._keys:
+            if found := await asyncio.to_thread(self._cache.recording, key, take):
+                return found
+        raise RequestError(f"there is no take {take} of that phrase by {self.voice.name}")
 
     async def pinned(self) -> Recording | None:
         voice = self.voice
@@ -73,9 +78,14 @@ class Takes:
         rendering = Rendering(studio.roster, studio.casting, cast, script, order)
         async with aclosing(rendering.outputs()) as outputs:
             recording = recording_of([output async for output in outputs])
-        if not rendering.faithful:
+        if not (rendering.faithful and rendering.engine):
             raise BadTakeError(f"{self.voice.name} made no plausible take of the phrase")
-        return await asyncio.to_thread(self._cache.put, self._key, recording, rendering.seed)
+        # The engine may have started only now, or changed its precision.
+        self._keys = await asyncio.to_thread(studio.phrases.keys, self.phrase, self.voice, order)
+        key = await asyncio.to_thread(
+            take_key, self.phrase, self.voice, order, rendering.engine, reduced=rendering.reduced
+        )
+        return await asyncio.to_thread(self._cache.put, key, recording, rendering.seed)
 
     async def check(self) -> None:
         """Transcribe those that have not been, if there is a server for that."""

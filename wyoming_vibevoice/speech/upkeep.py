@@ -1,4 +1,4 @@
-"""Gives memory back after replies, when it is short, or when an engine has long been unused."""
+"""Between replies, gives memory back, unloads unused engines, and adjusts their precision."""
 
 import asyncio
 import logging
@@ -43,6 +43,8 @@ async def keep_up(studio: Studio, rehearsal: Rehearsal) -> None:
                 and unused_s >= (0 if short else SPARE_S)
             ):
                 await roster.unload(member)
+            elif member.state == "ready":
+                roster.adjust_precision(member)
 
 
 def _quiet_since(studio: Studio) -> float:

@@ -25,7 +25,7 @@ MAX_AUDIO_S, MAX_AUDIO_S_PER_CHAR = 30.0, 0.5
 class RemoteEngine(ABC):
     seeded = False
     flowing = False
-    instant = False
+    instant = reduced = False
     slots: int | None = None
 
     def __init__(self, remote: Remote, identity: str, secrets: Sequence[str] = ()) -> None:

@@ -32,8 +32,8 @@ def choose_backend(settings: Settings, checkpoint: Path) -> Backend:
         return TorchBackend(device, precision, settings.threads)
     if name not in ("auto", "cpu"):
         raise ModelError(f"{precision} runs on the CPU only; choose another precision for {name}")
-    if wants_torch(name, precision):
-        _LOGGER.warning("This machine has a GPU, but %s", _why_the_gpu_is_idle())
+    if notice := idle_gpu_notice(settings):
+        _LOGGER.warning("%s", notice)
     target = usable_targets()[0]
     converted = ConvertedWeights(settings.data_dir, checkpoint, target)
     return CpuBackend(target, precision.replace("auto", "int8"), settings.threads, converted)
@@ -50,7 +50,13 @@ def runs_on_gpu(settings: Settings) -> bool:
     return find_device("auto").type != "cpu"
 
 
-def _why_the_gpu_is_idle() -> str:
+def idle_gpu_notice(settings: Settings) -> str | None:
+    """For a model that runs on the CPU: why `auto` left a GPU unused. May take seconds."""
+    name, precision = settings.device, settings.precision
+    if needs_torch(name, precision) or not wants_torch(name, precision):
+        return None
     if torch_sees_gpus():
-        return "torch cannot use it; --device cuda fails with the cause"
-    return f"using it takes torch's build for GPUs. Add that with: {install_command()}"
+        why = "torch cannot use it; --device cuda fails with the cause."
+    else:
+        why = f"using it takes torch's build for GPUs. Add that with: {install_command()}"
+    return f"This machine has a GPU, but {why}"

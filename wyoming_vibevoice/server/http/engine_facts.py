@@ -12,7 +12,7 @@ from wyoming_vibevoice.speech.speedometer import STRAINED, TOO_SLOW
 def engine_facts(member: Member) -> Values:
     engine = member.engine
     # Only a loaded engine knows its slots.
-    model = engine.model if isinstance(engine, VibeVoiceEngine) and engine.slots else None
+    loaded = engine if isinstance(engine, VibeVoiceEngine) and engine.slots else None
     return {
         "name": engine.name,
         "title": engine.title,
@@ -20,8 +20,9 @@ def engine_facts(member: Member) -> Values:
         "state": member.state,
         "detail": member.detail,
         "progress": member.progress if member.state == "downloading" else None,
-        "device": model and model.device,
-        "precision": model and model.precision,
+        "device": loaded and loaded.model.device,
+        "precision": loaded and loaded.model.precision,
+        "precision_reason": loaded and loaded.precision_reason,
         "rtf": member.factor or None,
         "too_slow": member.too_slow,
         "running": len(member.turns.running),
@@ -73,10 +74,14 @@ def _verdict(level: str, summary: str, advice: list[str]) -> Values:
 
 def _advice(member: Member) -> list[str]:
     settings, seeded = member.settings, member.engine.seeded
+    precision = settings.precision if member.precision else None
     remedies = {
         "Set speed back to 1.": settings.sound.speed > 1,
         f"Lower steps to {FEWEST_STEPS}.": seeded and settings.steps > FEWEST_STEPS,
-        "Set precision to auto.": seeded and settings.precision != "auto",
+        "Set precision to auto.": precision in ("float32", "bfloat16", "float16"),
+        "Set precision to int4, or to auto, which takes int4 if int8 is too slow.": (
+            precision == "int8"
+        ),
         "Turn pacing on, so that replies have no gaps.": not settings.pacing,
         "Turn the cache on, so that repeated replies start at once.": not settings.cache,
         "Use a faster remote.": member.remote,

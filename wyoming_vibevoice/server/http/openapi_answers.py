@@ -84,7 +84,7 @@ _TAKES = {"voice": str, "spoken": str, "pinned": _OrNull({"seconds": float}), "t
 _ENGINE = {
     **dict.fromkeys(("name", "title", "state", "detail"), str),
     **dict.fromkeys(("remote", "too_slow"), bool),
-    **dict.fromkeys(("device", "precision"), str | None),
+    **dict.fromkeys(("device", "precision", "precision_reason"), str | None),
     **dict.fromkeys(("progress", "rtf"), float | None),
     **dict.fromkeys(("running", "waiting"), int),
 }

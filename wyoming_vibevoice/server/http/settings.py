@@ -6,7 +6,8 @@ from typing import Any
 import voluptuous as vol
 from aiohttp import web
 
-from wyoming_vibevoice.errors import SettingsError
+from wyoming_vibevoice.errors import ModelError, SettingsError
+from wyoming_vibevoice.model.backends.requirements import require_torch
 from wyoming_vibevoice.server.http.context import CONTEXT, Context
 from wyoming_vibevoice.server.http.failures import Refusal
 from wyoming_vibevoice.server.http.remotes import check_reachable, unmasked
@@ -83,6 +84,7 @@ def _save(context: Context, values: Values, revision: str) -> None:
             problems |= _problem(error)
     if problems:
         raise _refusal("bad-setting", problems)
+    _check_torch(values, saved)
     try:
         source.update(changes, values.keys() - changes.keys(), revision)
     except BadSetting as error:  # wrong only together with another, or already so in the file
@@ -95,6 +97,18 @@ def _checked(name: str, value: Any, saved: Settings) -> Any:
     if (checked := check(name, value)) and name == "stt" and checked != saved.stt:
         check_reachable(checked, [name])
     return value
+
+
+def _check_torch(values: Values, saved: Settings) -> None:
+    """Else the mistake would show only after the restart, with VibeVoice unavailable."""
+    chosen = {name: values[name] for name in ("device", "precision") if name in values}
+    after = {"device": saved.device, "precision": saved.precision}
+    after |= {name: check(name, value or "auto") for name, value in chosen.items()}
+    try:
+        if chosen:
+            require_torch(**after)
+    except ModelError as error:
+        raise Refusal("bad-setting", str(error), dict.fromkeys(chosen, str(error))) from None
 
 
 def _problem(error: BadSetting) -> dict[str, str]:

@@ -31,7 +31,10 @@ export function placeOf({ name, remote, device, precision }) {
   return `on this machine's ${part} (${device}, ${precision})`;
 }
 
+export const precisionOf = ({ precision_reason }) => precision_reason && h("p", { class: "help" }, precision_reason);
+
 export function progressOf({ title, state, detail, progress }) {
+  if (state === "loading" && detail) return h("p", null, sentence(`loading ${detail}`));
   if (state !== "downloading") return detail && h("p", null, sentence(detail));
   return [h("progress", { value: progress, "aria-label": `Download of ${title}` }), h("p", null, detail)];
 }

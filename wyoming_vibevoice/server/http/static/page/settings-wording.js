@@ -34,7 +34,7 @@ const WORDING = {
     steps: ["Steps", "Rounds of refining the sound. Fewer are faster."],
     solver: ["Solver", "The method of refining. “sde” adds randomness at each step."],
     device: ["Device", "“cpu” is the processor, “cuda” or “cuda:1” an NVIDIA card, “mps” an Apple chip. “auto” prefers a graphics card."],
-    precision: ["Precision", "Smaller numbers use less memory and are faster. “auto” suits the device."],
+    precision: ["Precision", "Smaller numbers use less memory and are faster. “auto” suits the device: on a processor it is int8, or int4 where int8 is too slow or does not fit."],
     threads: ["Processor threads", "How many cores it may use."],
     model: ["Model folder", "Used in place of the download."],
   },

@@ -3,7 +3,7 @@
 import { request, settings } from "./api.js";
 import { status } from "./connection.js";
 import { byId, chip, h, icon, redraw, saveFile, setText } from "./dom.js";
-import { placeOf, progressOf, speakerOf, stateOf } from "./engines.js";
+import { placeOf, precisionOf, progressOf, speakerOf, stateOf } from "./engines.js";
 import { age, bytes, count, duration, pace } from "./format.js";
 import { attempt, load } from "./messages.js";
 import { drawPlot } from "./plot.js";
@@ -76,7 +76,7 @@ function engineRow(engine, speaks) {
     engine.waiting && `${engine.waiting} waiting`,
   ];
   const title = h("p", { class: "chips" }, h("strong", null, engine.title), chip(...stateOf(engine)), speaks && chip("In use", "info"));
-  return h("li", null, h("div", { class: "grow" }, title, h("p", { class: "help" }, notes.filter(Boolean).join(" · ")), progressOf(engine)));
+  return h("li", null, h("div", { class: "grow" }, title, h("p", { class: "help" }, notes.filter(Boolean).join(" · ")), precisionOf(engine), progressOf(engine)));
 }
 
 function serverFacts({ version, uptime_s, memory, cache }) {
