@@ -8,11 +8,10 @@ Arrays are given by their address, strides count elements, and a float is given 
 from typing import Generic, NamedTuple, TypeVar
 
 KERNELS = (
-    *("linear float32", "linear int8", "linear int4", "feed forward"),
+    *("linear float32", "linear int8", "linear bytes", "linear int4", "feed forward"),
     *("store", "attend", "norm", "depthwise", "lead", "help"),
 )
 ACTIVATIONS = (None, "gelu", "swiglu")
-BLOCKS = {8: 128, 4: 64}  # by the weights' bits: the inputs that share a scale
 TASK_ROWS = 48
 MAX_WIDTH = 16_384  # of a row, since a task keeps its rows on its thread's stack
 DEPTHWISE_TAPS = 7
@@ -31,7 +30,6 @@ class Layer(NamedTuple, Generic[T]):
     panels: T
     activation: T  # its place in `ACTIVATIONS`
     eps: T  # 0 without a norm
-    byte_inputs: T
     weights: T
     balance: T  # multiplies the inputs of a rounded layer
     bias: T

@@ -3,6 +3,7 @@
 import numpy as np
 
 from wyoming_vibevoice.model.backends.cpu.addresses import float_bits, floats, rows_of
+from wyoming_vibevoice.model.backends.cpu.formats import linear_kernel
 from wyoming_vibevoice.model.backends.cpu.kernels import (
     ACTIVATIONS,
     TASK_ROWS,
@@ -21,7 +22,7 @@ _MIN_TASKS_PER_THREAD = 4  # for tasks of whole rows to keep all threads busy to
 
 class PackedLinear:
     def __init__(self, pool: ThreadPool, spec: LinearSpec, packing: Packing, blob: Bytes) -> None:
-        self._pool, self._kernel = pool, f"linear {spec.precision}"
+        self._pool, self._kernel = pool, linear_kernel(spec)
         self._blob, self._bias = blob, packing.bias()  # alive for their addresses
         self._layer = Layer(
             kernel=pool.code.addresses[self._kernel],
@@ -30,7 +31,6 @@ class PackedLinear:
             panels=packing.panels,
             activation=ACTIVATIONS.index(spec.activation),
             eps=float_bits(spec.norm.eps if spec.norm else 0),
-            byte_inputs=int(spec.byte_inputs),
             weights=blob.ctypes.data,
             balance=blob.ctypes.data + packing.weight_bytes,
             bias=floats(self._bias),

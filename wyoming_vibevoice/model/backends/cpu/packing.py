@@ -8,7 +8,7 @@ lane of such a vector belongs to one output, and its 32 bits hold the weights of
 import numpy as np
 from numpy.typing import NDArray
 
-from wyoming_vibevoice.model.backends.cpu.kernels import BLOCKS
+from wyoming_vibevoice.model.backends.cpu.formats import Format, integer_formats, linear_kernel
 from wyoming_vibevoice.model.backends.cpu.rounding import round_blocks
 from wyoming_vibevoice.model.backends.cpu.targets import Target
 from wyoming_vibevoice.model.backends.pages import Bytes
@@ -21,13 +21,13 @@ _VALUES_AT_ONCE = 1 << 17  # converted in slices that fit the cache, with no flo
 class Packing:
     def __init__(self, spec: LinearSpec, target: Target) -> None:
         self._spec, self._target = spec, target
-        self._bits = PRECISION_BITS[spec.precision]
+        self._format = integer_formats(target).get(linear_kernel(spec))
         self._order = _panel_order(spec, target.lanes)
         self.panels = len(self._order) // target.panel
-        width, block = spec.shape[1], BLOCKS.get(self._bits)
+        width, block = spec.shape[1], self._format.block if self._format else 0
         self._padded_width = width + -width % block if block else width
         scale_bytes = 2 * self._padded_width // block if block else 0
-        self._row_bytes = self._padded_width * self._bits // 8 + scale_bytes
+        self._row_bytes = self._padded_width * PRECISION_BITS[spec.precision] // 8 + scale_bytes
         self.weight_bytes = len(self._order) * self._row_bytes  # the balance follows the weights
         self.size = self.weight_bytes + (4 * self._padded_width if block else 0)
 
@@ -40,16 +40,15 @@ class Packing:
         weight, panel = self._spec.read(), self._target.panel
         gain = self._spec.norm.gain if self._spec.norm else np.ones(weight.shape[1], np.float32)
         step = max(1, _VALUES_AT_ONCE // (panel * self._padded_width)) * panel
-        rounded = self._bits in BLOCKS
-        balance = _column_sizes(weight, step) if rounded else gain
+        balance = _column_sizes(weight, step) if self._format else gain
         for start in range(0, len(self._order), step):
             rows = self._rows(weight, self._order[start : start + step])
-            if rounded:
-                packed = self._rounded_panels(self._padded(rows / balance))
+            if self._format:
+                packed = self._rounded_panels(self._padded(rows / balance), self._format)
             else:
                 packed = (rows * gain).reshape(-1, panel, weight.shape[1]).swapaxes(1, 2)
             into[start * self._row_bytes :][: packed.nbytes] = packed.ravel().view(np.uint8)
-        if rounded:
+        if self._format:
             into[self.weight_bytes :] = self._padded((balance * gain)[None])[0].view(np.uint8)
 
     def _rows(self, matrix: Stored, numbers: NDArray[np.intp]) -> Floats:
@@ -61,15 +60,15 @@ class Packing:
         missing = self._padded_width - rows.shape[1]
         return np.pad(rows, [(0, 0), (0, missing)]) if missing else rows
 
-    def _rounded_panels(self, rows: Floats) -> NDArray[np.generic]:
-        target, bits, block = self._target, self._bits, BLOCKS[self._bits]
-        whole, scales = round_blocks(rows.reshape(-1, block), bits)
+    def _rounded_panels(self, rows: Floats, form: Format) -> NDArray[np.generic]:
+        target, bits, block = self._target, form.bits, form.block
+        whole, scales = round_blocks(rows.reshape(-1, block), form)
         # A lane is a few elements of `input_bits`, for neighbouring inputs. Each element has a
         # field for each of some such groups, which a shift and a mask take out all at once.
-        fields, elements = target.input_bits // bits, 32 // target.input_bits
-        stored = whole.astype(np.int8).view(np.uint8) + np.uint8(target.weight_offset(bits))
+        fields, elements = form.input_bits // bits, 32 // form.input_bits
+        stored = whole.astype(np.int8).view(np.uint8) + np.uint8(form.offset)
         by_field = stored.reshape(-1, fields, elements).swapaxes(0, 1)
-        lanes = by_field[0].astype(f"<u{target.input_bits // 8}")
+        lanes = by_field[0].astype(f"<u{form.input_bits // 8}")
         for field in range(1, fields):
             lanes |= by_field[field].astype(lanes.dtype) << (bits * field)
         shape = (len(rows) // target.panel, target.panel, rows.shape[1] // block, -1)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from wyoming_vibevoice.model.backends.cpu.formats import SHORT_LENGTH, Format
 from wyoming_vibevoice.model.network.stored import Floats
 
 # What a block's largest weight is mapped to. Past 8 it is clipped, and the rest get finer steps.
@@ -9,14 +10,19 @@ _INT4_PEAKS = (7.6, 8.0, 8.4, 8.8, 9.2)
 _TINY = np.float32(1e-20)
 
 
-def round_blocks(blocks: Floats, bits: int) -> tuple[Floats, Floats]:
+def round_blocks(blocks: Floats, form: Format) -> tuple[Floats, Floats]:
     """From (blocks, size) to whole numbers of that shape, and the (blocks,) scales."""
-    return _to_int8(blocks) if bits == 8 else _to_int4(blocks)
+    return _to_int8(blocks, form.short_sums) if form.bits == 8 else _to_int4(blocks)
 
 
-def _to_int8(blocks: Floats) -> tuple[Floats, Floats]:
+def _to_int8(blocks: Floats, short_sums: bool) -> tuple[Floats, Floats]:
+    steps = np.abs(blocks).max(axis=1) / 127
+    if short_sums:
+        halves = np.tile(np.eye(2, dtype=np.float32).repeat(2, axis=0), (blocks.shape[1] // 4, 1))
+        lengths = np.sqrt(np.maximum(*(np.square(blocks) @ halves).T))
+        steps = np.maximum(steps, lengths / (SHORT_LENGTH - 1))  # less, as the scale is rounded
     # Rounding the scale moves the largest weight by less than half a step, so it stays at 127.
-    scales = _as_bfloat16(np.abs(blocks).max(axis=1) / 127 + _TINY)
+    scales = _as_bfloat16(steps + _TINY)
     return np.rint(blocks / scales[:, None]), scales
 
 

@@ -18,17 +18,13 @@ class Target:
     features: str  # the same, as LLVM names them
     lanes: int  # floats in a vector; LLVM splits it where registers are narrower
     input_bits: int  # of the integers that its dot product takes
-    tile_rows: int = 6  # whose sums stay in registers
+    tile_rows: int  # whose sums stay in registers
+    short_sums: bool = False  # see `formats`
 
     @property
     def panel(self) -> int:
         """Outputs that are worked out together, and whose weights lie together."""
         return 2 * self.lanes
-
-    def weight_offset(self, bits: int) -> int:
-        """Weights are stored without a sign, which unpacks fastest. ARM's bytes need theirs."""
-        signed = self.architecture == "aarch64" and bits == self.input_bits
-        return 0 if signed else 1 << (bits - 1)
 
 
 _AVX512 = "avx512f avx512bw avx512dq avx512vl"
@@ -36,12 +32,12 @@ _AVX512 = "avx512f avx512bw avx512dq avx512vl"
 TARGETS = {
     target.name: target
     for target in (
-        Target("avx512-vnni", "x86_64", f"{_AVX512} avx512_vnni", f"{_AVX512} avx512vnni", 16, 8),
-        Target("avx-vnni", "x86_64", "avx2 fma avx_vnni", "avx2 fma avxvnni", 8, 8),
-        Target("avx2", "x86_64", "avx2 fma", "avx2 fma", 8, 16),
-        Target("sse2", "x86_64", "", "", 4, 16),
-        Target("neon-dot", "aarch64", "asimddp", "dotprod", 8, 8),
-        Target("neon", "aarch64", "", "", 4, 16),
+        Target("avx512-vnni", "x86_64", f"{_AVX512} avx512_vnni", f"{_AVX512} avx512vnni", 16, 8, 6),
+        Target("avx-vnni", "x86_64", "avx2 fma avx_vnni", "avx2 fma avxvnni", 8, 8, 5),
+        Target("avx2", "x86_64", "avx2 fma", "avx2 fma", 8, 16, 4, short_sums=True),
+        Target("sse2", "x86_64", "", "", 4, 16, 4),
+        Target("neon-dot", "aarch64", "asimddp", "dotprod", 8, 8, 6),
+        Target("neon", "aarch64", "", "", 4, 16, 6),
     )
 }
 

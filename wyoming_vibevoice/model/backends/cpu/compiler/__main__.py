@@ -13,13 +13,12 @@ from wyoming_vibevoice.model.backends.cpu.compiler.microkernel import (
     FloatMicrokernel,
     IntegerMicrokernel,
 )
+from wyoming_vibevoice.model.backends.cpu.formats import integer_formats
 from wyoming_vibevoice.model.backends.cpu.kernels import KERNELS
 from wyoming_vibevoice.model.backends.cpu.targets import TARGETS, Target
 
 _WRITERS: dict[str, Callable[[Code], None]] = {
     "linear float32": partial(linear.write_linear, FloatMicrokernel),
-    "linear int8": partial(linear.write_linear, partial(IntegerMicrokernel, 8)),
-    "linear int4": partial(linear.write_linear, partial(IntegerMicrokernel, 4)),
     "feed forward": linear.write_feed_forward,
     "store": attention.write_store,
     "attend": attention.write_attend,
@@ -37,9 +36,13 @@ _ATTRIBUTES = 'nounwind "no-builtins" "no-jump-tables"="true"'
 
 def compile_image(target: Target) -> bytes:
     source = ir.Module()
+    writers = _WRITERS | {
+        name: partial(linear.write_linear, partial(IntegerMicrokernel, form))
+        for name, form in integer_formats(target).items()
+    }
     for name in KERNELS:
         code = Code(source, name, target)
-        _WRITERS[name](code)
+        writers[name](code)
         code.builder.ret_void()
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()

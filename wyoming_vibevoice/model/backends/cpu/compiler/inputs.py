@@ -10,12 +10,14 @@ from llvmlite import ir
 from wyoming_vibevoice.model.backends.cpu.compiler.functions import nearest
 from wyoming_vibevoice.model.backends.cpu.compiler.language import (
     F32,
+    I16,
     I32,
     I64,
     Array,
     Value,
     Variable,
 )
+from wyoming_vibevoice.model.backends.cpu.formats import SHORT_LENGTH, Format
 from wyoming_vibevoice.model.backends.cpu.kernels import Layer
 
 # The blocks' peaks over the row's mean size. At this ratio, bytes keep the row within 33 dB.
@@ -25,10 +27,10 @@ _MAX_CREST = 10.0
 class RoundedInputs:
     """Each array goes by block, then by pass."""
 
-    def __init__(self, layer: Layer[Value], x: Array, rows: Value, block: int, offset: int) -> None:
+    def __init__(self, form: Format, layer: Layer[Value], x: Array, rows: Value) -> None:
         code = self._code = rows.code
-        self._block, self._offset, self.blocks = block, offset, layer.width.chunks(block)
-        self._bits = code.target.input_bits
+        block = self._block = form.block
+        self._format, self._bits, self.blocks = form, form.input_bits, layer.width.chunks(block)
         self._room = rows * (16 // self._bits)
         self._values = code.scratch(ir.IntType(self._bits), self._room * self.blocks * block)
         self._scales = code.scratch(F32, self._room * self.blocks)
@@ -59,8 +61,10 @@ class RoundedInputs:
         self._round(first, 1 / largest)
         end = Variable(first + 1)
         if self._bits == 8:
-            with code.when((layer.byte_inputs * smooth).compare("==", 0)):
-                self._round(first + 1, 0.5 / largest**2)  # half a step is the most that is left
+            # Each input has up to half a step left, so half a block has a length of up to 2.
+            left = 2 / SHORT_LENGTH if self._format.short_sums else 0.5 / largest
+            with code.when((smooth * int(self._format.one_pass)).compare("==", 0)):
+                self._round(first + 1, left / largest)
                 end.value = first + 2
         return end.value
 
@@ -71,10 +75,11 @@ class RoundedInputs:
         with code.loop(0, self.blocks) as block:
             # Floats order like their bits, and there a NaN is the largest, so it is passed on.
             peak = (code.zeros(F32) + 1e-20).convert("bitcast", I32)
-            for i in range(0, self._block, code.target.lanes):
-                size = self._row.vector(block * self._block + i).apply("fabs")
+            starts = range(0, self._block, code.target.lanes)
+            parts = [self._row.vector(block * self._block + i).apply("fabs") for i in starts]
+            for size in _short_sum_sizes(parts) if self._format.short_sums else parts:
                 peak = peak.at_least(size.convert("bitcast", I32))
-                sizes.value += size
+            sizes.value += sum(parts[1:], parts[0])
             self._peaks[block] = top = peak.fold("smax").cast("bitcast", F32)
             peak_power.value += top * top
         limit = sizes.value.fold("fadd") / width.convert("sitofp", F32) * _MAX_CREST
@@ -94,4 +99,18 @@ class RoundedInputs:
                 values[i] = integers.convert("trunc", values.element)
                 self._row[block * self._block + i] = exact - whole * step.spread()
                 total += integers
-            start[0] = total.fold("add") * -self._offset  # takes the weights' offset out again
+            total *= -self._format.offset  # takes the weights' offset out again
+            if self._format.short_sums:
+                total += total.swapped(1)
+                total += total.swapped(4)
+                start[0] = total.pick([0, 2]).convert("trunc", I16).cast("bitcast", I32)
+            else:
+                start[0] = total.fold("add")
+
+
+def _short_sum_sizes(parts: list[Value]) -> list[Value]:
+    """All that must stay within 127 steps: the sum of two neighbours, and each half's length."""
+    squares = sum((part * part for part in parts[1:]), parts[0] * parts[0])
+    squares += squares.swapped(1)
+    lengths = (squares + squares.swapped(4)).apply("sqrt")
+    return [*(part + part.swapped(1) for part in parts), lengths * (127 / SHORT_LENGTH)]

@@ -87,6 +87,15 @@ class Value:
     def cast(self, operation: str, kind: Any) -> "Value":
         return Value(self.code, getattr(self.code.builder, operation)(self.llvm, kind))
 
+    def split(self, bits: int) -> "Value":
+        """The same bits, as a vector of narrower integers."""
+        count = self.llvm.type.count * self.element.width // bits
+        return self.cast("bitcast", ir.VectorType(ir.IntType(bits), count))
+
+    def swapped(self, distance: int) -> "Value":
+        """Each lane changes places with the one that far away, a power of two."""
+        return self.pick([lane ^ distance for lane in range(self.llvm.type.count)])
+
     def spread(self, lanes: int = 0) -> "Value":
         """A vector with this number in every lane."""
         lanes = lanes or self.code.target.lanes

@@ -16,7 +16,8 @@ from wyoming_vibevoice.model.backends.cpu.compiler.language import (
     Value,
     Variable,
 )
-from wyoming_vibevoice.model.backends.cpu.kernels import BLOCKS, Layer
+from wyoming_vibevoice.model.backends.cpu.formats import Format
+from wyoming_vibevoice.model.backends.cpu.kernels import Layer
 
 _PREFETCH_BYTES = 4096
 _CACHE_LINE = 64
@@ -57,10 +58,10 @@ class FloatMicrokernel:
 class IntegerMicrokernel:
     """All tiles take their turn at a block, so that the weights stream in at an even rate."""
 
-    def __init__(self, bits: int, layer: Layer[Value], x: Array, rows: Value) -> None:
+    def __init__(self, form: Format, layer: Layer[Value], x: Array, rows: Value) -> None:
         code, target = rows.code, rows.code.target
-        self._code, self._bits, self._block = code, bits, BLOCKS[bits]
-        self._inputs = RoundedInputs(layer, x, rows, self._block, target.weight_offset(bits))
+        self._code, self._format, self._bits, self._block = code, form, form.bits, form.block
+        self._inputs = RoundedInputs(form, layer, x, rows)
         self._passes = self._inputs.first_pass[rows]
         self._weights = Array.at(layer.weights, I8)
         self._sums = code.scratch(F32, self._passes * target.panel)
@@ -91,9 +92,9 @@ class IntegerMicrokernel:
     def _add_tile(
         self, weights: Array, block: Value, top: Value, height: int, ahead: Variable, stride: Value
     ) -> None:
-        code, target = self._code, self._code.target
+        code, target, form = self._code, self._code.target, self._format
         values, scales, starts = self._inputs.at(block, top)
-        fields, inputs_in_lane = target.input_bits // self._bits, 32 // target.input_bits
+        fields, inputs_in_lane = form.input_bits // self._bits, 32 // form.input_bits
         lanes = Array((weights + 2 * target.panel).start, I32)
         tile = [[Variable(starts[row].spread()) for _ in (0, 1)] for row in range(height)]
         with code.loop(0, self._block // (fields * inputs_in_lane)) as step:
@@ -107,16 +108,19 @@ class IntegerMicrokernel:
                     at = (step * fields + field) * inputs_in_lane + row * self._block
                     inputs = (values + at).load(I32).spread()
                     for total, half in zip(totals, halves, strict=True):
-                        total.value = _add_dot_products(total.value, half, inputs)
+                        total.value = _add_dot_products(form, total.value, half, inputs)
         for side, bfloat16 in enumerate(_halves(Array(weights.start, I16))):
             weight_scale = (bfloat16.convert("zext", I32) * (1 << 16)).convert("bitcast", F32)
             for row, totals in enumerate(tile):
                 at, scale = (top + row) * target.panel + side * target.lanes, scales[row].spread()
-                product = totals[side].value.convert("sitofp", F32) * scale
+                total = totals[side].value
+                if form.short_sums:
+                    total = _add_shorts(total)
+                product = total.convert("sitofp", F32) * scale
                 self._sums[at] = self._sums.vector(at) + product * weight_scale
 
     def _field(self, lanes: Value, field: int) -> Value:
-        element_bits = self._code.target.input_bits
+        element_bits = self._format.input_bits
         mask = sum(((1 << self._bits) - 1) << shift for shift in range(0, 32, element_bits))
         return lanes if element_bits == self._bits else lanes.bit_field(self._bits * field, mask)
 
@@ -134,12 +138,15 @@ def _tiles(rows: Value) -> Iterator[tuple[Value, int]]:
                 yield top, height
 
 
-def _add_dot_products(sums: Value, weights: Value, inputs: Value) -> Value:
+def _add_dot_products(form: Format, sums: Value, weights: Value, inputs: Value) -> Value:
     """Each lane gains the products of the four bytes, or two shorts, that the others have there."""
     code, target = sums.code, sums.code.target
-    kind = ir.VectorType(ir.IntType(target.input_bits), 32 * target.lanes // target.input_bits)
-    weights, inputs = weights.cast("bitcast", kind), inputs.cast("bitcast", kind)
+    weights, inputs = weights.split(form.input_bits), inputs.split(form.input_bits)
     match target.name:
+        case "avx2" if form.short_sums:
+            shorts = sums.split(16)
+            shorts += code.call("llvm.x86.avx2.pmadd.ub.sw", shorts.llvm.type, weights, inputs)
+            return shorts.cast("bitcast", sums.llvm.type)
         case "avx512-vnni" | "avx-vnni":
             name = f"llvm.x86.avx512.vpdpbusd.{32 * target.lanes}"
             return code.call(name, sums.llvm.type, sums, weights, inputs)
@@ -154,3 +161,8 @@ def _add_dot_products(sums: Value, weights: Value, inputs: Value) -> Value:
     products = weights.convert("sext", I32) * inputs.convert("sext", I32)
     even, odd = (products.pick(range(first, 2 * target.lanes, 2)) for first in (0, 1))
     return sums + (even + odd)
+
+
+def _add_shorts(lanes: Value) -> Value:
+    shorts = lanes.split(16)
+    return lanes.code.call("llvm.x86.avx2.pmadd.wd", lanes.llvm.type, shorts, shorts.like(1))
