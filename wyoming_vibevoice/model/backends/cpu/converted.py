@@ -21,7 +21,7 @@ from wyoming_vibevoice.model.backends.pages import Bytes
 
 _LOGGER = logging.getLogger(__name__)
 
-LAYOUT = 3  # raise it with any change to how weights are rounded or arranged
+LAYOUT = 4  # raise it with any change to how weights are rounded or arranged
 
 
 class ConvertedWeights:

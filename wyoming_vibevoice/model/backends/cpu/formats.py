@@ -1,8 +1,9 @@
 """The integers that a rounded layer multiplies. Its kernel and its packed weights follow this.
 
-Without a dot product of bytes, x86 can still multiply bytes twice as fast as 16-bit integers, but
-only into *short sums* of 16 bits. Each takes half of a small block's products. It cannot overflow
-if that half of the weights and of the inputs each have a length of at most `SHORT_LENGTH`.
+AVX2 has no dot product of bytes. It can still multiply them twice as fast as 16-bit integers, but
+only into *short sums* of 16 bits. Two of those share a *run* of inputs, taking pairs in turn. With
+4-bit weights they cannot overflow. With 8 bits, the scales are chosen so that the weights and the
+inputs of one sum each have a length of at most `SHORT_LENGTH`, which bounds their product.
 """
 
 from dataclasses import dataclass
@@ -16,26 +17,27 @@ SHORT_LENGTH = 179  # before rounding, which adds up to 2; and 181 squared fits 
 @dataclass(frozen=True)
 class Format:
     bits: int  # of a weight
-    input_bits: int
     block: int  # the inputs that share a scale
     offset: int  # added to each weight
-    one_pass: bool = False  # for a row without outliers
-    short_sums: bool = False
+    input_bits: int
+    max_crest: float = 0  # a row's peaks over its mean size, up to which one pass of bytes will do
+    run: int = 0  # 0 without short sums
+
+    @property
+    def limits_lengths(self) -> bool:
+        return bool(self.run) and self.bits == 8
 
 
 def integer_formats(target: Target) -> dict[str, Format]:
     """By the name of their kernel."""
-    wide = target.input_bits
     # Weights are stored without a sign, which unpacks fastest. ARM's bytes need theirs.
-    offset = 0 if target.architecture == "aarch64" and wide == 8 else 128
+    offset = 0 if target.architecture == "aarch64" and target.input_bits == 8 else 128
+    narrowest, run = (8, 32) if target.short_sums else (target.input_bits, 0)
+    # One pass keeps a row within 33 dB at a crest of 10, and within 27 dB at 20.
     return {
-        "linear int4": Format(4, wide, 64, 8),
-        "linear int8": Format(8, wide, 128, offset),
-        "linear bytes": (
-            Format(8, 8, 32, offset, one_pass=True, short_sums=True)
-            if target.short_sums
-            else Format(8, wide, 128, offset, one_pass=True)
-        ),
+        "linear int8": Format(8, 128, offset, target.input_bits),
+        "linear bytes": Format(8, 128, offset, narrowest, max_crest=10, run=run),
+        "linear int4": Format(4, 64, 8, narrowest, max_crest=20, run=2 * run),
     }
 
 

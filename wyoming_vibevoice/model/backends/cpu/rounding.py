@@ -12,14 +12,16 @@ _TINY = np.float32(1e-20)
 
 def round_blocks(blocks: Floats, form: Format) -> tuple[Floats, Floats]:
     """From (blocks, size) to whole numbers of that shape, and the (blocks,) scales."""
-    return _to_int8(blocks, form.short_sums) if form.bits == 8 else _to_int4(blocks)
+    return _to_int8(blocks, form.run) if form.bits == 8 else _to_int4(blocks)
 
 
-def _to_int8(blocks: Floats, short_sums: bool) -> tuple[Floats, Floats]:
+def _to_int8(blocks: Floats, run: int) -> tuple[Floats, Floats]:
     steps = np.abs(blocks).max(axis=1) / 127
-    if short_sums:
-        halves = np.tile(np.eye(2, dtype=np.float32).repeat(2, axis=0), (blocks.shape[1] // 4, 1))
-        lengths = np.sqrt(np.maximum(*(np.square(blocks) @ halves).T))
+    if run:
+        places = np.arange(blocks.shape[1])
+        short_sum = places // run * 2 + places // 2 % 2  # that each place belongs to
+        members = np.eye(short_sum[-1] + 1, dtype=np.float32)[:, short_sum]
+        lengths = np.sqrt((members @ np.square(blocks).T).max(axis=0))
         steps = np.maximum(steps, lengths / (SHORT_LENGTH - 1))  # less, as the scale is rounded
     # Rounding the scale moves the largest weight by less than half a step, so it stays at 127.
     scales = _as_bfloat16(steps + _TINY)

@@ -20,9 +20,6 @@ from wyoming_vibevoice.model.backends.cpu.compiler.language import (
 from wyoming_vibevoice.model.backends.cpu.formats import SHORT_LENGTH, Format
 from wyoming_vibevoice.model.backends.cpu.kernels import Layer
 
-# The blocks' peaks over the row's mean size. At this ratio, bytes keep the row within 33 dB.
-_MAX_CREST = 10.0
-
 
 class RoundedInputs:
     """Each array goes by block, then by pass."""
@@ -34,7 +31,8 @@ class RoundedInputs:
         self._room = rows * (16 // self._bits)
         self._values = code.scratch(ir.IntType(self._bits), self._room * self.blocks * block)
         self._scales = code.scratch(F32, self._room * self.blocks)
-        self._starts = code.scratch(I32, self._room * self.blocks)
+        self._run = form.run or block
+        self._starts = code.scratch(I32, self._room * self.blocks * (block // self._run))
         self.first_pass = code.scratch(I64, rows + 1)  # of each row; the last entry counts them
         self._row, self._peaks = (
             code.scratch(F32, self.blocks * block),
@@ -50,9 +48,10 @@ class RoundedInputs:
             self.first_pass[row + 1] = self._round_row(layer, self.first_pass[row])
 
     def at(self, block: Value, number: Value) -> tuple[Array, Array, Array]:
-        """From that pass on: the integers, their scales, and what their sums must start from."""
+        """From that pass on: the integers, their scales, and what each run's sums start from."""
         index = block * self._room + number
-        return self._values + index * self._block, self._scales + index, self._starts + index
+        starts = self._starts + index * (self._block // self._run)
+        return self._values + index * self._block, self._scales + index, starts
 
     def _round_row(self, layer: Layer[Value], first: Value) -> Value:
         """Returns the number of the next row's first pass."""
@@ -61,9 +60,9 @@ class RoundedInputs:
         self._round(first, 1 / largest)
         end = Variable(first + 1)
         if self._bits == 8:
-            # Each input has up to half a step left, so half a block has a length of up to 2.
-            left = 2 / SHORT_LENGTH if self._format.short_sums else 0.5 / largest
-            with code.when((smooth * int(self._format.one_pass)).compare("==", 0)):
+            # Each input has up to half a step left, so a short sum's have a length of up to 2.
+            left = 2 / SHORT_LENGTH if self._format.limits_lengths else 0.5 / largest
+            with code.when(smooth.compare("==", 0)):
                 self._round(first + 1, left / largest)
                 end.value = first + 2
         return end.value
@@ -75,14 +74,14 @@ class RoundedInputs:
         with code.loop(0, self.blocks) as block:
             # Floats order like their bits, and there a NaN is the largest, so it is passed on.
             peak = (code.zeros(F32) + 1e-20).convert("bitcast", I32)
-            starts = range(0, self._block, code.target.lanes)
-            parts = [self._row.vector(block * self._block + i).apply("fabs") for i in starts]
-            for size in _short_sum_sizes(parts) if self._format.short_sums else parts:
-                peak = peak.at_least(size.convert("bitcast", I32))
-            sizes.value += sum(parts[1:], parts[0])
+            for run in self._runs():
+                parts = [self._row.vector(block * self._block + i).apply("fabs") for i in run]
+                for size in _short_sum_sizes(parts) if self._format.limits_lengths else parts:
+                    peak = peak.at_least(size.convert("bitcast", I32))
+                sizes.value += sum(parts[1:], parts[0])
             self._peaks[block] = top = peak.fold("smax").cast("bitcast", F32)
             peak_power.value += top * top
-        limit = sizes.value.fold("fadd") / width.convert("sitofp", F32) * _MAX_CREST
+        limit = sizes.value.fold("fadd") / width.convert("sitofp", F32) * self._format.max_crest
         smooth = peak_power.value.compare("<", limit * limit * self.blocks.convert("sitofp", F32))
         return smooth.cast("zext", I64)
 
@@ -90,27 +89,38 @@ class RoundedInputs:
         """Makes one pass from the row, and leaves in it what the rounding left over."""
         code = self._code
         with code.loop(0, self.blocks) as block:
-            values, scale, start = self.at(block, number)
+            values, scale, starts = self.at(block, number)
             scale[0] = step = self._peaks[block] * step_of_peak
-            inverse, total = (step.like(1) / step).spread(), code.zeros(I32)
-            for i in range(0, self._block, code.target.lanes):
-                exact = self._row.vector(block * self._block + i)
-                whole, integers = nearest(exact * inverse)
-                values[i] = integers.convert("trunc", values.element)
-                self._row[block * self._block + i] = exact - whole * step.spread()
-                total += integers
-            total *= -self._format.offset  # takes the weights' offset out again
-            if self._format.short_sums:
-                total += total.swapped(1)
-                total += total.swapped(4)
-                start[0] = total.pick([0, 2]).convert("trunc", I16).cast("bitcast", I32)
-            else:
-                start[0] = total.fold("add")
+            inverse = (step.like(1) / step).spread()
+            for index, run in enumerate(self._runs()):
+                total = code.zeros(I32)
+                for i in run:
+                    exact = self._row.vector(block * self._block + i)
+                    whole, integers = nearest(exact * inverse)
+                    values[i] = integers.convert("trunc", values.element)
+                    self._row[block * self._block + i] = exact - whole * step.spread()
+                    total += integers
+                total *= -self._format.offset  # takes the weights' offset out again
+                starts[index] = _as_short_sums(total) if self._format.run else total.fold("add")
+
+    def _runs(self) -> list[range]:
+        """Where the vectors of each run begin, in a block."""
+        lanes = self._code.target.lanes
+        return [range(at, at + self._run, lanes) for at in range(0, self._block, self._run)]
+
+
+def _by_short_sum(vector: Value) -> Value:
+    """Each of the eight lanes becomes the total of the four that go to its short sum."""
+    pairs = vector + vector.swapped(1)
+    return pairs + pairs.swapped(4)
+
+
+def _as_short_sums(vector: Value) -> Value:
+    return _by_short_sum(vector).pick([0, 2]).convert("trunc", I16).cast("bitcast", I32)
 
 
 def _short_sum_sizes(parts: list[Value]) -> list[Value]:
-    """All that must stay within 127 steps: the sum of two neighbours, and each half's length."""
+    """All that must stay within 127 steps. A pair's two products are added with saturation."""
     squares = sum((part * part for part in parts[1:]), parts[0] * parts[0])
-    squares += squares.swapped(1)
-    lengths = (squares + squares.swapped(4)).apply("sqrt")
+    lengths = _by_short_sum(squares).apply("sqrt")
     return [*(part + part.swapped(1) for part in parts), lengths * (127 / SHORT_LENGTH)]

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from itertools import chain
 from typing import Protocol
 
 from llvmlite import ir
@@ -94,29 +95,33 @@ class IntegerMicrokernel:
     ) -> None:
         code, target, form = self._code, self._code.target, self._format
         values, scales, starts = self._inputs.at(block, top)
-        fields, inputs_in_lane = form.input_bits // self._bits, 32 // form.input_bits
+        fields, inputs_in_lane = form.input_bits // form.bits, 32 // form.input_bits
+        runs = form.block // (form.run or form.block)
+        steps = form.block // (runs * fields * inputs_in_lane)  # in a run
         lanes = Array((weights + 2 * target.panel).start, I32)
-        tile = [[Variable(starts[row].spread()) for _ in (0, 1)] for row in range(height)]
-        with code.loop(0, self._block // (fields * inputs_in_lane)) as step:
-            for line in range(0, 4 * target.panel, _CACHE_LINE):
-                (Array.at(ahead.value, I8) + line).prefetch()
-            ahead.value += stride
-            packed = _halves(lanes + step * target.panel)
-            for field in range(fields):
-                halves = [self._field(half, field) for half in packed]
-                for row, totals in enumerate(tile):
-                    at = (step * fields + field) * inputs_in_lane + row * self._block
-                    inputs = (values + at).load(I32).spread()
-                    for total, half in zip(totals, halves, strict=True):
-                        total.value = _add_dot_products(form, total.value, half, inputs)
+        totals = [[Variable(code.zeros(I32)) for _ in (0, 1)] for _ in range(height)]
+        for run in range(runs):
+            firsts = [starts[row * runs + run].spread() for row in range(height)]
+            tile = [[Variable(first) for _ in (0, 1)] for first in firsts]
+            with code.loop(run * steps, (run + 1) * steps) as step:
+                for line in range(0, 4 * target.panel, _CACHE_LINE):
+                    (Array.at(ahead.value, I8) + line).prefetch()
+                ahead.value += stride
+                packed = _halves(lanes + step * target.panel)
+                for field in range(fields):
+                    halves = [self._field(half, field) for half in packed]
+                    for row, sums in enumerate(tile):
+                        at = (step * fields + field) * inputs_in_lane + row * form.block
+                        inputs = (values + at).load(I32).spread()
+                        for each, half in zip(sums, halves, strict=True):
+                            each.value = _add_dot_products(form, each.value, half, inputs)
+            for total, each in zip(chain(*totals), chain(*tile), strict=True):
+                total.value += _add_shorts(each.value) if form.run else each.value
         for side, bfloat16 in enumerate(_halves(Array(weights.start, I16))):
             weight_scale = (bfloat16.convert("zext", I32) * (1 << 16)).convert("bitcast", F32)
-            for row, totals in enumerate(tile):
+            for row, sums in enumerate(totals):
                 at, scale = (top + row) * target.panel + side * target.lanes, scales[row].spread()
-                total = totals[side].value
-                if form.short_sums:
-                    total = _add_shorts(total)
-                product = total.convert("sitofp", F32) * scale
+                product = sums[side].value.convert("sitofp", F32) * scale
                 self._sums[at] = self._sums.vector(at) + product * weight_scale
 
     def _field(self, lanes: Value, field: int) -> Value:
@@ -143,7 +148,7 @@ def _add_dot_products(form: Format, sums: Value, weights: Value, inputs: Value) 
     code, target = sums.code, sums.code.target
     weights, inputs = weights.split(form.input_bits), inputs.split(form.input_bits)
     match target.name:
-        case "avx2" if form.short_sums:
+        case "avx2" if form.run:
             shorts = sums.split(16)
             shorts += code.call("llvm.x86.avx2.pmadd.ub.sw", shorts.llvm.type, weights, inputs)
             return shorts.cast("bitcast", sums.llvm.type)
