@@ -56,13 +56,13 @@ class RoundedInputs:
     def _round_row(self, layer: Layer[Value], first: Value) -> Value:
         """Returns the number of the next row's first pass."""
         code, largest = self._code, (1 << self._bits - 1) - 1
-        smooth = self._measure(layer.width)
+        smooth, end = self._measure(layer.width), Variable(first + 1)
         self._round(first, 1 / largest)
-        end = Variable(first + 1)
         if self._bits == 8:
             # Each input has up to half a step left, so a short sum's have a length of up to 2.
             left = 2 / SHORT_LENGTH if self._format.limits_lengths else 0.5 / largest
             with code.when(smooth.compare("==", 0)):
+                self._subtract(first)
                 self._round(first + 1, left / largest)
                 end.value = first + 2
         return end.value
@@ -86,27 +86,37 @@ class RoundedInputs:
         return smooth.cast("zext", I64)
 
     def _round(self, number: Value, step_of_peak: float) -> None:
-        """Makes one pass from the row, and leaves in it what the rounding left over."""
         code = self._code
         with code.loop(0, self.blocks) as block:
             values, scale, starts = self.at(block, number)
             scale[0] = step = self._peaks[block] * step_of_peak
-            inverse = (step.like(1) / step).spread()
+            inverse, row = (step.like(1) / step).spread(), self._row + block * self._block
             for index, run in enumerate(self._runs()):
-                total = code.zeros(I32)
-                for i in run:
-                    exact = self._row.vector(block * self._block + i)
-                    whole, integers = nearest(exact * inverse)
-                    values[i] = integers.convert("trunc", values.element)
-                    self._row[block * self._block + i] = exact - whole * step.spread()
-                    total += integers
-                total *= -self._format.offset  # takes the weights' offset out again
+                parts = [nearest(row.vector(i) * inverse)[1] for i in run]
+                for at in range(0, len(parts), 4):  # as many as make one vector of bytes
+                    values[run[at]] = _joined(parts[at : at + 4]).convert("trunc", values.element)
+                total = sum(parts[1:], parts[0]) * -self._format.offset  # takes that out again
                 starts[index] = _as_short_sums(total) if self._format.run else total.fold("add")
+
+    def _subtract(self, number: Value) -> None:
+        """Leaves in the row what that pass left over."""
+        with self._code.loop(0, self.blocks) as block:
+            values, scale, _ = self.at(block, number)
+            row, step = self._row + block * self._block, scale[0].spread()
+            for i in range(0, self._block, self._code.target.lanes):
+                row[i] = row.vector(i) - values.vector(i).convert("sitofp", F32) * step
 
     def _runs(self) -> list[range]:
         """Where the vectors of each run begin, in a block."""
         lanes = self._code.target.lanes
         return [range(at, at + self._run, lanes) for at in range(0, self._block, self._run)]
+
+
+def _joined(vectors: list[Value]) -> Value:
+    if len(vectors) == 1:
+        return vectors[0]
+    low, high = _joined(vectors[: len(vectors) // 2]), _joined(vectors[len(vectors) // 2 :])
+    return low.pick(range(2 * low.llvm.type.count), high)
 
 
 def _by_short_sum(vector: Value) -> Value:
