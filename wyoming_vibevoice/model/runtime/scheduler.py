@@ -12,7 +12,7 @@ from wyoming_vibevoice.model.runtime.stream import FRAME_S, Stream
 SHORT_LEAD_S = 2 * FRAME_S  # while anyone has less than this,
 AMPLE_LEAD_S = 5 * FRAME_S  # those with this much sit out
 MAX_DEFERRAL_S = 0.5  # of a first frame, for the sake of running streams
-DECODED_TOGETHER = 4  # frames; beyond that, reading the weights once for all gains little
+DECODED_TOGETHER = 6  # frames; beyond that, reading the weights once for all gains little
 _CAUTION = 1.25  # a first frame reads text, which most frames do not
 _LEARNING_RATE = 0.25
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wyoming_vibevoice.model.backends.cpu.addresses import floats
+from wyoming_vibevoice.model.backends.cpu.addresses import address, floats
 from wyoming_vibevoice.model.backends.cpu.kernels import Attention, Place
 from wyoming_vibevoice.model.backends.cpu.threads import ThreadPool
 from wyoming_vibevoice.model.backends.pages import zeros_on_demand
@@ -45,10 +45,10 @@ class CpuCaches:
             arguments = Attention(
                 *sizes,
                 layer=range(config.layers)[layer],
-                places=places.ctypes.data,
+                places=address(places),
                 turns=floats(turns, rows, config.head_width),
                 qkv=floats(qkv, rows, qkv_width),
-                y=y.ctypes.data,
+                y=address(y),
             )
             self._pool.run("store", 1, arguments)
             self._pool.run("attend", rows * config.kv_heads, arguments)
@@ -60,5 +60,5 @@ class CpuCaches:
         if not 0 <= position < self._positions:  # which the kernels do not check
             raise IndexError(f"a cache of {self._positions} positions has no position {position}")
         prefix = self._prefixes[cache]
-        address = floats(prefix, *self._config.cache_shape(prefix.shape[3]))
-        return Place(position, floats(self._own[cache]), address, prefix.shape[3])
+        start = floats(prefix, *self._config.cache_shape(prefix.shape[3]))
+        return Place(position, floats(self._own[cache]), start, prefix.shape[3])

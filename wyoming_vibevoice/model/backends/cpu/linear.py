@@ -1,15 +1,16 @@
 """A linear layer as one call of a kernel, with its norm, activation and residual sum."""
 
+from array import array
+
 import numpy as np
 
-from wyoming_vibevoice.model.backends.cpu.addresses import float_bits, floats, rows_of
+from wyoming_vibevoice.model.backends.cpu.addresses import address, float_bits, floats, rows_of
 from wyoming_vibevoice.model.backends.cpu.formats import linear_kernel
 from wyoming_vibevoice.model.backends.cpu.kernels import (
     ACTIVATIONS,
     TASK_ROWS,
     FeedForward,
     Layer,
-    Rows,
 )
 from wyoming_vibevoice.model.backends.cpu.packing import Packing
 from wyoming_vibevoice.model.backends.cpu.threads import ThreadPool
@@ -36,15 +37,17 @@ class PackedLinear:
             bias=floats(self._bias),
         )
         self._ones = np.ones(self._layer.outputs, np.float32)
+        self._no_gate = rows_of(self._ones, self._layer.outputs)
+        self._arguments = array("q", self._layer)
 
     def __call__(self, x: Floats) -> Floats:
         y = np.empty((*x.shape[:-1], self._layer.outputs), np.float32)
-        self._run(x, y.ctypes.data, 0, 0)
+        self._run(x, address(y), 0, 0)
         return y
 
     def add(self, x: Floats, *, to: Floats, gate: Floats | None = None) -> None:
         shape = (*x.shape[:-1], self._layer.outputs)
-        self._run(x, floats(to, *shape), *rows_of(self._ones if gate is None else gate, *shape))
+        self._run(x, floats(to, *shape), *(self._no_gate if gate is None else rows_of(gate, *shape)))
 
     def add_through(self, second: "PackedLinear", x: Floats, gate: Floats) -> None:
         """`x += gate * second(self(x))`. With many rows, what lies between stays in the cache."""
@@ -60,7 +63,9 @@ class PackedLinear:
 
     def _run(self, x: Floats, y: int, gate: int, gate_stride: int) -> None:
         x, width, threads = np.ascontiguousarray(x), self._layer.width, self._pool.threads
-        address = floats(x, *x.shape[:-1], width)
-        rows = Rows(x.size // width, threads, address, y, gate, gate_stride)
-        groups = -(-rows.rows // TASK_ROWS)
-        self._pool.run(self._kernel, groups * threads, (*self._layer, *rows, *[0] * groups))
+        if x.shape[-1] != width:
+            raise ValueError(f"a kernel needs rows of {width}, not of {x.shape[-1]}")
+        groups = -(-(rows := x.size // width) // TASK_ROWS)
+        # `Rows`, as a plain list, which is quicker to make.
+        rest = array("q", [rows, threads, floats(x), y, gate, gate_stride] + [0] * groups)
+        self._pool.run(self._kernel, groups * threads, self._arguments + rest)
