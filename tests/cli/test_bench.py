@@ -6,6 +6,7 @@ import pytest
 from server_process import ServerProcess
 
 from tests.support import run_command
+from wyoming_vibevoice.cli import main
 
 
 @pytest.fixture
@@ -29,6 +30,14 @@ def test_our_own_server_by_streams_and_steps_beside_float32(bench, tiny, tmp_pat
     assert "cpu int8, 20 steps" in "".join(
         ElementTree.parse(tmp_path / "bench.svg").getroot().itertext()
     )
+
+
+def test_without_torch_there_is_no_float32_beside_it(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("wyoming_vibevoice.cli.bench.torch_installed", lambda: False)
+    flags = ["--device=cpu", "--rounds=1", "--streams=1", "--by-steps=5", "--data-dir=data"]
+    assert main(["bench", f"--model={tiny}", *flags]) == 0
+    assert [entry["name"] for entry in written(tmp_path)] == ["cpu int8"]
 
 
 def test_a_running_server_and_another_beside_our_own_piper(bench, piper_data, tmp_path):

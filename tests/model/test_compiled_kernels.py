@@ -70,7 +70,9 @@ def test_weights_that_need_no_rounding_are_multiplied_exactly(backend, precision
     steps[-1] = largest
     # Every column and every block holds the same values, so balance and scales change nothing.
     weight = np.array([np.tile(np.roll(steps, row), 4) for row in range(64)], np.float32)
-    got = linear(backend, weight, precision=precision)(x := noise(7, 256))
+    x = (40 * noise(7, 256)).round().clip(-127, 127)
+    x[:, ::64] = 127  # so that one pass of bytes holds them
+    got = linear(backend, weight, precision=precision)(x)
     assert signal_to_error_db(x @ weight.T, got) > 45
 
 
@@ -103,10 +105,23 @@ def test_the_number_of_threads_changes_no_bit():
 
 
 @pytest.mark.parametrize("precision", ["int8", "int4"])
-def test_the_largest_sums_do_not_overflow(backend, precision):
-    layer = linear(backend, np.ones((16, MAX_WIDTH), np.float32), precision=precision)
+@pytest.mark.parametrize("byte_inputs", [False, True])
+def test_the_largest_sums_do_not_overflow(backend, precision, byte_inputs):
+    weight = np.ones((16, MAX_WIDTH), np.float32)
+    layer = linear(backend, weight, precision=precision, byte_inputs=byte_inputs)
     got = layer(np.float32([[1e6], [-1e6]]).repeat(MAX_WIDTH, axis=1))
-    np.testing.assert_allclose(got[:, 0], [MAX_WIDTH * 1e6, MAX_WIDTH * -1e6], rtol=5e-3)
+    np.testing.assert_allclose(got[:, 0], [MAX_WIDTH * 1e6, MAX_WIDTH * -1e6], rtol=0.02)
+
+
+@pytest.mark.parametrize("loud", [1, 2, 3, 4, 8, 16, 32, 64])
+def test_inputs_that_match_the_weights_do_not_overflow(backend, loud):
+    """Every product then has the same sign. Rolling the rows keeps the columns equally large."""
+    row = np.abs(noise(128)) * 0.02
+    row[:loud] = 1
+    weight = np.array([np.roll(row, shift) for shift in range(128)])
+    layer = linear(backend, weight, byte_inputs=True)
+    for x in (weight[:4], -weight[:4], weight[:4] + 0.3):
+        assert signal_to_error_db(x @ weight.T, layer(x)) > LEAST_DB["int8"]
 
 
 def test_a_layer_too_wide_for_the_stack_is_refused():

@@ -100,4 +100,4 @@ def test_kernels_are_taken_from_disk_only_if_they_are_whole_and_ours(tmp_path, m
 
 def test_a_compiler_that_fails_is_quoted(tmp_path):
     with pytest.raises(ModelError, match=r"cannot compile the kernels for abacus: KeyError"):
-        machine_code.kernel_image(Target("abacus", "x86_64", "", "", 4, 16), tmp_path)
+        machine_code.kernel_image(Target("abacus", "x86_64", "", "", 4, 16, 4), tmp_path)

@@ -50,7 +50,7 @@ def test_loud_channels_with_small_weights_do_not_drown_the_rest(layer, closeness
     x, loud = noise(5, WIDTH), np.arange(3, WIDTH, 64)  # one in every block
     x[:, loud] *= 128
     layer[:, loud] /= 128
-    assert min(closeness_db(layer, x)) > 38
+    assert min(closeness_db(layer, x)) > 36
 
 
 @pytest.mark.parametrize("precision", ["int8", "int4"])

@@ -72,12 +72,12 @@ def test_a_new_stream_is_not_put_off_for_ever(schedule):
 @pytest.mark.parametrize(
     ("streams", "decoded"),
     [
-        ([(2, 3)], []),
-        ([(2, 4)], [[2]]),
-        ([(2, 2), (3, 2)], [[2, 3]]),
+        ([(2, 5)], []),
+        ([(2, 6)], [[2]]),
+        ([(2, 3), (3, 3)], [[2, 3]]),
         ([(0.2, 1)], [[0.2]]),
         ([(2, 3), (None, 1)], [[None]]),  # the new one's second frame comes first
-        ([(2, 4), (1, 1)], [[1], [2]]),  # one group from now on
+        ([(2, 6), (1, 1)], [[1], [2]]),  # one group from now on
     ],
 )
 def test_whose_frames_are_decoded(streams, decoded):

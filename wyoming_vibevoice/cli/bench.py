@@ -9,6 +9,7 @@ from wyoming_vibevoice.cli.benchmark.host import Host, Hosted, own_server
 from wyoming_vibevoice.cli.benchmark.listeners import factor_by_minute, time_replies
 from wyoming_vibevoice.cli.benchmark.report import Measured, Minute, Run, print_report, write_report
 from wyoming_vibevoice.errors import SettingsError
+from wyoming_vibevoice.model.backends.requirements import torch_installed
 from wyoming_vibevoice.settings import Settings
 
 
@@ -66,7 +67,7 @@ async def _own_servers(settings: Settings, options: argparse.Namespace) -> list[
     steps = options.by_steps or list(dict.fromkeys([settings.steps, 10, 20]))
     chosen = await _own_server(settings, options.streams, steps, options.rounds, options.minutes)
     device, precision = chosen.name.split()
-    if options.no_float32 or precision == "float32":
+    if options.no_float32 or precision == "float32" or not torch_installed():
         return [chosen]
     baseline = replace(settings, device=device, precision="float32", max_concurrent=1)
     return [chosen, await _own_server(baseline, [1], steps[:1], options.rounds, minutes=0)]

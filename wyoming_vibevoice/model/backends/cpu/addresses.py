@@ -15,7 +15,7 @@ _FLOAT = np.dtype(np.float32)
 def address(array: NDArray[Any]) -> int:
     """A frame takes hundreds, and numpy's own way is slow."""
     try:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
     except (TypeError, ValueError):  # read-only, empty or not contiguous
         if not array.flags.c_contiguous:
             raise ValueError("a kernel needs a contiguous array") from None

@@ -47,7 +47,9 @@ class PackedLinear:
 
     def add(self, x: Floats, *, to: Floats, gate: Floats | None = None) -> None:
         shape = (*x.shape[:-1], self._layer.outputs)
-        self._run(x, floats(to, *shape), *(self._no_gate if gate is None else rows_of(gate, *shape)))
+        self._run(
+            x, floats(to, *shape), *(self._no_gate if gate is None else rows_of(gate, *shape))
+        )
 
     def add_through(self, second: "PackedLinear", x: Floats, gate: Floats) -> None:
         """`x += gate * second(self(x))`. With many rows, what lies between stays in the cache."""

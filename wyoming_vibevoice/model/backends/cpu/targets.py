@@ -32,7 +32,9 @@ _AVX512 = "avx512f avx512bw avx512dq avx512vl"
 TARGETS = {
     target.name: target
     for target in (
-        Target("avx512-vnni", "x86_64", f"{_AVX512} avx512_vnni", f"{_AVX512} avx512vnni", 16, 8, 6),
+        Target(
+            "avx512-vnni", "x86_64", f"{_AVX512} avx512_vnni", f"{_AVX512} avx512vnni", 16, 8, 6
+        ),
         Target("avx-vnni", "x86_64", "avx2 fma avx_vnni", "avx2 fma avxvnni", 8, 8, 5),
         Target("avx2", "x86_64", "avx2 fma", "avx2 fma", 8, 16, 4, short_sums=True),
         Target("sse2", "x86_64", "", "", 4, 16, 4),

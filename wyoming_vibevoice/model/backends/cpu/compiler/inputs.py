@@ -1,7 +1,7 @@
 """Rounds rows of inputs to integers, with a scale for each block, so outliers spoil little.
 
-Where the dot product takes bytes, a row becomes two *passes*: its bytes, and those of what their
-rounding left over. A layer may allow one pass, and a row then gets it if it has no outliers.
+Where the inputs are bytes, a row becomes two *passes*: its bytes, and those of what their rounding
+left over. A format may allow one pass, and a row then gets it if it has no outliers.
 Nothing here depends on another row, so a reply sounds the same whoever shares its batch.
 """
 

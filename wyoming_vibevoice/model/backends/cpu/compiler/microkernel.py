@@ -61,7 +61,7 @@ class IntegerMicrokernel:
 
     def __init__(self, form: Format, layer: Layer[Value], x: Array, rows: Value) -> None:
         code, target = rows.code, rows.code.target
-        self._code, self._format, self._bits, self._block = code, form, form.bits, form.block
+        self._code, self._format = code, form
         self._inputs = RoundedInputs(form, layer, x, rows)
         self._passes = self._inputs.first_pass[rows]
         self._weights = Array.at(layer.weights, I8)
@@ -69,13 +69,13 @@ class IntegerMicrokernel:
 
     def multiply(self, panel: Value) -> None:
         code, size, blocks = self._code, self._code.target.panel, self._inputs.blocks
-        block_bytes = size * (2 + self._block * self._bits // 8)
+        block_bits = self._format.block * self._format.bits
+        block_bytes = size * (2 + block_bits // 8)
         with code.loop(0, self._passes * size, size // 2) as i:
             self._sums[i] = code.zeros(F32)
         # Each tile asks for its share of a later block, a little at each of its steps.
         tiles = self._passes.chunks(code.target.tile_rows)
-        steps = self._block * self._bits // 32
-        stride = code.integer(block_bytes).chunks(tiles * steps)
+        stride = code.integer(block_bytes).chunks(tiles * (block_bits // 32))
         with code.loop(0, blocks) as block:
             weights = self._weights + (panel * blocks + block) * block_bytes
             ahead = Variable((weights + _PREFETCH_BYTES).address)
@@ -125,9 +125,9 @@ class IntegerMicrokernel:
                 self._sums[at] = self._sums.vector(at) + product * weight_scale
 
     def _field(self, lanes: Value, field: int) -> Value:
-        element_bits = self._format.input_bits
-        mask = sum(((1 << self._bits) - 1) << shift for shift in range(0, 32, element_bits))
-        return lanes if element_bits == self._bits else lanes.bit_field(self._bits * field, mask)
+        bits, element_bits = self._format.bits, self._format.input_bits
+        mask = sum(((1 << bits) - 1) << shift for shift in range(0, 32, element_bits))
+        return lanes if element_bits == bits else lanes.bit_field(bits * field, mask)
 
 
 def _halves(panel: Array) -> list[Value]:
