@@ -51,6 +51,7 @@ def test_doctor_judges_memory_as_the_server_does(
     tmp_path, monkeypatch, free_gb, values, beside_a_server, verdict
 ):
     monkeypatch.setattr(doctor, "room_bytes", lambda: free_gb * 1e9)
+    monkeypatch.setattr(doctor, "runs_on_gpu", lambda settings: settings.device == "cuda")
     settings = local_settings(tmp_path, **values)
     assert doctor._memory(settings, beside_a_server=beside_a_server).verdict == verdict
 
