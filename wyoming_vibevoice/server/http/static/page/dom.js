@@ -68,6 +68,19 @@ export const setEnabled = (control, enabled) => control.setAttribute("aria-disab
 
 export const isEnabled = (control) => control.getAttribute("aria-disabled") !== "true";
 
+/** A double click is one press. By its second click, another row's button may be under the pointer. */
+export function pressOnce() {
+  let pressed = false; // the first click was on a button
+  const guard = (event) => {
+    const onButton = Boolean(event.target.closest?.("button"));
+    if (event.detail === 1) pressed = onButton;
+    if (event.detail < 2 || !(pressed || onButton)) return;
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  for (const type of ["mousedown", "click"]) addEventListener(type, guard, { capture: true });
+}
+
 export function onSubmit(form, handle) {
   form.addEventListener("submit", (event) => {
     event.preventDefault();

@@ -38,3 +38,15 @@ export function sentence(clause) {
   const text = clause.trim().replace(/^\p{Ll}(?=\p{L}*\s)/u, (first) => first.toUpperCase());
   return !text || /[.!?…]$/.test(text) ? text : `${text}.`;
 }
+
+// Unicode does not take these apart into a letter and an accent.
+const PLAIN_LETTERS = { ß: "ss", æ: "ae", œ: "oe", ø: "o", ł: "l", đ: "d", ı: "i", ς: "σ", "’": "'" };
+
+const folded = (text) =>
+  text.normalize("NFKD").toLowerCase().replace(/[\u0300-\u036f]/g, "").replace(/[ßæœøłđıς’]/g, (each) => PLAIN_LETTERS[each]);
+
+/** For searches: whether `text` has every word of `query`, whatever the accents and letter case. */
+export function matches(text, query) {
+  const searched = folded(text);
+  return folded(query).split(/\s+/).every((word) => searched.includes(word));
+}

@@ -3,7 +3,7 @@
 import { startBanners } from "./banners.js";
 import { startConnectGuide } from "./connect.js";
 import { connection, stayConnected } from "./connection.js";
-import { byId, icon, loadIcons } from "./dom.js";
+import { byId, icon, loadIcons, pressOnce } from "./dom.js";
 import { keepDrafts } from "./drafts.js";
 import { startPhrases } from "./phrases.js";
 import { startPronunciations } from "./pronunciations.js";
@@ -15,6 +15,7 @@ import { followTheme } from "./theme.js";
 
 followTheme();
 loadIcons();
+pressOnce();
 for (const element of document.querySelectorAll("[data-icon]")) element.prepend(icon(element.dataset.icon));
 
 // Each has `refresh()`. They are hidden and never rebuilt, so edits stay.
