@@ -46,7 +46,16 @@ class BusyError(LimitError):
 
 
 class RemoteError(UnavailableError):
-    """Another server cannot be reached, or did not do what it was asked."""
+    """Another server cannot be reached, or did not do what it was asked.
+
+    Its own words may quote the text that it was sent. So they are not in the message, which may be
+    logged, but in `cause` and `in_full`, for whoever wrote that text.
+    """
+
+    def __init__(self, who: str, fault: str, words: str = "") -> None:
+        super().__init__(f"{who}: {fault}" + (" (--debug logs its own words)" if words else ""))
+        self.cause = f"{fault}: {words}" if words else fault
+        self.in_full = f"{who}: {self.cause}"
 
 
 class ResumeError(SpeechError):
@@ -54,7 +63,13 @@ class ResumeError(SpeechError):
 
 
 class StoreError(SpeechError):
-    """The phrase book cannot be read or written."""
+    """A file of the data folder cannot be read or written."""
+
+
+class SaveError(StoreError):
+    """The disk refused a change: it is full or read-only, or the files are someone else's."""
+
+    code = "cannot-save"
 
 
 class ShutdownError(UnavailableError):

@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import re
 import traceback
 
 import pytest
@@ -146,8 +147,9 @@ async def test_a_server_that_has_gone_is_named():
 async def test_a_bad_answer_is_a_failure(handler, cause):
     heard = Heard()
     async with FakeOpenAiServer({SPEECH: handler}) as server:
-        with pytest.raises(RemoteError, match=cause):
+        with pytest.raises(RemoteError) as raised:
             await heard.listen(await loaded(server.uri), TEXT)
+    assert re.search(cause, raised.value.in_full)
     assert not heard.boundaries
 
 
@@ -214,7 +216,7 @@ async def test_credentials_are_sent_but_never_shown(login, key, header):
             await Heard().listen(engine, "Hi.")
     assert {request.headers["Authorization"] for request in server.seen} == {header}
     assert {request.query["t"] for request in server.seen} == {"open-sesame"}
-    shown = "".join(traceback.format_exception(raised.value)) + engine.title
+    shown = "".join(traceback.format_exception(raised.value)) + raised.value.in_full + engine.title
     assert not any(secret in shown for secret in (KEY, header.split()[1], "sesame"))
     assert engine.fingerprint() == remote_engine(Remote("box", server.uri)).fingerprint()
 

@@ -40,8 +40,9 @@ async def test_piper_says_the_words_in_its_own_default_voice(start_piper, whispe
 async def test_a_killed_piper_keeps_only_the_sentence_it_finished(start_piper):
     piper, killed, heard = start_piper("--no-streaming"), asyncio.Event(), Heard()
     engine = await loaded(piper.uri, voices=("box-default", "no-such-voice"))
-    with pytest.raises(RemoteError, match="no-such-voice"):
+    with pytest.raises(RemoteError) as raised:
         await Heard().listen(engine, FIRST, voice="no-such-voice")
+    assert "no-such-voice" in raised.value.in_full
 
     with pytest.raises(RemoteError, match="Remote box"):
         async with speech(engine, FIRST, killed, SECOND) as outputs:

@@ -1,6 +1,7 @@
 import asyncio
 import itertools
 import json
+import re
 
 import numpy as np
 import pytest
@@ -96,8 +97,9 @@ async def test_words_are_sent_as_they_come():
 async def test_a_sentence_that_is_cut_off_gets_no_boundary(server, fault, cause):
     setattr(server, fault, 0.8)
     heard = Heard()
-    with pytest.raises(RemoteError, match=f"Remote box: .*{cause}"):
+    with pytest.raises(RemoteError, match="Remote box: ") as raised:
         await heard.listen(await loaded(server.uri), TEXT)
+    assert cause in raised.value.in_full
     assert heard.marks == MARKS[:1]
 
 
@@ -161,8 +163,9 @@ async def test_health_checks_do_not_disturb_a_reply(server):
 async def test_a_bad_answer_is_a_failure(answer, cause):
     heard = Heard()
     async with answering(*answer) as server:
-        with pytest.raises(RemoteError, match=cause):
+        with pytest.raises(RemoteError) as raised:
             await heard.listen(await loaded(server.uri), "Good day.")
+    assert re.search(cause, raised.value.in_full)
     assert not heard.boundaries
 
 

@@ -38,8 +38,9 @@ async def test_the_take_is_sent_as_whisper_wants_it():
 )
 async def test_no_transcript_is_a_failure(answer, cause):
     async with listener([], *answer) as server:
-        with pytest.raises(RemoteError, match=f"speech-to-text server: .*{cause}"):
+        with pytest.raises(RemoteError, match="speech-to-text server: ") as raised:
             await transcribe(server.uri, tone(0.1), "en")
+    assert cause in raised.value.in_full
 
 
 async def test_a_server_that_never_answers_is_given_up(monkeypatch):

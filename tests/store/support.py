@@ -54,10 +54,10 @@ def same(found, wanted):
     )
 
 
-def start(folder, code, *arguments):
+def start(folder, code, *arguments, launcher=()):
     command = [sys.executable, "-c", _PRELUDE + textwrap.dedent(code), folder, *map(str, arguments)]
     pipe = subprocess.PIPE
-    return subprocess.Popen(command, cwd=ROOT, stdout=pipe, stderr=pipe, text=True)
+    return subprocess.Popen([*launcher, *command], cwd=ROOT, stdout=pipe, stderr=pipe, text=True)
 
 
 def finish(child):

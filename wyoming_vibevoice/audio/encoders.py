@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 from typing import Protocol
 
-from wyoming_vibevoice.audio import Samples, frame_codecs, opus, to_pcm
+from wyoming_vibevoice.audio import SAMPLE_BYTES, Samples, frame_codecs, opus, to_pcm
 from wyoming_vibevoice.audio.wav import wav_header
 from wyoming_vibevoice.errors import RequestError
 
@@ -25,6 +25,9 @@ class Encoder(Protocol):
 
     def flush(self) -> bytes:
         """Ends the file."""
+
+    def final_header(self) -> bytes:
+        """After `flush`: what may replace the file's first bytes, so that they state its length."""
 
     def set_bitrate(self, bits: int) -> None:
         """For what is not encoded yet. If it raises `RequestError`, nothing has changed."""
@@ -67,24 +70,43 @@ def make_encoder(format: str, sample_rate: int, bitrate: int | None = None) -> E
         case "flac":
             return frame_codecs.Flac(sample_rate)
         case "wav":
-            return _Pcm("audio/wav", wav_header(sample_rate=sample_rate))
-    return _Pcm("audio/pcm", b"")
+            return _Wav(sample_rate)
+    return _Pcm()
 
 
 class _Pcm:
-    def __init__(self, content_type: str, header: bytes) -> None:
-        self.content_type = content_type
-        self._header = header
+    content_type = "audio/pcm"
 
     def push(self, samples: Samples) -> bytes:
-        return self.flush() + to_pcm(samples)
+        return to_pcm(samples)
 
     def drain(self) -> bytes:
         return b""
 
     def flush(self) -> bytes:
-        header, self._header = self._header, b""
-        return header
+        return b""
+
+    def final_header(self) -> bytes:
+        return b""
 
     def set_bitrate(self, bits: int) -> None:
         raise RequestError(frame_codecs.FIXED_BITRATE)
+
+
+class _Wav(_Pcm):
+    content_type = "audio/wav"
+
+    def __init__(self, sample_rate: int) -> None:
+        self._rate, self._samples = sample_rate, 0
+        self._header = wav_header(sample_rate=sample_rate)
+
+    def push(self, samples: Samples) -> bytes:
+        self._samples += len(samples)
+        return self.flush() + to_pcm(samples)
+
+    def flush(self) -> bytes:
+        header, self._header = self._header, b""
+        return header
+
+    def final_header(self) -> bytes:
+        return wav_header(self._samples * SAMPLE_BYTES, sample_rate=self._rate)

@@ -85,6 +85,9 @@ class _FrameCodec:
             data += self._feed(self._rest)
         return data + self._send(self._encode(None))
 
+    def final_header(self) -> bytes:
+        return b""
+
     def set_bitrate(self, bits: int) -> None:
         raise RequestError(FIXED_BITRATE)
 
@@ -171,8 +174,16 @@ class Flac(_FrameCodec):
 
     def __init__(self, sample_rate: int) -> None:
         super().__init__(sample_rate, frame_size=sample_rate // _FLAC_FRAMES_PER_S)
-        info = self._codec.extradata or b""  # STREAMINFO, with length and checksum left unknown
-        self._header = b"fLaC\x80" + len(info).to_bytes(3) + info
+        self._info = self._codec.extradata or b""  # STREAMINFO, with no length or checksum
+        self._header = self._header_for(0)
+
+    def final_header(self) -> bytes:
+        return self._header_for(self._position)
+
+    def _header_for(self, samples: int) -> bytes:
+        """The count is the 36 bits before the checksum's 128. Zero stands for "unknown"."""
+        info = (int.from_bytes(self._info) | samples << 128).to_bytes(len(self._info))
+        return b"fLaC\x80" + len(info).to_bytes(3) + info
 
     def _raw(self, samples: Samples) -> bytes:
         return to_pcm(samples)

@@ -106,6 +106,9 @@ class Opus:
         packets = [self._packet(frame) for frame in self._rest.reshape(-1, self._frame)]
         return pages + self._ogg.page(packets, self._granule(self._end), last=True)
 
+    def final_header(self) -> bytes:
+        return b""
+
     def set_bitrate(self, bits: int) -> None:
         check(bits)
         self._control(_SET_BITRATE, bits)

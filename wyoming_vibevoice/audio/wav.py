@@ -12,5 +12,5 @@ def wav_header(pcm_bytes: int = _UNKNOWN, *, sample_rate: int = SAMPLE_RATE) -> 
         "<4sI4s 4sIHHIIHH 4sI",
         *(b"RIFF", min(36 + pcm_bytes, _UNKNOWN), b"WAVE"),
         *(b"fmt ", 16, 1, 1, sample_rate, sample_rate * SAMPLE_BYTES, SAMPLE_BYTES, 16),
-        *(b"data", pcm_bytes),
+        *(b"data", min(pcm_bytes, _UNKNOWN)),
     )

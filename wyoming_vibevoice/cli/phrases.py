@@ -4,11 +4,11 @@ import argparse
 import asyncio
 from pathlib import Path
 
-from wyoming_vibevoice.audio import SAMPLE_RATE, to_pcm
+from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.audio.recording import Recording
+from wyoming_vibevoice.cli.audio_output import audio_output
 from wyoming_vibevoice.cli.terminal import print_table
 from wyoming_vibevoice.cli.voices import chosen_voice
-from wyoming_vibevoice.cli.wav_output import wav_output
 from wyoming_vibevoice.errors import RequestError, SettingsError, SpeechError
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.speech.speaker import Speaker
@@ -53,8 +53,6 @@ async def _do(action: str, speaker: Speaker, options: argparse.Namespace) -> Non
         print(f"The cache holds {count} take(s) in {size / 1e6:.1f} MB.")
     elif action == "clear-cache":
         cache.clear()
-        if cache.size()[0]:
-            raise SpeechError("the cache could not be cleared")
         print("Cleared. Home Assistant has a cache of its own: call tts.clear_cache there.")
     elif action in ("remove", "unpin"):
         _forget(book, action, options.text, speaker.settings.voice)
@@ -115,8 +113,8 @@ def _save(recordings: dict[str, Recording], folder: Path) -> None:
     except OSError as error:
         raise SpeechError(f"cannot write {folder}: {error.strerror}") from error
     for name, recording in recordings.items():
-        with wav_output(str(folder / f"take-{name}.wav")) as write:
-            write(to_pcm(recording.samples))
+        with audio_output(str(folder / f"take-{name}.wav")) as write:
+            write(recording.samples)
 
 
 def _number(take: TakeInfo) -> int:

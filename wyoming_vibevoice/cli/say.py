@@ -1,4 +1,4 @@
-"""Speak one text into a WAV file."""
+"""Speak one text into an audio file."""
 
 import argparse
 import asyncio
@@ -7,10 +7,10 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from dataclasses import replace
 
-from wyoming_vibevoice.audio import SAMPLE_RATE, Samples, to_pcm
+from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
+from wyoming_vibevoice.cli.audio_output import audio_output
 from wyoming_vibevoice.cli.text_input import add_text_flags, fragments, whole_text
 from wyoming_vibevoice.cli.voices import chosen_voice
-from wyoming_vibevoice.cli.wav_output import wav_output
 from wyoming_vibevoice.engines import Take
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.errors import SettingsError, VoiceError
@@ -24,7 +24,11 @@ from wyoming_vibevoice.speech.speaker import Speaker
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add_text_flags(parser)
     parser.add_argument(
-        "-o", "--output", required=True, metavar="FILE", help="the WAV file; - is standard output"
+        "-o",
+        "--output",
+        required=True,
+        metavar="FILE",
+        help="its ending names the format; - is WAV on standard output",
     )
     parser.add_argument("--seed", type=int, help="the same seed gives the same VibeVoice take")
     parser.add_argument(
@@ -51,13 +55,13 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
 
     if this_task := asyncio.current_task():  # so that no half-written file stays behind
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, this_task.cancel)
-    with wav_output(options.output, sample_rate) as write:
+    with audio_output(options.output, sample_rate) as write:
         async with speaker:
             await speaker.roster.wait_for_engine()
             speak = _speak_raw if options.raw else _speak
             async with aclosing(speak(speaker, options.text, wish, options.seed)) as audio:
                 async for samples in audio:
-                    await asyncio.to_thread(write, to_pcm(samples))
+                    await asyncio.to_thread(write, samples)
     return 0
 
 

@@ -15,6 +15,7 @@ from filelock import AsyncFileLock, Timeout
 
 from wyoming_vibevoice.errors import DownloadError, explain
 from wyoming_vibevoice.files.remote import RemoteFile
+from wyoming_vibevoice.settings.ownership import ensure_file, make_folder, new_file
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -63,7 +64,9 @@ def space_needed(missing: Sequence[RemoteFile]) -> int:
 @asynccontextmanager
 async def _alone_with(file: RemoteFile) -> AsyncIterator[None]:
     """Another process, such as `say` beside a server, may be after the same file."""
-    lock = AsyncFileLock(_partial(file).with_name(f"{file.path.name}.lock"))
+    path = _partial(file).with_name(f"{file.path.name}.lock")
+    await asyncio.to_thread(ensure_file, path)
+    lock = AsyncFileLock(path)
     try:
         await lock.acquire(timeout=1)
     except Timeout:
@@ -85,7 +88,7 @@ def _size(path: Path) -> int:
 
 def _make_room(files: Sequence[RemoteFile]) -> None:
     for file in files:
-        _partial(file).parent.mkdir(parents=True, exist_ok=True)
+        make_folder(_partial(file).parent)
         if file.path.exists() and not file.matches(file.path):
             _LOGGER.warning("%s is damaged; downloading it again", file.path)
             file.path.unlink(missing_ok=True)
@@ -155,7 +158,9 @@ class _Download:
             raise aiohttp.ClientPayloadError("the connection closed early")
 
     async def _store(self, body: aiohttp.StreamReader, start: int) -> None:
-        with await asyncio.to_thread(self._partial.open, "ab" if start else "wb") as out:
+        with await asyncio.to_thread(
+            lambda: self._partial.open("ab") if start else new_file(self._partial)
+        ) as out:
             self._have = start
             async for block in body.iter_chunked(_WRITE_BYTES):
                 if self._have + len(block) > self._file.max_size:

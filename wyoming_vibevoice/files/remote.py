@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wyoming_vibevoice.file_identity import identity
+from wyoming_vibevoice.settings.ownership import make_folder, new_file
 
 MAX_UNSIZED_BYTES = 16 << 20
 
@@ -34,8 +35,9 @@ class RemoteFile:
     def record_as_checked(self) -> None:
         with suppress(OSError), self.path.open("rb") as file:
             os.fsync(file.fileno())  # or a power cut could leave the record and lose the file
-            self._record.parent.mkdir(exist_ok=True)
-            self._record.write_bytes(self._state())
+            make_folder(self._record.parent)
+            with new_file(self._record) as record:
+                record.write(self._state())
 
     def matches(self, copy: Path) -> bool:
         """Reads the whole copy, so keep it off the event loop."""

@@ -42,9 +42,14 @@ class Studio:
         self.on_report: list[Callable[[Report], None]] = []  # each gets every reply that ends
         self._rules = SharedCalls(self.library.rules)
         self._begin = SharedCalls(self._cast_and_rules)
+        self.settings = settings
+        if live and not settings.cache:  # one command's --no-cache leaves the server's alone
+            self.phrases.cache.clear_soon()
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
+        if self.settings.cache and not settings.cache:
+            self.phrases.cache.clear_soon()
         self.settings = settings
         self.phrases.cache.max_bytes = settings.cache_mb * 1_000_000
         self.roster.configure(settings)
@@ -101,7 +106,11 @@ class Studio:
         order, phrase, voice = rendering.order, rendering.script.phrase, rendering.voice
         if order.manner.fresh or not (order.settings.cache and phrase and voice):
             return
+        if not self.settings.cache:  # it was turned off during the reply
+            return
         if rendering.faithful:
             await asyncio.to_thread(self.phrases.keep, rendering, outputs)
+            if not self.settings.cache:  # or even during that write
+                self.phrases.cache.clear_soon()
         if order.take.seed is None and order.sampling == sampling_of(order.settings):
             self.on_phrase(phrase, rendering.cast.voices[0])

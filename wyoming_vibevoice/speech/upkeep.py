@@ -1,4 +1,4 @@
-"""Between replies, gives memory back, unloads unused engines, and adjusts their precision."""
+"""Between replies, gives memory and disk back, unloads idle engines, and adjusts precision."""
 
 import asyncio
 import logging
@@ -21,6 +21,7 @@ AMPLE_BYTES = 300_000_000
 async def keep_up(studio: Studio, rehearsal: Rehearsal) -> None:
     short, tidied_at = False, 0.0
     while True:
+        await asyncio.to_thread(studio.phrases.cache.give_way)
         await asyncio.sleep(CHECK_S)
         short = await asyncio.to_thread(available_bytes) < (AMPLE_BYTES if short else SHORT_BYTES)
         if tidied_at < _quiet_since(studio) < time.monotonic() - CHECK_S:

@@ -1,5 +1,6 @@
 """Takes that can be made again, bounded in size. Whatever goes wrong is only a miss."""
 
+import contextlib
 import logging
 import sqlite3
 import threading
@@ -10,6 +11,8 @@ from pathlib import Path
 
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.audio.recording import Recording
+from wyoming_vibevoice.errors import SaveError
+from wyoming_vibevoice.settings.space import SLACK_BYTES, cache_path, free_bytes, held_bytes
 from wyoming_vibevoice.store.database import Format, number
 from wyoming_vibevoice.store.disposable import DisposableDatabase
 from wyoming_vibevoice.store.packing import MAX_SEED, pack, unpack
@@ -49,13 +52,18 @@ class TakeInfo:
 
 
 class TakeCache:
-    """Safe to share between threads and processes. No method raises."""
+    """Safe to share between threads and processes. Only `clear` raises.
+
+    Whatever `max_bytes` allows, it holds no more than it leaves free on its disk.
+    """
 
     def __init__(self, data_dir: Path, max_bytes: int) -> None:
-        self.path = data_dir / "cache" / "takes.db"
+        self.path = cache_path(data_dir)
         self.max_bytes = max_bytes  # setting it does no I/O: see `trim`
         self._applied_bytes = max_bytes
         self._database = DisposableDatabase(self.path, _FORMAT)
+        self._clearing_lock = threading.Lock()
+        self._to_clear = self._told_of_leftovers = False
         # What reads have learnt, kept for the next write.
         self._notes_lock = threading.Lock()
         self._uses: dict[bytes, None] = {}  # the latest last
@@ -63,11 +71,13 @@ class TakeCache:
 
     def put(self, key: str, recording: Recording, seed: int | None) -> int | None:
         """Add a take and return its id, or None if it was not stored."""
-        name, limit = _name(key), self.max_bytes
+        self.give_way()
+        name, most, share = _name(key), self.max_bytes, self._share_of_disk()
+        limit = min(most, share)
         joins, samples, checksum = pack(recording, name)
         size = len(samples) + len(joins) + ROW_BYTES
-        if not samples or size > limit / 4 or abs(seed or 0) > MAX_SEED:
-            if limit < self._applied_bytes:
+        if not samples or size > min(most / 4, share / 2) or abs(seed or 0) > MAX_SEED:
+            if most < self._applied_bytes:
                 self.trim()
             return None
 
@@ -84,7 +94,7 @@ class TakeCache:
             return take
 
         if take := self._write(add, create=True):
-            self._applied_bytes = limit
+            self._applied_bytes = most
         return take
 
     def best(self, key: str) -> Recording | None:
@@ -138,11 +148,33 @@ class TakeCache:
 
     def trim(self) -> None:
         """Apply `max_bytes` now. Otherwise a lower limit waits for the next `put` or `close`."""
+        self.give_way()
         limit = self._applied_bytes = self.max_bytes
         self._write(lambda db: _evict(db, limit), shrink=True)
 
     def clear(self) -> None:
-        self._database.delete()
+        try:
+            self._database.delete()
+        except OSError as error:
+            raise SaveError(
+                f"the cache {self.path} cannot be cleared: {error.strerror or error}"
+            ) from error
+
+    def clear_soon(self) -> None:
+        """Does no I/O: `give_way` does it, and tries until it has worked."""
+        self._to_clear, self._told_of_leftovers = True, False
+
+    def give_way(self) -> None:
+        """Shrink, if other files have filled the disk. When they have not, this costs little."""
+        held, share = held_bytes(self.path), self._share_of_disk()
+        # Dropping rows goes through the log, which takes room of its own.
+        no_room_to_shrink = held > 1.5 * share
+        with self._clearing_lock:
+            if self._to_clear or no_room_to_shrink:
+                self._clear_unasked()
+                return
+        if held > share and self.size()[1] > share:
+            self._write(lambda db: _evict(db, share), shrink=True)
 
     def close(self) -> None:
         """Write what reads have noted. A later call opens the file again."""
@@ -151,6 +183,21 @@ class TakeCache:
         elif self._uses or self._spoilt:
             self._write(lambda db: 0)
         self._database.close()
+
+    def _share_of_disk(self) -> int:
+        with contextlib.suppress(OSError):
+            return max(0, (held_bytes(self.path) + free_bytes(self.path) - SLACK_BYTES) // 2)
+        return self.max_bytes
+
+    def _clear_unasked(self) -> None:
+        try:
+            self.clear()
+        except SaveError as error:
+            if not self._told_of_leftovers:
+                _LOGGER.warning("Stored audio stays on the disk for now: %s", error)
+            self._told_of_leftovers = True
+        else:
+            self._to_clear = False
 
     def _first_sound(
         self, db: sqlite3.Connection, name: bytes, takes: list[int]
@@ -181,7 +228,8 @@ class TakeCache:
 
         # The main file only shrinks when the log is emptied into it.
         shrink = shrink or self.max_bytes < self._applied_bytes
-        max_log_bytes = 0 if shrink else min(self.max_bytes // 8, _MAX_LOG_BYTES)
+        limit = min(self.max_bytes, self._share_of_disk())
+        max_log_bytes = 0 if shrink else min(limit // 8, _MAX_LOG_BYTES)
         result = self._database.write(with_notes, max_log_bytes, create)
         with self._notes_lock:
             if result is None:

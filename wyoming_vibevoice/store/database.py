@@ -1,6 +1,5 @@
 """What both stores need of SQLite: opening, marking the format, and telling failures apart."""
 
-import contextlib
 import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,13 +64,6 @@ def connect(path: Path, wait_s: float, options: str = "mode=rw") -> sqlite3.Conn
         check_same_thread=False,
         uri=True,
     )
-
-
-def create_private(path: Path) -> None:
-    """SQLite gives its journals the mode of the main file."""
-    # An existing file must not be opened: closing it would drop this process's SQLite locks.
-    with contextlib.suppress(FileExistsError):
-        path.resolve().touch(0o600, exist_ok=False)
 
 
 def inode(path: Path) -> tuple[int, int] | None:

@@ -11,12 +11,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from filelock import FileLock
-
+from wyoming_vibevoice.settings.ownership import ensure_file, make_folder
+from wyoming_vibevoice.settings.space import discard, files_of, naming
 from wyoming_vibevoice.store.database import (
     Format,
     connect,
-    create_private,
     inode,
     is_damage,
     number,
@@ -51,8 +50,7 @@ class DisposableDatabase:
 
     def __init__(self, path: Path, form: Format) -> None:
         self._path, self._format = path, form
-        self._log, self._log_index = Path(f"{path}-wal"), Path(f"{path}-shm")
-        self._aside = Path(f"{path}.corrupt")
+        _, self._log, self._log_index, self._aside = files_of(path)
         self._reader, self._writer = _Link(wait_s=0.05), _Link(wait_s=2)
         self._quiet_until = 0.0
 
@@ -77,14 +75,9 @@ class DisposableDatabase:
             return result
 
     def delete(self) -> None:
-        """Unlike deleting rows, this works on a full disk."""
+        """Unlike the other methods, it raises `OSError`: whoever asks must know what stays."""
         with self._writer.lock:
-            try:
-                if self._path.parent.exists():
-                    with self._naming(self._writer):
-                        _unlink(self._path, self._log, self._log_index, self._aside)
-            except Exception as error:
-                self._warn(error)
+            discard(self._path)
         self.close()
 
     def close(self) -> None:
@@ -132,14 +125,15 @@ class DisposableDatabase:
             self._release_stale_writer(current)
         if not (current or create):
             return None
-        self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        with self._naming(link):
+        make_folder(self._path.parent, 0o700)
+        with naming(self._path, link.wait_s):
             if not inode(self._path):
                 if not create:
                     return None
                 # Whoever still has a deleted database open must not share its log with this one.
                 _unlink(self._log, self._log_index)
-                create_private(self._path)
+                # SQLite gives its log the mode and the owner of this file.
+                ensure_file(self._path.resolve(), 0o600)
             link.inode, link.schema_version = inode(self._path), 0
             link.db = db = connect(self._path, link.wait_s)
             db.execute("PRAGMA synchronous = OFF")  # for now: a read may be waiting for the lock
@@ -160,20 +154,18 @@ class DisposableDatabase:
                 self._writer.close()
             self._writer.lock.release()
 
-    def _naming(self, link: _Link) -> contextlib.AbstractContextManager[object]:
-        """Held to open or remove the files, so that no database gets another's log."""
-        lock = FileLock(f"{self._path}.lock", mode=0o600)
-        return lock.acquire(timeout=link.wait_s, poll_interval=0.001)
-
     def _recover(self, link: _Link, error: Exception) -> bool:
-        """Whether the file was damaged and is now out of the way."""
+        """Whether the file is now out of the way, so that a new one may work."""
+        if link.inode and _is_gone(self._path, link.inode):  # cleared in the middle of the work
+            link.close()
+            return True
         if not (link.inode and (is_damage(error) or self._header_forbids_writing(error))):
             self._warn(error)
             if link is self._writer or not link.schema_version:
                 link.close()
             return False
         try:
-            with self._naming(link):
+            with naming(self._path, link.wait_s):
                 # Another thread or process may have rebuilt it already.
                 if inode(self._path) == link.inode:
                     self._path.replace(self._aside)
@@ -206,6 +198,13 @@ class DisposableDatabase:
                 self._path,
                 error,
             )
+
+
+def _is_gone(path: Path, known: tuple[int, int]) -> bool:
+    try:
+        return inode(path) != known
+    except OSError:
+        return False
 
 
 def _unlink(*paths: Path) -> None:

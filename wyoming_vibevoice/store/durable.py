@@ -1,6 +1,7 @@
 """A database of the user's own data: one file, every change synced, never thrown away."""
 
 import contextlib
+import fcntl
 import os
 import sqlite3
 import threading
@@ -9,16 +10,19 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from wyoming_vibevoice.file_identity import identity
+from wyoming_vibevoice.settings.ownership import make_folder, new_file, sync_folder
+from wyoming_vibevoice.settings.space import make_room
 from wyoming_vibevoice.store.database import (
     FAILURES,
+    DamagedError,
     Format,
     connect,
-    create_private,
     inode,
     number,
 )
 
 _WAIT_S = 10
+_MOST_JOURNAL_BYTES = 12_000_000  # the longest pin's pages, and those that move into their place
 
 Index = TypeVar("Index")
 T = TypeVar("T")
@@ -59,7 +63,7 @@ class DurableDatabase(Generic[Index]):
         """Run `work` on the file and the index that matches it. Waits for a commit to end."""
         with self._write_lock, contextlib.closing(connect(self._path, _WAIT_S)) as db:
             db.execute("BEGIN")
-            return work(db, self._load(db) if self._format.found_in(db) else self._empty)
+            return work(db, self._read_index(db))
 
     def peek(self, work: Callable[[sqlite3.Connection], T]) -> T | None:
         """Run `work` at once. It may see half a commit, so it must verify what it reads."""
@@ -86,6 +90,7 @@ class DurableDatabase(Generic[Index]):
                 if not self._format.found_in(db):
                     self._format.create(db)
                 yield db, self._index
+                self._make_room(number(db, "PRAGMA page_count") * number(db, "PRAGMA page_size"))
                 db.execute("COMMIT")
             finally:
                 with self._read_lock:
@@ -97,19 +102,31 @@ class DurableDatabase(Generic[Index]):
 
     def _open_for_writing(self) -> sqlite3.Connection:
         if not inode(self._path):
-            _make_folder(self._path.parent)
-            create_private(self._path)
+            make_room(self._path.parent, 0)
+            make_folder(self._path.parent)
+            _create(self._path.resolve(), self._format)
+        self._make_room()
         db = connect(self._path, _WAIT_S)
         try:
             # Deleting the journal is the commit, and only EXTRA syncs the folder after that.
             db.execute("PRAGMA synchronous = EXTRA")
             db.execute("PRAGMA fullfsync = ON")  # macOS's plain fsync stops at the drive's cache
-            if not number(db, "PRAGMA page_count"):
-                db.execute("PRAGMA auto_vacuum = FULL")
+            # A change stays in memory until its commit, before which room is made for it.
+            db.execute(f"PRAGMA cache_size = -{2 * _MOST_JOURNAL_BYTES // 1024}")
         except BaseException:
             db.close()
             raise
         return db
+
+    def _make_room(self, new_size: int = 0) -> None:
+        size = self._path.stat().st_size
+        make_room(self._path.parent, min(size, _MOST_JOURNAL_BYTES) + max(0, new_size - size))
+
+    def _read_index(self, db: sqlite3.Connection) -> Index:
+        # SQLite takes such a file for a new database, but ours are whole from their first moment.
+        if not number(db, "PRAGMA page_count"):
+            raise DamagedError("the file is empty")
+        return self._load(db) if self._format.found_in(db) else self._empty
 
     def _refresh(self) -> None:
         # SQLite misses a file that was replaced; timestamps miss two commits in one clock tick.
@@ -121,11 +138,13 @@ class DurableDatabase(Generic[Index]):
             pass  # if it is not just the old file's fault, it happens again below
         self._forget()
         if not inode(self._path):
+            if self._path.is_symlink():  # as to a disk that is not mounted
+                raise FileNotFoundError(f"it is a link to {self._path.resolve()}, which is missing")
             return
         self._reader = db = connect(self._path, _WAIT_S)
         with db:
             db.execute("BEGIN")
-            self._index = self._load(db) if self._format.found_in(db) else self._empty
+            self._index = self._read_index(db)
             self._seen = file, number(db, "PRAGMA data_version")
             self._loads += 1
 
@@ -135,15 +154,23 @@ class DurableDatabase(Generic[Index]):
         self._reader, self._seen, self._index = None, None, self._empty
 
 
-def _make_folder(folder: Path) -> None:
-    """A new folder only survives a power cut once its parent is synced."""
-    if folder.exists():
-        return
-    _make_folder(folder.parent)
-    folder.mkdir(exist_ok=True)
-    with contextlib.suppress(OSError):  # not every file system can sync a folder
-        handle = os.open(folder.parent, os.O_RDONLY)
-        try:
-            os.fsync(handle)
-        finally:
-            os.close(handle)
+def _create(path: Path, form: Format) -> None:
+    """The file appears with its tables, or not at all."""
+    draft = path.with_name(f".{path.name}.new")
+    with contextlib.ExitStack() as stack:
+        folder = os.open(path.parent, os.O_RDONLY)
+        stack.callback(os.close, folder)
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        if inode(path):
+            return
+        stack.callback(draft.unlink, missing_ok=True)
+        new_file(draft, 0o600).close()  # SQLite gives its journals this mode and owner
+        with contextlib.closing(connect(draft, _WAIT_S)) as db:
+            db.executescript(
+                "PRAGMA journal_mode = OFF; PRAGMA fullfsync = ON; PRAGMA auto_vacuum = FULL; BEGIN"
+            )
+            form.create(db)
+            db.execute("COMMIT")
+        Path(f"{path}-journal").unlink(missing_ok=True)  # of a file that was moved away
+        draft.replace(path)
+        sync_folder(path.parent)

@@ -60,7 +60,7 @@ class RemoteEngine(ABC):
             self._kept = await asyncio.to_thread(recall, self.kept_in, self.fingerprint())
             if self._kept and not self._loaded:
                 self._voices, self.default_voice = offered(self._remote, self._kept)
-        with blaming(self.title, self._secrets):
+        with blaming(self.title, self._secrets, private=False):
             try:
                 async with asyncio.timeout(LISTING_S):
                     listing = await self._list()

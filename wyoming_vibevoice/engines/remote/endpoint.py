@@ -83,7 +83,7 @@ async def refusal(response: aiohttp.ClientResponse) -> Fault:
         return Fault(f"{status}, a redirect; set its url to the final address")
     body = await _read(response, MAX_ERROR_BYTES)
     message = _message(_parsed(body)) or body.decode(errors="replace")
-    return Fault(f"{status}: {message}" if message else status)
+    return Fault(status, message)
 
 
 async def _read(response: aiohttp.ClientResponse, most: int) -> bytes:

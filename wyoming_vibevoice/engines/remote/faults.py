@@ -1,5 +1,6 @@
 """From what another server did wrong to one line that is safe to log."""
 
+import logging
 import os
 import socket
 import ssl
@@ -8,25 +9,40 @@ from contextlib import contextmanager
 
 from wyoming_vibevoice.errors import RemoteError
 
+_LOGGER = logging.getLogger(__name__)
+
 CONNECT_S = 5.0
 SILENCE_S = 300.0  # a last resort: whoever waits for the audio gives up sooner
 MAX_CAUSE_CHARS = 300
 
 
 class Fault(Exception):
-    """The cause alone, perhaps in the server's own words. `blaming` makes it a `RemoteError`."""
+    """The cause alone, and any `words` of the server's own. `blaming` makes it a `RemoteError`."""
+
+    def __init__(self, cause: str, words: str = "") -> None:
+        super().__init__(cause)
+        self.words = words
 
 
 @contextmanager
-def blaming(who: str, secrets: Iterable[str] = ()) -> Iterator[None]:
+def blaming(who: str, secrets: Iterable[str] = (), *, private: bool = True) -> Iterator[None]:
+    """`private` says that the server is sent what someone said, which its words could quote."""
     try:
         yield
     except Fault as fault:
-        cause = str(fault)
-        for secret in sorted(filter(None, secrets), key=len, reverse=True):
-            cause = cause.replace(secret, "***")
+        cause, words = (_without(secrets, text) for text in (str(fault), fault.words))
+        if words and private:
+            _LOGGER.debug("%s: %s: %s", who, cause, words)
+        elif words:
+            cause, words = f"{cause}: {words}", ""
         # Not chained, because a traceback would show the cause as it came.
-        raise RemoteError(f"{who}: {one_line(cause, MAX_CAUSE_CHARS)}") from None
+        raise RemoteError(who, cause, words) from None
+
+
+def _without(secrets: Iterable[str], text: str) -> str:
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return one_line(text, MAX_CAUSE_CHARS)
 
 
 def one_line(text: str, max_chars: int) -> str:

@@ -44,7 +44,7 @@ class Link:
             if self._sender_error:
                 raise self._sender_error
         if event.type == "error":
-            raise Fault(f"it answered: {event.data.get('text') or 'error'}")
+            raise Fault("it answered with an error", str(event.data.get("text") or ""))
         return event
 
     async def close(self) -> None:

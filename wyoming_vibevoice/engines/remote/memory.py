@@ -9,6 +9,7 @@ from pathlib import Path
 from wyoming_vibevoice.engines.remote.voices import Listing, listed, objects
 from wyoming_vibevoice.errors import SpeechError
 from wyoming_vibevoice.settings import storage
+from wyoming_vibevoice.settings.ownership import make_folder
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ def recall(path: Path, server: str) -> Listing | None:
 def remember(path: Path, server: str, listing: Listing) -> None:
     content = json.dumps({server: asdict(listing)}).encode()
     try:
+        make_folder(path.parent, 0o700)
         storage.change(path, lambda _: content, _MAX_BYTES)
-    except SpeechError as error:
+    except (SpeechError, OSError) as error:
         _LOGGER.debug("The voice list is not kept: %s", error)

@@ -28,8 +28,8 @@ class Format:
             whole and self.rate in RATES and self.width in widths and self.channels in CHANNELS
         ):
             raise Fault(
-                f"its audio format cannot be played: rate {self.rate}, width {self.width}, "
-                f"channels {self.channels}"
+                "its audio format cannot be played",
+                f"rate {self.rate}, width {self.width}, channels {self.channels}",
             )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from aiohttp import web
 
-from wyoming_vibevoice.errors import BusyError, SpeechError, code_of, explain
+from wyoming_vibevoice.errors import BusyError, RemoteError, SpeechError, code_of, explain
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -21,6 +21,7 @@ _BY_CODE = {
     "cannot-resume": (HTTPStatus.GONE, "Start a new session."),
     "unavailable": (HTTPStatus.SERVICE_UNAVAILABLE, "Try again later; /health tells the state."),
     "download-failed": (HTTPStatus.SERVICE_UNAVAILABLE, "Check the server's network and disk."),
+    "cannot-save": (HTTPStatus.INSUFFICIENT_STORAGE, "Check the server's disk and permissions."),
     "unauthorized": (HTTPStatus.UNAUTHORIZED, "Send Authorization: Bearer TOKEN, or ?token=TOKEN."),
     "forbidden": (HTTPStatus.FORBIDDEN, "Only the server's flags or settings file can allow this."),
     "not-found": (HTTPStatus.NOT_FOUND, "Check the request against /openapi.json."),
@@ -56,7 +57,8 @@ class Failure:
         retry_after_s = error.retry_after_s if isinstance(error, BusyError) else None
         status, suggestion = _BY_CODE.get(code, (HTTPStatus.INTERNAL_SERVER_ERROR, _SEE_THE_LOG))
         problems = getattr(error, "problems", None)
-        return cls(status, code, explain(error), suggestion, retry_after_s, problems)
+        told = error.in_full if isinstance(error, RemoteError) else explain(error)
+        return cls(status, code, told, suggestion, retry_after_s, problems)
 
     def fields(self) -> dict[str, Any]:
         retry = {"retry_after_s": self.retry_after_s} if self.retry_after_s else {}

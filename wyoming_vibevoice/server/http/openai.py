@@ -2,9 +2,11 @@
 
 import asyncio
 import importlib
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from dataclasses import replace
 
+import numpy as np
 import voluptuous as vol
 from aiohttp import web
 
@@ -26,9 +28,11 @@ from wyoming_vibevoice.settings.checks import Between, one_of
 from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.order import Manner, sampling_of
+from wyoming_vibevoice.speech.reply import Reply
 from wyoming_vibevoice.tasks import first_of
 
 MODEL = "vibevoice"
+_LONGEST_HELD_S = 150  # the longest pin at the lowest speed, and its padding
 
 SPEECH = vol.Schema(
     {
@@ -73,11 +77,31 @@ async def _speak(request: web.Request, values: Values, body: Body) -> None:
     encoder = await asyncio.to_thread(_encoder, values["response_format"], values.get("speed"))
     body.announce(encoder.content_type)
     take, manner = _take(values, speaker.settings), _manner(values, speaker.settings)
-    async with aclosing(speaker.speak(feed, Wish(voice, language), take, manner)) as audio:
-        async for samples in audio:
-            await body.send(encoder.push(samples))
-    await body.send(encoder.flush())
+    reply = speaker.reply(feed, Wish(voice, language), take, manner)
+    async with aclosing(_encoded(reply, encoder, values["response_format"])) as pieces:
+        async for piece in pieces:
+            await body.send(piece)
     await body.end()
+
+
+async def _encoded(reply: Reply, encoder: Encoder, format: str) -> AsyncGenerator[bytes]:
+    """A stored reply is all there at once, so its header can wait to state the length."""
+    held: list[bytes] = []
+    holding = format in ("wav", "flac")
+    async with aclosing(reply.events()) as events:
+        async for event in events:
+            if isinstance(event, np.ndarray):
+                held.append(encoder.push(event))
+                holding &= reply.report.source == "stored"
+                holding &= reply.stopwatch.samples <= _LONGEST_HELD_S * SAMPLE_RATE
+                while held and not holding:
+                    yield held.pop(0)
+    held.append(encoder.flush())
+    if holding:
+        header = encoder.final_header()
+        held[0] = header + held[0][len(header) :]
+    for piece in held:
+        yield piece
 
 
 def _encoder(format: str, speed: float | None) -> Encoder:

@@ -18,6 +18,7 @@ from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.files.download import SPARE_DISK_BYTES
 from wyoming_vibevoice.model.backends.cpu.targets import Target
 from wyoming_vibevoice.model.backends.pages import Bytes
+from wyoming_vibevoice.settings.ownership import make_folder, new_file
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -50,11 +51,11 @@ class ConvertedWeights:
 
     def _write(self, path: Path, blob: Bytes) -> None:
         if not self.folder.is_dir():
-            self.folder.mkdir(parents=True, exist_ok=True)
+            make_folder(self.folder)
             self._remove_stale()
         if shutil.disk_usage(self.folder).free < SPARE_DISK_BYTES + len(blob):
             raise OSError(f"less than {SPARE_DISK_BYTES / 1e6:,.0f} MB of the disk would be free")
-        with path.open("wb") as file:
+        with new_file(path) as file:
             file.writelines([blob.data, _checksum(blob)])
 
     def _remove_stale(self) -> None:

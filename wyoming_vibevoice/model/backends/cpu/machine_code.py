@@ -20,6 +20,7 @@ from pathlib import Path
 from wyoming_vibevoice.errors import ModelError, explain
 from wyoming_vibevoice.model.backends.cpu.kernels import KERNELS
 from wyoming_vibevoice.model.backends.cpu.targets import Target
+from wyoming_vibevoice.settings.ownership import make_folder
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -57,7 +58,8 @@ def kernel_image(target: Target, folder: Path | None) -> bytes:
     """From the folder if it is there, whole, and made by this release. Else it is compiled."""
     if folder is None:
         return _compiled(target)
-    path = folder / f"{target.name}.bin"
+    # Nobody runs another user's file, so root keeps one of its own beside the service's.
+    path = folder / f"{target.name}-{os.geteuid()}.bin"
     with suppress(OSError), path.open("rb") as file:
         status = os.fstat(file.fileno())
         # It is run as it is, so it must be ours alone to change.
@@ -67,10 +69,10 @@ def kernel_image(target: Target, folder: Path | None) -> bytes:
                 return image
     image = _compiled(target)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder)
         path.unlink(missing_ok=True)
-        path.touch(0o644, exist_ok=False)
-        path.write_bytes(_digest(target, image) + image)
+        with open(path, "xb", opener=functools.partial(os.open, mode=0o644)) as new:
+            new.write(_digest(target, image) + image)
     except OSError as error:
         _LOGGER.warning("Starts stay slow: cannot write %s: %s", path, explain(error))
     return image

@@ -1,0 +1,80 @@
+"""What was said stays neither in the log nor, with the cache off, on the disk."""
+
+import asyncio
+import logging
+from dataclasses import replace
+
+import pytest
+from aiohttp import web
+
+from tests.remotes import FakeOpenAiServer
+from tests.store.support import take
+from tests.support import local_settings, spoken, until
+from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.store.cache import TakeCache
+
+SECRET = "The safe opens with swordfish."
+
+
+def audio_files(folder):
+    return [path for path in folder.glob("cache/takes.db*") if path.suffix != ".lock"]
+
+
+@pytest.mark.parametrize("kind", ["wyoming", "openai"])
+@pytest.mark.parametrize("level", [logging.INFO, logging.DEBUG])
+async def test_an_error_that_quotes_the_text_is_logged_only_for_debugging(
+    fake, start, start_api, caplog, kind, level
+):
+    async def quoting(request):
+        return web.json_response({"detail": f"cannot say {await request.text()}"}, status=422)
+
+    caplog.set_level(level, "wyoming_vibevoice")
+    async with FakeOpenAiServer({"/v1/audio/speech": quoting}) as http:
+        first = http if kind == "openai" else await fake(error=SECRET, error_after_s=0)
+        speaker = await start(first, await fake(voices={"spare": ["en_US"]}))
+        api = await start_api(speaker)
+        await spoken(speaker, SECRET)
+        shown = [await api.json("GET", f"/api/{part}") for part in ("status", "diagnostics")]
+    assert "Speaking with spare: Remote r0: it answered" in caplog.text
+    quoted = [r.levelno for r in caplog.records if "answered" in r.message and SECRET in r.message]
+    assert quoted == [logging.DEBUG] * (level == logging.DEBUG)
+    assert level == logging.DEBUG or "swordfish" not in f"{shown} {caplog.text}"
+
+
+async def test_whoever_sent_the_text_is_told_the_remotes_words(fake, start, start_api):
+    api = await start_api(await start(await fake(error=SECRET, error_after_s=0)))
+    told = await api.json("POST", "/v1/audio/speech", {"input": SECRET}, status=503)
+    assert told["error"]["message"] == f"Remote r0: it answered with an error: {SECRET}"
+
+
+async def test_turning_the_cache_off_deletes_its_audio_and_keeps_pins(fake, start, tmp_path):
+    remote = await fake()
+    speaker = await start(remote, cache=True, render_ahead=False)
+    stored = speaker.studio.phrases
+    stored.book.pin("Hi.", "fake", take(1), 1)
+    await spoken(speaker, SECRET)
+    await until(lambda: stored.cache.size()[0])
+    remote.hang_after_s = 0
+    running = asyncio.create_task(spoken(speaker, "This reply outlasts the cache."))
+    await until(lambda: len(remote.requests) == 2)
+
+    await speaker.configure(replace(speaker.settings, cache=False))
+    assert not audio_files(tmp_path)
+    remote.hang_after_s = None
+    await running
+    await speaker.studio.broadcasts.close()
+    assert not audio_files(tmp_path)
+    assert stored.book.pinned("Hi.", "fake")
+
+
+@pytest.mark.parametrize("serving", [True, False])
+async def test_a_server_but_no_command_that_starts_without_the_cache_deletes_it(tmp_path, serving):
+    cache = TakeCache(tmp_path, 1 << 22)
+    cache.put("a", take(1), 1)
+    cache.close()
+    async with Speaker(local_settings(tmp_path, cache=False), serving=serving) as speaker:
+        if serving:
+            await until(lambda: not audio_files(tmp_path))
+        else:
+            assert speaker.studio.phrases.cache.put("b", take(2), 2)
+            assert speaker.studio.phrases.cache.size()[0] == 2
