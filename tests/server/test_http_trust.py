@@ -4,7 +4,6 @@ import aiohttp
 import pytest
 
 from tests.wyoming_client import ask
-from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.server.http.app import ROUTES
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address
@@ -109,14 +108,10 @@ async def test_the_token_can_change_but_not_go_while_others_can_connect(
     (path := tmp_path / "settings.yaml").write_text(f"token: {TOKEN}")
     # Only a setting: the fixture listens on loopback.
     api = await start_api(await start(await fake(), http="192.0.2.1:1", token=TOKEN), http=None)
-    events = await api.http.get("/api/status/events", headers=BEARER)
-    await events.content.readline()
     path.write_text(f"token: new-{TOKEN}")
     await api.context.reload()
-    await events.read()
     path.write_text("")
-    with pytest.raises(SettingsError, match="token must stay"):
-        await api.context.reload()
+    await api.context.reload()
     assert await status(api, {}) == await status(api, BEARER) == 401
     assert await status(api, {"Authorization": f"Bearer new-{TOKEN}"}) == 200
 

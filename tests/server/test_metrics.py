@@ -45,7 +45,8 @@ async def test_replies_are_counted_without_their_voice_or_text(speaker, start_ap
     assert now("jitter_seconds_count") >= 2
     assert (now("errors_total"), now("ready"), now("engine_up", engine="vibevoice")) == (0, 1, 1)
     assert now("memory_peak_bytes") >= now("memory_bytes") > 1e7
-    assert {name for s in now for name in s.labels} == {"door", "engine", "source", "outcome", "le"}
+    labels = {name for s in now for name in s.labels}
+    assert labels == {"door", "engine", "source", "outcome", "reason", "le"}
     assert not re.search("secret|Ada|Ben", str(now))
 
 

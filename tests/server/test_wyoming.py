@@ -304,6 +304,9 @@ async def test_silence_in_mid_request_ends_it_but_an_idle_client_may_stay(server
 
 async def test_a_connection_past_the_limit_is_told(server, client, monkeypatch):
     monkeypatch.setattr(listener, "MAX_CONNECTIONS", 1)
+    await send(client, "synthesize-start")
+    await send(client, "ping")
+    await read_until(client, "pong")
     [error] = await ask(server.uri, "describe", "info")
     assert "limit of 1 connections" in error.data["text"]
 

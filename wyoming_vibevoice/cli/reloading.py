@@ -3,10 +3,10 @@
 import asyncio
 import logging
 from contextlib import aclosing
-from dataclasses import replace
 
 from wyoming_vibevoice.errors import SettingsError
-from wyoming_vibevoice.settings import NEEDS_RESTART, Settings, SettingsSource, is_loopback
+from wyoming_vibevoice.settings import Settings, SettingsSource
+from wyoming_vibevoice.settings.reload import GUARDS
 from wyoming_vibevoice.settings.watch import changes
 from wyoming_vibevoice.speech.speaker import Speaker
 
@@ -36,14 +36,17 @@ class Reloader:
 
     async def reload(self) -> None:
         async with self._turn:  # or an older reading could be applied last
-            read = await asyncio.to_thread(self._source.read)
-            kept = {name: getattr(self._speaker.settings, name) for name in NEEDS_RESTART}
-            if not (read.token or kept["ingress"] or is_loopback(kept["http"].host)):
-                raise SettingsError(f"token must stay while HTTP listens on {kept['http']}")
-            await self._speaker.configure(replace(read, **kept))
+            reload = await asyncio.to_thread(self._source.reread, self._speaker.settings)
+            await self._speaker.configure(reload.settings)
         _LOGGER.info("Reloaded the settings, voices and pronunciations")
-        if later := sorted(name for name, value in kept.items() if getattr(read, name) != value):
+        if later := sorted(reload.waiting.difference(GUARDS)):
             _LOGGER.warning("A restart is needed to change %s", ", ".join(later))
+        if guards := sorted(reload.waiting.intersection(GUARDS)):
+            _LOGGER.warning(
+                "Keeping %s as before, though no longer in %s: removing a guard takes a restart",
+                ", ".join(guards),
+                self._source.path,
+            )
 
     async def _watch(self) -> None:
         settings = self._speaker.settings

@@ -9,6 +9,7 @@ from wyoming_vibevoice.cli.reloading import Reloader
 from wyoming_vibevoice.cli.stopping import Stopper
 from wyoming_vibevoice.errors import UnavailableError
 from wyoming_vibevoice.machine import tune_memory_for_serving
+from wyoming_vibevoice.server import descriptors
 from wyoming_vibevoice.server.agent import Agent
 from wyoming_vibevoice.server.http.app import serve_http
 from wyoming_vibevoice.server.http.context import Context
@@ -27,6 +28,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 async def run(settings: Settings, options: argparse.Namespace) -> int:
     tune_memory_for_serving()
+    descriptors.raise_limit()
     stopper = Stopper()
     speaker = Speaker(settings)
     reloader = Reloader(options.source, speaker)
@@ -41,7 +43,8 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
         serve_http(context, settings.http) as http,
         WyomingServer(speaker, settings.uri) as wyoming,
     ):
-        context.wyoming_uri = wyoming.uri
+        context.wyoming_uri, context.wyoming_counts = wyoming.uri, wyoming.counts
+        descriptors.on_shortage(wyoming.dismiss_idle)
         _LOGGER.info("Listening for Wyoming on %s and for HTTP on http://%s", wyoming.uri, http)
         if agent.address:
             _LOGGER.info("The agent port is %s", agent.address)

@@ -19,6 +19,7 @@ from wyoming_vibevoice.settings.access import TOKEN_VARIABLE
 from wyoming_vibevoice.settings.addresses import anchored
 from wyoming_vibevoice.settings.checks import did_you_mean
 from wyoming_vibevoice.settings.plain import value_of
+from wyoming_vibevoice.settings.reload import GUARDS
 from wyoming_vibevoice.settings.schema import NAMES, check
 
 _FOLDERS = ("model", "voices_dir")
@@ -67,7 +68,10 @@ def _set(source: SettingsSource, name: str, words: list[str]) -> None:
             value = [_entry(remote, stored) for remote in check(name, words)]
     except BadSetting as error:
         raise error.about(name) from None
-    _report(source, source.update({name: value}), name)
+    settings = source.update({name: value})
+    _report(
+        source, settings, name, unguarded=name == "allow_clients" and not settings.allow_clients
+    )
 
 
 def _entry(remote: Remote, stored: object) -> dict[str, Any]:
@@ -85,21 +89,22 @@ def _unset(source: SettingsSource, words: list[str]) -> None:
             raise SettingsError(f"{name} is not a setting{did_you_mean(name, NAMES)}")
     settings = source.update({}, remove=names)
     for name in names:
-        _report(source, settings, name)
+        was_a_guard = name in GUARDS and name in stored and stored[name] not in (True, "on", "yes")
+        _report(source, settings, name, unguarded=was_a_guard)
 
 
 def _name(word: str) -> str:
     return word.replace("-", "_")
 
 
-def _report(source: SettingsSource, settings: Settings, name: str) -> None:
+def _report(source: SettingsSource, settings: Settings, name: str, *, unguarded: bool) -> None:
     if name not in NAMES or name == "data_dir":
         print(f"{name} is removed")
     elif name in source.fixed:
         rival = flag(name) if source.origins({})[name] == "flag" else f"${TOKEN_VARIABLE}"
         print(f"{name} is saved, but {rival} overrides the file")
     else:
-        restart = "; restart the server to apply this" if name in NEEDS_RESTART else ""
+        restart = "; restart the server to apply this" if unguarded or name in NEEDS_RESTART else ""
         print(f"{name} is {_shown(settings, name)}{restart}")
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Self, cast
 
 from wyoming_vibevoice.server import cannot_listen
+from wyoming_vibevoice.server.descriptors import ACCEPTS_AT_ONCE, lengthen_queue
 from wyoming_vibevoice.settings import Address
 from wyoming_vibevoice.settings.access import admits
 from wyoming_vibevoice.speech.speaker import Speaker
@@ -13,6 +14,7 @@ from wyoming_vibevoice.speech.speaker import Speaker
 ASKED_AGAIN_S = 5.0  # a balancer that has not asked by then is gone
 NOTICE_S = 1.0  # for further balancers to ask too, and for clients on their way to arrive
 HANG_UP_S = 2.0
+_QUEUE = 100
 LEAST_PERCENT = 1  # 0 would mean `drain`, and a full fleet would refuse what it can still queue
 
 
@@ -30,8 +32,9 @@ class Agent:
         if self.address:
             try:
                 self._server = await asyncio.get_running_loop().create_server(
-                    lambda: _Question(self._answer), *self.address
+                    lambda: _Question(self._answer), *self.address, backlog=ACCEPTS_AT_ONCE
                 )
+                lengthen_queue(self._server, _QUEUE)
             except OSError as error:
                 raise cannot_listen("--agent", self.address, error) from error
             self.address = Address(self.address.host, self._server.sockets[0].getsockname()[1])

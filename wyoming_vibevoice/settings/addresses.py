@@ -8,6 +8,8 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 _MAX_HOST_CHARS = 255  # as in DNS; encoding a name takes quadratic time
+_URL = re.compile(r"(?s)([\w=+-]+://)?([^?#]*)([?#]?)(.*)")
+_HOST_THEN_PORT_OR_PATH = re.compile(r"(\[[^]]*\]|[^:/]*)(:\d+|(:\d+)?/.*)")
 
 
 class Address(NamedTuple):
@@ -58,6 +60,10 @@ def anchored(url: str, folder: Path) -> str:
 
 
 def masked(url: str) -> str:
-    """Fit to be shown: without the login and the query. The URL may be malformed."""
-    without_login = re.sub(r"(?s)\A([\w=+-]+://)?.*@", r"\1***@", url)
-    return re.sub(r"(?s)\?.+", "?***", without_login)
+    """Fit to be shown: without the login, the query and the fragment. The URL may be malformed."""
+    scheme, place, mark, rest = next(_URL.finditer(url)).groups("")
+    _, at, place = place.rpartition("@")
+    # A later @ is part of the query, or it ends a password that has a ? or # in it.
+    if "@" in rest and not _HOST_THEN_PORT_OR_PATH.fullmatch(place):
+        return f"{scheme}***"
+    return f"{scheme}{at and '***@'}{place}{mark}{rest and '***'}"

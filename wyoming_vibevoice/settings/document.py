@@ -3,7 +3,6 @@
 ruamel's own messages quote the file, which may hold keys, so none is passed on whole.
 """
 
-import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,7 +12,7 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
-from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.reader import Reader, ReaderError
 
 from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.settings.checks import shown_name
@@ -21,6 +20,11 @@ from wyoming_vibevoice.settings.checks import shown_name
 MAX_DEPTH = 8
 # What ruamel raises besides its own errors: for 2020-13-45, %YAML 1.9, "\UFFFFFFFF" and the like.
 UNREADABLE = (YAMLError, ValueError, LookupError, OverflowError, AssertionError)
+
+
+class _Decoder(Reader):
+    def check_printable(self, data: object) -> None:
+        """That is left to the parser, whose mistakes can be given a line."""
 
 
 class Document:
@@ -41,9 +45,9 @@ class Document:
 
     def _decode(self, content: bytes) -> str:
         try:
-            return content.decode(json.detect_encoding(content))  # YAML's encodings are JSON's
-        except UnicodeDecodeError as error:
-            line = content.count(b"\n", 0, error.start) + 1
+            return _Decoder(content).buffer.removeprefix("\ufeff").removesuffix("\0")
+        except ReaderError as error:
+            line = content.count(b"\n", 0, error.position) + 1
             raise SettingsError(f"{self.path}, line {line}: save the file as UTF-8") from None
 
     def _parse(self) -> dict[str, Any]:
@@ -95,7 +99,8 @@ class Document:
 
     def _syntax_error(self, error: Exception) -> SettingsError:
         if isinstance(error, ReaderError):
-            return SettingsError(f"{self._place(error.position)}: remove the control character")
+            problem = "remove the control character, or save the file as UTF-8"
+            return SettingsError(f"{self._place(error.position)}: {problem}")
         if not isinstance(error, MarkedYAMLError) or not error.problem_mark:
             return SettingsError(f"{self.path}: this is not YAML")
         index = error.problem_mark.index

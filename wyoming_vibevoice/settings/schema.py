@@ -16,6 +16,7 @@ from wyoming_vibevoice.settings.values import Settings, Sound
 
 _SOUND = tuple(field.name for field in fields(Sound))
 _MAX_QUOTED = 200
+_FOLDER = vol.Maybe(checks.folder, msg="is no path, or has characters that the locale lacks")
 
 
 def _setting(name: str, default: object, description: str) -> vol.Optional:
@@ -59,12 +60,8 @@ SCHEMA = vol.Schema(
             lambda: platformdirs.user_data_dir("wyoming-vibevoice"),
             "folder for settings.yaml, downloads and your own voices",
         ): checks.folder,
-        _field("voices_dir", "your own voices, if not in the data folder"): vol.Maybe(
-            checks.folder
-        ),
-        _setting("model", None, "a VibeVoice folder to use in place of the download"): vol.Maybe(
-            checks.folder
-        ),
+        _field("voices_dir", "your own voices, if not in the data folder"): _FOLDER,
+        _setting("model", None, "a VibeVoice folder to use in place of the download"): _FOLDER,
         _setting(
             "engine",
             "auto",

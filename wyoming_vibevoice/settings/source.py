@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wyoming_vibevoice.errors import SettingsError
+from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.settings import storage
 from wyoming_vibevoice.settings.access import TOKEN_VARIABLE, Token
 from wyoming_vibevoice.settings.addresses import Address, anchored
 from wyoming_vibevoice.settings.checks import shown_name
 from wyoming_vibevoice.settings.plain import plain
+from wyoming_vibevoice.settings.reload import Reload, reload_of
 from wyoming_vibevoice.settings.schema import NAMES, BadSetting, check, defaults, make_settings
 from wyoming_vibevoice.settings.values import Settings
 
@@ -20,10 +22,15 @@ if TYPE_CHECKING:
 
 FILE_NAME = "settings.yaml"
 VERSION = 1
+# Left without a value, these would let everyone in.
+_NEED_A_VALUE = {
+    "token": "has no value; put one that begins with # in quotes, or remove the line",
+    "allow_clients": "has no value; name the clients, or remove the line to allow all",
+}
 
 
 class SettingsSource:
-    """It keeps nothing of the file, so each call sees the latest. The calls block on the disk."""
+    """Each call reads the file anew, so it sees the latest. The calls block on the disk."""
 
     def __init__(self, flags: Mapping[str, Any]) -> None:
         self._environment = {} if "token" in flags else _from_environment()
@@ -32,10 +39,23 @@ class SettingsSource:
         checked = {name: check(name, value) for name, value in flags.items()}
         data_dir: Path = checked.get("data_dir") or check("data_dir", defaults()["data_dir"])
         self.path = data_dir / FILE_NAME
+        # The identity of the file that `update` last left, and the names that it took out.
+        self._own_removals: tuple[str, Collection[str]] = ("", ())
 
     def read(self) -> Settings:
         content = storage.read(self.path)
         return self._settings(self._open(content), {}) if content else make_settings(self.flags)
+
+    def reread(self, running: Settings) -> Reload:
+        """What a server with these settings can take from the file without a restart."""
+        content = storage.read(self.path)
+        written, removed = self._own_removals
+        meant = {*self.fixed, *(removed if identity(self.path) == written else ())}
+        if not content:
+            return reload_of(running, make_settings(self.flags), meant, "")
+        document = self._open(content)
+        meant |= {name for name, value in document.values.items() if value is not None}
+        return reload_of(running, self._settings(document, {}), meant, document.text)
 
     def read_or(self, fallback: Settings) -> Settings:
         try:
@@ -78,6 +98,7 @@ class SettingsSource:
             return edited(document, header | new, gone)
 
         storage.change(self.path, edit)
+        self._own_removals = (identity(self.path), gone)
         return result[0]
 
     def _open(self, content: bytes) -> "Document":
@@ -131,6 +152,8 @@ def _settings_in(document: "Document", *without: str) -> dict[str, Any]:
 def _check_stored(name: str, value: object) -> Any:
     if name == "data_dir":
         raise BadSetting(name, "cannot be in the file, which is in it; use --data-dir", [name])
+    if value is None and name in _NEED_A_VALUE:
+        raise BadSetting(name, _NEED_A_VALUE[name], [name])
     return None if value is None and name in NAMES else check(name, value)
 
 

@@ -42,6 +42,7 @@ def read(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
         with path.open("rb") as file:
             content = file.read(max_bytes + 1)
     except (FileNotFoundError, NotADirectoryError):
+        _refuse_broken_link(path)
         return b""
     except OSError as error:
         raise SettingsError(f"{path} cannot be read: {error.strerror}") from None
@@ -50,10 +51,21 @@ def read(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
     return content
 
 
+def _refuse_broken_link(path: Path) -> None:
+    """It stands for a file that is out of reach, as on a disk that is not mounted."""
+    for link in (path, *path.parents):
+        if link.is_symlink() and not link.exists():
+            target = os.path.realpath(link)
+            raise SettingsError(
+                f"{path} cannot be read: a link leads to {target}, which is missing"
+            )
+
+
 def change(path: Path, edit: Callable[[bytes], bytes], max_bytes: int = MAX_BYTES) -> bytes:
     """Replaces the content by `edit(content)` and gives that, with no other writer in between."""
     target = Path(os.path.realpath(path))  # a symlink stays one
     try:
+        _refuse_broken_link(path)
         _make_folder(target.parent)
         folder = os.open(target.parent, os.O_RDONLY)
         try:

@@ -10,6 +10,7 @@ from aiohttp.typedefs import Handler
 
 from wyoming_vibevoice.errors import BusyError, RequestError, ShutdownError
 from wyoming_vibevoice.server import cannot_listen
+from wyoming_vibevoice.server.descriptors import ACCEPTS_AT_ONCE, lengthen_queue
 from wyoming_vibevoice.server.http import (
     connection,
     health,
@@ -60,8 +61,9 @@ async def serve_http(context: Context, address: Address) -> AsyncIterator[Addres
         listener = await asyncio.get_running_loop().create_server(
             lambda: connection.Connection(cast(web.Server, runner.server)),
             *address,
-            backlog=connection.MAX_CONNECTIONS,
+            backlog=ACCEPTS_AT_ONCE,
         )
+        lengthen_queue(listener, connection.MAX_CONNECTIONS)
     except OSError as error:
         await runner.cleanup()
         raise cannot_listen("--http", address, error) from error

@@ -6,6 +6,7 @@ aiohttp quotes a request that it cannot parse, in its log and its answer. URLs h
 import asyncio
 import logging
 import socket
+import time
 from contextlib import suppress
 from typing import Any, cast
 
@@ -24,6 +25,7 @@ MAX_HEADER_BYTES = 32 << 10  # ingress passes on cookies of up to 24 KiB
 MAX_HEADERS = 64
 HEADERS_S = 30.0  # for those of the first request
 SURPLUS_S = 2.0
+UNASKED_S = 1.0  # after which a connection without a request gives way to a new one
 IDLE_S = 120.0  # from one answer until the next request's headers are whole
 UNREAD_S = 150.0  # later than the routes' own limit, since they can say why
 
@@ -53,13 +55,14 @@ class Connection(web.RequestHandler):
         )
         self.surplus = False
         self._server = server
+        self._unasked_since: float | None = time.monotonic()
         self._deadline: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         over = len(self._server.connections) - MAX_CONNECTIONS
-        self.surplus = over > 0
-        wait_s = 0 if over > MAX_SURPLUS else SURPLUS_S if self.surplus else HEADERS_S
+        self.surplus = over > 0 and not self._make_room()
+        wait_s = HEADERS_S if not self.surplus else SURPLUS_S if over <= MAX_SURPLUS else 0
         abort = cast(asyncio.Transport, transport).abort
         self._deadline = asyncio.get_running_loop().call_later(wait_s, abort)
         with suppress(OSError, AttributeError):  # the client is gone, or this is not Linux
@@ -67,7 +70,19 @@ class Connection(web.RequestHandler):
                 socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(1000 * UNREAD_S)
             )
 
+    def _make_room(self) -> bool:
+        """Drops the oldest connection that has asked for nothing, if there is one."""
+        for other in cast(list[Connection], self._server.connections):
+            since = other._unasked_since
+            silent = since is not None and time.monotonic() - since >= UNASKED_S
+            if silent and other.transport and not other.surplus:
+                other._unasked_since = None
+                other.transport.abort()
+                return True
+        return False
+
     def request_arrived(self) -> None:
+        self._unasked_since = None
         if self._deadline and not self.surplus:
             self._deadline.cancel()
 

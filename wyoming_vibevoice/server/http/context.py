@@ -8,6 +8,7 @@ from typing import Any
 from aiohttp import web
 
 from wyoming_vibevoice.errors import ShutdownError
+from wyoming_vibevoice.server.wyoming.counts import ConnectionCounts
 from wyoming_vibevoice.settings import SettingsSource
 from wyoming_vibevoice.speech.speaker import Speaker
 
@@ -24,6 +25,7 @@ class Context:
     # Its grace is over: fail what is left, at once.
     closing: asyncio.Event = field(default_factory=asyncio.Event)
     wyoming_uri: str | None = None  # once it listens
+    wyoming_counts: ConnectionCounts = field(default_factory=ConnectionCounts)
     handlers: set[asyncio.Task[Any]] = field(default_factory=set)  # of the requests in progress
 
     async def fail_when_closing(self) -> None:

@@ -1,17 +1,23 @@
 """Who may ask, by address, Host, Origin and token, and the headers that hold browsers to it."""
 
+import asyncio
+import re
 from urllib.parse import urlsplit
 
-from aiohttp import web
+from aiohttp import HttpVersion10, web
 from aiohttp.typedefs import Handler
 
+from wyoming_vibevoice.server import reloaded, reset_connection
 from wyoming_vibevoice.server.http.connection import check_headers
 from wyoming_vibevoice.server.http.context import CONTEXT
 from wyoming_vibevoice.server.http.failures import Refusal
 from wyoming_vibevoice.settings import Settings, is_loopback
 from wyoming_vibevoice.settings.access import Allowed, admits, origin
+from wyoming_vibevoice.tasks import cancel, first_of, spawn
 
-_PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Real-IP")
+_PROXY_HEADER = re.compile(
+    r"(?i)via|(x-(original-)?)?forwarded(-.*)?|.*(real|client|connecting)-ip"
+)
 _USUAL_HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
@@ -26,26 +32,20 @@ _PREFLIGHT_S = 600
 @web.middleware
 async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     check_headers(request)
-    settings = _settings(request)
-    if settings.ingress:
-        if not (request.remote and admits(Allowed([settings.ingress]), request.remote)):
-            raise Refusal("forbidden", "HTTP is open only to the address in --ingress")
-        # No header counts. Host and Origin are passed on from the browser, so the first is any of
-        # Home Assistant's names, and a proxy in front of that may have made the two differ.
-        return await handler(request)
-    # A web page can reach loopback through the user's browser, but not hide its own name.
-    if not settings.token and not _names_loopback(request):
-        raise Refusal("forbidden", "without --token, the Host header must name a loopback address")
-    if "Origin" in request.headers and not (_is_own_page(request) or _is_invited(request)):
-        raise Refusal("forbidden", "requests from an Origin not in --allow-origins are refused")
-    if request.method == "OPTIONS" and _is_invited(request):
+    if request.method == "OPTIONS" and _is_invited(request) and not _settings(request).ingress:
+        _check_site(request)
         return _preflight(request)  # browsers send no token with it
-    # The route's own path, as the request's may hold dot segments.
-    resource = request.match_info.route.resource
-    public = is_public(resource.canonical if resource else request.path)
-    if settings.token and not public and not _has_token(request):
-        raise Refusal("unauthorized", "the token is missing or wrong")
-    return await handler(request)
+    _check(request)
+    if is_public(path := _path(request)) or path == "/stream":  # a socket can be told why it ends
+        return await handler(request)
+    return await _while_admitted(request, handler)
+
+
+async def fail_when_shut_out(request: web.Request) -> None:
+    """Raises the refusal as soon as the settings no longer admit a request that is under way."""
+    while True:
+        _check(request)
+        await reloaded(request.app[CONTEXT].speaker)
 
 
 def is_public(path: str) -> bool:
@@ -54,10 +54,9 @@ def is_public(path: str) -> bool:
 
 def may_see_details(request: web.Request) -> bool:
     """Of a public route: it has the token, or comes from this machine itself."""
-    direct = not any(name in request.headers for name in _PROXY_HEADERS)
-    local = direct and is_loopback(request.remote or "") and _names_loopback(request)
-    settings = _settings(request)
-    return not settings.token or bool(settings.ingress) or local or _has_token(request)
+    local = is_loopback(request.remote or "") and _names_loopback(request)
+    direct = local and not _is_proxied(request)
+    return bool(_settings(request).ingress) or direct or _has_token(request)
 
 
 async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
@@ -67,6 +66,63 @@ async def add_headers(request: web.Request, response: web.StreamResponse) -> Non
     if _is_invited(request):
         response.headers["Access-Control-Allow-Origin"] = request.headers["Origin"]
         response.headers["Access-Control-Expose-Headers"] = "*"
+
+
+async def _while_admitted(request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def answer() -> web.StreamResponse:
+        return await handler(request)
+
+    answering = spawn(answer())
+    try:
+        await first_of(asyncio.wait([answering]), fail_when_shut_out(request))
+    except Refusal:
+        if request.writer.output_size and request.transport:
+            reset_connection(request.transport)
+        raise
+    finally:
+        await cancel(answering)
+    return answering.result()
+
+
+def _check(request: web.Request) -> None:
+    settings = _settings(request)
+    if settings.ingress:
+        if not (request.remote and admits(Allowed([settings.ingress]), request.remote)):
+            raise Refusal("forbidden", "HTTP is open only to the address in --ingress")
+        # No header counts. Host and Origin are passed on from the browser, so the first is any of
+        # Home Assistant's names, and a proxy in front of that may have made the two differ.
+        return
+    _check_site(request)
+    if is_public(_path(request)):
+        return
+    if settings.token and not _has_token(request):
+        raise Refusal("unauthorized", "the token is missing or wrong")
+    if not settings.token and _is_proxied(request):
+        raise Refusal(
+            "forbidden", "a request through a proxy needs a token, and --token is not set"
+        )
+
+
+def _check_site(request: web.Request) -> None:
+    # A web page can reach loopback through the user's browser, but not hide its own name.
+    if not _settings(request).token and not _names_loopback(request):
+        raise Refusal("forbidden", "without --token, the Host header must name a loopback address")
+    if "Origin" in request.headers and not (_is_own_page(request) or _is_invited(request)):
+        raise Refusal("forbidden", "requests from an Origin not in --allow-origins are refused")
+
+
+def _path(request: web.Request) -> str:
+    """The route's own, as the request's may hold dot segments."""
+    resource = request.match_info.route.resource
+    return resource.canonical if resource else request.path
+
+
+def _is_proxied(request: web.Request) -> bool:
+    # A bare `proxy_pass` of nginx adds no header. It asks in HTTP/1.0, and unlike the clients of
+    # that version, for which it goes without saying, asks to close.
+    closes = request.headers.get("Connection", "").lower() == "close"
+    like_nginx = closes and request.version == HttpVersion10
+    return like_nginx or any(map(_PROXY_HEADER.fullmatch, request.headers))
 
 
 def _settings(request: web.Request) -> Settings:

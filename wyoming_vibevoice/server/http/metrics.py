@@ -12,16 +12,15 @@ from prometheus_client import (
     disable_created_metrics,
     generate_latest,
 )
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from wyoming_vibevoice import machine
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.priority import Priority
-from wyoming_vibevoice.server.http.context import CONTEXT
+from wyoming_vibevoice.server.http.context import CONTEXT, Context
 from wyoming_vibevoice.server.http.routes import Route, Values
 from wyoming_vibevoice.speech.report import Report, Source
-from wyoming_vibevoice.speech.studio import Studio
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -98,16 +97,26 @@ class _Replies:
 class _State(Collector):
     """Is read at each scrape, on the event loop."""
 
-    def __init__(self, studio: Studio) -> None:
-        self._studio = studio
+    def __init__(self, context: Context) -> None:
+        self._context, self._studio = context, context.speaker.studio
         self._gpu_bytes = 0  # outlasts a model that is unloaded
 
     def collect(self) -> Iterator[Metric]:
         speaking = self._studio.roster.speaking
         yield _gauge("ready", "Whether any engine can speak.", speaking is not None)
         yield _gauge("active_streams", "Replies in progress.", self._studio.replies)
+        yield from self._connections()
         yield from self._engines()
         yield from self._memory()
+
+    def _connections(self) -> Iterator[Metric]:
+        counts = self._context.wyoming_counts
+        yield _gauge("wyoming_connections", "Open Wyoming connections.", counts.open)
+        about = "Wyoming connections that were refused, or ended to make room."
+        family = CounterMetricFamily("vibevoice_wyoming_dismissals", about, labels=["reason"])
+        for reason, count in counts.dismissed.items():
+            family.add_metric([reason], count)
+        yield family
 
     def _engines(self) -> Iterator[Metric]:
         members = self._studio.roster.members
@@ -153,7 +162,7 @@ def setup(app: web.Application) -> None:
     studio = app[CONTEXT].speaker.studio
     registry = app[_REGISTRY] = CollectorRegistry()
     replies = app[_REPLIES] = _Replies(registry)
-    registry.register(_State(studio))
+    registry.register(_State(app[CONTEXT]))
     studio.on_report.append(replies.add)
 
 

@@ -107,9 +107,7 @@ async def _events(request: web.Request, _: Values) -> web.StreamResponse:
 
 
 async def _send_events(request: web.Request, response: web.StreamResponse) -> None:
-    speaker = request.app[CONTEXT].speaker
-    token = speaker.settings.token
-    while speaker.settings.token == token:  # a new one shuts out whoever came with the old
+    while True:
         event = f"data: {json.dumps(await _facts(request.app))}\n\n"
         async with asyncio.timeout(UNREAD_S):
             await response.write(event.encode())

@@ -5,8 +5,10 @@ Home Assistant takes a closed socket for success, and caches the cut-off audio.
 
 import asyncio
 import logging
+import math
 import os
 import socket
+import time
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import Literal
@@ -56,13 +58,32 @@ class Connection:
         self._reader = reader
         self._writer = writer
         self._socket = writer.get_extra_info("socket")
+        self.peer: tuple[str, int] | None = writer.get_extra_info("peername")
+        self.active_at = time.monotonic()  # of its last event, or the end of its last reply
+        self.ended_at = math.inf
         self._request: _Request | None = None
         self._outcome: asyncio.Future[Exception | None] = asyncio.Future()
+
+    @property
+    def idle(self) -> bool:
+        return not self._outcome.done() and (not self._request or self._request.task.done())
+
+    @property
+    def leaving(self) -> bool:
+        """It has only its error left to read."""
+        return (
+            self._outcome.done() and not self._outcome.cancelled() and bool(self._outcome.result())
+        )
+
+    def drop(self) -> None:
+        """Cuts short the wait for one that is `leaving`."""
+        reset_connection(self._writer.transport)
 
     def end(self, error: Exception | None) -> None:
         """Make `run` finish, telling the client of `error`. The first cause counts."""
         if not self._outcome.done():
             self._outcome.set_result(error)
+            self.ended_at = time.monotonic()
 
     async def finish(self) -> None:
         """Wait for the reply in progress, if there is one."""
@@ -84,6 +105,7 @@ class Connection:
     async def _listen(self) -> None:
         try:
             while event := await read_event(self._reader, mid_request=bool(self._open_request)):
+                self.active_at = time.monotonic()
                 await self._handle(event)
                 await asyncio.sleep(0)  # a flood of buffered events would never yield
             await self._after_last_event()
@@ -164,6 +186,7 @@ class Connection:
             await self._send(AudioStop())
             if request.streamed:
                 await self._send(SynthesizeStopped())
+            self.active_at = time.monotonic()
         except Exception as error:
             self.end(error)
 

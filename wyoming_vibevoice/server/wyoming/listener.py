@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Self
 
 from wyoming_vibevoice.errors import LimitError, RequestError, ShutdownError
-from wyoming_vibevoice.server import cannot_listen, hold_little
+from wyoming_vibevoice.server import cannot_listen, hold_little, reloaded
+from wyoming_vibevoice.server.descriptors import ACCEPTS_AT_ONCE, lengthen_queue
 from wyoming_vibevoice.server.wyoming.connection import FAREWELL_S, Connection
+from wyoming_vibevoice.server.wyoming.counts import ConnectionCounts, Reason
 from wyoming_vibevoice.server.wyoming.reading import MAX_MESSAGE_BYTES
 from wyoming_vibevoice.settings import Address
 from wyoming_vibevoice.settings.access import admits
@@ -17,11 +19,13 @@ from wyoming_vibevoice.speech.speaker import Speaker
 from wyoming_vibevoice.tasks import cancel
 
 MAX_CONNECTIONS = 256
+MAX_LEAVING = 64  # further ones, that have only their error left to read
 
 
 class WyomingServer:
     def __init__(self, speaker: Speaker, address: Address | Path) -> None:
         self.address = address
+        self.counts = ConnectionCounts()
         self._speaker = speaker
         self._connections: dict[Connection, asyncio.Task[None]] = {}
 
@@ -34,21 +38,28 @@ class WyomingServer:
             if isinstance(self.address, Path):
                 await _refuse_live_socket(self.address)
                 self._server = await asyncio.start_unix_server(
-                    self._accept, self.address, limit=MAX_MESSAGE_BYTES, backlog=MAX_CONNECTIONS
+                    self._accept, self.address, limit=MAX_MESSAGE_BYTES, backlog=ACCEPTS_AT_ONCE
                 )
             else:
                 self._server = await asyncio.start_server(
-                    self._accept, *self.address, limit=MAX_MESSAGE_BYTES, backlog=MAX_CONNECTIONS
+                    self._accept, *self.address, limit=MAX_MESSAGE_BYTES, backlog=ACCEPTS_AT_ONCE
                 )
                 self.address = Address(self.address.host, self._server.sockets[0].getsockname()[1])
+            lengthen_queue(self._server, MAX_CONNECTIONS)
         except OSError as error:
             raise cannot_listen("--uri", self.uri, error) from error
+        self._guarding = asyncio.create_task(self._guard())
         return self
 
     async def wait_for_clients(self) -> None:
         """Until those that are connected now have hung up. Some may have yet to ask."""
         if self._connections:
             await asyncio.wait(self._connections.values())
+
+    def dismiss_idle(self) -> None:
+        for connection in self._connections:
+            if connection.idle:
+                self._dismiss(connection, "idle")
 
     async def drain(self) -> None:
         """Take no more clients, and see each one off once its reply is finished."""
@@ -63,6 +74,7 @@ class WyomingServer:
 
     async def __aexit__(self, *_: object) -> None:
         self._server.close()
+        await cancel(self._guarding)
         await asyncio.sleep(0)  # let clients that were already accepted register
         for connection in self._connections:
             connection.end(ShutdownError())
@@ -78,12 +90,40 @@ class WyomingServer:
             raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         hold_little(writer.transport)
         connection = Connection(self._speaker, reader, writer)
-        if not self._admits(writer.get_extra_info("peername")):
-            connection.end(RequestError("this client's address is not in --allow-clients"))
-        elif len(self._connections) >= MAX_CONNECTIONS:
-            connection.end(LimitError(f"the limit of {MAX_CONNECTIONS} connections is reached"))
+        if not self._admits(connection.peer):
+            self._dismiss(connection, "not-allowed")
+        elif sum(not other.leaving for other in self._connections) >= MAX_CONNECTIONS:
+            if idle := [other for other in self._connections if other.idle]:
+                self._dismiss(min(idle, key=lambda other: other.active_at), "idle")
+            else:
+                self._dismiss(connection, "full")
         task = self._connections[connection] = asyncio.create_task(connection.run())
-        task.add_done_callback(lambda _: self._connections.pop(connection))
+        task.add_done_callback(lambda _: self._forget(connection))
+        self.counts.open = len(self._connections)
+        leaving = [other for other in self._connections if other.leaving]
+        for other in sorted(leaving, key=lambda other: other.ended_at)[:-MAX_LEAVING]:
+            other.drop()
+
+    def _forget(self, connection: Connection) -> None:
+        del self._connections[connection]
+        self.counts.open = len(self._connections)
+
+    def _dismiss(self, connection: Connection, reason: Reason) -> None:
+        errors = {
+            "not-allowed": RequestError("this client's address is not in --allow-clients"),
+            "idle": LimitError("this connection was idle, and another client needed its place"),
+            "full": LimitError(f"the limit of {MAX_CONNECTIONS} connections is reached"),
+        }
+        connection.end(errors[reason])
+        self.counts.dismissed[reason] += 1
+
+    async def _guard(self) -> None:
+        """A narrower `allow_clients` also applies to those who are connected."""
+        while True:
+            for connection in self._connections:
+                if not (connection.leaving or self._admits(connection.peer)):
+                    self._dismiss(connection, "not-allowed")
+            await reloaded(self._speaker)
 
     def _admits(self, peer: tuple[str, int] | None) -> bool:
         allowed = self._speaker.settings.allow_clients

@@ -11,6 +11,7 @@ from wyoming_vibevoice.errors import BusyError, LimitError, ResumeError, Shutdow
 from wyoming_vibevoice.server import SEND_BUFFER_BYTES, hold_little
 from wyoming_vibevoice.server.http.context import Context
 from wyoming_vibevoice.server.http.failures import Failure
+from wyoming_vibevoice.server.http.guard import fail_when_shut_out
 from wyoming_vibevoice.server.http.routes import (
     MAX_BODY_BYTES,
     BadParameter,
@@ -119,7 +120,7 @@ class Sockets:
         self, session: Session, request: web.Request, socket: web.WebSocketResponse
     ) -> None:
         try:
-            all_was_read = await self._converse(session, socket)
+            all_was_read = await self._converse(session, request, socket)
         finally:
             if request.transport and socket.close_code in (None, WSCloseCode.ABNORMAL_CLOSURE):
                 request.transport.abort()  # or it would wait for a reader that is gone
@@ -127,7 +128,9 @@ class Sockets:
             await self._expire(session)
         await self._end(session)
 
-    async def _converse(self, session: Session, socket: web.WebSocketResponse) -> bool:
+    async def _converse(
+        self, session: Session, request: web.Request, socket: web.WebSocketResponse
+    ) -> bool:
         """False if the client may come back for more."""
         try:
             await first_of(
@@ -136,6 +139,7 @@ class Sockets:
                 _ping(socket),
                 _finish(session),
                 self._context.fail_when_closing(),
+                fail_when_shut_out(request),
             )
         except _Gone:
             return False
