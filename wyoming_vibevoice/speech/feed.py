@@ -24,6 +24,7 @@ class TextFeed:
         self.chars = 0
         self.ended = False
         self.began_at: float | None = None  # when the first text came
+        self.written_at = 0.0  # when the latest came
         self._written = io.StringIO(newline="")
         self._unread: deque[tuple[str, float]] = deque()  # with its time; "" is a flush
         self._changed = asyncio.Event()
@@ -38,7 +39,7 @@ class TextFeed:
 
     def write(self, text: str) -> None:
         check_length(self.chars + len(text))
-        now = asyncio.get_running_loop().time()
+        self.written_at = now = asyncio.get_running_loop().time()
         self._written.seek(self.chars)
         self.chars += self._written.write(text)
         self.began_at = self.began_at or (now if text else None)

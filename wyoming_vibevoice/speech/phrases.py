@@ -2,8 +2,7 @@
 
 import asyncio
 import hashlib
-import threading
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import astuple
 
 import numpy as np
@@ -11,19 +10,16 @@ import numpy as np
 from wyoming_vibevoice import __version__
 from wyoming_vibevoice.audio.recording import Recording
 from wyoming_vibevoice.engines import Boundary, Engine, Output
-from wyoming_vibevoice.errors import StoreError
 from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.speech.casting import Cast, Casting
 from wyoming_vibevoice.speech.order import Order
+from wyoming_vibevoice.speech.pins import Pins
 from wyoming_vibevoice.speech.rendering import Rendering
 from wyoming_vibevoice.store.book import PhraseBook
 from wyoming_vibevoice.store.cache import TakeCache
 from wyoming_vibevoice.text.library import Library
-from wyoming_vibevoice.text.preparer import spoken_form
-
-_REMEMBERED_VOICES = 64
 
 
 def recording_of(outputs: list[Output]) -> Recording:
@@ -67,10 +63,8 @@ class Phrases:
     def __init__(self, settings: Settings, casting: Casting, library: Library) -> None:
         self.cache = TakeCache(settings.data_dir, settings.cache_mb * 1_000_000)
         self.book = PhraseBook(settings.data_dir)
-        self._casting, self._library = casting, library
-        self._lock = threading.Lock()
-        self._pins_version: Hashable = None
-        self._pins: dict[tuple[str, str | None], dict[str, str]] = {}
+        self.pins = Pins(self.book, library, casting.warn_once)
+        self._casting = casting
 
     async def find(self, phrase: str, cast: Cast, order: Order) -> Recording | None:
         if order.manner.fresh:
@@ -93,42 +87,16 @@ class Phrases:
         key = take_key(phrase, voice, rendering.order, engine, reduced=rendering.reduced)
         return self.cache.put(key, recording_of(outputs), rendering.seed)
 
-    def pinned(self, phrase: str, voice: str, language: str | None) -> Recording | None:
-        try:
-            written = self._pins_of(voice, language).get(phrase)
-            return self.book.pinned(written, voice) if written else None
-        except StoreError as error:
-            self._casting.warn_once(f"Speaking without pinned takes: {error}")
-            return None
-
     def close(self) -> None:
         self.cache.close()
         self.book.close()
 
     def _find(self, phrase: str, cast: Cast, order: Order) -> Recording | None:
-        # A pin outlives its voice's file or server, so it is looked up by the name asked for.
-        names = dict.fromkeys(filter(None, [cast.name, *(v.name for v in cast.wanted)]))
-        if order.take.seed is None:
-            for name in names:
-                if recording := self.pinned(phrase, name, cast.language):
-                    return recording
+        if pinned := self.pins.match(self.pins.of_reply(cast, order), phrase):
+            return pinned.recording
         if order.settings.cache:
             for voice in cast.wanted:
                 for key in self.keys(phrase, voice, order):
                     if found := self.cache.best(key):
                         return found
         return None
-
-    def _pins_of(self, voice: str, language: str | None) -> dict[str, str]:
-        """Their written text by its spoken form, so that a pin follows a new pronunciation."""
-        with self._lock:
-            version = (self.book.revision(), self._library.version())
-            if version != self._pins_version or len(self._pins) > _REMEMBERED_VOICES:
-                self._pins, self._pins_version = {}, version
-            if (voice, language) not in self._pins:
-                self._pins[voice, language] = {
-                    spoken_form(phrase.text, self._library.preparer(language)): phrase.text
-                    for phrase in self.book.phrases()
-                    if phrase.pinned and phrase.voice == voice
-                }
-            return self._pins[voice, language]

@@ -104,8 +104,10 @@ class Rehearsal:
         try:
             takes = await (Takes.of_spoken if spoken else Takes.of)(studio, text, voice)
             ahead = studio.settings.render_ahead and not member.resting
-            if not await takes.pinned() and (ahead or await takes.listed()):
-                await takes.perfect()
+            for stretch in [] if await takes.pinned() else takes.stretches:
+                takes = await Takes.of_spoken(studio, stretch, voice)
+                if not await takes.pinned() and (ahead or await takes.listed()):
+                    await takes.perfect()
         except SpeechError as error:
             self._plan_expires_at = time.monotonic() + RETRY_S
             studio.casting.warn_once(f"A phrase was not rendered or checked: {error}")
@@ -128,6 +130,9 @@ class Rehearsal:
         if facts == self._planned_for and time.monotonic() < self._plan_expires_at:
             return
         self._plan_expires_at = math.inf
+        with suppress(StoreError):  # on a read-only disk, say; such pins are only left unmarked
+            languages = {voice.name: voice.languages[0] for voice in voices}
+            await asyncio.to_thread(studio.phrases.pins.note_wordings, languages)
         for cast in casts:
             await self._fetch_a_stand_in(cast.voices)
         self._plan, self._apologies = [], []

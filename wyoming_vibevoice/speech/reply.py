@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from dataclasses import replace
 
@@ -12,6 +12,7 @@ import numpy as np
 from wyoming_vibevoice.audio import FRAME_SAMPLES, Samples
 from wyoming_vibevoice.audio.chain import Chain
 from wyoming_vibevoice.audio.chunks import Chunker
+from wyoming_vibevoice.audio.recording import Recording
 from wyoming_vibevoice.engines import Boundary
 from wyoming_vibevoice.errors import BusyError, code_of
 from wyoming_vibevoice.files.voices import Voice, base_language
@@ -19,6 +20,7 @@ from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.speech.casting import Cast, Wish
 from wyoming_vibevoice.speech.events import Event, Progress, Sentence, Voiced
 from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.lookahead import Lookahead
 from wyoming_vibevoice.speech.order import Order
 from wyoming_vibevoice.speech.report import Report, Source, Stopwatch
 from wyoming_vibevoice.speech.script import Script
@@ -89,7 +91,10 @@ class Reply:
 
     async def _events(self) -> AsyncGenerator[Event]:
         cast, preparer = await self._studio.begin(self._wish)
-        async with aclosing(self._feed.pieces(preparer)) as pieces:
+        self.report.wanted_voice = cast.voices[0].name if cast.voices else None
+        source = self._feed.pieces(preparer)
+        pieces = Lookahead(source, self._feed, self._studio.phrases.pins, cast, self._order)
+        async with aclosing(source), aclosing(pieces):
             async for first in pieces:
                 async with aclosing(self._up_to_pause(first, pieces, cast)) as events:
                     async for event in events:
@@ -101,15 +106,15 @@ class Reply:
             yield chunk
 
     async def _up_to_pause(
-        self, first: Piece | Pause, rest: AsyncIterator[Piece | Pause], cast: Cast
+        self, first: Piece | Pause, rest: Lookahead, cast: Cast
     ) -> AsyncGenerator[Event]:
         """The pause included."""
         pause = first if isinstance(first, Pause) else None
         if isinstance(first, Piece):
-            script = Script()
+            script, pinned = Script(), await rest.pinned(first)
             script.fill(first, rest)
             try:
-                async with aclosing(script), aclosing(self._spoken(script, cast)) as events:
+                async with aclosing(script), aclosing(self._spoken(script, cast, pinned)) as events:
                     async for event in events:
                         yield event
             except Exception as error:
@@ -124,13 +129,15 @@ class Reply:
             for chunk in self._chunks(self._chain.pause(pause.seconds), waiting=not pause.seconds):
                 yield chunk
 
-    async def _spoken(self, script: Script, cast: Cast) -> AsyncGenerator[Event]:
+    async def _spoken(
+        self, script: Script, cast: Cast, pinned: Recording | None
+    ) -> AsyncGenerator[Event]:
         await script.changed.until(lambda: script.complete, GATHER_S)
         if self._feed.ended and self._feed.chars <= GATHERED_CHARS:
             await script.changed.until(lambda: script.complete)
         sourcing = Sourcing(self._studio, script, cast, self._order, self.stopwatch.playback)
         self._sourcing, before = sourcing, self._sentences
-        async with aclosing(sourcing.outputs()) as outputs:
+        async with aclosing(sourcing.outputs(pinned)) as outputs:
             async for output in outputs:
                 if isinstance(output, Boundary):
                     for event in self._at_boundary(output, script, before):

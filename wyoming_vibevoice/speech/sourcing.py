@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator
 
 from wyoming_vibevoice.audio.playback import Playback
+from wyoming_vibevoice.audio.recording import Recording
 from wyoming_vibevoice.engines import Output
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.speech.casting import Cast
@@ -35,19 +36,24 @@ class Sourcing:
         if self._broadcast:
             self._broadcast.change(order)
 
-    async def outputs(self) -> AsyncGenerator[Output]:
+    async def outputs(self, pinned: Recording | None) -> AsyncGenerator[Output]:
         """The engine starts at once, but gives way if the text turns out to be a known phrase."""
         studio, script, cast = self._studio, self._script, self._cast
         try:
-            if not script.complete:
+            if pinned:
+                await script.changed.until(lambda: script.complete)
+            elif not script.complete:
                 await first_of(script.changed.until(lambda: script.complete), self._start().begin())
-            if script.phrase and not (self._broadcast and self._broadcast.begun):
-                if stored := await studio.phrases.find(script.phrase, cast, self._order):
-                    await self._switch_to(None, "stored")
-                    for output in replay(stored, script.chars):
-                        yield output
-                    return
-                twin = studio.broadcasts.find(script.phrase, cast, self._order)
+            phrase = None if self._broadcast and self._broadcast.begun else script.phrase
+            if stored := pinned or (
+                phrase and await studio.phrases.find(phrase, cast, self._order)
+            ):
+                await self._switch_to(None, "stored")
+                for output in replay(stored, script.chars):
+                    yield output
+                return
+            if phrase:
+                twin = studio.broadcasts.find(phrase, cast, self._order)
                 if twin and twin is not self._broadcast:
                     await self._switch_to(twin, "shared")
             async for output in (self._broadcast or self._start()).listen(self._playback):

@@ -4,20 +4,25 @@ import asyncio
 from contextlib import aclosing
 from typing import Self
 
+import numpy as np
+
+from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.audio.recording import Recording
 from wyoming_vibevoice.engines import Take
 from wyoming_vibevoice.engines.remote.transcriber import transcribe
 from wyoming_vibevoice.errors import RequestError, VoiceError
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.priority import Priority
+from wyoming_vibevoice.speech.breaks import BREAK, join, prepared, without_breaks, wording_of
 from wyoming_vibevoice.speech.casting import Cast
 from wyoming_vibevoice.speech.order import Manner, Order
 from wyoming_vibevoice.speech.phrases import recording_of, take_key
+from wyoming_vibevoice.speech.pins import Match
 from wyoming_vibevoice.speech.rendering import Rendering
 from wyoming_vibevoice.speech.screening import BadTakeError, transcript_errors
 from wyoming_vibevoice.speech.script import Script
 from wyoming_vibevoice.speech.studio import Studio
-from wyoming_vibevoice.store.cache import TakeInfo
+from wyoming_vibevoice.store.cache import MAX_TAKES, TakeInfo
 
 MAX_CHECKED_TAKES = 4  # the listener may be the one who is wrong, so the search has an end
 _UNHURRIED = Manner(Priority.BACKGROUND, live=False, fresh=True)
@@ -27,24 +32,33 @@ class Takes:
     """Those of one phrase by one voice, with the settings as they are."""
 
     def __init__(
-        self, studio: Studio, text: str, phrase: str, voice: Voice, keys: list[str]
+        self, studio: Studio, text: str, wording: str, voice: Voice, keys: list[str]
     ) -> None:
-        self.phrase, self.voice = phrase, voice
-        self._studio, self._text, self._keys = studio, text, keys
+        self.phrase, self.stretches, self.voice = (
+            without_breaks(wording),
+            wording.split(BREAK),
+            voice,
+        )
+        self._studio, self._text, self._wording, self._keys = studio, text, wording, keys
         self._settings, self._cache = studio.settings, studio.phrases.cache
 
     @classmethod
     async def of(cls, studio: Studio, text: str, voice: Voice) -> Self:
-        if not (phrase := await studio.spoken_form(text, voice.languages[0])):
+        if not (wording := wording_of(prepared(text, await studio.preparer(voice.languages[0])))):
             raise RequestError("the phrase has nothing to say")
-        return await cls.of_spoken(studio, phrase, voice, text)
+        return await cls.of_spoken(studio, wording, voice, text)
 
     @classmethod
-    async def of_spoken(cls, studio: Studio, phrase: str, voice: Voice, text: str = "") -> Self:
-        keys = await asyncio.to_thread(studio.phrases.keys, phrase, voice, Order(studio.settings))
+    async def of_spoken(cls, studio: Studio, wording: str, voice: Voice, text: str = "") -> Self:
+        keys = await asyncio.to_thread(studio.phrases.keys, wording, voice, Order(studio.settings))
         if not keys:
             raise VoiceError(f"the engine of {voice.name} is no longer in use")
-        return cls(studio, text or phrase, phrase, voice, keys)
+        return cls(studio, text or wording, wording, voice, keys)
+
+    @property
+    def play_unpinned(self) -> bool:
+        """Whether a reply looks for these. It looks each stretch between breaks up by itself."""
+        return self._settings.cache and len(self.stretches) == 1
 
     async def listed(self) -> list[TakeInfo]:
         """The one that is played comes first, unless another is pinned."""
@@ -58,34 +72,57 @@ class Takes:
                 return found
         raise RequestError(f"there is no take {take} of that phrase by {self.voice.name}")
 
-    async def pinned(self) -> Recording | None:
-        voice = self.voice
-        return await asyncio.to_thread(
-            self._studio.phrases.pinned, self.phrase, voice.name, voice.languages[0]
-        )
+    async def replaced_next(self) -> int | None:
+        """The take that another would push out."""
+        takes = await asyncio.to_thread(self._cache.takes, self._keys[-1]) if self._keys else []
+        return takes[-1].id if len(takes) >= MAX_TAKES else None
 
-    async def pin(self, take: int) -> None:
+    async def copy_of(self, recording: Recording) -> int | None:
+        """The take that is the same audio, if one is."""
+        for take in await self.listed():
+            for key in self._keys if take.seconds == len(recording.samples) / SAMPLE_RATE else ():
+                found = await asyncio.to_thread(self._cache.recording, key, take.id)
+                if found and np.array_equal(found.samples, recording.samples):
+                    return take.id
+        return None
+
+    async def match(self) -> Match | None:
+        """The pin that a reply of this text plays, which may be another spelling's."""
+        pins, voice = self._studio.phrases.pins, self.voice
+        among = await asyncio.to_thread(pins.of_voice, voice.name, voice.languages[0])
+        return await asyncio.to_thread(pins.match, [among], self._wording, self._text)
+
+    async def pinned(self) -> Recording | None:
+        return found.recording if (found := await self.match()) else None
+
+    async def pin(self, take: int, revision: str | None = None) -> None:
         recording = await self.recording(take)
         seed = next((info.seed for info in await self.listed() if info.id == take), None)
-        book = self._studio.phrases.book
-        await asyncio.to_thread(book.pin, self._text, self.voice.name, recording, seed)
+        book, name = self._studio.phrases.book, self.voice.name
+        await asyncio.to_thread(
+            book.pin, self._text, name, recording, seed, self._wording, revision
+        )
 
     async def make(self) -> int | None:
         """None if the cache did not take it. No other voice stands in."""
-        studio, language = self._studio, self.voice.languages[0]
-        script = Script.of(self.phrase)
-        cast, order = Cast(language, None, [self.voice]), Order(self._settings, Take(), _UNHURRIED)
-        rendering = Rendering(studio.roster, studio.casting, cast, script, order)
-        async with aclosing(rendering.outputs()) as outputs:
-            recording = recording_of([output async for output in outputs])
-        if not (rendering.faithful and rendering.engine):
-            raise BadTakeError(f"{self.voice.name} made no plausible take of the phrase")
-        # The engine may have started only now, or changed its precision.
-        self._keys = await asyncio.to_thread(studio.phrases.keys, self.phrase, self.voice, order)
-        key = await asyncio.to_thread(
-            take_key, self.phrase, self.voice, order, rendering.engine, reduced=rendering.reduced
+        studio, voice, wording = self._studio, self.voice, self._wording
+        cast, order = (
+            Cast(voice.languages[0], None, [voice]),
+            Order(self._settings, Take(), _UNHURRIED),
         )
-        return await asyncio.to_thread(self._cache.put, key, recording, rendering.seed)
+        parts, reduced = [], False
+        for stretch in self.stretches:
+            rendering = Rendering(studio.roster, studio.casting, cast, Script.of(stretch), order)
+            async with aclosing(rendering.outputs()) as outputs:
+                parts.append(recording_of([output async for output in outputs]))
+            if not (rendering.faithful and rendering.engine):
+                raise BadTakeError(f"{voice.name} made no plausible take of the phrase")
+            engine, reduced = rendering.engine, reduced or rendering.reduced
+        # The engine may have started only now, or changed its precision.
+        self._keys = await asyncio.to_thread(studio.phrases.keys, wording, voice, order)
+        key = await asyncio.to_thread(take_key, wording, voice, order, engine, reduced=reduced)
+        seed = rendering.seed if len(parts) == 1 else None
+        return await asyncio.to_thread(self._cache.put, key, join(parts, wording), seed)
 
     async def check(self) -> None:
         """Transcribe those that have not been, if there is a server for that."""

@@ -5,12 +5,12 @@ import sqlite3
 import unicodedata
 import zlib
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.audio.recording import Recording
-from wyoming_vibevoice.errors import LimitError, RequestError, StoreError
+from wyoming_vibevoice.errors import LimitError, RequestError, SpeechError, StoreError
 from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.store.database import (
     FAILURES,
@@ -38,6 +38,13 @@ _FORMAT = Format(
         "CREATE TABLE pins (id INTEGER PRIMARY KEY, joins BLOB NOT NULL, samples BLOB NOT NULL)",
     ),
 )
+# The words that each pin says. A book may lack this table, and a release that does not know it
+# leaves it alone, so a row counts only if its checksum fits the pin that is there now.
+_SPOKEN_TABLE = "spoken (id INTEGER PRIMARY KEY, words TEXT NOT NULL, checksum INTEGER NOT NULL)"
+
+
+class ConflictError(SpeechError):
+    code = "conflict"
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,8 @@ class Phrase:
     pinned: bool
     seed: int | None
     seconds: float | None
+    revision: str = field(default="", compare=False)  # differs for each recording that is pinned
+    spoken: str | None = field(default=None, compare=False)  # what that says, if it is known
 
 
 @dataclass(frozen=True)
@@ -61,7 +70,10 @@ _Index = dict[_Key, _Entry]
 
 
 class PhraseBook:
-    """Safe to share between threads and processes. A change is on the disk when it returns."""
+    """Safe to share between threads and processes. A change is on the disk when it returns.
+
+    A change that is given a phrase's `revision` is refused unless the phrase still has it.
+    """
 
     def __init__(self, data_dir: Path) -> None:
         self.path = data_dir / "phrases.db"
@@ -71,6 +83,11 @@ class PhraseBook:
         """In the order they were added."""
         with self._explained("read"):
             return [entry.phrase for entry in self._database.index().values()]
+
+    def phrase(self, text: str, voice: str) -> Phrase | None:
+        with self._explained("read"):
+            entry = self._database.index().get(_key(text, voice))
+        return entry.phrase if entry else None
 
     def pinned(self, text: str, voice: str) -> Recording | None:
         key = _key(text, voice)
@@ -104,17 +121,36 @@ class PhraseBook:
             if key not in index:
                 _write_phrase(db, _place(key, index), key)
 
-    def pin(self, text: str, voice: str, recording: Recording, seed: int | None) -> None:
+    def pin(
+        self,
+        text: str,
+        voice: str,
+        recording: Recording,
+        seed: int | None,
+        spoken: str | None = None,
+        revision: str | None = None,
+    ) -> None:
         """Add the phrase if it is new, and replace any take pinned before."""
         key = _checked_key(text, voice)
         _check_take(recording, seed)
         joins, samples, checksum = pack(recording, _owner(*key))
         with self._explained("write"), self._database.change() as (db, index):
+            _check_revision(index.get(key), revision)
             row = _place(key, index)
             _write_phrase(db, row, key, seed, len(recording.samples), checksum)
             db.execute("REPLACE INTO pins VALUES (?, ?, ?)", (row, joins, samples))
+            if spoken:
+                _write_spoken(db, row, checksum, spoken)
 
-    def unpin(self, text: str, voice: str) -> bool:
+    def note_spoken(self, words: dict[Phrase, str]) -> None:
+        """For pins that were stored without their words, unless they have been replaced since."""
+        with self._explained("write"), self._database.change() as (db, index):
+            for phrase, spoken in words.items():
+                entry = index.get((phrase.text, phrase.voice))
+                if entry and entry.phrase.revision == phrase.revision and not entry.phrase.spoken:
+                    _write_spoken(db, entry.id, entry.pin_checksum, spoken)
+
+    def unpin(self, text: str, voice: str, revision: str | None = None) -> bool:
         """Whether a take was pinned. The phrase stays."""
         key = _key(text, voice)
         with self._explained("write"):
@@ -123,11 +159,12 @@ class PhraseBook:
             with self._database.change() as (db, index):
                 if not (entry := index.get(key)) or not entry.phrase.pinned:
                     return False
+                _check_revision(entry, revision)
                 _write_phrase(db, entry.id, key)
-                db.execute("DELETE FROM pins WHERE id = ?", (entry.id,))
+                _delete_pin(db, entry.id)
                 return True
 
-    def remove(self, text: str, voice: str) -> bool:
+    def remove(self, text: str, voice: str, revision: str | None = None) -> bool:
         """Whether the phrase was there. Its pinned take goes too."""
         key = _key(text, voice)
         with self._explained("write"):
@@ -135,8 +172,9 @@ class PhraseBook:
                 return False
             with self._database.change() as (db, index):
                 if entry := index.get(key):
+                    _check_revision(entry, revision)
                     db.execute("DELETE FROM phrases WHERE id = ?", (entry.id,))
-                    db.execute("DELETE FROM pins WHERE id = ?", (entry.id,))
+                    _delete_pin(db, entry.id)
                 return entry is not None
 
     def close(self) -> None:
@@ -190,6 +228,12 @@ def _check_take(recording: Recording, seed: int | None) -> None:
         raise RequestError(f"the take's seed is too large; the limit is {MAX_SEED}")
 
 
+def _check_revision(entry: _Entry | None, revision: str | None) -> None:
+    if revision is not None and not (entry and entry.phrase.revision == revision):
+        what = "the phrase's pin has changed" if entry else "the phrase has been removed"
+        raise ConflictError(f"{what} since that revision")
+
+
 def _place(key: _Key, index: _Index) -> int:
     """The phrase's row id, or a free one."""
     if key in index:
@@ -220,13 +264,36 @@ def _write_phrase(
     db.execute(query, (*columns, _row_checksum(*columns)))
 
 
+def _write_spoken(db: sqlite3.Connection, row: int, pin_checksum: int | None, words: str) -> None:
+    db.execute(f"CREATE TABLE IF NOT EXISTS {_SPOKEN_TABLE}")
+    query = "REPLACE INTO spoken VALUES (?, ?, ?)"
+    db.execute(query, (row, words, _row_checksum(pin_checksum, words)))
+
+
+def _has_spoken(db: sqlite3.Connection) -> bool:
+    return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = 'spoken'").fetchall())
+
+
+def _delete_pin(db: sqlite3.Connection, row: int) -> None:
+    db.execute("DELETE FROM pins WHERE id = ?", (row,))
+    if _has_spoken(db):
+        db.execute("DELETE FROM spoken WHERE id = ?", (row,))
+
+
 def _load(db: sqlite3.Connection) -> _Index:
     index = {}
+    noted = db.execute("SELECT * FROM spoken").fetchall() if _has_spoken(db) else []
+    said = {row: (words, checksum) for row, words, checksum in noted}
     for *columns, checksum in db.execute("SELECT * FROM phrases ORDER BY id").fetchall():
         if checksum != _row_checksum(*columns):
             raise DamagedError("a phrase has the wrong checksum")
         row, text, voice, seed, length, pin_checksum = columns
-        phrase = Phrase(text, voice, length is not None, seed, length and length / SAMPLE_RATE)
+        words, words_checksum = said.get(row, (None, None))
+        phrase = Phrase(
+            *(text, voice, length is not None, seed, length and length / SAMPLE_RATE),
+            revision=f"{length or 0:x}-{pin_checksum or 0:x}",
+            spoken=words if words_checksum == _row_checksum(pin_checksum, words) else None,
+        )
         index[text, voice] = _Entry(row, phrase, pin_checksum)
     # A damaged page can hide rows without an error, but not from SQLite's own index too.
     [(listed,)] = db.execute(

@@ -11,6 +11,7 @@ KEPT_REPLIES = 50
 # By name, so that nothing added to a report becomes public by itself.
 _FIELDS = (
     *("id", "door", "outcome", "chars", "engine", "voice", "source", "fell_back"),
+    "wanted_voice",
     *("first_audio_s", "audio_s", "total_s", "rtf"),
     *("stalls", "stalled_s", "jitter_s", "backpressure_s"),
 )

@@ -70,7 +70,12 @@ _PRONUNCIATIONS = {
 }
 
 _CACHE = {"takes": int, "bytes": int, "max_bytes": int}
-_PHRASE = {"text": str, "voice": str, "pinned": bool, "seed": str | None, "seconds": float | None}
+_PHRASE = {
+    **dict.fromkeys(("text", "voice", "revision"), str),
+    **dict.fromkeys(("pinned", "outdated"), bool),
+    **dict.fromkeys(("seed", "spoken"), str | None),
+    "seconds": float | None,
+}
 _PHRASES = {"phrases": [_PHRASE], "cache": _CACHE}
 _TAKE = {
     "id": int,
@@ -79,7 +84,13 @@ _TAKE = {
     "heard": str | None,
     "errors": float | None,
 }
-_TAKES = {"voice": str, "spoken": str, "pinned": _OrNull({"seconds": float}), "takes": [_TAKE]}
+_TAKES = {
+    **dict.fromkeys(("voice", "spoken", "plays"), str),
+    "breaks": int,
+    "pinned": _OrNull({"seconds": float, "text": str, "take": int | None}),
+    "takes": [_TAKE],
+    "replaced_next": int | None,
+}
 
 _ENGINE = {
     **dict.fromkeys(("name", "title", "state", "detail"), str),
@@ -90,7 +101,7 @@ _ENGINE = {
 }
 _REPLY = {
     **dict.fromkeys(("id", "door", "priority", "outcome"), str),
-    **dict.fromkeys(("text", "engine", "voice", "source"), str | None),
+    **dict.fromkeys(("text", "engine", "voice", "wanted_voice", "source"), str | None),
     **dict.fromkeys(("chars", "stalls"), int),
     **dict.fromkeys(("ended_at", "audio_s", "total_s", "stalled_s", "backpressure_s"), float),
     **dict.fromkeys(("first_audio_s", "rtf", "jitter_s"), float | None),

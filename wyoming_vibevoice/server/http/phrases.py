@@ -8,16 +8,19 @@ import voluptuous as vol
 from aiohttp import web
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, to_pcm
+from wyoming_vibevoice.audio.recording import Recording
 from wyoming_vibevoice.audio.wav import wav_header
 from wyoming_vibevoice.errors import RemoteError, ShutdownError, SpeechError
 from wyoming_vibevoice.server.http.context import CONTEXT
 from wyoming_vibevoice.server.http.failures import Refusal
 from wyoming_vibevoice.server.http.routes import Route, Values, text_up_to
 from wyoming_vibevoice.server.http.voices import VOICE, named_voice
-from wyoming_vibevoice.settings.checks import Between
+from wyoming_vibevoice.settings.checks import Between, switch
+from wyoming_vibevoice.speech.breaks import as_heard, prepared, without_breaks
+from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.studio import Studio
 from wyoming_vibevoice.speech.takes import Takes
-from wyoming_vibevoice.store.book import MAX_CHARACTERS
+from wyoming_vibevoice.store.book import MAX_CHARACTERS, Phrase
 from wyoming_vibevoice.store.cache import TakeCache
 from wyoming_vibevoice.tasks import first_of
 
@@ -45,13 +48,20 @@ async def _book_key(request: web.Request, values: Values) -> tuple[str, str]:
 
 
 async def _list(request: web.Request, _: Values) -> web.Response:
-    stored = _studio(request).phrases
+    stored, voices = _studio(request).phrases, await _studio(request).casting.voices()
 
     def read() -> Values:
-        phrases = [_with_seed_as_text(asdict(phrase)) for phrase in stored.book.phrases()]
+        pins = stored.pins.of_voices({voice.name: voice.languages[0] for voice in voices})
+        outdated = {pin.phrase for pin in pins if pin.outdated}
+        phrases = [_entry(phrase, phrase in outdated) for phrase in stored.book.phrases()]
         return {"phrases": phrases, "cache": cache_facts(stored.cache)}
 
     return web.json_response(await asyncio.to_thread(read))
+
+
+def _entry(phrase: Phrase, outdated: bool) -> Values:
+    spoken = phrase.spoken and without_breaks(phrase.spoken)
+    return _with_seed_as_text(asdict(phrase)) | {"spoken": spoken, "outdated": outdated}
 
 
 def _with_seed_as_text(values: Values) -> Values:
@@ -67,19 +77,21 @@ async def _add(request: web.Request, values: Values) -> web.Response:
 
 async def _remove(request: web.Request, values: Values) -> web.Response:
     book = _studio(request).phrases.book
-    if not await asyncio.to_thread(book.remove, *await _book_key(request, values)):
+    text, voice = await _book_key(request, values)
+    if not await asyncio.to_thread(book.remove, text, voice, values.get("revision")):
         raise Refusal("not-found", "there is no phrase with that text and voice")
     return await _list(request, {})
 
 
 async def _pin(request: web.Request, values: Values) -> web.Response:
-    await (await _with_take(request, values)).pin(values["take"])
+    await (await _with_take(request, values)).pin(values["take"], values.get("revision"))
     return await _list(request, {})
 
 
 async def _unpin(request: web.Request, values: Values) -> web.Response:
     book = _studio(request).phrases.book
-    if not await asyncio.to_thread(book.unpin, *await _book_key(request, values)):
+    text, voice = await _book_key(request, values)
+    if not await asyncio.to_thread(book.unpin, text, voice, values.get("revision")):
         raise Refusal("not-found", "no take is pinned for that text and voice")
     return await _list(request, {})
 
@@ -97,12 +109,25 @@ async def _list_takes(request: web.Request, values: Values) -> web.Response:
 
 
 async def _described(takes: Takes) -> Values:
-    pinned = await takes.pinned()
+    listed, pinned = await takes.listed(), None
+    plays = "first" if listed and takes.play_unpinned else "other"
+    if found := await takes.match():
+        plays, pinned = (
+            "pinned",
+            {
+                "seconds": len(found.recording.samples) / SAMPLE_RATE,
+                "text": found.pin.phrase.text,
+                "take": await takes.copy_of(found.recording),
+            },
+        )
     return {
         "voice": takes.voice.name,
         "spoken": takes.phrase,
-        "pinned": pinned and {"seconds": len(pinned.samples) / SAMPLE_RATE},
-        "takes": [_with_seed_as_text(asdict(take)) for take in await takes.listed()],
+        "breaks": len(takes.stretches) - 1,
+        "plays": plays,
+        "pinned": pinned,
+        "takes": [_with_seed_as_text(asdict(take)) for take in listed],
+        "replaced_next": await takes.replaced_next(),
     }
 
 
@@ -133,33 +158,53 @@ async def _with_take(request: web.Request, values: Values) -> Takes:
 
 
 async def _audio(request: web.Request, values: Values) -> web.Response:
+    studio, (recording, recorded_as) = _studio(request), await _recording(request, values)
+    samples, rate = recording.samples, SAMPLE_RATE
+    if values.get("as_reply"):
+        cast, sound = await studio.casting.cast(Wish(values.get("voice"))), studio.settings.sound
+        pieces = prepared(values["text"], await studio.preparer(cast.language))
+        samples = await asyncio.to_thread(as_heard, recording, pieces, recorded_as, sound)
+        rate = sound.sample_rate
+    pcm = await asyncio.to_thread(to_pcm, samples)
+    return web.Response(body=wav_header(len(pcm), sample_rate=rate) + pcm, content_type="audio/wav")
+
+
+async def _recording(request: web.Request, values: Values) -> tuple[Recording, str | None]:
+    """With the wording that a pin was made from."""
     if "take" in values:
-        recording = await (await _with_take(request, values)).recording(values["take"])
-    else:
-        book = _studio(request).phrases.book
-        pinned = await asyncio.to_thread(book.pinned, *await _book_key(request, values))
-        # A pin also counts for other spellings that are spoken alike.
-        if not (pinned := pinned or await (await _takes_of(request, values)).pinned()):
-            raise Refusal("not-found", "no take is pinned for that text and voice")
-        recording = pinned
-    pcm = await asyncio.to_thread(to_pcm, recording.samples)
-    return web.Response(body=wav_header(len(pcm)) + pcm, content_type="audio/wav")
+        return await (await _with_take(request, values)).recording(values["take"]), None
+    book, key = _studio(request).phrases.book, await _book_key(request, values)
+    if own := await asyncio.to_thread(book.pinned, *key):
+        phrase = await asyncio.to_thread(book.phrase, *key)
+        return own, phrase.spoken if phrase else None
+    # A pin also counts for other spellings that are spoken alike.
+    if found := await (await _takes_of(request, values)).match():
+        return found.recording, found.pin.phrase.spoken
+    raise Refusal("not-found", "no take is pinned for that text and voice")
 
 
 _PHRASE = vol.Schema(
     {vol.Required("text", description="as it is written"): text_up_to(MAX_CHARACTERS), **VOICE}
 )
 _TAKE = Between(int, 0, 2**53)
-_PIN = _PHRASE.extend({vol.Required("take", description="its id"): _TAKE})
-_AUDIO = _PHRASE.extend({vol.Optional("take", description="its id; else the pinned one"): _TAKE})
+_SHOWN = _PHRASE.extend(
+    {vol.Optional("revision", description="refuse unless the phrase still has it"): text_up_to(64)}
+)
+_PIN = _SHOWN.extend({vol.Required("take", description="its id"): _TAKE})
+_AUDIO = _PHRASE.extend(
+    {
+        vol.Optional("take", description="its id; else the pinned one"): _TAKE,
+        vol.Optional("as_reply", description="with its breaks, and the sound settings"): switch,
+    }
+)
 ROUTES = [
     Route("GET", "/api/phrases", "Your phrases, and the size of the cache", _list),
     Route("POST", "/api/phrases", "Add a phrase", _add, body=_PHRASE),
-    Route("DELETE", "/api/phrases", "Remove a phrase and its pin", _remove, query=_PHRASE),
+    Route("DELETE", "/api/phrases", "Remove a phrase and its pin", _remove, query=_SHOWN),
     Route("GET", "/api/phrases/takes", "A phrase's takes, best first", _list_takes, query=_PHRASE),
     Route("POST", "/api/phrases/takes", "Make another take", _make_take, body=_PHRASE),
     Route("GET", "/api/phrases/audio", "A take", _audio, query=_AUDIO, produces=("audio/wav",)),
     Route("PUT", "/api/phrases/pin", "Pin a take", _pin, body=_PIN),
-    Route("DELETE", "/api/phrases/pin", "Unpin a phrase's take", _unpin, query=_PHRASE),
+    Route("DELETE", "/api/phrases/pin", "Unpin a phrase's take", _unpin, query=_SHOWN),
     Route("DELETE", "/api/cache", "Clear the cache; pinned takes stay", _clear_cache),
 ]

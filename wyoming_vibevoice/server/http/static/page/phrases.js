@@ -1,28 +1,39 @@
-// The Phrases section: the book, and the cache.
+// The Phrases section: recent replies, the book, and the cache.
 
-import { phrases, voices } from "./api.js";
+import { phrases, settings, voices } from "./api.js";
 import { status } from "./connection.js";
-import { byId, onSubmit, setOptions, setText } from "./dom.js";
-import { bytes, count } from "./format.js";
+import { byId, fill, h, onSubmit, setOptions, setText } from "./dom.js";
+import { bytes, count, matches } from "./format.js";
 import { ask, attempt, load, notice, show, toast } from "./messages.js";
+import { recentReplies } from "./phrases-recent.js";
 import { PhraseRow } from "./phrases-row.js";
 import { voiceOptions } from "./voices.js";
 
 const [text, voice] = [byId("phrase"), byId("phrase-voice")];
+const search = h("input", { type: "search", placeholder: "Search", "aria-label": "Search the phrase book", oninput: filter });
+const noMatch = h("p", { class: "empty", role: "status" }, "No phrase matches.");
 const rows = new Map();
 const keyOf = (phrase) => JSON.stringify([phrase.voice, phrase.text]);
 
 export function startPhrases() {
+  byId("phrase-form").after(recentReplies(openTakes));
+  byId("book").before(search, noMatch);
+  filter();
   phrases.follow(draw);
+  phrases.follow(refreshTakes); // a pin also plays for the phrase's other spellings
   phrases.follow(drawCache);
   status.follow(drawCache);
   voices.follow(({ voices: all }) => {
     setOptions(voice, voiceOptions(), voice.value || (all.find((each) => each.default)?.name ?? ""));
   });
   onSubmit(byId("phrase-form"), () => attempt(byId("add-phrase"), byId("phrase-error"), add));
+  byId("phrase-form").addEventListener("input", () => {
+    text.ariaInvalid = null;
+    fill(byId("phrase-error"));
+  });
   byId("clear-cache").addEventListener("click", ({ currentTarget }) => attempt(currentTarget, byId("cache-notice"), clear));
   return {
-    refresh: () => load(byId("book-notice"), phrases, voices).then(refreshTakes),
+    refresh: () => load(byId("book-notice"), phrases, voices, settings).then(refreshTakes),
     draft: () => (text.value.trim() ? { text: text.value, voice: voice.value } : null),
     resume(draft) {
       text.value = draft.text;
@@ -46,6 +57,28 @@ function draw(book) {
     rows.get(key).update(phrase);
   }
   byId("no-phrases").hidden = rows.size > 0;
+  filter();
+}
+
+function filter() {
+  const all = phrases.value?.phrases ?? [];
+  const found = new Set(all.filter((phrase) => matches(`${phrase.text} ${phrase.voice}`, search.value)).map(keyOf));
+  for (const [key, row] of rows) row.element.hidden = !found.has(key);
+  search.hidden = !all.length;
+  noMatch.hidden = !all.length || found.size > 0;
+}
+
+/** Adds the phrase, unless it is in the book. Tells whether it was. */
+async function openTakes(phrase) {
+  const before = new Set(rows.keys());
+  await phrases.change("POST", { body: phrase });
+  const same = (each) => each.text === phrase.text.normalize() && (!phrase.voice || each.voice === phrase.voice);
+  const key = keyOf(phrases.value.phrases.findLast(same) ?? phrases.value.phrases.at(-1));
+  search.value = "";
+  filter();
+  fill(byId("book-notice"));
+  rows.get(key).open();
+  return before.has(key);
 }
 
 function drawCache({ cache }) {
@@ -60,12 +93,9 @@ async function add() {
     show(byId("phrase-error"), notice("error", "The phrase is empty", "Type it as Home Assistant sends it."));
     return text.focus();
   }
-  const before = new Set(rows.keys());
-  await phrases.change("POST", { body: { text: text.value.trim(), voice: voice.value || undefined } });
+  const known = await openTakes({ text: text.value.trim(), voice: voice.value || undefined });
   [text.value, text.ariaInvalid] = ["", null];
-  const added = [...rows.keys()].findLast((key) => !before.has(key));
-  if (added) rows.get(added).open();
-  toast(added ? "Phrase added" : "That phrase is in the book already");
+  toast(known ? "That phrase is in the book already" : "Phrase added");
 }
 
 async function clear() {

@@ -1,0 +1,178 @@
+"""A pin plays however its text arrives: word by word, with breaks, or in another spelling."""
+
+import asyncio
+import itertools
+
+import numpy as np
+import pytest
+
+from tests.remotes import tone
+from tests.speech.test_phrases import source_of, takes_of
+from tests.support import spoken, until
+from wyoming_vibevoice.audio import SAMPLE_RATE, silence
+from wyoming_vibevoice.audio.recording import Recording
+from wyoming_vibevoice.errors import RequestError
+from wyoming_vibevoice.speech import lookahead, rehearsal
+from wyoming_vibevoice.speech.casting import Wish
+from wyoming_vibevoice.speech.feed import TextFeed
+
+TEXT = "Good night. The lights are off, and the door is locked."
+PAUSED = TEXT.replace(". ", '. <break time="2s"/> ')
+
+
+@pytest.fixture
+async def remote(fake):
+    return await fake()
+
+
+@pytest.fixture
+async def speaker(start, remote):
+    return await start(remote, cache=True, render_ahead=False)
+
+
+@pytest.fixture
+def pin(speaker, remote):
+    """Each pin has a pitch of its own, which it returns. What is made anew has 400 Hz."""
+    pitches = itertools.count(600, 200)
+
+    async def pin(text):
+        remote.hertz = hertz = next(pitches)
+        takes = await takes_of(speaker, text)
+        await takes.pin(await takes.make())
+        speaker.studio.phrases.cache.clear()
+        remote.hertz = 400
+        return hertz
+
+    return pin
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    monkeypatch.setattr(lookahead, "LULL_S", 600)
+    monkeypatch.setattr(lookahead, "HOLD_S", 600)
+
+
+def pitches(audio):
+    """In the order in which they are heard."""
+    frames = audio[: len(audio) // 2400 * 2400].reshape(-1, 20, 120)
+    steady = frames[frames.std(axis=2).min(axis=1) > 0.02].reshape(-1, 2400)
+    peaks = abs(np.fft.rfft(steady)).argmax(axis=1) * 10
+    return [hertz for hertz, _ in itertools.groupby(peaks.tolist()) if hertz % 200 == 0]
+
+
+def longest_silence_s(audio):
+    return np.diff(np.flatnonzero(abs(audio) > 1e-3)).max() / SAMPLE_RATE
+
+
+async def streamed(speaker, text):
+    feed = TextFeed()
+    speaking = asyncio.create_task(spoken(speaker, feed, seed=None))
+    for word in text.split(" "):
+        feed.write(word + " ")
+        await asyncio.sleep(0.03)
+    feed.end()
+    return await speaking
+
+
+@pytest.mark.parametrize("text", [TEXT, PAUSED, f"<break/>{PAUSED}<break/><break/>"])
+async def test_a_pin_plays_whole_and_word_by_word(speaker, remote, pin, patient, text):
+    hertz = await pin(text)
+    asked = len(remote.requests)
+    whole = await spoken(speaker, text, seed=None)
+    assert pitches(whole) == [hertz]
+    assert (longest_silence_s(whole) > 1.9) == ("break" in text)
+    np.testing.assert_array_equal(await streamed(speaker, text), whole)
+    assert len(remote.requests) == asked
+
+
+async def test_a_pin_plays_beside_breaks_and_the_rest_is_made(speaker, pin, patient):
+    short, long = await pin("Good night."), await pin(PAUSED)
+    for text, expected in [
+        (f"Hello there. <break/> {PAUSED} <break/> Bye now.", [400, long, 400]),
+        ("Good night. <break/> The lights are on.", [short, 400]),
+        ("Good night. The lights are on.", [400]),
+    ]:
+        assert pitches(await streamed(speaker, text)) == expected, text
+
+
+async def test_a_break_goes_into_the_pause_of_a_pin_that_was_made_without_it(speaker):
+    book = speaker.studio.phrases.book
+    samples = np.concatenate([tone(0.6, hertz=600), silence(0.3), tone(2, hertz=800)])
+    book.pin(TEXT, "fake", Recording(samples), None)
+    heard = await spoken(speaker, PAUSED, seed=None)
+    assert pitches(heard[:SAMPLE_RATE]) == [600] and pitches(heard[SAMPLE_RATE:]) == [800]
+    assert longest_silence_s(heard) > 1.9
+    book.pin(TEXT, "fake", Recording(tone(3, hertz=600)), None)  # a cut would fall inside a word
+    assert pitches(await spoken(speaker, PAUSED, seed=None)) == [400]
+
+
+async def test_a_pin_keeps_its_break_when_a_pronunciation_moves_it(speaker, pin, tmp_path):
+    await pin(PAUSED)
+    before = await spoken(speaker, PAUSED, seed=None)
+    (tmp_path / "pronunciations.txt").write_text("night = night to one and all of you")
+    np.testing.assert_array_equal(await spoken(speaker, PAUSED, seed=None), before)
+
+
+async def test_each_spelling_plays_its_own_pin_and_any_other_the_latest(speaker, pin):
+    own = {text: await pin(text) for text in ("It is 5.", "It is five.")}
+    for text, hertz in (own | {"It is **5**": own["It is five."]}).items():
+        assert pitches(await spoken(speaker, text, seed=None)) == [hertz], text
+
+
+async def test_text_that_leaves_the_pin_is_spoken_without_waiting(speaker, remote, pin, patient):
+    await pin(TEXT)
+    feed, asked = TextFeed(), len(remote.requests)
+    speaking = asyncio.create_task(spoken(speaker, feed, seed=None))
+    feed.write("Good night. The cat is ")
+    await until(lambda: len(remote.requests) > asked)
+    feed.end()
+    assert pitches(await speaking) == [400]
+
+
+@pytest.mark.parametrize("release", ["LULL_S", "HOLD_S", "flush"])
+@pytest.mark.parametrize("whole", [False, True])
+async def test_a_writer_that_stops_is_heard(speaker, pin, patient, monkeypatch, release, whole):
+    hertz, feed = await pin("Good night." if whole else TEXT), TextFeed()
+    feed.write("Good night. \n")
+    if release == "flush":
+        feed.flush()
+    else:
+        monkeypatch.setattr(lookahead, release, 0.05)
+    monkeypatch.setattr("wyoming_vibevoice.speech.feed.IDLE_S", 600)
+    heard = []
+    async for samples in speaker.speak(feed, Wish()):
+        heard.append(samples)
+        if not feed.ended:
+            feed.write("Sleep well, everyone.")
+            feed.end()
+    assert pitches(np.concatenate(heard)) == ([hertz, 400] if whole else [400])
+
+
+async def test_a_held_reply_ends_with_its_writer_or_its_listener(speaker, pin, patient):
+    await pin(TEXT)
+    feeds = [TextFeed(), TextFeed()]
+    failing, left = [asyncio.create_task(spoken(speaker, feed, seed=None)) for feed in feeds]
+    for feed in feeds:
+        feed.write("Good night. The ")
+    await asyncio.sleep(0.1)
+    feeds[0].end(RequestError("the writer broke"))
+    left.cancel()
+    with pytest.raises(RequestError, match="the writer broke"):
+        await failing
+    await asyncio.wait([left])
+    assert not speaker.studio.replies
+    assert not [task for task in asyncio.all_tasks() if "Lookahead" in repr(task)]
+
+
+async def test_quiet_moments_render_each_stretch_and_note_what_old_pins_say(
+    start, remote, monkeypatch
+):
+    monkeypatch.setattr(rehearsal, "QUIET_S", 0.02)
+    monkeypatch.setattr(rehearsal, "stock_phrases", lambda _: [])
+    speaker = await start(remote, cache=True)
+    phrases = speaker.studio.phrases
+    phrases.book.pin("It is 5.", "fake", Recording(tone(1)), None)
+    phrases.book.add(PAUSED, "fake")
+    await until(lambda: phrases.cache.size()[0] == 3)  # with the apology
+    assert await source_of(speaker, PAUSED) == "stored"
+    assert phrases.book.phrases()[0].spoken == "It is five."

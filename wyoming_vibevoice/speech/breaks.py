@@ -1,0 +1,100 @@
+"""A phrase with SSML breaks has one recording, which is cut where the silences belong.
+
+Its *wording* is its spoken form with a line feed, in place of the space, at each break.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
+from wyoming_vibevoice.audio.chain import Chain
+from wyoming_vibevoice.audio.recording import Recording
+from wyoming_vibevoice.settings import Sound
+from wyoming_vibevoice.text import Pause, Piece
+from wyoming_vibevoice.text.preparer import Preparer
+
+BREAK = "\n"
+_STEP = SAMPLE_RATE // 100
+_PAUSE_STEPS = 12  # longer than the silence inside a word
+_PAUSE_POWER = 0.01  # of the whole recording's
+_REACH = 0.2  # of the recording, to either side of where the text suggests
+
+
+def prepared(text: str, preparer: Preparer) -> list[Piece | Pause]:
+    return preparer.push(text) + preparer.flush()
+
+
+def wording_of(pieces: Iterable[Piece | Pause]) -> str:
+    text = "".join(piece.text if isinstance(piece, Piece) else BREAK for piece in pieces)
+    return BREAK.join(filter(None, map(str.strip, text.split(BREAK))))
+
+
+def without_breaks(wording: str) -> str:
+    return wording.replace(BREAK, " ")
+
+
+def join(stretches: Sequence[Recording], wording: str) -> Recording:
+    joins: list[tuple[int, int]] = []
+    start = 0
+    for stretch, place in zip(stretches, [-1, *_places(wording)], strict=True):
+        if start:
+            joins.append((start, place))
+        joins += [(start + sample, place + 1 + chars) for sample, chars in stretch.joins]
+        start += len(stretch.samples)
+    return Recording(np.concatenate([stretch.samples for stretch in stretches]), tuple(joins))
+
+
+def split(recording: Recording, wording: str, recorded_as: str | None) -> list[Recording] | None:
+    """One part for each stretch. None if the recording runs on where a break belongs."""
+    if recorded_as and without_breaks(recorded_as) != without_breaks(wording):
+        # A pronunciation has moved the breaks since.
+        wording = recorded_as if recorded_as.count(BREAK) == wording.count(BREAK) else wording
+    samples, joined_at = recording.samples, {chars: sample for sample, chars in recording.joins}
+    cuts = [(0, 0)]
+    for place in _places(wording):
+        cut = joined_at.get(place) or _pause_near(samples, place / len(wording))
+        if not cut or not cuts[-1][0] < cut < len(samples):
+            return None
+        cuts.append((cut, place))
+    return [
+        Recording(
+            samples[start:end],
+            tuple((at - start, chars - place) for at, chars in recording.joins if start < at < end),
+        )
+        for (start, place), (end, _) in pairwise([*cuts, (len(samples), 0)])
+    ]
+
+
+def as_heard(
+    recording: Recording, pieces: list[Piece | Pause], recorded_as: str | None, sound: Sound
+) -> Samples:
+    """What a reply of those pieces makes of it."""
+    chain, heard = Chain(sound), []
+    parts = iter(split(recording, wording_of(pieces), recorded_as) or [recording])
+    for before, piece in pairwise([Pause(0), *pieces]):
+        if isinstance(piece, Pause):
+            heard.append(chain.pause(piece.seconds))
+        elif isinstance(before, Pause) and (part := next(parts, None)):
+            for samples in np.split(part.samples, [at for at, _ in part.joins]):
+                heard += [chain.push(samples), chain.end_part()]
+    return np.concatenate([*heard, chain.flush()])
+
+
+def _places(wording: str) -> list[int]:
+    return [place for place, character in enumerate(wording) if character == BREAK]
+
+
+def _pause_near(samples: Samples, share: float) -> int | None:
+    """The middle of the longest pause between words there."""
+    steps = len(samples) // _STEP
+    if not steps:
+        return None
+    power = np.square(samples[: steps * _STEP]).reshape(steps, _STEP).mean(axis=1)
+    loud = np.flatnonzero(power > _PAUSE_POWER * power.mean())
+    if len(loud) < 2:
+        return None
+    lengths, middles = np.diff(loud), (loud[:-1] + loud[1:] + 1) // 2
+    lengths[abs((middles - loud[0]) / (loud[-1] - loud[0]) - share) > _REACH] = 0
+    return int(middles[lengths.argmax()]) * _STEP if lengths.max() > _PAUSE_STEPS else None
