@@ -21,6 +21,7 @@ from wyoming_vibevoice.files.stock_phrases import apology
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.settings import Settings
+from wyoming_vibevoice.settings.source import FILE_NAME
 from wyoming_vibevoice.speech.casting import Casting, Wish
 from wyoming_vibevoice.speech.fit import Fit
 from wyoming_vibevoice.speech.member import Member, State
@@ -54,7 +55,8 @@ class Roster:
         self._catalogue, self._casting, self._live = catalogue, casting, live
         self._fit = Fit(catalogue)
         self._retired: dict[Member, asyncio.Task[None]] = {}
-        self._started = self._has_spoken = False
+        self._started = False
+        self._stays = False  # the server goes on, even if every engine fails
         self._news = News()
 
     def configure(self, settings: Settings) -> None:
@@ -117,12 +119,17 @@ class Roster:
         )
 
     async def wait_until_hopeless(self) -> None:
+        """Never, once settings have been saved: one may be the cause, and the page can mend it."""
         await self.changed.until(lambda: self._hopeless)
+        if await asyncio.to_thread((self.members[0].settings.data_dir / FILE_NAME).exists):
+            self._stays = True
+            self._review()
+            await asyncio.Future()
 
     @property
     def _hopeless(self) -> bool:
         """Nothing has ever been able to speak, and waiting is unlikely to change that."""
-        return not self._has_spoken and all(m.state == "failed" for m in self.members)
+        return not self._stays and all(m.state == "failed" for m in self.members)
 
     def wake(self, member: Member) -> None:
         if self._started and member in self.members and member.state in ("standby", "asleep"):
@@ -223,7 +230,8 @@ class Roster:
                 precision.undo(error)
                 return self._reload(member)
             passing = member.remote or isinstance(error, DownloadError)
-            self._set(member, "retrying" if passing else "failed", explain(error))
+            cause = explain(error).removeprefix(f"{member.engine.title}: ")  # it is named already
+            self._set(member, "retrying" if passing else "failed", cause)
         else:
             if precision and precision.changing:  # the old verdict held only until now
                 precision.changing = member.too_slow = False
@@ -274,7 +282,7 @@ class Roster:
 
     def _set(self, member: Member, state: State, detail: str = "") -> None:
         member.state, member.detail = state, detail
-        self._has_spoken |= state == "ready"
+        self._stays |= state == "ready"
         self._review()
 
     def _review(self) -> None:

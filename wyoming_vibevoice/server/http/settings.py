@@ -6,15 +6,15 @@ from typing import Any
 import voluptuous as vol
 from aiohttp import web
 
-from wyoming_vibevoice.errors import ModelError, SettingsError
-from wyoming_vibevoice.model.backends.requirements import require_torch
+from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.server.http.context import CONTEXT, Context
 from wyoming_vibevoice.server.http.failures import Refusal
 from wyoming_vibevoice.server.http.remotes import check_reachable, unmasked
 from wyoming_vibevoice.server.http.routes import REVISION, Route, Values, shown
+from wyoming_vibevoice.server.http.workable import unworkable
 from wyoming_vibevoice.settings import NEEDS_RESTART, SCHEMA, BadSetting, Settings, SettingsSource
 from wyoming_vibevoice.settings.json_schema import Described, json_schema
-from wyoming_vibevoice.settings.plain import plain_value, shown_values
+from wyoming_vibevoice.settings.plain import shown_values
 from wyoming_vibevoice.settings.schema import COMMON, LOCKED, NAMES, check
 
 _FORM = json_schema(SCHEMA)
@@ -29,9 +29,11 @@ async def _get(request: web.Request, _: Values) -> web.Response:
 def _described(source: SettingsSource, running: Settings) -> Values:
     saved, revision, mistake = running, None, None
     stored: Values = {}
+    waiting = frozenset[str]()
     try:
         revision = source.revision()  # first: if the file changes meanwhile, it is then stale
         stored = source.stored()
+        waiting = source.reread(running).waiting
         saved = source.read()
     except SettingsError as error:
         mistake = str(error)
@@ -43,8 +45,7 @@ def _described(source: SettingsSource, running: Settings) -> Values:
             "writable": not _why_locked(source, name),
             "common": name in COMMON,
             "needs_restart": name in NEEDS_RESTART,
-            "pending_restart": name in NEEDS_RESTART
-            and plain_value(saved, name) != plain_value(running, name),
+            "pending_restart": name in waiting,
         }
         for name, value in shown_values(saved).items()
     }
@@ -82,9 +83,8 @@ def _save(context: Context, values: Values, revision: str) -> None:
                 changes[name] = _checked(name, value, saved)
         except BadSetting as error:
             problems |= _problem(error)
-    if problems:
+    if problems := problems or unworkable(values, saved):
         raise _refusal("bad-setting", problems)
-    _check_torch(values, saved)
     try:
         source.update(changes, values.keys() - changes.keys(), revision)
     except BadSetting as error:  # wrong only together with another, or already so in the file
@@ -97,18 +97,6 @@ def _checked(name: str, value: Any, saved: Settings) -> Any:
     if (checked := check(name, value)) and name == "stt" and checked != saved.stt:
         check_reachable(checked, [name])
     return value
-
-
-def _check_torch(values: Values, saved: Settings) -> None:
-    """Else the mistake would show only after the restart, with VibeVoice unavailable."""
-    chosen = {name: values[name] for name in ("device", "precision") if name in values}
-    after = {"device": saved.device, "precision": saved.precision}
-    after |= {name: check(name, value or "auto") for name, value in chosen.items()}
-    try:
-        if chosen:
-            require_torch(**after)
-    except ModelError as error:
-        raise Refusal("bad-setting", str(error), dict.fromkeys(chosen, str(error))) from None
 
 
 def _problem(error: BadSetting) -> dict[str, str]:

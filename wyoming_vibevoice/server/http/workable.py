@@ -1,0 +1,72 @@
+"""Valid settings that this machine cannot run. Saved, they would fail only at the next start."""
+
+from collections.abc import Callable
+from dataclasses import fields, replace
+
+from wyoming_vibevoice.audio.chain import Chain
+from wyoming_vibevoice.engines.piper import PiperEngine
+from wyoming_vibevoice.errors import ModelError, SpeechError
+from wyoming_vibevoice.model.backends.choice import runs_on_gpu
+from wyoming_vibevoice.model.backends.requirements import (
+    needs_torch,
+    require_torch,
+    torch_sees_gpus,
+)
+from wyoming_vibevoice.server.http.routes import Values
+from wyoming_vibevoice.settings import Settings, Sound
+from wyoming_vibevoice.settings.schema import check, defaults
+from wyoming_vibevoice.speech import fit
+
+_SOUND = tuple(field.name for field in fields(Sound))
+
+
+def unworkable(values: Values, saved: Settings) -> dict[str, str]:
+    """The problem by setting; None in `values` is the default. It may take seconds.
+
+    Only what a change bears on is tried, so a mistake that is there already blocks no other.
+    """
+    usual = defaults()
+    new = {name: check(name, usual[name] if v is None else v) for name, v in values.items()}
+    sound = replace(saved.sound, **{name: new.pop(name) for name in _SOUND if name in new})
+    after = replace(saved, **new, sound=sound)
+    for names, trial in _TRIALS.items():
+        try:
+            if changed := [name for name in names if name in values]:
+                trial(after)
+        except SpeechError as error:
+            return dict.fromkeys(changed, f"cannot be used: {error}")
+    return {}
+
+
+def _try_device(settings: Settings) -> None:
+    device, precision = settings.device, settings.precision
+    require_torch(device, precision)
+    if device in ("auto", "cpu"):
+        return
+    if not needs_torch(device, precision):
+        raise ModelError(f"{precision} runs on the CPU only, and not on {device}")
+    if not torch_sees_gpus():  # known without the memory that importing torch takes
+        raise ModelError(f"there is no device {device}: the installed torch is for the CPU only")
+    from wyoming_vibevoice.model.backends.torch.devices import find_device
+
+    find_device(device)
+
+
+def _try_memory(settings: Settings) -> None:
+    """As the last engine, VibeVoice loads even if it does not fit, and the server may be killed."""
+    engines = [name for name in settings.engine_order if name != "piper" or PiperEngine.installed()]
+    if engines[-1:] != ["vibevoice"] or settings.model:  # whose size is unknown
+        return
+    room, least = fit.room_bytes(), fit.memory_needed(settings)[1]
+    if room < least and not runs_on_gpu(settings):
+        raise ModelError(
+            f"VibeVoice would need {least / 1e9:.2f} GB of memory, {room / 1e9:.2f} GB is "
+            "available, and no engine follows it"
+        )
+
+
+_TRIALS: dict[tuple[str, ...], Callable[[Settings], object]] = {
+    ("device", "precision"): _try_device,
+    ("engine", "device", "precision"): _try_memory,
+    _SOUND: lambda settings: Chain(settings.sound),  # which may need a package that is missing
+}
