@@ -45,8 +45,8 @@ class Site:
         return self._stack.enter_async_context(FakeVoiceServer(**fields))
 
     async def start_http(self):
-        reload = Reloader(self.source, self.speaker).reload
-        context = Context(self.speaker, self.source, reload, wyoming_uri="tcp://0.0.0.0:10345")
+        self.reload = Reloader(self.source, self.speaker).reload
+        context = Context(self.speaker, self.source, self.reload, wyoming_uri="tcp://0.0.0.0:10345")
         serving = serve_http(context, Address("127.0.0.1", 0))
         self.ingress.target = f"http://{await self._http.enter_async_context(serving)}"
 

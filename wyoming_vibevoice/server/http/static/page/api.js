@@ -6,20 +6,23 @@ import { thisDevice, thisTab } from "./storage.js";
 
 const TIMEOUT_MS = 30_000;
 
+export const IN_INGRESS = location.pathname.includes("/hassio_ingress/");
+
 export const token = new Signal(thisTab.get("token") ?? thisDevice.get("token"));
 
-export function setToken(value, remember = false) {
+/** Unless `remember` is true or false, what the device remembers stays. */
+export function setToken(value, remember) {
   thisTab.set("token", value);
-  thisDevice.set("token", remember ? value : null);
+  if (remember !== undefined) thisDevice.set("token", remember ? value : null);
   token.set(value);
 }
 
 const unreachable = () => new SpeechError({ code: "unreachable", error: "no connection to the server" });
 
 /** Gives the response, or throws a `SpeechError` with any `problems` by field. */
-export async function request(method, path, { query, body, signal } = {}) {
+export async function request(method, path, { query, body, signal, bearer = token.value } = {}) {
   const headers = {
-    ...(token.value && { Authorization: `Bearer ${token.value}` }),
+    ...(bearer && { Authorization: `Bearer ${bearer}` }),
     ...(body && { "Content-Type": "application/json" }),
   };
   const response = await fetch(query ? `${path}?${new URLSearchParams(query)}` : path, {

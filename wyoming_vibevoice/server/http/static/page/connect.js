@@ -1,12 +1,12 @@
 // How to connect Home Assistant, with the address that this server really has.
 
+import { IN_INGRESS } from "./api.js";
 import { status } from "./connection.js";
 import { byId, h, redraw } from "./dom.js";
 import { notice, toast } from "./messages.js";
 import { thisDevice } from "./storage.js";
 
 const LOOPBACK = /^(localhost|127\.[\d.]+|\[::1\])$/;
-const IN_INGRESS = location.pathname.includes("/hassio_ingress/");
 const UNKNOWN_HOST = IN_INGRESS ? "the hostname from the add-on's Info tab," : "this server's network address as the host,";
 const EVERYWHERE = ["0.0.0.0", "[::]", ""];
 
@@ -24,7 +24,7 @@ export function startConnectGuide() {
   });
 }
 
-function guide({ uri, zeroconf, used }) {
+function guide({ uri, zeroconf, hosts = [], used }) {
   if (!uri) return h("p", { class: "help" }, "The server is not listening for Home Assistant yet.");
   const [, host, port] = uri.match(/^tcp:\/\/(.*):(\d+)$/) ?? [];
   const [bold, code] = [(text) => h("b", null, text), (text) => h("code", null, text)];
@@ -32,7 +32,8 @@ function guide({ uri, zeroconf, used }) {
   const remedy = h("p", null, "To open it to your network, start the server with ", flag, ".");
   if (!port) return notice("warning", "Home Assistant cannot use a Unix socket", remedy);
   const local = LOOPBACK.test(host);
-  const name = hostToEnter(host);
+  const [name, ...others] = hostsToEnter(host, hosts);
+  const guessed = name && name !== host && name !== location.hostname;
   const found = (zeroconf || IN_INGRESS) && !local ? "If this server is listed as discovered, add it. If not, add" : "Add";
   const steps = [
     ["In Home Assistant, open ", bold("Settings › Devices & services"), "."],
@@ -40,6 +41,8 @@ function guide({ uri, zeroconf, used }) {
       [found, " the ", bold("Wyoming Protocol"), " integration, with "],
       name ? ["host ", code(name)] : UNKNOWN_HOST,
       [" and port ", code(port), "."],
+      others.length > 0 && [" On its other networks, the host is ", others.map((each, n) => [n > 0 && " or ", code(each)]), "."],
+      guessed && " If this server runs in a container, use the address of the machine around it.",
     ],
     ["Under ", bold("Settings › Voice assistants"), ", pick it for text-to-speech, with a voice in your language."],
   ];
@@ -51,8 +54,9 @@ function guide({ uri, zeroconf, used }) {
 }
 
 /** Under ingress, the address bar has Home Assistant's name and not this server's. */
-function hostToEnter(host) {
-  if (!EVERYWHERE.includes(host)) return host;
+function hostsToEnter(host, own) {
+  if (!EVERYWHERE.includes(host)) return [host];
+  if (IN_INGRESS) return [];
   const direct = location.pathname === "/" && !LOOPBACK.test(location.hostname);
-  return direct ? location.hostname : null;
+  return direct ? [location.hostname] : own;
 }

@@ -5,6 +5,7 @@ import { startConnectGuide } from "./connect.js";
 import { connection, stayConnected } from "./connection.js";
 import { byId, icon, loadIcons, pressOnce } from "./dom.js";
 import { keepDrafts } from "./drafts.js";
+import { forgetFailures } from "./messages.js";
 import { startPhrases } from "./phrases.js";
 import { startPronunciations } from "./pronunciations.js";
 import { startSettings } from "./settings.js";
@@ -47,6 +48,8 @@ function focusView() {
 }
 
 addEventListener("hashchange", () => {
+  // They have been seen, and may be untrue by the next visit.
+  for (const section of byId("views").children) if (!section.hidden) forgetFailures(section);
   showView();
   focusView();
 });
@@ -55,8 +58,7 @@ document.addEventListener("visibilitychange", refresh);
 connection.follow(refresh);
 
 keepDrafts(views);
-startSignIn(focusView);
 startBanners();
 startConnectGuide();
 showView();
-stayConnected();
+startSignIn(focusView).then(stayConnected);

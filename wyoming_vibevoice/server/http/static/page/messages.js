@@ -1,6 +1,6 @@
 // Tells what happened and what to do: in place, in passing, or as a question.
 
-import { connection, reconnect } from "./connection.js";
+import { connection, reconnect, status } from "./connection.js";
 import { button, byId, fill, h, icon, isEnabled, setEnabled } from "./dom.js";
 import { count, sentence } from "./format.js";
 
@@ -116,8 +116,26 @@ export function ask(title, body, agree) {
   });
 }
 
-connection.follow((state) => {
-  if (state !== "online") return;
-  const over = document.querySelectorAll('[data-code="unreachable"], [data-code="unauthorized"]');
-  for (const element of over) element.remove();
+/** Asks only if there are `comparisons`, each of a saved value with the user's. */
+export function mayOverwrite(comparisons) {
+  const list = h("ul", null, comparisons.map((text) => h("li", null, text)));
+  return !comparisons.length || ask("Changed somewhere else", ["While you were editing:", list], "Save mine anyway");
+}
+
+/** A failure goes when its cause does. Without `codes`, any goes that has no "Try again". */
+export function forgetFailures(within, codes) {
+  for (const element of within.querySelectorAll(".slot > .notice[data-code]")) {
+    if (codes ? codes.includes(element.dataset.code) : !element.matches(".not-loaded")) element.remove();
+  }
+}
+
+connection.follow((state) => state === "online" && forgetFailures(document, ["unreachable", "unauthorized", "signed-out"]));
+addEventListener("input", ({ target }) => target.form && forgetFailures(target.form, ["bad-request", "bad-setting", "bad-voice", "limit"]));
+
+let before = null;
+status.follow((facts) => {
+  const isBack = ({ name, state }) => state === "ready" && before.engines.some((was) => was.name === name && was.state !== state);
+  if (before && facts.engines.some(isBack)) forgetFailures(document, ["unavailable", "download-failed"]);
+  if (before?.active && !facts.active) forgetFailures(document, ["busy"]);
+  before = facts;
 });

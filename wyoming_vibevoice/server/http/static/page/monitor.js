@@ -11,6 +11,9 @@ const STOPPED = { client: "Stopped", "barge-in": "Stopped, because you spoke" };
 const stillness = matchMedia("(prefers-reduced-motion: reduce)");
 
 export class Monitor {
+  /** Audio alone does not tell: a text with nothing to say gives a moment of silence. */
+  heardSpeech = false;
+
   #canvas = byId("wave");
   #levels = [];
   #whole = false; // the levels are those of a whole reply, and fill the width
@@ -22,7 +25,7 @@ export class Monitor {
   }
 
   follow(speech, reply, waiting) {
-    [this.#reply, this.#levels, this.#whole] = [reply, [], false];
+    [this.#reply, this.#levels, this.#whole, this.heardSpeech] = [reply, [], false, false];
     const underruns = speech.underruns;
     const samples = new Float32Array(speech.analyser.fftSize);
     const tick = () => this.#tick(speech, samples, speech.underruns - underruns);
@@ -36,6 +39,7 @@ export class Monitor {
     let stored = false;
     const started = ifLatest(({ detail }) => {
       stored = detail.source === "stored";
+      this.heardSpeech ||= detail.source !== null;
       if (detail.voice) this.#describe(`Speaking as ${detail.voice}`);
     });
     const done = ifLatest(({ detail }) => setText(byId("made-at"), stored ? "Stored" : pace(detail.rtf)));
@@ -43,12 +47,12 @@ export class Monitor {
     reply.addEventListener("voice", started);
     reply.addEventListener("done", done);
     const end = ifLatest((outcome) => (tick(), this.#end(outcome)));
-    reply.finished.then((event) => end(summary(event, reply)), () => end("Could not speak"));
+    reply.finished.then((event) => end(summary(event, this.heardSpeech)), () => end("Could not speak"));
   }
 
   #tick(speech, samples, gaps) {
     const { firstAudioMs } = this.#reply;
-    if (firstAudioMs !== null) setText(byId("first-audio"), duration(firstAudioMs / 1000));
+    if (firstAudioMs !== null && this.heardSpeech) setText(byId("first-audio"), duration(firstAudioMs / 1000));
     setText(byId("buffer"), `${speech.bufferedS.toFixed(1)} s`);
     setText(byId("gaps"), gaps ? `ran dry ${count(gaps, "time")}` : "ready to play");
     if (stillness.matches || firstAudioMs === null) return;
@@ -92,9 +96,9 @@ export class Monitor {
   }
 }
 
-function summary({ interrupted, audio_s }, reply) {
+function summary({ interrupted, audio_s }, heardSpeech) {
   if (interrupted) return STOPPED[interrupted] ?? "Stopped";
-  return reply.firstAudioMs === null ? "That text has nothing to say" : `Finished: ${duration(audio_s)} of speech`;
+  return heardSpeech ? `Finished: ${duration(audio_s)} of speech` : "That text has nothing to say";
 }
 
 const peak = (values) => values.reduce((most, value) => Math.max(most, Math.abs(value)), 0);

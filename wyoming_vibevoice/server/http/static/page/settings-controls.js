@@ -4,7 +4,11 @@
 
 import { voices } from "./api.js";
 import { h, setOptions } from "./dom.js";
+import { MASK } from "./settings-secrets.js";
 import { voiceOptions } from "./voices.js";
+
+// "1,5" is a decimal. A whole number has no mark at all, since "1.000" may be one or a thousand.
+const NUMBERS = { integer: /^[-+]?\d{1,15}$/, number: /^[-+]?(\d{1,15}[.,]?\d*|[.,]\d+)$/ };
 
 export const branchesOf = (schema) => schema.anyOf ?? [schema];
 
@@ -46,23 +50,38 @@ function voiceSelect(attributes) {
 
 /** Numbers are text too: a number input drops what it cannot read, and the server says it better. */
 export function textBox({ type, minimum }, attributes) {
-  const numeric = type === "number" || type === "integer";
   // A phone's number pad has no minus.
-  const inputmode = numeric && minimum >= 0 ? "decimal" : null;
+  const inputmode = minimum >= 0 && { integer: "numeric", number: "decimal" }[type];
   const element = h("input", { inputmode, autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...attributes });
   const read = () => {
     const text = element.value.trim();
     if (!text) return null;
     if (type === "array") return text.split(",").map((part) => part.trim()).filter(Boolean);
-    // "1,5" is a decimal, but "16,000" is not 16.
-    const number = Number(type === "number" ? text.replace(",", ".") : text);
-    return numeric && Number.isFinite(number) ? number : text;
+    return NUMBERS[type]?.test(text) ? Number(text.replace(",", ".")) : text;
   };
   return {
     element,
     read,
     write: (value) => (element.value = Array.isArray(value) ? value.join(", ") : (value ?? "")),
     lock: (locked) => (element.readOnly = locked),
+  };
+}
+
+/** The mask of a saved secret is never in the box, where a new one would be pasted onto it. */
+export function secretBox(attributes) {
+  const box = textBox({}, { type: "password", autocomplete: "new-password", ...attributes });
+  const drop = h("input", { type: "checkbox" });
+  const extra = h("label", { class: "choice" }, drop, "Remove the saved key");
+  return {
+    element: box.element,
+    extra,
+    read: () => box.read() ?? (extra.hidden || drop.checked ? null : MASK),
+    write(value) {
+      [extra.hidden, drop.checked] = [value !== MASK, false];
+      box.element.placeholder = extra.hidden ? "" : "Saved. A new one replaces it.";
+      box.write(extra.hidden ? value : null);
+    },
+    lock: (locked) => box.lock((drop.disabled = locked)),
   };
 }
 

@@ -1,5 +1,6 @@
 // One setting: its control, what the server has, and what the user has made of it.
 
+import { IN_INGRESS, settings } from "./api.js";
 import { button, chip, fill, h, redraw } from "./dom.js";
 import { sentence } from "./format.js";
 import { notice } from "./messages.js";
@@ -116,9 +117,15 @@ export class Field {
     this.#unfold();
     const inner = this.#control.complain?.(path, text);
     if (inner) return inner;
-    fill(this.#problem, sentence(`${this.label} ${text}`));
+    const hint = /whole number.*got '\d+([.,\s]\d{3})+'/.test(text) ? " Write it with digits only." : "";
+    fill(this.#problem, sentence(`${this.label} ${text}`) + hint);
     this.#input.ariaInvalid = "true";
     return this.#input;
+  }
+
+  forgetRefusal() {
+    if (this.#input.ariaInvalid) this.#clearProblem();
+    this.#control.forgetRefusal?.();
   }
 
   get #input() {
@@ -154,7 +161,7 @@ export class Field {
     const { origin, writable } = this.#saved;
     if (origin === "flag") return "Set by a command-line flag or an add-on option; change it there.";
     if (origin === "environment") return "Set by an environment variable; change it there.";
-    if (!writable) return "For safety, it cannot be changed from this page.";
+    if (!writable) return ["For safety, it cannot be changed from this page. ", howToSet(this.name)];
     const reset = () => {
       this.#control.write(this.#schema.default ?? null);
       this.#unset = true;
@@ -172,6 +179,15 @@ export class Field {
   }
 }
 
+function howToSet(name) {
+  const code = (text) => h("code", null, text);
+  if (IN_INGRESS) return name === "token" && "The add-on needs none, as Home Assistant signs you in.";
+  if (name === "data_dir") return ["Start the server with ", code("--data-dir"), " to change it."];
+  const line = code(`${name}: "${name === "token" ? "SECRET" : "VALUE"}"`);
+  const secret = name === "token" && [" ", code("openssl rand -hex 16"), " makes a secret. This page then asks for it."];
+  return ["To set it, add the line ", line, " to ", code(settings.value.file), ".", secret];
+}
+
 function chipsOf({ writable, needs_restart, pending_restart }) {
   if (pending_restart) return chip("Waiting for a restart", "warning");
   return [!writable && chip("Fixed"), needs_restart && chip("Needs a restart", "info")];
@@ -185,7 +201,13 @@ function limitsOf(schema) {
 }
 
 function shown(value) {
-  if (Array.isArray(value)) return value.map((item) => item.url ?? item.name ?? item).join(", ") || "empty";
+  if (Array.isArray(value)) return value.map(shown).join(", ") || "empty";
+  if (value?.url) {
+    const { url, api_key, ...rest } = value; // a remote
+    const details = [...Object.values(rest), ...(api_key ? ["with a key"] : [])].join("; ");
+    return details ? `${url} (${details})` : url;
+  }
+  if (value && typeof value === "object") return "one without an address";
   if (typeof value === "boolean") return value ? "on" : "off";
   return String(value ?? "the default");
 }

@@ -4,7 +4,7 @@ import { call } from "./api.js";
 import { button, fill, h } from "./dom.js";
 import { count, sentence } from "./format.js";
 import { attempt, notice, show } from "./messages.js";
-import { textBox } from "./settings-controls.js";
+import { secretBox, textBox } from "./settings-controls.js";
 
 const PARTS = {
   url: ["Address", "tcp://HOST:10200 for a Wyoming server, or http://HOST:PORT/v1 for OpenAI's API."],
@@ -26,18 +26,21 @@ export function remotesControl(schema, { id }) {
   const add = button("Add a remote engine", () => edited([...remotes, entry({})]).at(-1).focus(), { id, icon: "plus" });
   const element = h("fieldset", { class: "bare", "aria-labelledby": `${id}-name` }, list, add);
 
-  const entry = (value) => {
-    const remote = new Remote(schema.items.properties, value, () => {
-      edited(remotes.filter((other) => other !== remote));
-      add.focus();
+  const kept = () => remotes.filter((remote) => !remote.removed);
+  // A removed one keeps its place until the save, or the next would move under the pointer.
+  const entry = (value) =>
+    new Remote(schema.items.properties, value, () => {
+      const { length } = remotes;
+      edited(remotes.slice(0, remotes.findLastIndex((remote) => !(remote.removed && remote.isNew)) + 1));
+      if (remotes.length < length) add.focus();
     });
-    return remote;
-  };
   const set = (next) => {
     remotes = next;
     remotes.forEach((remote, place) => remote.setPlace(place));
-    fill(list, remotes.map((remote) => remote.element));
-    add.hidden = remotes.length >= schema.maxItems;
+    // Those that stay are not put in again, which would drop the focus.
+    for (const element of [...list.children]) if (!remotes.some((remote) => remote.element === element)) element.remove();
+    list.append(...remotes.map((remote) => remote.element).filter((element) => !list.contains(element)));
+    add.hidden = kept().length >= schema.maxItems;
   };
   const edited = (next) => {
     set(next);
@@ -46,27 +49,40 @@ export function remotesControl(schema, { id }) {
   };
   return {
     element,
-    read: () => remotes.map((remote) => remote.read()),
+    read: () => kept().map((remote) => remote.read()),
     write: (values) => set((values ?? []).map(entry)),
     lock(locked) {
       for (const remote of remotes) remote.lock(locked);
       add.disabled = locked;
     },
-    complain: ([place, part], text) => remotes[place]?.complain(part, text),
+    complain: ([place, part = "url"], text) => kept()[place]?.complain(part, text),
+    forgetRefusal: () => remotes.forEach((remote) => remote.forgetRefusal()),
   };
 }
 
 class Remote {
+  removed = false;
+  isNew;
+
+  #locked = false;
   #parts = new Map();
   #legend = h("legend");
   #slot = h("div", { class: "slot", role: "status" });
   #remove;
 
-  constructor(properties, value, remove) {
+  constructor(properties, value, onToggled) {
+    this.isNew = !Object.keys(value).length;
     const names = [...BASIC, ...Object.keys(properties).filter((name) => !BASIC.includes(name))];
     const fields = names.map((name) => this.#field(name, properties[name], value[name]));
     const test = button("Test", () => attempt(test, this.#slot, () => this.#test()));
-    this.#remove = button("Remove", remove, { class: "danger" });
+    const toggle = () => {
+      this.removed = !this.removed;
+      this.element.classList.toggle("removed", this.removed);
+      fill(this.#remove, this.removed ? "Keep it" : "Remove");
+      this.lock(this.#locked);
+      onToggled();
+    };
+    this.#remove = button("Remove", toggle, { class: "danger" });
     const more = h("div", { class: "fields" }, fields.slice(BASIC.length));
     this.element = h(
       "fieldset",
@@ -74,8 +90,8 @@ class Remote {
       this.#legend,
       h("div", { class: "fields" }, fields.slice(0, BASIC.length)),
       h("details", null, h("summary", null, "Key, model and voices"), more),
-      this.#slot,
       h("div", { class: "actions" }, test, this.#remove),
+      this.#slot, // below the buttons, so that an answer does not move them
     );
   }
 
@@ -85,7 +101,7 @@ class Remote {
   }
 
   setPlace(place) {
-    fill(this.#legend, `Remote ${place + 1}`);
+    fill(this.#legend, `Remote ${place + 1}`, this.removed && ": removed when you save");
   }
 
   focus() {
@@ -93,15 +109,17 @@ class Remote {
   }
 
   lock(locked) {
-    for (const { box } of this.#parts.values()) box.lock(locked);
-    this.#remove.disabled = locked;
+    for (const { box } of this.#parts.values()) box.lock(locked || this.removed);
+    this.#remove.disabled = this.#locked = locked;
   }
 
   /** Gives the input at fault, if it is one of these. */
   complain(name, text) {
     const part = this.#parts.get(name);
     if (!part) return null;
-    fill(part.problem, sentence(`${part.label} ${text}`));
+    // The server's words are for the file, where an entry has a number and its parts have keys.
+    const problem = text.replace(new RegExp(`^entry \\d+: (${name} )?`), "").replace("the url", "the address");
+    fill(part.problem, sentence(`${part.label} ${problem}`));
     part.box.element.ariaInvalid = "true";
     if (!BASIC.includes(name)) this.element.querySelector("details").open = true;
     return part.box.element;
@@ -110,17 +128,21 @@ class Remote {
   #field(name, schema, value) {
     const [label, help] = PARTS[name] ?? [name, sentence(schema.description ?? "")];
     const id = `remote-${++made}`;
-    const secret = name === "api_key" && { type: "password", autocomplete: "new-password" };
-    const box = textBox(schema, { id, "aria-describedby": `${id}-problem ${id}-help`, ...secret });
+    const attributes = { id, "aria-describedby": `${id}-problem ${id}-help` };
+    const box = name === "api_key" ? secretBox(attributes) : textBox(schema, attributes);
     const problem = h("p", { id: `${id}-problem`, class: "problem" });
     box.write(value);
     this.#parts.set(name, { box, label, problem });
-    const parts = [h("label", { for: id }, label), box.element, problem, h("p", { id: `${id}-help`, class: "help" }, help)];
+    const parts = [h("label", { for: id }, label), box.element, problem, h("p", { id: `${id}-help`, class: "help" }, help), box.extra];
     return h("div", { class: name === "url" ? "field wide" : "field" }, parts);
   }
 
   #clear() {
     fill(this.#slot);
+    this.forgetRefusal();
+  }
+
+  forgetRefusal() {
     for (const { box, problem } of this.#parts.values()) {
       fill(problem);
       box.element.ariaInvalid = null;
@@ -129,8 +151,11 @@ class Remote {
 
   async #test() {
     this.#clear();
+    const body = this.read();
     try {
-      show(this.#slot, outcome(await call("POST", "api/remotes/test", { body: this.read() })));
+      const answer = await call("POST", "api/remotes/test", { body });
+      // An answer about an address that has been edited since would pass for the new one's.
+      if (JSON.stringify(body) === JSON.stringify(this.read())) show(this.#slot, outcome(answer));
     } catch (error) {
       const faults = Object.entries(error.problems ?? {}).map(([name, text]) => this.complain(name, text));
       if (!faults[0]) throw error;
@@ -140,7 +165,7 @@ class Remote {
 }
 
 function outcome({ ok, error, voices }) {
-  if (!ok) return notice("error", "It cannot be used", `${sentence(error)} Check the address, and that it is running.`);
+  if (!ok) return notice("error", "It cannot be used", `${sentence(error.replace(/^Remote \S+: /, ""))} Check the address, and that it is running.`);
   const names = voices.slice(0, MAX_NAMED_VOICES).join(", ") + (voices.length > MAX_NAMED_VOICES ? "…" : "");
   return notice("success", `It answers, with ${count(voices.length, "voice")}`, names);
 }

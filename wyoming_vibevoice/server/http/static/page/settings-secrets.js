@@ -1,6 +1,6 @@
 // Masks what was typed as the server masks what is saved, so that a draft holds no secret.
 
-const MASK = "***";
+export const MASK = "***";
 
 const masked = (url) => url.replace(/^([\w=+-]+:\/\/)?.*@/s, `$1${MASK}@`).replace(/\?.+/s, `?${MASK}`);
 

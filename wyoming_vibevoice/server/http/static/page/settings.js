@@ -3,7 +3,7 @@
 import { settings, voices } from "./api.js";
 import { byId, fill, h, onSubmit, redraw, setText } from "./dom.js";
 import { count, sentence } from "./format.js";
-import { ask, attempt, load, notice, toast } from "./messages.js";
+import { attempt, load, mayOverwrite, notice, toast } from "./messages.js";
 import { Field } from "./settings-field.js";
 import { COMMON, GROUPS, ORDER, wording } from "./settings-wording.js";
 
@@ -35,8 +35,11 @@ function draw({ schema, settings: saved, mistake, file }) {
   for (const [name, field] of fields) if (saved[name]) field.update(saved[name]);
   for (const draft of resuming ?? []) fields.get(draft.name)?.resume(draft);
   resuming = null;
-  const waiting = Object.keys(saved).filter((name) => saved[name].pending_restart).map((name) => fields.get(name).label);
-  redraw(byId("settings-state"), [mistake, waiting], () => [
+  const pending = (test) => Object.keys(saved).filter((name) => saved[name].pending_restart && test(saved[name])).map((name) => fields.get(name).label);
+  // What waits, though a change to it usually does not, is a guard that was removed.
+  const [waiting, guards] = [pending((each) => each.needs_restart), pending((each) => !each.needs_restart)];
+  redraw(byId("settings-state"), [mistake, waiting, guards], () => [
+    guards.length > 0 && notice("warning", "Removing a guard takes a restart", `No longer in ${file}, but in force as before until then: ${guards.join(", ")}. If you did not mean that, put it back before the server restarts.`),
     mistake && notice("error", "The settings file has a mistake", `${sentence(mistake)} The server keeps its last good settings. Correct ${file}; the add-on mends it when restarted.`),
     waiting.length > 0 && notice("warning", "Restart the server or the add-on", `Saved, but not in use until then: ${waiting.join(", ")}.`),
   ]);
@@ -61,18 +64,28 @@ function drawSaveBar() {
   const { length } = edited();
   const bar = byId("save-bar");
   if (!length && bar.contains(document.activeElement)) byId("settings-title").focus({ preventScroll: true });
-  if (!length) fill(slot);
+  if (!length) {
+    fill(slot);
+    forgetRefusals();
+  }
+  if (!byId("settings-form").querySelector('[aria-invalid="true"]')) slot.querySelector(".marked")?.remove();
   bar.hidden = !length;
   setText(byId("unsaved"), count(length, "unsaved change"));
   byId("nav").querySelector('[href="#settings"]').classList.toggle("edited", length > 0);
+}
+
+/** Also of a field that was not edited: Engines is wrong while a remote that it names is removed. */
+function forgetRefusals() {
+  for (const field of fields.values()) field.forgetRefusal();
 }
 
 /** Only edited values are sent, so another tab's changes to other settings stay. */
 async function save(tries = 1) {
   const { revision } = settings.value; // as it is before the question, which may stay open a while
   const changes = edited();
-  if (!changes.length || !(await mayOverwrite(changes.filter((field) => field.clashes)))) return;
+  if (!changes.length || !(await mayOverwrite(changes.filter((field) => field.clashes).map((field) => field.comparison)))) return;
   const values = Object.fromEntries(changes.map((field) => [field.name, field.value]));
+  forgetRefusals();
   try {
     await settings.change("PATCH", { body: { revision, values } });
   } catch (error) {
@@ -87,18 +100,13 @@ async function save(tries = 1) {
   voices.refresh().catch(() => {});
 }
 
-function mayOverwrite(clashes) {
-  const list = h("ul", null, clashes.map((field) => h("li", null, field.comparison)));
-  return !clashes.length || ask("Changed somewhere else", ["While you were editing:", list], "Save mine anyway");
-}
-
 function complain(error) {
   const inputs = Object.entries(error.problems ?? {}).map(([path, text]) => {
     const [name, ...rest] = path.split(".");
     return fields.get(name)?.complain(rest, text);
   });
   if (!inputs.length || !inputs.every(Boolean)) throw error;
-  fill(slot, notice("error", `Nothing was saved. Correct the ${inputs.length > 1 ? "marked values" : "marked value"}.`));
+  fill(slot, notice("error marked", `Nothing was saved. Correct the ${inputs.length > 1 ? "marked values" : "marked value"}.`));
   inputs[0].focus();
   inputs[0].scrollIntoView({ block: "center" });
 }

@@ -3,13 +3,15 @@
 import { call, setToken, token } from "./api.js";
 import { connection, reconnect } from "./connection.js";
 import { byId, fill, onSubmit } from "./dom.js";
+import { toast } from "./messages.js";
 
 const POSSIBLE = /^[ -~]+$/; // anything else cannot go in a header
 
+/** Resolves once it is known which token to connect with. */
 export function startSignIn(onSignedIn) {
-  takeFromAddress();
+  byId("token").addEventListener("input", () => complain(null));
   onSubmit(byId("token-form"), submit);
-  byId("forget-token").addEventListener("click", () => setToken(null));
+  byId("forget-token").addEventListener("click", () => setToken(null, false));
   token.follow((value) => {
     byId("forget-token").hidden = !value;
     reconnect();
@@ -24,33 +26,34 @@ export function startSignIn(onSignedIn) {
       byId("token").focus();
     } else if (wasAsking) onSignedIn();
   });
+  return takeFromAddress();
 }
 
 /** Other routes take `?token=`, so someone will try it here. It must not stay on show. */
-function takeFromAddress() {
+async function takeFromAddress() {
   const url = new URL(location.href);
   const given = url.searchParams.get("token");
   if (given === null) return;
   url.searchParams.delete("token");
   history.replaceState(null, "", url);
-  if (POSSIBLE.test(given)) setToken(given);
+  if (await isRefused(given)) toast("The token in the address is not this server's, so it was not used");
+  else setToken(given);
 }
 
 async function submit() {
   const given = byId("token").value.trim();
-  const wrong = "That is not this server's token. Check it and try again.";
-  if (!POSSIBLE.test(given)) return complain(given ? wrong : "Enter the token.");
+  if (!given) return complain("Enter the token.");
   complain(null);
+  if (await isRefused(given)) return complain("That is not this server's token. Check it and try again.");
   setToken(given, byId("remember").checked);
-  try {
-    await call("GET", "api/status");
-    byId("token").value = "";
-    reconnect();
-  } catch (error) {
-    if (error.code !== "unauthorized") return reconnect(); // the banner tells of anything else
-    setToken(null);
-    complain(wrong);
-  }
+  byId("token").value = "";
+  reconnect();
+}
+
+/** Asked before a token is kept, so that a wrong one replaces nothing. The banner tells of other failures. */
+async function isRefused(bearer) {
+  if (!POSSIBLE.test(bearer)) return true;
+  return call("GET", "api/status", { bearer }).then(() => false, ({ code }) => code === "unauthorized");
 }
 
 function complain(text) {

@@ -1,13 +1,14 @@
 // The Speak section: the text, its buttons, and the microphone.
 
-import { pronunciations, settings, voices } from "./api.js";
+import { call, pronunciations, settings, voices } from "./api.js";
 import { byId, fill, isEnabled, onSubmit, saveFile, setEnabled } from "./dom.js";
 import { announce, load, notice, show, showFailure, toast } from "./messages.js";
 import { Monitor } from "./monitor.js";
 import { sessions, speech, stopAll, warnOfStandIn } from "./playback.js";
 import { showReading } from "./reading.js";
 import { thisTab } from "./storage.js";
-import { startTuning, tuning } from "./tuning.js";
+import { tuning } from "./tuned.js";
+import { startTuning } from "./tuning.js";
 import { Typist } from "./typist.js";
 import { chosenVoice, startVoices } from "./voices.js";
 
@@ -24,21 +25,23 @@ export function startSpeak() {
   startVoices();
   startTuning();
   startMicrophone();
-  const typist = new Typist(text, () => begin({}));
+  const typist = new Typist(text, () => begin({}), sentencesOf);
   const read = () => showReading(text.value, chosenVoice.value?.name);
   const speak = () => {
     typist.skipAll();
     speakAll();
   };
   chosenVoice.follow(read);
+  byId("voices").addEventListener("change", () => fill(slot)); // it was about the voice before
   pronunciations.follow(read);
   onSubmit(byId("speak-form"), speak);
   text.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) speak();
-    if (event.key === "Escape") typist.skipAll();
   });
+  addEventListener("keydown", ({ key }) => key === "Escape" && typist.skipAll());
   text.addEventListener("input", (event) => {
     thisTab.set("text", text.value);
+    slot.querySelector(".info")?.remove(); // there is something to say now
     read();
     if (!byId("live").checked) typist.skipAll();
     else if (!event.isComposing) typist.typed();
@@ -53,6 +56,16 @@ export function startSpeak() {
     if (isEnabled(currentTarget)) saveFile("speech.wav", latest.wav());
   });
   return { refresh: () => load(byId("voices-notice"), voices, settings).then(read) };
+}
+
+async function sentencesOf(typed) {
+  try {
+    const { sentences } = await call("POST", "api/text", { body: { text: typed, voice: chosenVoice.value?.name } });
+    return sentences.map(({ written }) => written);
+  } catch (error) {
+    showFailure(slot, error);
+    return [];
+  }
 }
 
 function speakAll() {
@@ -82,7 +95,7 @@ function begin(options) {
 }
 
 function offerFile(reply) {
-  if (reply === latest) setEnabled(byId("save-audio"), reply.firstAudioMs !== null);
+  if (reply === latest) setEnabled(byId("save-audio"), monitor.heardSpeech);
 }
 
 function finish(reply, voice) {

@@ -3,11 +3,12 @@
 import { voices } from "./api.js";
 import { connection, status } from "./connection.js";
 import { byId, chip, fill, h } from "./dom.js";
-import { baseLanguage, count, languageName } from "./format.js";
+import { baseLanguage, count, languageName, matches } from "./format.js";
 import { load, toast } from "./messages.js";
 import { hearButton, say } from "./playback.js";
 import { Signal } from "./signal.js";
 import { thisTab } from "./storage.js";
+import { tuning } from "./tuned.js";
 
 // Model-written, and not reviewed by native speakers. Any other language counts instead.
 const SAMPLES = {
@@ -25,22 +26,27 @@ const SAMPLES = {
 };
 const COUNTING = "1, 2, 3, 4, 5.";
 const ENGINES = { vibevoice: "VibeVoice", piper: "Piper" };
+const FEW_VOICES = 8; // need no search
 
 /** As `/api/voices` lists it. */
 export const chosenVoice = new Signal();
 
-const slot = byId("voices-notice");
+const [slot, search] = [byId("voices-notice"), byId("voice-search")];
 const opened = new Map(); // whether each language is unfolded
 let picked = thisTab.get("voice");
 
 export function startVoices() {
   voices.follow(draw);
+  search.addEventListener("input", () => draw(voices.value));
   chosenVoice.follow((voice) => fill(byId("speaking-as"), voice && `Voice: ${voice.label}.`));
   // An engine's voices come and go with it.
   const states = new Signal();
   status.follow(({ engines }) => states.set(engines.map(({ name, state }) => [name, state])));
   states.follow(() => connection.value === "online" && load(slot, voices));
 }
+
+/** The name of the one that the user chose, if any. */
+export const pickedVoice = () => picked;
 
 function pick(voice) {
   thisTab.set("voice", (picked = voice.name));
@@ -59,17 +65,22 @@ export const voiceOptions = () => (voices.value?.voices ?? []).map(({ name, labe
 function draw({ voices: all }) {
   const usual = all.find((voice) => voice.default) ?? all[0];
   chosenVoice.set(all.find(({ name }) => name === picked) ?? usual ?? null);
-  const groups = new Map(usual ? [[languageOf(usual), []]] : []);
-  const inOrder = [...all].sort((a, b) => languageName(languageOf(a)).localeCompare(languageName(languageOf(b))));
+  search.hidden = all.length <= FEW_VOICES && !search.value;
+  const found = all.filter((voice) => matches(wordsOf(voice), search.value));
+  const groups = new Map(found.includes(usual) ? [[languageOf(usual), []]] : []);
+  const inOrder = found.sort((a, b) => languageName(languageOf(a)).localeCompare(languageName(languageOf(b))));
   for (const voice of inOrder) groups.set(languageOf(voice), [...(groups.get(languageOf(voice)) ?? []), voice]);
-  const none = h("p", { class: "empty" }, "No engine has listed its voices yet.");
-  fill(byId("voices"), all.length ? [...groups].map(group) : none);
+  const none = h("p", { class: "empty" }, all.length ? "No voice matches." : "No engine has listed its voices yet.");
+  fill(byId("voices"), found.length ? [...groups].map(group) : none);
 }
 
 const languageOf = (voice) => baseLanguage(voice.languages[0]);
 
+const wordsOf = ({ name, label, engine, languages }) => [name, label, engine, ...languages, ...languages.map(languageName)].join(" ");
+
 function group([language, members]) {
-  const open = opened.get(language) ?? members.some(({ name }) => name === chosenVoice.value.name);
+  const searching = Boolean(search.value.trim());
+  const open = searching || (opened.get(language) ?? members.some(({ name }) => name === chosenVoice.value.name));
   const experimental = members.every((voice) => voice.experimental);
   const summary = h(
     "summary",
@@ -81,7 +92,7 @@ function group([language, members]) {
   const caveat = "VibeVoice is made for English. In other languages it may mispronounce or skip words.";
   return h(
     "details",
-    { open, ontoggle: ({ target }) => opened.set(language, target.open) },
+    { open, ontoggle: ({ target }) => searching || opened.set(language, target.open) },
     summary,
     members.some((voice) => voice.experimental) && h("p", { class: "help" }, caveat),
     h("ul", { class: "rows" }, members.map((voice) => row(voice, !experimental))),
@@ -112,7 +123,7 @@ function row(voice, markExperimental) {
 
 async function preview(voice) {
   if (!voice.downloaded) toast("Downloading this voice first. It speaks once it has arrived.");
-  const options = { voice: voice.name, engine: voice.engine, lang: voice.languages[0] };
+  const options = { ...tuning(), voice: voice.name, engine: voice.engine, lang: voice.languages[0] };
   await say(SAMPLES[languageOf(voice)] ?? COUNTING, options, slot);
   if (!voice.downloaded) await voices.refresh();
 }
