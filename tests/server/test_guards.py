@@ -79,6 +79,9 @@ async def test_a_lost_file_opens_nothing(fake, start, start_api, caplog, damage,
     except SettingsError as error:
         said = str(error)
     assert told in said
+    shown = await api.json("GET", "/api/settings", token=TOKEN)
+    waiting = sorted(name for name, s in shown["settings"].items() if s["pending_restart"])
+    assert told in (shown["mistake"] or ", ".join(waiting))
     assert (await status(api, "/config"), await status(api, "/config", BEARER)) == (401, 200)
     assert not speaker.settings.cache
     async with WyomingServer(speaker, Address("127.0.0.1", 0)) as server:
@@ -231,6 +234,7 @@ async def test_running_out_of_descriptors_is_logged_once_and_passes(fake, tmp_pa
         assert await answers(await connect(server.uri))
         assert server.log.count("New clients have to wait: Too many open files") == 1
         assert "Traceback" not in server.log
+        assert "was idle" not in server.log
     finally:
         await asyncio.to_thread(server.__exit__, None, None, None)
 

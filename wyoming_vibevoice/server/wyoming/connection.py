@@ -205,9 +205,8 @@ class Connection:
 
     async def _report(self, error: Exception) -> None:
         foreseen = isinstance(error, SpeechError)
-        level = (
-            logging.DEBUG if isinstance(error, _HungUpError | ShutdownError) else logging.WARNING
-        )
+        ordinary = isinstance(error, _HungUpError | IdleError | ShutdownError)
+        level = logging.DEBUG if ordinary else logging.WARNING
         _LOGGER.log(
             level, "Ending a connection: %s", explain(error), exc_info=not foreseen and error
         )
@@ -231,6 +230,10 @@ class Connection:
                 await self._writer.wait_closed()
         except OSError:
             reset_connection(self._writer.transport)
+
+
+class IdleError(LimitError):
+    """It costs no reply, and may come by the hundred, so it is counted and not logged."""
 
 
 class _HungUpError(RequestError):

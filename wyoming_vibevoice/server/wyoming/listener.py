@@ -10,7 +10,7 @@ from typing import Self
 from wyoming_vibevoice.errors import LimitError, RequestError, ShutdownError
 from wyoming_vibevoice.server import cannot_listen, hold_little, reloaded
 from wyoming_vibevoice.server.descriptors import ACCEPTS_AT_ONCE, lengthen_queue
-from wyoming_vibevoice.server.wyoming.connection import FAREWELL_S, Connection
+from wyoming_vibevoice.server.wyoming.connection import FAREWELL_S, Connection, IdleError
 from wyoming_vibevoice.server.wyoming.counts import ConnectionCounts, Reason
 from wyoming_vibevoice.server.wyoming.reading import MAX_MESSAGE_BYTES
 from wyoming_vibevoice.settings import Address
@@ -111,7 +111,7 @@ class WyomingServer:
     def _dismiss(self, connection: Connection, reason: Reason) -> None:
         errors = {
             "not-allowed": RequestError("this client's address is not in --allow-clients"),
-            "idle": LimitError("this connection was idle, and another client needed its place"),
+            "idle": IdleError("this connection was idle, and another client needed its place"),
             "full": LimitError(f"the limit of {MAX_CONNECTIONS} connections is reached"),
         }
         connection.end(errors[reason])
