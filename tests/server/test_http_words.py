@@ -68,7 +68,7 @@ async def test_editing_entries_keeps_comments_and_mistakes(light_api, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "change", [{"written": "A"}, {"written": ""}, {"spoken": "!"}, {"lang": "German"}, {"x": 1}]
+    "change", [{"written": "a"}, {"written": ""}, {"spoken": "!"}, {"lang": "German"}, {"x": 1}]
 )
 async def test_a_bad_entry_is_named_by_its_place(light_api, change):
     entries = [{"written": "a", "spoken": "b"}, {"written": "c", "spoken": "d"} | change]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.support import cut
 from tests.text.cases import LANGUAGES, read_cases, say
 from wyoming_vibevoice.text import Piece, assembler, language
-from wyoming_vibevoice.text.cursor import Lexicon
+from wyoming_vibevoice.text.glossary import Section
 from wyoming_vibevoice.text.language import load_language
 from wyoming_vibevoice.text.numerals import Numerals
 from wyoming_vibevoice.text.preparer import Preparer, sentences
@@ -27,10 +27,14 @@ OTHER_PARTS = [
     *("Mon", "XIV", "Mo.", "is ", "bis ", "Uhr", "hours", "<|a|>", "]: ", "`<think>`"),
     *("$$", "\\(", "\\)", "\\frac{", "}{", "}", "\\times", "^", "^\\circ", "PT", "H", "A4:", "′"),
     *("http://", "🙂", "\u200b", "u\u0308", "電気", "시간", "円", "Zigbee", ". ", "\ud800", "\x06"),
+    *("M*A", "*S*H", "\\*", "'t", '<say-as interpret-as="pronunciation">'),
 ]
 TEXTS = st.lists(st.sampled_from(NUMBER_PARTS + OTHER_PARTS), max_size=25).map("".join)
 TAGS = st.sampled_from([*LANGUAGES, "en-GB", "sv"])
-PRONUNCIATIONS = Lexicon({"zigbee": "zig bee", "the a": "it"}, any_case=True)
+PRONUNCIATIONS = [
+    Section({"zigbee": "zig bee", "the a": "it", "dr": "doctor", "°C": "degrees", "A*": "A star"}),
+    Section({"$": "bucks", "M*A*S*H": "mash", "h": "hours long"}),
+]
 
 
 def pieces_of(parts, tag):

@@ -6,11 +6,12 @@ than a fixed distance, so time stays linear.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 from wyoming_vibevoice.text.characters import NO_BREAK_SPACE, WIDE, is_wide
+from wyoming_vibevoice.text.glossary import Glossary
 
 Value = TypeVar("Value")
 
@@ -25,14 +26,14 @@ class UnsettledError(Exception):
 
 
 class Lexicon(Generic[Value]):
-    def __init__(self, entries: Mapping[str, Value], *, any_case: bool = False) -> None:
-        self.fold: Callable[[str], str] = str.casefold if any_case else str
-        self.entries = {self.fold(key): value for key, value in entries.items()}
+    def __init__(self, entries: Mapping[str, Value]) -> None:
+        self.entries = dict(entries)
         self.prefixes = {key[:end] for key in self.entries for end in range(1, len(key) + 1)}
 
 
 class Cursor:
-    def __init__(self) -> None:
+    def __init__(self, glossary: Glossary | None = None) -> None:
+        self.glossary = glossary or Glossary()
         self.text = ""
         self.at = 0
         self.final = False  # no more text will come, or nobody can wait for it
@@ -115,7 +116,7 @@ class Cursor:
         """The longest key here that does not end inside a word, and its value."""
         keys, key, length = [], "", 0
         while character := self.peek(length):
-            key += " " if character == NO_BREAK_SPACE else lexicon.fold(character)
+            key += " " if character == NO_BREAK_SPACE else character
             if key not in lexicon.prefixes:
                 break
             length += 1

@@ -1,20 +1,20 @@
 """Makes each reply's preparer, with its language and the user's pronunciations as they are now."""
 
-import functools
 import logging
 import threading
 from pathlib import Path
 
 from wyoming_vibevoice.file_identity import identity
-from wyoming_vibevoice.text.cursor import Lexicon
+from wyoming_vibevoice.text.glossary import Section
 from wyoming_vibevoice.text.language import Language, load_language
 from wyoming_vibevoice.text.preparer import Preparer
-from wyoming_vibevoice.text.pronunciations import FILE_NAME, Pronunciations, read_pronunciations
+from wyoming_vibevoice.text.pronunciations import FILE_NAME, read_pronunciations
 
 _LOGGER = logging.getLogger(__name__)
 
 MAX_LOGGED_MISTAKES = 10
-_KEPT_LEXICONS = 4
+
+Rules = tuple[Language | None, list[Section]]  # what a `Preparer` is made from
 
 
 class Library:
@@ -22,8 +22,7 @@ class Library:
         self._path = data_dir / FILE_NAME
         self._lock = threading.Lock()
         self._version = ""  # unlike any that a file has
-        self._pronunciations = Pronunciations()
-        self._lexicon = functools.lru_cache(_KEPT_LEXICONS)(self._make_lexicon)
+        self._sections: dict[str, Section] = {}
 
     def version(self) -> str:
         """Differs once the pronunciations have been saved anew."""
@@ -32,15 +31,15 @@ class Library:
     def preparer(self, tag: str | None) -> Preparer:
         return Preparer(*self.rules(tag))
 
-    def rules(self, tag: str | None) -> tuple[Language | None, Lexicon[str]]:
+    def rules(self, tag: str | None) -> Rules:
         """Any number of preparers may share these. Reads files, so keep it off the event loop."""
         with self._lock:
             if (version := self.version()) != self._version:
-                self._version, self._pronunciations = version, read_pronunciations(self._path)
-                self._lexicon.cache_clear()
-                for mistake in self._pronunciations.mistakes[:MAX_LOGGED_MISTAKES]:
+                found = read_pronunciations(self._path)
+                self._version = version
+                self._sections = {name: Section(each) for name, each in found.by_language.items()}
+                for mistake in found.mistakes[:MAX_LOGGED_MISTAKES]:
                     _LOGGER.warning("%s", mistake)
-            return load_language(tag), self._lexicon(tag)
-
-    def _make_lexicon(self, tag: str | None) -> Lexicon[str]:
-        return self._pronunciations.lexicon(tag, load_language(tag))
+            code = (tag or "").lower().replace("_", "-")
+            names = dict.fromkeys((code, code.partition("-")[0], ""))
+            return load_language(tag), [self._sections[n] for n in names if n in self._sections]

@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from wyoming_vibevoice.text import latex, tags
 from wyoming_vibevoice.text.characters import SPACES, clean, clean_text
-from wyoming_vibevoice.text.cursor import Cursor, UnsettledError
+from wyoming_vibevoice.text.cursor import CONTEXT_CHARS, Cursor, UnsettledError
+from wyoming_vibevoice.text.glossary import Glossary, one_word
 
 _MAX_CLOSER_CHARS = 24
 _MAX_LINK_CHARS = 2000
@@ -23,13 +24,14 @@ _LINK_TAIL = re.compile(r"[^\s)]*\)")
 _LINK_LABEL = re.compile(r"\[[^]]+\]:")
 _LINK_DEFINITION, _LINE_REST = re.compile(r"\[[^]^]+\]: *<?\w+://.*"), re.compile(r"[\r\n]")
 _QUOTED_TAG = re.compile(r"</?(\w+)/?>(?=`)")
+_ESCAPE = re.compile(r"\\(?=[*_])")
 _LINK_END = re.compile(r"[)\n]")
 _ENTITY, _ENTITY_END = re.compile(r"&#?\w+;"), re.compile(r"[^&#a-zA-Z0-9]")
 
 
 class Markup:
-    def __init__(self) -> None:
-        self._cursor = Cursor()
+    def __init__(self, glossary: Glossary) -> None:
+        self._cursor = Cursor(glossary)
         self._forgotten = 0
         self._closer: re.Pattern[str] | None = None  # of the block that is being skipped
         self._tail = "\n"  # the last characters given out
@@ -69,12 +71,32 @@ class Markup:
         cursor, character = self._cursor, self._cursor.peek()
         if self._tail[-1] == "\n" and not character.isalnum() and self._take_line_mark():
             return ""
+        if character in _HANDLERS and cursor.glossary.has_marks and (rest := self._rest_of_entry()):
+            return rest
         if (sign := self._latex.take(cursor)) is not None:
             return sign or self._dropped()
         if handler := _HANDLERS.get(character):
             return handler(self)
         cursor.at += 1
         return clean(character)
+
+    def _rest_of_entry(self) -> str:
+        """The marks in a pronunciation's written form are no markup: "M*A*S*H"."""
+        cursor, here = self._cursor, self._cursor.at
+        for start in range(max(0, here - CONTEXT_CHARS + 1), here + 1):
+            with cursor.looking_ahead():
+                cursor.at = start
+                if one_word(cursor.previous, cursor.peek()):
+                    continue
+                length = cursor.glossary.marked_length(cursor.peek)
+                if start + length <= here:
+                    continue
+                last = cursor.peek(length - 1)
+                if not last.isalnum() and cursor.peek(length) == last:  # "**A**" is no "A*"
+                    continue
+            cursor.at = start + length
+            return _ESCAPE.sub("", cursor.text[here : cursor.at])
+        return ""
 
     def _take_line_mark(self) -> bool:
         cursor = self._cursor

@@ -1,11 +1,12 @@
 """One reply's text, from fragments as they are written to pieces as they are spoken."""
 
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from wyoming_vibevoice.text import Pause, Piece, stops
 from wyoming_vibevoice.text.characters import STOPS
-from wyoming_vibevoice.text.cursor import Lexicon
+from wyoming_vibevoice.text.glossary import Glossary, Section
 from wyoming_vibevoice.text.language import Language
 from wyoming_vibevoice.text.markup import Markup
 from wyoming_vibevoice.text.reader import Reader
@@ -15,20 +16,19 @@ STALL_PATIENCE_S = 1.5  # anything else: the writer has stopped, perhaps to call
 
 _LOOKS_FINISHED = re.compile(rf"(?:(?<!\d)\.|\.\s|[{STOPS[1:]}])[{stops.CLOSERS}\s]*\Z")
 _OPEN_SIGN = re.compile(r"(?<![^\W_])[-−–+$€£]+\Z")
-_NO_PRONUNCIATIONS: Lexicon[str] = Lexicon({})
+_ONLY_WORDS = re.compile(r"(?:[^\W\d_]|[-' ,.!?])*")
 
 
 class Preparer:
     """Gives the same pieces however the text is cut, unless `stall` is called."""
 
-    def __init__(
-        self, language: Language | None, pronunciations: Lexicon[str] = _NO_PRONUNCIATIONS
-    ) -> None:
+    def __init__(self, language: Language | None, pronunciations: Sequence[Section] = ()) -> None:
+        glossary = Glossary(pronunciations, functools.partial(_in_words, language))
         self.chars_to_speak = 0  # so far, without markup
         self._chars_written = 0
         self._language = language
-        self._markup = Markup()
-        self._reader = Reader(language, pronunciations)
+        self._markup = Markup(glossary)
+        self._reader = Reader(language, glossary)
 
     def push(self, text: str) -> list[Piece | Pause]:
         plain, origins = self._markup.push(text)
@@ -91,3 +91,12 @@ def sentences(text: str, preparer: Preparer) -> Iterator[tuple[str, str]]:
             end = len(text) if piece is pieces[-1] else piece.written_end
             yield text[start:end].strip(), spoken.strip()
             start, spoken = end, ""
+
+
+@functools.lru_cache(1024)
+def _in_words(language: Language | None, spoken: str) -> str:
+    """A pronunciation's spelling stands, but an engine cannot read digits or symbols."""
+    if _ONLY_WORDS.fullmatch(spoken):
+        return spoken
+    words = " ".join(said for _, said in sentences(spoken, Preparer(language)))
+    return words.rstrip(".。")

@@ -1,59 +1,128 @@
 """Changes the entries of a pronunciations file, and leaves the user's other lines alone."""
 
-import re
 from collections.abc import Iterable
 
-from wyoming_vibevoice.text.pronunciations import Entry, Line, language_of, parse, plain
+from wyoming_vibevoice.text.encoding import decode, encode
+from wyoming_vibevoice.text.pronunciation_table import Table, language_in
+from wyoming_vibevoice.text.pronunciations import (
+    COMMENT,
+    Entry,
+    Line,
+    language_of,
+    parse_text,
+    plain,
+    read_lines,
+)
 
-_COMMENT = re.compile(rb"(?<!\s)\s+#\s.*")  # starting only once in a run keeps it linear
+_Entries = dict[tuple[str, str], Entry]  # by their keys
 
 
 def make_entry(language: str, written: str, spoken: str) -> Entry:
     """As it will be read back. ValueError says why it cannot be."""
     try:
-        entry = Entry(language_of(f"[{language or 'all'}]"), plain(written), plain(spoken))
+        language = language_of(f"[{language or 'all'}]")
     except ValueError:
         raise ValueError("lang must be a code such as de or en-GB, or empty for all") from None
-    _line_for(entry)
+    _pair_for(entry := Entry(language, plain(written), plain(spoken)))
     return entry
 
 
 def with_entries(data: bytes, entries: Iterable[Entry]) -> bytes:
-    """`data` is from `as_utf8`. Each entry is from `make_entry`, and no two have the same key."""
-    lines = list(parse(data))
-    unplaced = {entry.key: entry for entry in entries}
-    wanted = dict(unplaced)
-    rows = [_edited(line, wanted, unplaced) for line in lines]
-    ends, tail = _section_ends(lines), dict[str, list[bytes]]()
-    top: list[bytes] = []
+    """Each entry is from `make_entry`, and no two have the same key.
+
+    The file keeps its layout and its encoding. ValueError says why it cannot hold them.
+    """
+    text, encoding = decode(data)
+    wanted = {entry.key: entry for entry in entries}
+    table, lines = parse_text(text)
+    newline = "\r\n" if "\r\n" in text else "\n"
+    for spelled_out in (False, True):
+        if spelled_out:
+            table, lines = _spelled_out(table, lines)
+        edited = _edited(table, lines, wanted)
+        text = "".join(raw if raw.endswith(("\r", "\n")) else raw + newline for raw in edited)
+        if _spoken(_entries(parse_text(text)[1])) == _spoken(wanted):
+            return encode(text, encoding)
+    raise ValueError("laid out in a way that cannot hold them; give it a header row")
+
+
+def _entries(lines: list[Line]) -> _Entries:
+    return {line.entry.key: line.entry for line in lines if line.entry and not line.mistake}
+
+
+def _spoken(entries: _Entries) -> dict[tuple[str, str], str]:
+    return {key: entry.spoken for key, entry in entries.items()}
+
+
+def _spelled_out(table: Table | None, lines: list[Line]) -> tuple[Table | None, list[Line]]:
+    """For an edit after which the layout would be understood differently.
+
+    A header says what it is, and mistakes become comments so that they stay out of use.
+    """
+    lines = [
+        Line(line.number, _commented(line), line.language)
+        if line.mistake and not line.heading
+        else line
+        for line in lines
+    ]
+    if not table and not any(line.table for line in lines):
+        return table, lines
+    table = table or Table()
+    if table.header is None:
+        names = table.line(table.cells("written", "spoken", "language"))
+        lines.insert(0, Line(0, [names], "", table=table))
+    return table, lines
+
+
+def _edited(table: Table | None, lines: list[Line], wanted: _Entries) -> list[str]:
+    unplaced, had = dict(wanted), _entries(lines)
+    gone, fresh = had.keys() - wanted.keys(), wanted.keys() - had.keys()
+    # One entry in place of another was renamed, and keeps its line with the note on it.
+    renamed = {gone.pop(): wanted[fresh.pop()]} if len(gone) == len(fresh) == 1 else {}
+    rows = [_edited_line(line, wanted, renamed, unplaced) for line in lines]
+
+    ends, top, tail = _section_ends(lines), list[str](), dict[str, list[str]]()
     for entry in unplaced.values():
-        if entry.language in ends:
-            rows[ends[entry.language]].append(_line_for(entry))
-        elif entry.language:
-            heading = f"[{entry.language}]".encode()
-            tail.setdefault(entry.language, [b"", heading]).append(_line_for(entry))
+        old = next((line for line in lines if _key(line) in renamed), None) if renamed else None
+        layout = old.table if old else table
+        section = "" if _has_column(layout, entry) else entry.language
+        raw = _line_for(entry, layout, old)
+        if section in ends:
+            rows[ends[section]].append(raw)
+        elif section or (table and table.header is not None):
+            tail.setdefault(section, ["", f"[{section or 'all'}]"]).append(raw)
         else:
-            top.append(_line_for(entry))
-    newline = b"\r\n" if b"\r\n" in data else b"\n"
-    return b"".join(raw + newline for row in (top, *rows, *tail.values()) for raw in row)
+            top.append(raw)
+    return [raw for row in (top, *rows, *tail.values()) for raw in row]
 
 
-def _edited(
-    line: Line, wanted: dict[tuple[str, str], Entry], unplaced: dict[tuple[str, str], Entry]
-) -> list[bytes]:
+def _edited_line(line: Line, wanted: _Entries, renamed: _Entries, unplaced: _Entries) -> list[str]:
     if not (old := line.entry):
-        return [line.raw]
+        return list(line.raw)
     new = wanted.get(old.key)
     if line.mistake:  # it contradicts an entry, and must not come to count in its place
-        return [line.raw if new and new.spoken != old.spoken else b"# " + line.raw]
-    if not new:
+        return list(line.raw) if new and new.spoken != old.spoken else _commented(line)
+    if not (new := new or renamed.get(old.key)):
         return []
-    is_first = unplaced.pop(old.key, None)
+    by_column = _has_column(line.table, new) and (new.language or not line.language)
+    if new.language != line.language and not by_column and new != old:
+        return []  # it belongs under another heading
+    is_first = unplaced.pop(new.key, None)
     if new == old:
-        return [line.raw]
-    comment = _COMMENT.search(line.raw)
-    commented = _line_for(new) + (comment[0] if comment else b"")
-    return [commented if _read(commented, new) == new else _line_for(new)] if is_first else []
+        return list(line.raw)
+    return [_line_for(new, line.table, line)] if is_first else []
+
+
+def _key(line: Line) -> tuple[str, str] | None:
+    return line.entry and line.entry.key
+
+
+def _commented(line: Line) -> list[str]:
+    return [f"# {raw}" for raw in line.raw]
+
+
+def _has_column(table: Table | None, entry: Entry) -> bool:
+    return bool(table and table.language is not None) and language_in(entry.language) is not None
 
 
 def _section_ends(lines: list[Line]) -> dict[str, int]:
@@ -62,24 +131,42 @@ def _section_ends(lines: list[Line]) -> dict[str, int]:
     for index, line in enumerate(lines):
         at_top &= not line.heading
         # Lower down, a comment after the last entry is likely about the next section.
-        preface = at_top and line.raw.strip() and ends.get("", -1) == index - 1
-        if line.language is not None and (line.entry or line.heading or preface):
+        preface = at_top and line.raw[0].strip() and ends.get("", -1) == index - 1
+        if line.language is not None and (line.entry or line.table or line.heading or preface):
             ends[line.language] = index
     return ends
 
 
-def _line_for(entry: Entry) -> bytes:
-    usual = f"{entry.written} = {entry.spoken}".encode()
-    for raw in (usual, f'"{entry.written}" = "{entry.spoken}"'.encode()):
+def _line_for(entry: Entry, table: Table | None, old: Line | None) -> str:
+    """With the notes or the comment of the line that it replaces."""
+    if table:
+        cells = old.cells if old else ()
+        comment = COMMENT.search(cells[table.spoken]) if cells else None
+        language = entry.language if _has_column(table, entry) else ""
+        if cells and table.language is not None and table.language < len(cells):
+            spelled = cells[table.language]  # such as "German"
+            language = spelled if language_in(spelled) == language else language
+        spoken = entry.spoken + (comment[0] if comment else "")
+        new = table.cells(entry.written, spoken, language, cells)
+        return table.line([cell for cell in new if cell or not table.aligned])
+    comment = COMMENT.search(old.raw[0].rstrip("\r\n")) if old else None
+    commented = _pair_for(entry) + (comment[0] if comment else "")
+    return commented if _read(commented, entry) == entry else _pair_for(entry)
+
+
+def _pair_for(entry: Entry) -> str:
+    usual = f"{entry.written} = {entry.spoken}"
+    for raw in (usual, f'"{entry.written}" = "{entry.spoken}"'):
         if _read(raw, entry) == entry:
             return raw
     if not entry.written:
         raise ValueError("the written form is missing")
     if not entry.spoken:
         raise ValueError("the spoken form is missing")
-    raise ValueError(next(parse(usual)).mistake or "the file cannot hold a lone =, → or # there")
+    mistake = next(read_lines([usual], None)).mistake
+    raise ValueError(mistake or "the file cannot hold a lone = or →, or a comment's #, there")
 
 
-def _read(raw: bytes, like: Entry) -> Entry | None:
-    entry = next(parse(raw)).entry
+def _read(raw: str, like: Entry) -> Entry | None:
+    entry = next(read_lines([raw], None)).entry
     return entry and entry._replace(language=like.language)

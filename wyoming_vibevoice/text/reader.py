@@ -8,7 +8,8 @@ from functools import partial
 from wyoming_vibevoice.text import latex, stops, tags
 from wyoming_vibevoice.text.assembler import MAX_WORD_CHARS, Assembler
 from wyoming_vibevoice.text.characters import STOPS, SUPERSCRIPTS, VULGAR_FRACTIONS, WIDE, is_wide
-from wyoming_vibevoice.text.cursor import Cursor, Lexicon, UnsettledError
+from wyoming_vibevoice.text.cursor import Cursor, UnsettledError
+from wyoming_vibevoice.text.glossary import Glossary
 from wyoming_vibevoice.text.language import Language
 from wyoming_vibevoice.text.rules import (
     Reading,
@@ -64,10 +65,10 @@ _MODES = tags.AS_CHARACTERS + tags.AS_DIGITS + tags.AS_ORDINAL + tags.AS_CARDINA
 
 
 class Reader:
-    def __init__(self, language: Language | None, pronunciations: Lexicon[str]) -> None:
+    def __init__(self, language: Language | None, glossary: Glossary) -> None:
         self.out = Assembler()
-        self.cursor = Cursor()
-        self._language, self._pronunciations = language, pronunciations
+        self.cursor = Cursor(glossary)
+        self._language = language
         self.full_stop: str = language.data["full_stop"] if language else "."
         self._origins: list[int] = []  # of each character in the cursor
         self._last: Reading | None = None  # if only spaces have come since
@@ -94,7 +95,9 @@ class Reader:
             self.out.begin_word()  # the word before need not wait for this one to settle
         if character == "$" and latex.blank_dollars(self.cursor):
             character = " "
-        if character <= " " or character.isspace():
+        if character == tags.AS_ENTRY and (reading := told.as_entry(self.cursor)):
+            self._say(reading)
+        elif character <= " " or character.isspace():
             self._read_gap(character)
         elif reading := self._reading(character):
             self._say(reading)
@@ -129,7 +132,7 @@ class Reader:
         cursor, language = self.cursor, self._language
         if self._mode != tags.AS_USUAL and (reading := told.said_as(cursor, language, self._mode)):
             return reading
-        if reading := told.pronounced(cursor, self._pronunciations):
+        if reading := told.pronounced(cursor, language):
             return reading
         if language and (reading := first_reading(self._rules_for(character), cursor, language)):
             return replace(reading, text=language.tidy(reading.text))

@@ -5,12 +5,15 @@ A client cannot forge those, since its own control characters are removed.
 
 import html
 import re
+import unicodedata
 
 from wyoming_vibevoice.text.characters import clean_text
 from wyoming_vibevoice.text.cursor import Cursor, UnsettledError
 
 AS_CHARACTERS, AS_DIGITS, AS_ORDINAL, AS_CARDINAL, AS_USUAL = "\x01\x02\x03\x04\x05"
 BREAK = "\x06"  # on both sides of its milliseconds
+AS_ENTRY = "\x07"  # on both sides of the spoken form of a pronunciation
+MAX_ENTRY_CHARS = 2000  # with its entities
 MAX_BREAK_S = 10.0
 MAX_TAG_CHARS = 500
 
@@ -38,6 +41,8 @@ _MODEL_TOKEN = re.compile(r"<\|\w+\|>")  # such as <|im_end|>
 _COMMENT_END = re.compile("-->")
 _SUB_END = re.compile("</sub>", re.IGNORECASE)
 _SUB_CONTENT = re.compile(".*?</sub>", re.IGNORECASE | re.DOTALL)
+_SAY_AS_END = re.compile("</say-as>", re.IGNORECASE)
+_SAY_AS_CONTENT = re.compile("([^<]*)</say-as>", re.IGNORECASE)
 _TIME = re.compile(r"\s*([0-9]{0,6}\.?[0-9]{1,6})\s*(ms|s)?\s*", re.IGNORECASE)
 
 
@@ -79,6 +84,10 @@ def _meaning(cursor: Cursor, tag: re.Match[str]) -> tuple[str, re.Pattern[str] |
         return f"{BREAK}{milliseconds}{BREAK}" if milliseconds else " ", None
     if name == "say-as":
         kind = attributes.get("interpret-as", "").lower()
+        wanted = has_content and kind == "pronunciation"
+        if wanted and (content := cursor.take(_SAY_AS_CONTENT, _SAY_AS_END, MAX_ENTRY_CHARS)):
+            spoken = clean_text(unicodedata.normalize("NFC", html.unescape(content[1])))
+            return AS_ENTRY + " ".join(spoken.split())[:MAX_ENTRY_CHARS] + AS_ENTRY, None
         return _SAY_AS.get(kind, "") if has_content else AS_USUAL, None
     if name == "sub" and has_content and "alias" in attributes:
         cursor.take(_SUB_CONTENT, _SUB_END)  # if it is never closed, the content is spoken too

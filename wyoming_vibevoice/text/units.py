@@ -11,6 +11,7 @@ from wyoming_vibevoice.text.characters import clean_text
 from wyoming_vibevoice.text.cursor import Lexicon
 
 TIME_UNITS = ("year", "week", "day", "hour", "minute", "second", "millisecond")
+NAMED = "named:"  # in front of the name that the user's pronunciations give a unit
 
 
 class Units:
@@ -34,6 +35,8 @@ class Units:
 
     def pattern(self, unit: str, plural: str) -> str:
         """Such as "{0} kilowatt-hours". `unit` may be "a/b", or "prefix+b"."""
+        if unit.startswith(NAMED) and "/" not in unit:
+            return self._own(unit.removeprefix(NAMED), plural)
         if derived := self._data["unit_forms"].get(plural):
             words = self.pattern(unit, derived["base"])
             for pattern, replacement in derived["replace"]:

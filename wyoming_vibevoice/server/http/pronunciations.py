@@ -1,11 +1,13 @@
 """The pronunciations file, as entries and as text."""
 
 import asyncio
+import base64
 from pathlib import Path
 
 import voluptuous as vol
 from aiohttp import web
 
+from wyoming_vibevoice.errors import LimitError
 from wyoming_vibevoice.server.http.context import CONTEXT
 from wyoming_vibevoice.server.http.routes import (
     REVISION,
@@ -17,16 +19,15 @@ from wyoming_vibevoice.server.http.routes import (
 )
 from wyoming_vibevoice.settings import storage
 from wyoming_vibevoice.settings.json_schema import Described, json_schema
+from wyoming_vibevoice.text.encoding import decode, encode, printable
 from wyoming_vibevoice.text.pronunciation_edits import make_entry, with_entries
 from wyoming_vibevoice.text.pronunciations import (
     FILE_NAME,
     MAX_FILE_BYTES,
     MAX_SPOKEN_CHARS,
     MAX_WRITTEN_CHARS,
-    NOT_UTF8,
     Entry,
-    as_utf8,
-    parse,
+    parse_text,
 )
 
 _ENTRY = vol.Schema(
@@ -48,10 +49,15 @@ async def _get(request: web.Request, _: Values) -> web.Response:
 
 
 def _described(data: bytes) -> web.Response:
-    text = as_utf8(data)
-    lines = list(parse(text or b""))
+    try:
+        text = decode(data).text
+    except ValueError as error:
+        text, lines = data.decode(errors="replace"), []
+        mistakes = [{"line": 1, "error": f"the file is {error}"}]
+    else:
+        lines = parse_text(text)[1]
+        mistakes = [{"line": line.number, "error": line.mistake} for line in lines if line.mistake]
     entries = {line.entry.key: line.entry for line in lines if line.entry and not line.mistake}
-    mistakes = [{"line": line.number, "error": line.mistake} for line in lines if line.mistake]
     return web.json_response(
         {
             "revision": storage.revision(data),
@@ -59,14 +65,27 @@ def _described(data: bytes) -> web.Response:
                 {"lang": entry.language, "written": entry.written, "spoken": entry.spoken}
                 for entry in entries.values()
             ],
-            "mistakes": [{"line": 1, "error": NOT_UTF8}] if text is None else mistakes,
-            "text": (data if text is None else text).decode(errors="replace"),
+            "mistakes": mistakes,
+            "text": printable(text),
         }
     )
 
 
 async def _parse(_: web.Request, values: Values) -> web.Response:
-    return await asyncio.to_thread(_described, values["text"].encode())
+    if ("file" in values) == ("text" in values):
+        raise BadParameter("text", "or file must be given, but not both")
+    data = values["text"].encode() if "text" in values else _file(values["file"])
+    return await asyncio.to_thread(_described, data)
+
+
+def _file(encoded: str) -> bytes:
+    try:
+        data = base64.b64decode(encoded, validate=True)
+    except ValueError:
+        raise BadParameter("file", "must be Base64") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise LimitError(f"the file is larger than {MAX_FILE_BYTES >> 10} KiB")
+    return data
 
 
 async def _put(request: web.Request, values: Values) -> web.Response:
@@ -78,17 +97,25 @@ async def _put(request: web.Request, values: Values) -> web.Response:
 def _save(path: Path, values: Values) -> web.Response:
     entries = _entries(values.get("entries", []))
     if "\0" in values.get("text", ""):
-        raise BadParameter("text", f"is {NOT_UTF8}")
+        raise BadParameter("text", "must not have a NUL character")
 
     def edit(old: bytes) -> bytes:
         storage.check_revision(old, values["revision"])
         if "text" in values:
-            return str(values["text"]).encode()
-        if (text := as_utf8(old)) is None:
-            raise BadParameter("entries", f"cannot be saved, as {FILE_NAME} is {NOT_UTF8}")
-        return with_entries(text, entries)
+            return encode(values["text"], _encoding_of(old))
+        try:
+            return with_entries(old, entries)
+        except ValueError as error:
+            raise BadParameter("entries", f"cannot be saved, as {FILE_NAME} is {error}") from None
 
     return _described(storage.change(path, edit, MAX_FILE_BYTES))
+
+
+def _encoding_of(data: bytes) -> str:
+    try:
+        return decode(data).encoding
+    except ValueError:
+        return "utf-8"
 
 
 def _entries(given: list[object]) -> list[Entry]:
@@ -118,7 +145,12 @@ _CHANGE = vol.Schema(
         vol.Optional("text", description="or the whole file"): text_up_to(MAX_FILE_BYTES),
     }
 )
-_FILE = vol.Schema({vol.Required("text", description="a whole file"): text_up_to(MAX_FILE_BYTES)})
+_FILE = vol.Schema(
+    {
+        vol.Optional("text", description="a whole file"): text_up_to(MAX_FILE_BYTES),
+        vol.Optional("file", description="or its bytes, in Base64"): text_up_to(2 * MAX_FILE_BYTES),
+    }
+)
 ROUTES = [
     Route("GET", "/api/pronunciations", "The pronunciations, as entries and as text", _get),
     Route("PUT", "/api/pronunciations", "Replace the pronunciations", _put, body=_CHANGE),

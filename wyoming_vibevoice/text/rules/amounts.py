@@ -8,6 +8,7 @@ from wyoming_vibevoice.text.language import Context, Language
 from wyoming_vibevoice.text.rules import Reading, ranges, take_marked, text_before
 from wyoming_vibevoice.text.rules.measures import (
     Measure,
+    as_pronounced,
     say_duration,
     say_measure,
     take_duration,
@@ -39,6 +40,7 @@ def currency_first(cursor: Cursor, language: Language) -> Reading | None:
     before, words = text_before(cursor), []
     if not (currency := cursor.take_entry(language.units.currency_symbols)):
         return None
+    unit = as_pronounced(cursor, *currency)
     cursor.take_space()
     if cursor.take_one_of("-−–"):
         words.append(language.word("minus"))
@@ -51,7 +53,7 @@ def currency_first(cursor: Cursor, language: Language) -> Reading | None:
     touching = cursor.peek().isalpha()  # "$5B", but not "$100 B&B"
     scales = language.units.price_scale_symbols if touching else language.units.scale_symbols
     scale = take_symbol(cursor, language, scales)
-    words.append(_take_rest(cursor, language, Measure(quantity, currency[1]), scale, before))
+    words.append(_take_rest(cursor, language, Measure(quantity, unit), scale, before))
     return Reading(" ".join(words), numeric=True)
 
 

@@ -9,7 +9,7 @@ from wyoming_vibevoice.text.characters import is_wide
 from wyoming_vibevoice.text.cursor import Cursor, Lexicon
 from wyoming_vibevoice.text.language import Context, Language
 from wyoming_vibevoice.text.rules.quantity import Quantity, say_quantity, take_quantity
-from wyoming_vibevoice.text.units import TIME_UNITS
+from wyoming_vibevoice.text.units import NAMED, TIME_UNITS
 
 _PER_HUNDRED = re.compile(r"100(?!\d)")
 
@@ -41,9 +41,20 @@ def take_symbol(cursor: Cursor, language: Language, symbols: Lexicon[str]) -> st
     if (found := cursor.take_entry(symbols)) and not (hyphened and len(found[0]) == 1):
         symbol, unit = found
         if not _is_something_else(cursor, language, symbol, unit, spaced):
-            return unit
+            return as_pronounced(cursor, symbol, unit)
     cursor.at = start
     return ""
+
+
+def as_pronounced(cursor: Cursor, symbol: str, unit: str) -> str:
+    """The unit of the symbol just taken, unless the user has a pronunciation for that."""
+    with cursor.looking_ahead():
+        cursor.at = start = cursor.at - len(symbol)
+        found = cursor.glossary.find(cursor.peek)
+    if not found or found.length < len(symbol):
+        return unit
+    cursor.at = start + found.length
+    return NAMED + re.sub("[/{}]", " ", found.spoken)
 
 
 def take_per(cursor: Cursor, language: Language) -> str:
@@ -56,7 +67,7 @@ def take_per(cursor: Cursor, language: Language) -> str:
         if found and found[1].isupper() and cursor.peek().isdigit():  # "$5/$10" is two prices
             found = None
         if found and (not hundred or found[1] == "kilometer"):
-            return f"/{'100-' if hundred else ''}{found[1]}"
+            return f"/{'100-' if hundred else ''}{as_pronounced(cursor, *found)}"
     cursor.at = start
     return ""
 

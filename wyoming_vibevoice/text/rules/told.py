@@ -3,23 +3,45 @@
 import re
 
 from wyoming_vibevoice.text import tags
-from wyoming_vibevoice.text.characters import is_wide
-from wyoming_vibevoice.text.cursor import Cursor, Lexicon
+from wyoming_vibevoice.text.characters import SPACES
+from wyoming_vibevoice.text.cursor import Cursor
+from wyoming_vibevoice.text.glossary import Found, one_word
 from wyoming_vibevoice.text.language import Context, Language
-from wyoming_vibevoice.text.rules import Reading
+from wyoming_vibevoice.text.rules import Reading, take_choice
 
 PLAIN_NUMBER = re.compile(r"\d+(?:[.,:]\d+)*")
+_CONTRACTED = ("s", "t", "d", "m", "ll", "re", "ve")
+_ENTRY = re.compile(f'.(?:"(.*)"|(.*)){tags.AS_ENTRY}')
+_ENTRY_END = re.compile(f"{tags.AS_ENTRY}[^{tags.AS_ENTRY}]*{tags.AS_ENTRY}")
 
 
-def pronounced(cursor: Cursor, pronunciations: Lexicon[str]) -> Reading | None:
-    start = cursor.at
-    if not pronunciations.entries or _one_word(cursor.previous, cursor.peek()):
+def pronounced(cursor: Cursor, language: Language | None) -> Reading | None:
+    start, before = cursor.at, cursor.before
+    if one_word(cursor.previous, cursor.peek()) or not (found := _entry_here(cursor, language)):
         return None
-    if (found := cursor.take_entry(pronunciations)) and not _goes_on(cursor):
-        written, spoken = found
-        return Reading(spoken, stop_before="starter" if written.endswith(".") else None)
-    cursor.at = start
-    return None
+    written = cursor.text[start : start + found.length]
+    if before.endswith("'") and before[-2:-1].isalpha() and written.lower() in _CONTRACTED:
+        return None
+    if language and written in language.units.currency_symbols.entries:
+        spaced = cursor.peek(found.length) in SPACES
+        if cursor.peek(found.length + spaced).isdigit():
+            return None  # in "$5" it is said behind the number, by the rule for prices
+    if _has_own_stop(cursor, written) and (reading := _abbreviated(cursor, language, found)):
+        return reading
+    cursor.at = start + found.length
+    return Reading(found.spoken, stop_before="starter" if written.endswith(".") else None)
+
+
+def _entry_here(cursor: Cursor, language: Language | None) -> Found | None:
+    any_ending = bool(language and language.data["declines_after_apostrophe"])
+    return cursor.glossary.find(cursor.peek, any_ending=any_ending)
+
+
+def as_entry(cursor: Cursor) -> Reading | None:
+    """A spoken form that is not saved yet, said as it will be."""
+    if not (match := cursor.take(_ENTRY, _ENTRY_END, tags.MAX_ENTRY_CHARS + 2)):
+        return None
+    return Reading(cursor.glossary.in_words(match[1] or match[2] or ""))
 
 
 def said_as(cursor: Cursor, language: Language | None, mode: str) -> Reading | None:
@@ -39,12 +61,33 @@ def said_as(cursor: Cursor, language: Language | None, mode: str) -> Reading | N
     return None
 
 
-def _goes_on(cursor: Cursor) -> bool:
-    """Whether the cursor is inside a word, or inside a number such as "21.5"."""
-    if cursor.previous.isdigit() and cursor.peek() in (".", ",", ":"):
-        return cursor.peek(1).isdigit()
-    return _one_word(cursor.previous, cursor.peek())
+def _has_own_stop(cursor: Cursor, written: str) -> bool:
+    """Whether a single full stop follows, which could belong to the word."""
+    if not written[-1].isalpha() or cursor.peek(len(written)) != ".":
+        return False
+    following = cursor.peek(len(written) + 1)
+    return following in SPACES or following.isalpha() or following == ","
 
 
-def _one_word(left: str, right: str) -> bool:
-    return left.isalnum() and right.isalnum() and not (is_wide(left) or is_wide(right))
+def _abbreviated(cursor: Cursor, language: Language | None, found: Found) -> Reading | None:
+    """With its full stop, if the entry is an abbreviation: "Dr. Lee" is one sentence."""
+    start = cursor.at
+    written = cursor.text[start : start + found.length]
+    known = take_choice(cursor, language, language.abbreviations) if language else None
+    cursor.at = start + found.length + 1
+    if known and known[0] == f"{written}.":
+        return Reading(found.spoken, stop_before="capital" if known[1].ends else None)
+    if _shortens(written, found.spoken):
+        return Reading(found.spoken, stop_before="starter")
+    return None
+
+
+def _shortens(written: str, spoken: str) -> bool:
+    """As "Sgt" does "sergeant". A name such as "Rob" for "Robert" may well end a sentence."""
+    if written.isupper() or not spoken.isalpha() or len(spoken) < len(written) + 3:
+        return False
+    letters = iter(spoken.lower())
+    in_order = written[0].lower() == spoken[0].lower() and all(
+        c in letters for c in written.lower()
+    )
+    return in_order and (spoken.islower() or not re.search("[aeiouy]", written.lower()))
