@@ -14,24 +14,51 @@ export class Clash extends Error {
   }
 }
 
-// Through upper case, so that ß is ss as it is for the server.
-export const keyOf = ({ lang, written }) =>
-  `${lang} ${written.normalize().replace(/\s+/g, " ").toUpperCase().toLowerCase()}`;
+/** `entry` was removed or renamed somewhere else. */
+export class Gone extends Error {
+  code = "conflict";
+
+  constructor(entry) {
+    super(`${entry.written} is no longer there`);
+    this.entry = entry;
+  }
+}
+
+/** As on the server: an entry in capitals is one of its own, and elsewhere ß is ss. */
+export function keyOf({ lang, written }) {
+  const form = written.normalize().replace(/\s+/g, " ");
+  return `${lang} ${form === form.toUpperCase() ? form : form.toUpperCase().toLowerCase()}`;
+}
 
 export const byKey = (entries) => new Map(entries.map((entry) => [keyOf(entry), entry]));
 
+/** Resolves with the file as it was just before. */
 export async function changeEntries(removed, added) {
   if (!pronunciations.value) await pronunciations.refresh();
   for (let tries = 1; ; tries++) {
-    const { revision, entries } = pronunciations.value;
-    const body = { revision, entries: changed(entries, removed, added) };
+    const before = pronunciations.value;
+    const body = { revision: before.revision, entries: changed(before.entries, removed, added) };
     try {
-      return await pronunciations.change("PUT", { body });
+      await pronunciations.change("PUT", { body });
+      return before;
     } catch (error) {
       if (error.code !== "conflict" || tries === TRIES) throw error;
       await pronunciations.refresh();
     }
   }
+}
+
+/** Takes back the removal of `entry`. If nothing else has changed, its notes and its place come back too. */
+export async function restoreEntry(entry, before, revision) {
+  // Text that the server could not read does not come back as it was.
+  if (!before.text.includes("\ufffd")) {
+    try {
+      return await pronunciations.change("PUT", { body: { revision, text: before.text } });
+    } catch (error) {
+      if (error.code !== "conflict") throw error;
+    }
+  }
+  await changeEntries([], [entry]);
 }
 
 function changed(entries, removed, added) {
@@ -41,6 +68,8 @@ function changed(entries, removed, added) {
     if (present && present.spoken !== entry.spoken) throw new Clash(present);
     all.delete(keyOf(entry));
   };
+  const gone = removed.find((entry) => !all.has(keyOf(entry)));
+  if (gone) throw new Gone(gone);
   removed.forEach(take);
   added.forEach(take);
   return [...all.values(), ...added];

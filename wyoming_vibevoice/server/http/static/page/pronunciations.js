@@ -2,11 +2,11 @@
 
 import { pronunciations, voices } from "./api.js";
 import { button, byId, chip, fill, focusKey, h, iconButton, onSubmit, redraw, saveFile, setOptions } from "./dom.js";
-import { baseLanguage, count, languageName, sentence } from "./format.js";
+import { baseLanguage, count, languageName, matches, sentence } from "./format.js";
 import { ask, attempt, load, notice, show, toast } from "./messages.js";
 import { hearButton, say } from "./playback.js";
-import { changeEntries, Clash, keyOf } from "./pronunciations-edits.js";
-import { importFile, mistakeList } from "./pronunciations-import.js";
+import { byKey, changeEntries, Clash, Gone, keyOf, restoreEntry } from "./pronunciations-edits.js";
+import { importFile, mistakeList, nameOf } from "./pronunciations-import.js";
 
 const MAX_ROWS = 200;
 const SEARCH_FROM = 8; // entries
@@ -21,9 +21,11 @@ export function startPronunciations() {
   drawLanguages();
   byId("save-word").after(hearButton("hear draft", "Hear it", formSlot, hearDraft, { withText: true }));
   onSubmit(byId("word-form"), () => attempt(byId("save-word"), formSlot, save));
+  byId("word-form").addEventListener("input", clearFormError);
   byId("cancel-word").addEventListener("click", () => endEdit(editing));
   byId("word-search").addEventListener("input", () => draw(pronunciations.value));
   byId("export").addEventListener("click", () => attempt(byId("export"), listSlot, exportFile));
+  byId("import-file").accept = ".txt,.tsv,.csv,text/plain,text/csv";
   byId("import").addEventListener("click", () => byId("import-file").click());
   byId("import-file").addEventListener("change", ({ target }) => {
     const [file] = target.files;
@@ -56,8 +58,7 @@ function draw({ entries, mistakes }) {
   drawLanguages();
   const search = byId("word-search");
   search.hidden = entries.length < SEARCH_FROM && !search.value;
-  const wanted = search.value.trim().toLowerCase();
-  const found = entries.filter((entry) => `${entry.written}\n${entry.spoken}`.toLowerCase().includes(wanted));
+  const found = entries.filter((entry) => matches(`${entry.written}\n${entry.spoken}`, search.value));
   found.sort((a, b) => a.written.localeCompare(b.written));
   const empty = (text) => h("p", { class: "empty" }, text);
   fill(
@@ -72,7 +73,7 @@ function draw({ entries, mistakes }) {
 }
 
 function row(entry) {
-  const [key, name] = [keyOf(entry), entry.lang ? `${entry.written} (${languageName(entry.lang)})` : entry.written];
+  const [key, name] = [keyOf(entry), nameOf(entry)];
   const words = h(
     "div",
     { class: "word grow" },
@@ -92,7 +93,16 @@ function row(entry) {
 }
 
 async function hearDraft() {
-  if (isFilled(spoken, "Type how it should sound.")) await say(spoken.value, { lang: language.value }, formSlot);
+  if (!isFilled(spoken, "Type how it should sound.")) return;
+  // As plain text, it would go through the rules and the other entries.
+  const escaped = spoken.value.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
+  await say(`<say-as interpret-as="pronunciation">${escaped}</say-as>`, { lang: language.value }, formSlot);
+}
+
+/** Whatever it says is about what the form held before, and so is what its button would do. */
+function clearFormError() {
+  written.ariaInvalid = spoken.ariaInvalid = null;
+  fill(formSlot);
 }
 
 function isFilled(input, advice) {
@@ -112,13 +122,16 @@ async function beginEdit(entry) {
 function edit(entry) {
   editing = entry;
   [written.value, spoken.value] = [entry?.written ?? "", entry?.spoken ?? ""];
-  written.ariaInvalid = spoken.ariaInvalid = null;
+  clearFormError();
   drawLanguages(entry?.lang);
-  fill(formSlot);
-  fill(byId("word-form-title"), entry ? "Edit a pronunciation" : "Add a pronunciation");
-  fill(byId("save-word"), entry ? "Save" : "Add");
-  byId("cancel-word").hidden = !entry;
+  drawFormTitle();
   (entry ? spoken : written).focus();
+}
+
+function drawFormTitle() {
+  fill(byId("word-form-title"), editing ? "Edit a pronunciation" : "Add a pronunciation");
+  fill(byId("save-word"), editing ? "Save" : "Add");
+  byId("cancel-word").hidden = !editing;
 }
 
 function endEdit(returnTo) {
@@ -131,16 +144,32 @@ async function save(replaced = null) {
   if (!isFilled(written, "Type the word as it is written.") || !isFilled(spoken, "Type how it should sound.")) return;
   const entry = { lang: language.value, written: written.value.trim(), spoken: spoken.value.trim() };
   try {
-    await changeEntries([replaced, editing].filter(Boolean), [entry]);
+    await changeEntries([...byKey([editing, replaced].filter(Boolean)).values()], [entry]);
   } catch (error) {
     if (error instanceof Clash) return offerToReplace(error.entry);
+    if (error instanceof Gone) return error.entry === editing ? offerToAdd() : save();
     if (!error.problems) throw error;
     // The server counts through all of the entries, which means nothing here.
     const why = error.message.replace(/^entries\.\d+(\.| is wrong: | )/, "").replace(/^(written|spoken) /, "the $1 form ");
     return show(formSlot, notice("error", "That cannot be saved", sentence(why)));
   }
+  clearListError();
   toast(`Saved “${entry.written}”`);
   endEdit(editing && entry);
+}
+
+function clearListError() {
+  listSlot.querySelector("[data-code]")?.remove();
+}
+
+function offerToAdd() {
+  const add = () => {
+    editing = null;
+    drawFormTitle();
+    return save();
+  };
+  const action = button("Add it anyway", () => attempt(byId("save-word"), formSlot, add));
+  show(formSlot, notice("warning", `“${editing.written}” was removed or renamed somewhere else`, "Yours has not been saved.", action));
 }
 
 function offerToReplace(other) {
@@ -151,9 +180,14 @@ function offerToReplace(other) {
 }
 
 async function removeEntry(entry) {
-  await changeEntries([entry], []);
+  const before = await changeEntries([entry], []);
+  const { revision } = pronunciations.value;
+  if (editing && keyOf(editing) === keyOf(entry)) {
+    editing = null; // what was typed stays, and would add it anew
+    drawFormTitle();
+  }
   const restore = async () => {
-    await changeEntries([], [entry]);
+    await restoreEntry(entry, before, revision);
     focusKey(byId("words"), `remove ${keyOf(entry)}`);
   };
   const undo = button("Undo", () => attempt(undo, listSlot, restore));
