@@ -125,7 +125,7 @@ async def test_it_says_what_plays_and_marks_an_old_pronunciation(site):
     await tab.sees(f"{row} li", re.compile("This one plays.*From “Night”"))
     (site.folder / "pronunciations.txt").write_text("night = nite")
     await tab.page.evaluate(LOOK_AGAIN)
-    await tab["#book summary"].filter(has_text="old pronunciation").click()
+    await tab["#book summary"].filter(has_text="Old pronunciation").click()
     await tab.sees("#book .notice", "says “Night.”, and the phrase is now read as “nite.”")
     async with tab.page.expect_request(re.compile("phrases/audio.*as_reply=true")):
         await tab.button("Hear pinned take").first.click()

@@ -80,7 +80,7 @@ async def test_whatever_changes_the_take_misses_the_cache(local, tiny, tmp_path)
     usual = speaker.settings
     assert [await source_of(speaker) for _ in range(2)] == ["made", "stored"]
     raw = replace(usual.sound, loudness=None)
-    for change in ({"steps": 6}, {"cfg": 2}, {"solver": "sde"}, {"sound": raw}, {"cache": False}):
+    for change in ({"steps": 6}, {"cfg": 2}, {"solver": "sde"}, {"sound": raw}):
         await speaker.configure(replace(usual, **change))
         assert await source_of(speaker) == "made", change
     await speaker.configure(replace(usual, sound=replace(usual.sound, speed=1.5)))
@@ -92,6 +92,8 @@ async def test_whatever_changes_the_take_misses_the_cache(local, tiny, tmp_path)
     shutil.copy(tiny / "voices" / "en-Ben_man.pt", tmp_path / "voices" / "en-Ada_woman.pt")
     assert await source_of(speaker) == "made"
     assert await source_of(await local(precision="int8")) == "made"
+    await speaker.configure(replace(usual, cache=False))
+    assert await source_of(speaker) == "made"
 
 
 async def test_cut_off_and_fallback_takes_are_never_kept(start, fake):
@@ -204,8 +206,10 @@ async def test_an_implausible_short_take_is_never_heard(local, monkeypatch):
 async def test_after_three_bad_takes_another_engine_speaks_or_the_last_is_played_once(
     local, start, fake, tiny, monkeypatch
 ):
-    alone = await local()
-    helped = await start(await fake(), model=tiny, engine="vibevoice,r0", cache=True)
+    alone = await local(render_ahead=False)  # which a slow start would leave time for
+    helped = await start(
+        await fake(), model=tiny, engine="vibevoice,r0", cache=True, render_ahead=False
+    )
     for speaker, voice in ((alone, "en-Ada_woman"), (helped, "fake")):
         scripted(monkeypatch, speaker.engines[0], [tone(60)])
         assert await who_speaks(speaker, text="Okay.") == voice

@@ -1,5 +1,5 @@
 // One phrase of the book, which unfolds to show its takes.
-// Nothing that can be pressed moves: the buttons come first, and a new take goes to the end.
+// So that rows stay under the pointer, the buttons come first, the pin always has a row, and takes keep their order.
 
 import { call, phrases } from "./api.js";
 import { button, byId, chip, fill, focusKey, h, redraw, setEnabled } from "./dom.js";
@@ -14,6 +14,7 @@ export class PhraseRow {
   #phrase;
   #query;
   #found = null; // the server's answer about its takes
+  #behind = false; // that answer is older than the pin
   #asked = 0;
   #numbers = new Map(); // by id: a take keeps its name when another goes
   #summary = h("summary");
@@ -33,10 +34,11 @@ export class PhraseRow {
   }
 
   update(phrase) {
+    this.#behind ||= phrase.revision !== this.#phrase?.revision;
     this.#phrase = phrase;
     redraw(this.#summary, phrase, ({ text, voice, pinned, outdated }) => [
       h("span", { class: "grow field" }, h("strong", null, h("bdi", null, text)), h("span", { class: "help" }, voice)),
-      pinned && (outdated ? chip("Pinned with an old pronunciation", "warning") : chip("Pinned", "success")),
+      pinned && (outdated ? chip("Old pronunciation", "warning") : chip("Pinned", "success")),
     ]);
     this.#draw();
   }
@@ -62,7 +64,7 @@ export class PhraseRow {
 
   #show(found) {
     this.#asked++;
-    this.#found = found;
+    [this.#found, this.#behind] = [found, false];
     this.#notLoaded?.remove();
     for (const { id } of this.#takes()) if (!this.#numbers.has(id)) this.#numbers.set(id, this.#numbers.size + 1);
     this.#draw();
@@ -79,13 +81,13 @@ export class PhraseRow {
   /** The pin that replies play, if it is this phrase's own. */
   #ownPin() {
     const pin = this.#found?.pinned;
-    return this.#phrase.pinned && pin?.text === this.#phrase.text ? pin : null;
+    return !this.#behind && this.#phrase.pinned && pin?.text === this.#phrase.text ? pin : null;
   }
 
   #draw() {
-    redraw(this.#list, [this.#phrase, this.#found], () => [
+    redraw(this.#list, [this.#phrase, this.#found, this.#behind], () => [
       h("ul", { class: "rows" }, this.#pinnedRow(), this.#takes().map((take) => this.#takeRow(take))),
-      this.#found && this.#remarks(),
+      this.#found && !this.#behind && this.#remarks(),
     ]);
   }
 
@@ -125,7 +127,7 @@ export class PhraseRow {
     const pin = this.#action("Pin", () => this.#pin(id), { icon: "pin", "aria-label": `Pin ${name.toLowerCase()}`, "data-key": `pin ${id}` });
     const isPinned = this.#ownPin()?.take === id;
     setEnabled(pin, !isPinned);
-    const plays = this.#found.plays === "first" && this.#found.takes[0].id === id;
+    const plays = !this.#behind && this.#found.plays === "first" && this.#found.takes[0].id === id;
     const mark = isPinned ? chip("Pinned", "success") : plays && chip("Plays from the cache", "info");
     return this.#row(name, { take: id }, mark, [duration(seconds), seed && `seed ${seed}`, check], pin);
   }
