@@ -2,8 +2,9 @@
 
 Hugging Face's SmolLM2-135M (Apache-2.0, 270 MB) has the layers of VibeVoice's stacks, so it runs
 through the same network code and kernels. Its next-token predictions in int4 must be at least as
-close to the original's as they are with llama.cpp's Q4_0 rounding. Q4_0 is given every advantage
-here: only its weights are rounded, and its arithmetic is float32.
+close to the original's as they are with llama.cpp's Q4_0 rounding. For Q4_0, only the weights are
+rounded, and the arithmetic is float32. Since int4 keeps the queries, keys and values in 8 bits,
+Q4_0 is also shown with those in Q8_0, which makes it larger than int4.
 """
 
 import argparse
@@ -57,13 +58,15 @@ class Closeness(NamedTuple):
 class LlamaCheckpoint(Checkpoint):
     """Llama's layers are Qwen2's without the biases."""
 
-    q4_0 = False
+    rounding = ""
 
     def claim(self, name: str, shape: tuple[int, ...]) -> Callable[[], Stored]:
         if name.endswith(".bias"):
             return lambda: np.zeros(shape, np.float32)
         read, kind = super().claim(name, shape), GGMLQuantizationType.Q4_0
-        if self.q4_0 and name.endswith("_proj.weight"):
+        if self.rounding == "Q4_0+Q8_0" and name.split(".")[-2] in ("q_proj", "k_proj", "v_proj"):
+            kind = GGMLQuantizationType.Q8_0
+        if self.rounding.startswith("Q4_0") and name.endswith("_proj.weight"):
             return lambda: quants.dequantize(quants.quantize(widened(read()), kind), kind)
         return read
 
@@ -85,8 +88,8 @@ def passages(folder: Path, count: int) -> list[list[int]]:
 def predictions(folder: Path, rounding: str, texts: list[list[int]]) -> Iterator[Floats]:
     """For each text, the logarithm of every token's probability at each place."""
     file = LlamaCheckpoint(folder / "model.safetensors")
-    file.q4_0 = rounding == "Q4_0"
-    precision = rounding.replace("Q4_0", "float32")
+    file.rounding = rounding
+    precision = "float32" if rounding.startswith("Q4_0") else rounding
     backend = CpuBackend(usable_targets()[0], precision, default_threads())
     model = Weights(file, backend, precision) / "model"
     stack, shape = Stack(model, CONFIG), (VOCABULARY, CONFIG.width)
@@ -105,7 +108,7 @@ def predictions(folder: Path, rounding: str, texts: list[list[int]]) -> Iterator
 def compare(folder: Path, count: int) -> dict[str, Closeness]:
     texts, results = passages(folder, count), {}
     original = list(predictions(folder, "float32", texts))
-    for rounding in ("float32", "int8", "int4", "Q4_0"):
+    for rounding in ("float32", "int8", "int4", "Q4_0", "Q4_0+Q8_0"):
         got = original if rounding == "float32" else predictions(folder, rounding, texts)
         divergence, same, surprise = np.mean(list(map(_scores, texts, original, got)), axis=0)
         results[rounding] = Closeness(divergence, same, np.exp(surprise))
@@ -129,7 +132,7 @@ def main() -> int:
     results = compare(options.folder, options.passages)
     for rounding, (divergence, same, perplexity) in results.items():
         print(
-            f"{rounding:<8} divergence {divergence:.4f}, the same likeliest token {same:6.1%}, "
+            f"{rounding:<9} divergence {divergence:.4f}, the same likeliest token {same:6.1%}, "
             f"perplexity {perplexity:.2f}"
         )
     ours, theirs = results["int4"], results["Q4_0"]

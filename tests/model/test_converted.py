@@ -101,3 +101,18 @@ def test_kernels_are_taken_from_disk_only_if_they_are_whole_and_ours(tmp_path, m
 def test_a_compiler_that_fails_is_quoted(tmp_path):
     with pytest.raises(ModelError, match=r"cannot compile the kernels for abacus: KeyError"):
         machine_code.kernel_image(Target("abacus", "x86_64", "", "", 4, 16, 4), tmp_path)
+
+
+def test_an_upgrade_under_a_running_server_mixes_no_kernels(tmp_path, monkeypatch):
+    target = usable_targets()[0]
+    image = machine_code.kernel_image(target, tmp_path)
+    monkeypatch.setattr(machine_code, "_source_on_disk", lambda: b"the next release")
+    with pytest.raises(ModelError, match="upgraded while it ran"):
+        machine_code._compiled.__wrapped__(target)
+    [path] = tmp_path.iterdir()
+    path.unlink()
+    assert machine_code.kernel_image(target, tmp_path) == image  # written again, as ours
+
+    monkeypatch.setattr(machine_code, "_RUNNING_SOURCE", b"the next release")
+    monkeypatch.setattr(machine_code, "_compiled", lambda _: b"new")
+    assert machine_code.kernel_image(target, tmp_path) == b"new"

@@ -11,7 +11,7 @@ from tests.support import local_settings, spoken, until, who_speaks
 from wyoming_vibevoice.engines import vibevoice
 from wyoming_vibevoice.errors import ModelError
 from wyoming_vibevoice.model.loaded import LoadedModel
-from wyoming_vibevoice.speech import precision, upkeep
+from wyoming_vibevoice.speech import precision, rehearsal, upkeep
 from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.roster import Roster
@@ -65,6 +65,7 @@ def machine(monkeypatch):
     monkeypatch.setattr(Roster, "measure", measured)
     monkeypatch.setattr(upkeep, "available_bytes", available_bytes)
     monkeypatch.setattr(upkeep, "CHECK_S", 0.01)
+    monkeypatch.setattr(rehearsal, "QUIET_S", 0.01)
     machine.may_load.set()
     yield machine
     machine.may_load.set()
@@ -91,8 +92,8 @@ async def loaded(machine, member, *loads):
     [
         (1.6, 1.3, {}, ["int8"], ADA),
         (2.0, 1.6, {}, ["int8", "int4"], ADA),
-        (2.4, 2.0, {}, ["int8", "int4"], "fake"),
-        (3.0, 2.4, {}, ["int8"], "fake"),
+        (2.2, 1.9, {}, ["int8", "int4"], "fake"),
+        (2.5, 2.2, {}, ["int8"], "fake"),
         (2.0, 1.6, {"precision": "int8"}, ["int8"], "fake"),
         (2.0, 1.6, {"pacing": False}, ["int8"], ADA),
         (0.5, 0.4, {"precision": "int4"}, ["int4"], ADA),
@@ -162,6 +163,10 @@ async def test_it_goes_back_after_a_busy_moment_but_not_on_a_slow_machine(
     monkeypatch.setattr(precision, "FIRST_WAIT_S", 0)
     machine.factors = {"int8": 1.75, "int4": 1.35}
     _, member = await begin()
+    await loaded(machine, member, "int8", "int4")
+    # Replies take fewer steps than a trial and decode frames together, so they are quicker.
+    member.speedometer.record(1, 0.9e6, 1e6, 0)
+    await until(lambda: member.factor_alone > 1.3)
     await loaded(machine, member, "int8", "int4")
     machine.time(member, int8=0.6, int4=0.5)
     await loaded(machine, member, "int8", "int4", "int8")

@@ -5,12 +5,11 @@ import time
 
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.errors import explain
-from wyoming_vibevoice.speech.speedometer import TOO_SLOW
 
 _LOGGER = logging.getLogger(__name__)
 
-BEYOND_RESCUE = 1.6 * TOO_SLOW  # int4 is up to about 1.3 times as fast as int8
-INT8_KEEPS_UP = 1.2  # if int4's factor is below this, so a steady machine never changes back
+BEYOND_RESCUE = 2.3  # int4 was 1.15 times as fast on AVX2, and may reach 1.35 with slower memory
+INT8_KEEPS_UP = 1.2  # if int4's trial is below this, so a steady machine never changes back
 FIRST_WAIT_S = 300.0  # before going back to int8, or repeating a failed change; doubles each time
 LAST_WAIT_S = 86_400.0
 
@@ -23,27 +22,38 @@ class AutoPrecision:
         self._engine = engine
         self._only_int4_fits = False
         self._before: str | None = None
+        self._int8_keeps_up = False
         self._wait_s, self._waits_until = 0.0, 0.0
 
     def keep_to_int4(self, why: str) -> None:
         self._only_int4_fits, self._engine.why_int4 = True, why
 
+    def wants_trial(self, factor: float) -> bool:
+        """Replies in int4 are quick. Only a trial compares with the one that int8 failed."""
+        undecided = self._may_change and self._engine.reduced and not self._int8_keeps_up
+        return undecided and 0 < factor < INT8_KEEPS_UP
+
+    def note_trial(self, factor: float) -> None:
+        self._int8_keeps_up = 0 < factor < INT8_KEEPS_UP
+        if not self._int8_keeps_up:
+            self._wait()
+
     def reconsider(self, factor: float, speed: float, *, too_slow: bool) -> bool:
         """Whether the speed of the loaded engine calls for the other precision."""
-        engine = self._engine
-        if self._only_int4_fits or not engine.may_reduce or time.monotonic() < self._waits_until:
+        if not self._may_change:
             return False
-        before = engine.why_int4
+        engine, before = self._engine, self._engine.why_int4
         if not engine.reduced and too_slow and factor * speed <= BEYOND_RESCUE:
-            engine.why_int4 = f"int8 was too slow: it took {factor:.2f} s for each second of speech"
+            took = f"it took {factor * speed:.2f} s for each second of speech"
+            engine.why_int4 = f"int8 was too slow: {took}"
             _LOGGER.warning("Changing VibeVoice to int4, as %s", engine.why_int4)
             self._wait()
-        elif engine.reduced and 0 < factor * speed < INT8_KEEPS_UP:
-            engine.why_int4 = None
+        elif engine.reduced and self._int8_keeps_up:
+            engine.why_int4, self._int8_keeps_up = None, False
             _LOGGER.info(
                 "Changing VibeVoice back to int8, as int4 takes only %.2f s for each second "
                 "of speech",
-                factor,
+                factor * speed,
             )
         else:
             return False
@@ -55,6 +65,11 @@ class AutoPrecision:
         _LOGGER.warning("VibeVoice stays in %s, as %s failed: %s", kept, tried, explain(error))
         self.changing, self._engine.why_int4 = False, self._before
         self._wait()
+
+    @property
+    def _may_change(self) -> bool:
+        waiting = time.monotonic() < self._waits_until
+        return self._engine.may_reduce and not (self._only_int4_fits or waiting)
 
     def _wait(self) -> None:
         self._wait_s = min(max(FIRST_WAIT_S, 2 * self._wait_s), LAST_WAIT_S)

@@ -67,6 +67,7 @@ class Rehearsal:
 
     async def _work(self) -> None:
         await self._time_slow_engines_again()
+        await self._time_int4_again()
         await self._make_plan()
         while self._recent or self._plan:
             self._working = True
@@ -169,6 +170,15 @@ class Rehearsal:
                 self._retime_at[member] = (now + wait_s, wait_s)
                 await roster.measure(member)
                 roster.judge_speed(member)
+
+    async def _time_int4_again(self) -> None:
+        for member in self._studio.roster.members:
+            precision, speed = member.precision, member.settings.sound.speed
+            ready = member.state == "ready"
+            if ready and precision and precision.wants_trial(member.factor_alone * speed):
+                self._working = True
+                await self._studio.roster.measure(member)
+                precision.note_trial(member.factor_alone * speed)
 
 
 def _stock(voices: list[Voice]) -> tuple[list[tuple[str, Voice]], list[tuple[str, Voice]]]:
