@@ -97,11 +97,13 @@ async def test_a_pin_plays_beside_breaks_and_the_rest_is_made(speaker, pin, pati
 
 async def test_a_break_goes_into_the_pause_of_a_pin_that_was_made_without_it(speaker):
     book = speaker.studio.phrases.book
-    samples = np.concatenate([tone(0.6, hertz=600), silence(0.3), tone(2, hertz=800)])
+    night = [tone(0.5, hertz=600), silence(0.16), tone(0.06, hertz=600)]  # "nigh", and its "t"
+    samples = np.concatenate([*night, silence(0.14), tone(2, hertz=800)])
     book.pin(TEXT, "fake", Recording(samples), None)
     heard = await spoken(speaker, PAUSED, seed=None)
     assert pitches(heard[:SAMPLE_RATE]) == [600] and pitches(heard[SAMPLE_RATE:]) == [800]
     assert longest_silence_s(heard) > 1.9
+    assert abs(heard[round(0.65 * SAMPLE_RATE) : SAMPLE_RATE]).max() > 0.05
     book.pin(TEXT, "fake", Recording(tone(3, hertz=600)), None)  # a cut would fall inside a word
     assert pitches(await spoken(speaker, PAUSED, seed=None)) == [400]
 

@@ -17,7 +17,8 @@ from wyoming_vibevoice.text.preparer import Preparer
 
 BREAK = "\n"
 _STEP = SAMPLE_RATE // 100
-_PAUSE_STEPS = 12  # longer than the silence inside a word
+_PAUSE_STEPS = 9  # the shortest between sentences
+_BURST_STEPS = 10  # of a final "t", whose closure can be as long as the pause after it
 _PAUSE_POWER = 0.01  # of the whole recording's
 _REACH = 0.2  # of the recording, to either side of where the text suggests
 
@@ -95,6 +96,10 @@ def _pause_near(samples: Samples, share: float) -> int | None:
     loud = np.flatnonzero(power > _PAUSE_POWER * power.mean())
     if len(loud) < 2:
         return None
-    lengths, middles = np.diff(loud), (loud[:-1] + loud[1:] + 1) // 2
-    lengths[abs((middles - loud[0]) / (loud[-1] - loud[0]) - share) > _REACH] = 0
-    return int(middles[lengths.argmax()]) * _STEP if lengths.max() > _PAUSE_STEPS else None
+    pauses = [(int(a), int(b)) for a, b in pairwise(loud) if b - a > _PAUSE_STEPS]
+    expected, reach = loud[0] + share * (loud[-1] - loud[0]), _REACH * (loud[-1] - loud[0])
+    if not (near := [pause for pause in pauses if abs(sum(pause) / 2 - expected) <= reach]):
+        return None
+    start, end = max(near, key=lambda pause: pause[1] - pause[0])
+    start, end = next(((a, b) for a, b in pauses if 0 <= a - end <= _BURST_STEPS), (start, end))
+    return (start + end + 1) // 2 * _STEP
