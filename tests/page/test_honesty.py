@@ -64,6 +64,10 @@ async def test_the_speed_is_beside_speak_outlasts_a_reload_and_reaches_previews(
     await tab.press("Speak")
     await tab.sees("#playing", "That text has nothing to say")
     await expect(tab.button("Save audio")).to_be_disabled()
+    await tab.field("Text to speak").fill('<break time="200ms"/>')
+    await tab.press("Speak")
+    await expect(tab.button("Save audio")).to_be_enabled()
+    await tab.sees("#playing", "That text has nothing to say")
 
 
 async def test_an_error_names_its_remote_once_and_goes_with_its_cause(site, monkeypatch):

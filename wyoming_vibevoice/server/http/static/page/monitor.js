@@ -36,7 +36,7 @@ export class Monitor {
     clearInterval(this.#timer);
     this.#timer = setInterval(tick, TICK_MS);
 
-    let stored = false;
+    let [stored, hadWords] = [false, false]; // a break alone has audio, but no sentence
     const started = ifLatest(({ detail }) => {
       stored = detail.source === "stored";
       this.heardSpeech ||= detail.source !== null;
@@ -45,9 +45,10 @@ export class Monitor {
     const done = ifLatest(({ detail }) => setText(byId("made-at"), stored ? "Stored" : pace(detail.rtf)));
     reply.addEventListener("started", started);
     reply.addEventListener("voice", started);
+    reply.addEventListener("sentence", () => (hadWords = true));
     reply.addEventListener("done", done);
     const end = ifLatest((outcome) => (tick(), this.#end(outcome)));
-    reply.finished.then((event) => end(summary(event, this.heardSpeech)), () => end("Could not speak"));
+    reply.finished.then((event) => end(summary(event, hadWords)), () => end("Could not speak"));
   }
 
   #tick(speech, samples, gaps) {
@@ -96,9 +97,9 @@ export class Monitor {
   }
 }
 
-function summary({ interrupted, audio_s }, heardSpeech) {
+function summary({ interrupted, audio_s }, hadWords) {
   if (interrupted) return STOPPED[interrupted] ?? "Stopped";
-  return heardSpeech ? `Finished: ${duration(audio_s)} of speech` : "That text has nothing to say";
+  return hadWords ? `Finished: ${duration(audio_s)} of speech` : "That text has nothing to say";
 }
 
 const peak = (values) => values.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
