@@ -20,7 +20,7 @@ _STEP = SAMPLE_RATE // 100
 _PAUSE_STEPS = 9  # the shortest between sentences
 _BURST_STEPS = 10  # of a final "t", whose closure can be as long as the pause after it
 _PAUSE_POWER = 0.01  # of the whole recording's
-_REACH = 0.2  # of the recording, to either side of where the text suggests
+_REACH = 0.12  # of the recording, to either side of where the text suggests
 
 
 def prepared(text: str, preparer: Preparer) -> list[Piece | Pause]:
