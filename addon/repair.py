@@ -9,7 +9,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from wyoming_vibevoice.errors import SettingsError
+from wyoming_vibevoice.errors import SaveError, SettingsError
 from wyoming_vibevoice.settings import BadSetting, SettingsSource
 
 _LOGGER = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ def repair_settings(source: SettingsSource) -> None:
             shutil.copy(source.path, kept)
             if not (names := _unset_bad(source)):
                 source.path.unlink()
-        except OSError:
+        except (OSError, SaveError):
             raise mistake from None
         _tell(mistake, names, kept)
 

@@ -59,11 +59,11 @@ def test_format_1_pronunciations_open_whole(tmp_path, start, newline):
     assert read.by_language == {
         "": {
             "zigbee": "zig bee",
-            "ha": "Home Assistant",
+            "HA": "Home Assistant",
             "z-wave": "zed wave",
             "hue": "hyoo",
-            "esp": "ee ess pee",
-            "mqtt": "mosquito",
+            "ESP": "ee ess pee",
+            "MQTT": "mosquito",
             "e=mc2": "e equals m c squared",
             "#1": "number one",
             "mr robot": "mister robot",

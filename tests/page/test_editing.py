@@ -78,7 +78,8 @@ async def test_pronunciations_are_edited_heard_and_merged_without_loss(site):
     await tab.answer("Import")
     await tab.sees("#words", "ha ha")
     await choose_file(tab, theirs.encode("latin-1"))
-    await tab.sees("#words-notice", "not text in UTF-8")
+    await tab.sees("dialog", "0 new pronunciations, and 3 that you have")
+    await tab.answer("Close")
     assert await tab.download("Export") == file.read_bytes()
 
 

@@ -6,7 +6,8 @@ import pytest
 from playwright.async_api import expect
 
 from tests.page.test_editing import UNFOLD
-from tests.support import until
+from tests.support import spoken, until
+from wyoming_vibevoice.server.http import status
 from wyoming_vibevoice.speech import roster
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -215,3 +216,13 @@ async def test_typing_is_spoken_in_whole_sentences(site):
     await hears("No way")
     await enter(*"Bye", then_ms=5000)
     await hears("Bye")
+
+
+async def test_the_status_has_the_address_to_enter_and_no_speech_for_silence(site, monkeypatch):
+    monkeypatch.setattr(status, "reachable_hosts", lambda _: ["192.0.2.5", "192.0.2.6"])
+    await site.start()
+    await spoken(site.speaker, "***")
+    tab = await site.tab(url=f"{site.ingress.target}/#status")
+    await tab.sees("[data-view=status] .steps", re.compile("host 192.0.2.5 and port 10345.*2.6"))
+    await tab.sees("#replies", "Nothing to say")
+    await expect(tab["#replies td"].nth(3)).to_have_text("–")

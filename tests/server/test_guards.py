@@ -13,7 +13,9 @@ from yarl import URL
 
 from tests.support import until
 from tests.wyoming_client import ask, outline, read_until, send
-from wyoming_vibevoice.errors import SettingsError
+from wyoming_vibevoice.errors import DownloadError, SettingsError
+from wyoming_vibevoice.files.download import fetch
+from wyoming_vibevoice.files.remote import RemoteFile
 from wyoming_vibevoice.server.http import connection
 from wyoming_vibevoice.server.wyoming import connection as wyoming_connection
 from wyoming_vibevoice.server.wyoming import listener
@@ -239,10 +241,18 @@ async def test_running_out_of_descriptors_is_logged_once_and_passes(fake, tmp_pa
         await asyncio.to_thread(server.__exit__, None, None, None)
 
 
-async def test_diagnostics_hold_no_part_of_a_query(start, start_api, fake):
+@pytest.mark.parametrize("place", ["http://127.0.0.1:{}/v1", "tcp://127.0.0.1:{}"])
+async def test_diagnostics_hold_no_part_of_a_query(start, start_api, fake, place):
     gone = await fake()
     await gone.stop()
-    url = f"http://127.0.0.1:{gone.port}/v1?user=me@example.org&key=SECRET"
+    url = f"{place.format(gone.port)}?user=me@example.org&key=SECRET"
     api = await start_api(await start(remotes=[f"box={url}"], engine="box"))
     for path in ("/api/diagnostics", "/api/settings", "/api/status", "/health"):
         assert "SECRET" not in await (await api.http.get(path)).text()
+
+
+async def test_a_failed_download_shows_no_password_even_with_a_slash(tmp_path):
+    file = RemoteFile("http://me:SECRET/x@127.0.0.1:1/file", tmp_path / "file", "md5:0", 1)
+    with pytest.raises(DownloadError, match=r"http://\*\*\*@127") as caught:
+        await fetch([file])
+    assert "SECRET" not in str(caught.value)

@@ -70,6 +70,7 @@ async def test_the_take_that_another_replaces_is_named_beforehand(light_api):
     after = await light_api.json("POST", "/api/phrases/takes", NIGHT)
     gone = {take["id"] for take in full["takes"]} - {take["id"] for take in after["takes"]}
     assert gone == {full["replaced_next"]}
+    assert gone == {full["takes"][1]["id"]}  # not the first, which plays, nor the one just heard
 
 
 @pytest.mark.parametrize(

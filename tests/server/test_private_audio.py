@@ -9,7 +9,7 @@ from aiohttp import web
 
 from tests.remotes import FakeOpenAiServer
 from tests.store.support import take
-from tests.support import local_settings, spoken, until
+from tests.support import local_settings, run_command, spoken, until
 from wyoming_vibevoice.speech.speaker import Speaker
 from wyoming_vibevoice.store.cache import TakeCache
 
@@ -78,3 +78,11 @@ async def test_a_server_but_no_command_that_starts_without_the_cache_deletes_it(
         else:
             assert speaker.studio.phrases.cache.put("b", take(2), 2)
             assert speaker.studio.phrases.cache.size()[0] == 2
+
+
+def test_the_command_that_turns_the_cache_off_deletes_it(tmp_path):
+    cache = TakeCache(tmp_path, 1 << 22)
+    assert cache.put("a", take(1), 1)
+    cache.close()
+    run_command("settings", "set", "cache", "off", "--data-dir", tmp_path, check=True)
+    assert not audio_files(tmp_path)

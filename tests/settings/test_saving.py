@@ -147,7 +147,8 @@ async def test_pronunciations(light_api, be_seen, tmp_path, encode, save):
         "kitchen Hju Näst.",
     )
     expected = WORDS.replace("hyoo", "hew") + "\nNest = Näst"
-    assert squeezed(path.read_text("utf-8")) == squeezed(expected)
+    kept = "utf-16" if b"\0" in encode(WORDS) else "utf-8-sig"
+    assert squeezed(path.read_text(kept)) == squeezed(expected)
     assert path.is_symlink() == (save is swap_symlink)
 
 
@@ -157,5 +158,5 @@ async def test_a_line_in_another_encoding_outlasts_an_edit(light_api, tmp_path):
     found = await light_api.json("GET", route)
     entries = [*found["entries"], {"lang": "de", "written": "a", "spoken": "b"}]
     saved = await light_api.json("PUT", route, {"revision": found["revision"], "entries": entries})
-    assert [mistake["line"] for mistake in saved["mistakes"]] == [2]
+    assert (saved["entries"][1]["written"], saved["mistakes"]) == ("Küche", [])
     assert path.read_bytes() == theirs + b"\r\n[de]\r\na = b\r\n"

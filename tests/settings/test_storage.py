@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from wyoming_vibevoice.errors import SettingsError
+from wyoming_vibevoice.errors import SaveError
 from wyoming_vibevoice.settings import SettingsSource, storage
 
 COUNTER = """
@@ -66,7 +66,7 @@ def test_a_full_disk_keeps_the_old_file(source, monkeypatch):
 
     source.update({"steps": 1})
     monkeypatch.setattr(os, "fsync", fsync)
-    with pytest.raises(SettingsError, match="cannot be written: No space"):
+    with pytest.raises(SaveError, match="cannot be written: No space"):
         source.update({"steps": 2})
     assert (source.read().steps, list(source.path.parent.iterdir())) == (1, [source.path])
 
@@ -83,7 +83,7 @@ def test_a_stuck_writer_is_not_waited_for_without_end(source, monkeypatch):
     monkeypatch.setattr(storage, "LOCK_TIMEOUT_S", 0.05)
     folder = os.open(source.path.parent, os.O_RDONLY)
     fcntl.flock(folder, fcntl.LOCK_EX)
-    with pytest.raises(SettingsError, match="being written by another program"):
+    with pytest.raises(SaveError, match="being written by another program"):
         source.update({"steps": 2})
     os.close(folder)
 

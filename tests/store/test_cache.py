@@ -54,6 +54,9 @@ def test_one_take_too_many_replaces_the_worst(cache):
     cache.judge(ids[3], "wrong", 1)
     cache.put("a", take(8), 8)
     assert [info.seed for info in cache.takes("a")] == [0, 1, 2, 4, 5, 6, 7, 8]
+    cache.judge(cache.takes("a")[-1].id, "wrong", 1)
+    cache.put("a", take(9), 9)
+    assert [info.seed for info in cache.takes("a")] == [0, 2, 4, 5, 6, 7, 9, 8]
 
 
 def test_bad_input_costs_nothing_else(cache, caplog):
@@ -112,7 +115,9 @@ def test_contents_and_disk_use_follow_a_simple_model(cache, tmp_path, seed):
             fits = size <= cache.max_bytes / 4
             assert (cache.put(key, take(step, length), step) is not None) == fits
             if fits:
-                model[key] = model.pop(key, [])[: MAX_TAKES - 1]
+                model[key] = model.pop(key, [])
+                if len(model[key]) == MAX_TAKES:
+                    del model[key][1]
                 evict(cache.max_bytes - size)
                 model[key].append((step, size))
         elif choice < 0.95:

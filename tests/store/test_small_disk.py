@@ -70,3 +70,18 @@ def test_the_cache_shrinks_when_other_files_fill_the_disk(on_small_disk, leaving
         assert free_bytes(folder) >= max(2_000_000, cache.size()[1])
         assert bool(cache.best("59")) == {keeps_some}
     """)
+
+
+def test_settings_take_the_room_of_the_cache_and_then_name_the_cause(on_small_disk):
+    logged = on_small_disk("""
+        from wyoming_vibevoice.cli import main
+
+        fill_cache()
+        fill_disk()
+        assert main(["settings", "set", "speed", "1.5", f"--data-dir={folder}"]) == 0
+        (folder / "ballast").rename(folder / "more")
+        fill_disk()
+        assert main(["settings", "set", "speed", "2", f"--data-dir={folder}"]) == 1
+        assert "1.5" in (folder / "settings.yaml").read_text()
+    """)
+    assert "settings.yaml cannot be written: No space left" in logged

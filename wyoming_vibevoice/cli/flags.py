@@ -31,7 +31,7 @@ class Command(Protocol):
 
 COMMANDS = {
     "serve": "run the Wyoming and HTTP servers (the default)",
-    "say": "speak one text into a WAV file",
+    "say": "speak one text into an audio file",
     "text": "show what would be spoken",
     "voices": "list the voices",
     "phrases": "list phrases, make takes and pin one",

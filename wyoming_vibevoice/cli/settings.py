@@ -21,6 +21,7 @@ from wyoming_vibevoice.settings.checks import did_you_mean
 from wyoming_vibevoice.settings.plain import value_of
 from wyoming_vibevoice.settings.reload import GUARDS
 from wyoming_vibevoice.settings.schema import NAMES, check
+from wyoming_vibevoice.store.cache import TakeCache
 
 _FOLDERS = ("model", "voices_dir")
 
@@ -72,6 +73,8 @@ def _set(source: SettingsSource, name: str, words: list[str]) -> None:
     _report(
         source, settings, name, unguarded=name == "allow_clients" and not settings.allow_clients
     )
+    if name == "cache" and not settings.cache and name not in source.fixed:
+        TakeCache(settings.data_dir, 0).clear()  # no server may be running to do it
 
 
 def _entry(remote: Remote, stored: object) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from filelock import AsyncFileLock, Timeout
 
 from wyoming_vibevoice.errors import DownloadError, explain
 from wyoming_vibevoice.files.remote import RemoteFile
+from wyoming_vibevoice.settings import masked
 from wyoming_vibevoice.settings.ownership import ensure_file, make_folder, new_file
 
 _LOGGER = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ SPARE_DISK_BYTES = 200_000_000  # Home Assistant shares the disk
 LOG_INTERVAL_S = 5.0
 _TIMEOUT = aiohttp.ClientTimeout(connect=15, sock_read=60)
 _WRITE_BYTES = 1 << 20
-_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
+_URL = re.compile(r"\w+://\S+")
 
 # Told how far a file is, in words and as a share if that is known. At the start, the words are "".
 OnProgress = Callable[[str, float | None], None]
@@ -178,4 +179,5 @@ class _Download:
 
     def _failure(self, cause: str) -> DownloadError:
         """Clients read it, and a mirror's address may hold a password."""
-        return DownloadError(_LOGIN.sub("***@", f"cannot download {self._file.url}: {cause}"))
+        cause = _URL.sub(lambda url: masked(url[0]), cause)
+        return DownloadError(f"cannot download {masked(self._file.url)}: {cause}")

@@ -10,7 +10,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from wyoming_vibevoice.errors import SettingsError
+from wyoming_vibevoice.errors import SaveError, SettingsError
+from wyoming_vibevoice.settings.ownership import make_folder
+from wyoming_vibevoice.settings.space import make_room
 
 MAX_BYTES = 64 * 1024
 LOCK_TIMEOUT_S = 10.0
@@ -66,7 +68,7 @@ def change(path: Path, edit: Callable[[bytes], bytes], max_bytes: int = MAX_BYTE
     target = Path(os.path.realpath(path))  # a symlink stays one
     try:
         _refuse_broken_link(path)
-        _make_folder(target.parent)
+        make_folder(target.parent)
         folder = os.open(target.parent, os.O_RDONLY)
         try:
             _lock(folder, path)
@@ -74,24 +76,14 @@ def change(path: Path, edit: Callable[[bytes], bytes], max_bytes: int = MAX_BYTE
             if len(new := edit(old)) > max_bytes:
                 raise SettingsError(f"{path} would be larger than {max_bytes // 1024} KiB")
             if new != old:
+                make_room(path.parent, len(new))
                 _replace(target, new)
             os.fsync(folder)
         finally:
             os.close(folder)
     except OSError as error:
-        raise SettingsError(f"{path} cannot be written: {error.strerror}") from None
+        raise SaveError(f"{path} cannot be written: {error.strerror}") from None
     return new
-
-
-def _make_folder(folder: Path) -> None:
-    if not folder.exists():
-        _make_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
-        parent = os.open(folder.parent, os.O_RDONLY)
-        try:
-            os.fsync(parent)
-        finally:
-            os.close(parent)
 
 
 def _lock(folder: int, path: Path) -> None:
@@ -101,7 +93,7 @@ def _lock(folder: int, path: Path) -> None:
         with suppress(BlockingIOError):
             return fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
         time.sleep(_LOCK_RETRY_S)
-    raise SettingsError(f"{path} is being written by another program; try again")
+    raise SaveError(f"{path} is being written by another program; try again")
 
 
 def _replace(target: Path, content: bytes) -> None:

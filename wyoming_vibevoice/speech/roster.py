@@ -11,6 +11,7 @@ from wyoming_vibevoice.engines.remote import remote_engine
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.errors import (
     DownloadError,
+    RemoteError,
     SpeechError,
     UnavailableError,
     VoiceError,
@@ -230,7 +231,8 @@ class Roster:
                 precision.undo(error)
                 return self._reload(member)
             passing = member.remote or isinstance(error, DownloadError)
-            cause = explain(error).removeprefix(f"{member.engine.title}: ")  # it is named already
+            # No reply's text was sent, so a remote's own words may be shown.
+            cause = error.cause if isinstance(error, RemoteError) else explain(error)
             self._set(member, "retrying" if passing else "failed", cause)
         else:
             if precision and precision.changing:  # the old verdict held only until now

@@ -20,9 +20,7 @@ from wyoming_vibevoice.speech.roster import Roster
 from wyoming_vibevoice.speech.script import Script
 from wyoming_vibevoice.speech.sharing import Broadcast, Broadcasts
 from wyoming_vibevoice.tasks import Change, SharedCalls
-from wyoming_vibevoice.text.cursor import Lexicon
-from wyoming_vibevoice.text.language import Language
-from wyoming_vibevoice.text.library import Library
+from wyoming_vibevoice.text.library import Library, Rules
 from wyoming_vibevoice.text.preparer import Preparer, spoken_form
 
 VOICES_WAIT_S = 2.5  # for remote engines' lists, just after a start
@@ -97,7 +95,7 @@ class Studio:
                 return found
         return None
 
-    def _cast_and_rules(self, wish: Wish) -> tuple[Cast, tuple[Language | None, Lexicon[str]]]:
+    def _cast_and_rules(self, wish: Wish) -> tuple[Cast, Rules]:
         """In one trip to a thread, since each costs a stored phrase most of a millisecond."""
         cast = self.casting.choose(wish, self.casting.list_voices())
         return cast, self.library.rules(cast.language)

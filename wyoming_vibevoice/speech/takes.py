@@ -22,7 +22,7 @@ from wyoming_vibevoice.speech.rendering import Rendering
 from wyoming_vibevoice.speech.screening import BadTakeError, transcript_errors
 from wyoming_vibevoice.speech.script import Script
 from wyoming_vibevoice.speech.studio import Studio
-from wyoming_vibevoice.store.cache import MAX_TAKES, TakeInfo
+from wyoming_vibevoice.store.cache import TakeInfo
 
 MAX_CHECKED_TAKES = 4  # the listener may be the one who is wrong, so the search has an end
 _UNHURRIED = Manner(Priority.BACKGROUND, live=False, fresh=True)
@@ -74,8 +74,9 @@ class Takes:
 
     async def replaced_next(self) -> int | None:
         """The take that another would push out."""
-        takes = await asyncio.to_thread(self._cache.takes, self._keys[-1]) if self._keys else []
-        return takes[-1].id if len(takes) >= MAX_TAKES else None
+        if not self._keys:
+            return None
+        return await asyncio.to_thread(self._cache.replaced_next, self._keys[-1])
 
     async def copy_of(self, recording: Recording) -> int | None:
         """The take that is the same audio, if one is."""
@@ -122,6 +123,8 @@ class Takes:
         self._keys = await asyncio.to_thread(studio.phrases.keys, wording, voice, order)
         key = await asyncio.to_thread(take_key, wording, voice, order, engine, reduced=reduced)
         seed = rendering.seed if len(parts) == 1 else None
+        if self._settings.cache and not studio.settings.cache:  # turned off in the meantime
+            return None
         return await asyncio.to_thread(self._cache.put, key, join(parts, wording), seed)
 
     async def check(self) -> None:

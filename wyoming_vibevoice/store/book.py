@@ -10,7 +10,7 @@ from pathlib import Path
 
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.audio.recording import Recording
-from wyoming_vibevoice.errors import LimitError, RequestError, SpeechError, StoreError
+from wyoming_vibevoice.errors import LimitError, RequestError, SaveError, SpeechError, StoreError
 from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.store.database import (
     FAILURES,
@@ -187,7 +187,8 @@ class PhraseBook:
             yield
         except FAILURES as error:
             message = f"cannot {verb} the phrase book {self.path} ({error}); {_advice(error)}"
-            raise StoreError(message) from error
+            refused = verb == "write" and not is_damage(error)
+            raise (SaveError if refused else StoreError)(message) from error
 
 
 def _advice(error: Exception) -> str:

@@ -83,7 +83,7 @@ class TakeCache:
 
         def add(db: sqlite3.Connection) -> int:
             used = _note_uses(db, [name])
-            _drop(db, _ranked(db, name)[MAX_TAKES - 1 :])
+            _drop(db, _surplus(db, name))
             _evict(db, limit - size)
             take = _next_id(db)
             db.execute(
@@ -127,6 +127,10 @@ class TakeCache:
             ]
 
         return self._database.read(listed) or []
+
+    def replaced_next(self, key: str) -> int | None:
+        """The take that another would push out."""
+        return next(iter(self._database.read(lambda db: _surplus(db, _name(key))) or []), None)
 
     def judge(self, id: int, heard: str | None, errors: float | None) -> None:
         """Record what a take was heard to say. The take may be gone by now."""
@@ -246,6 +250,16 @@ def _name(key: str) -> bytes:
 def _ranked(db: sqlite3.Connection, name: bytes) -> list[int]:
     query = f"SELECT id FROM takes WHERE key = ? ORDER BY {_BEST_FIRST}"
     return [take for (take,) in db.execute(query, (name,))]
+
+
+def _surplus(db: sqlite3.Connection, name: bytes) -> list[int]:
+    """The worst, then the oldest; but neither the one that plays nor the latest, just heard."""
+    ranked = _ranked(db, name)
+    if len(ranked) < MAX_TAKES:
+        return []
+    query = f"SELECT id FROM takes WHERE key = ? AND id NOT IN (?, ?) ORDER BY {_RANK} DESC, id"
+    spare = [take for (take,) in db.execute(query, (name, ranked[0], max(ranked)))]
+    return spare[: len(ranked) - MAX_TAKES + 1]
 
 
 def _next_id(db: sqlite3.Connection) -> int:

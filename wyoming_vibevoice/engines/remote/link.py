@@ -89,9 +89,9 @@ async def connect(uri: str) -> AsyncIterator[Link]:
 
 
 def address(uri: str) -> str:
-    """Without the scheme, and without a name and password, for which Wyoming has no use."""
+    """Without the scheme, and without a login or a query, for which Wyoming has no use."""
     scheme, _, place = uri.partition("://")
-    return place if scheme.lower() == "unix" else place.rpartition("@")[2]
+    return place if scheme.lower() == "unix" else urlsplit(uri).netloc.rpartition("@")[2]
 
 
 async def _open(uri: str) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:

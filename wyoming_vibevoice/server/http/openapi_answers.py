@@ -117,7 +117,7 @@ _STATUS = {
     "active": int,
     "memory": {"bytes": int, "peak_bytes": int, "available_bytes": int},
     "cache": _CACHE,
-    "wyoming": {"uri": str | None, "zeroconf": bool},
+    "wyoming": {"uri": str | None, "hosts": [str], "zeroconf": bool},
     "replies": [_REPLY],
 }
 

@@ -99,8 +99,6 @@ async def _unpin(request: web.Request, values: Values) -> web.Response:
 async def _clear_cache(request: web.Request, _: Values) -> web.Response:
     cache = _studio(request).phrases.cache
     await asyncio.to_thread(cache.clear)
-    if (await asyncio.to_thread(cache.size))[0] and not _studio(request).replies:
-        raise SpeechError("the cache could not be cleared")
     return await _list(request, {})
 
 

@@ -19,6 +19,7 @@ from wyoming_vibevoice.server.http.engine_facts import engine_facts, speaking_fa
 from wyoming_vibevoice.server.http.history import History
 from wyoming_vibevoice.server.http.phrases import cache_facts
 from wyoming_vibevoice.server.http.routes import Route, Values
+from wyoming_vibevoice.server.wyoming.discovery import reachable_hosts
 from wyoming_vibevoice.settings.plain import shown_values
 from wyoming_vibevoice.tasks import cancel, first_of
 
@@ -58,6 +59,7 @@ async def _facts(app: web.Application, *, with_text: bool = True) -> Values:
     context, state = app[CONTEXT], app[_STATE]
     studio, roster = context.speaker.studio, context.speaker.roster
     memory, cache = await asyncio.to_thread(lambda: (_memory(), cache_facts(studio.phrases.cache)))
+    hosts = await asyncio.to_thread(_hosts, uri := context.wyoming_uri)
     return {
         "version": __version__,
         "uptime_s": round(time.monotonic() - state.started_at),
@@ -68,9 +70,17 @@ async def _facts(app: web.Application, *, with_text: bool = True) -> Values:
         "active": studio.replies,
         "memory": memory,
         "cache": cache,
-        "wyoming": {"uri": context.wyoming_uri, "zeroconf": studio.settings.zeroconf},
+        "wyoming": {"uri": uri, "hosts": hosts, "zeroconf": studio.settings.zeroconf},
         "replies": state.history.replies(with_text=with_text),
     }
+
+
+def _hosts(uri: str | None) -> list[str]:
+    """What to enter in Home Assistant, where the URI does not tell."""
+    if uri and uri.startswith("tcp://0.0.0.0:"):
+        with suppress(OSError):  # a sandbox may hide the interfaces
+            return reachable_hosts("0.0.0.0")
+    return []
 
 
 def _memory() -> Values:

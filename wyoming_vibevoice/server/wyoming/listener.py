@@ -120,10 +120,13 @@ class WyomingServer:
     async def _guard(self) -> None:
         """A narrower `allow_clients` also applies to those who are connected."""
         while True:
-            for connection in self._connections:
-                if not (connection.leaving or self._admits(connection.peer)):
-                    self._dismiss(connection, "not-allowed")
+            self._dismiss_unwelcome()
             await reloaded(self._speaker)
+
+    def _dismiss_unwelcome(self) -> None:
+        for connection in self._connections:
+            if not (connection.leaving or self._admits(connection.peer)):
+                self._dismiss(connection, "not-allowed")
 
     def _admits(self, peer: tuple[str, int] | None) -> bool:
         allowed = self._speaker.settings.allow_clients

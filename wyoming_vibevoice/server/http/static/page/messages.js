@@ -16,6 +16,7 @@ const FAILURES = {
   limit: ["That is too much at once", "Try something shorter."],
   "bad-request": ["That cannot be used", "Correct it, then try again."],
   "bad-setting": ["A setting cannot be used", "Correct it, then save again."],
+  "cannot-save": ["That could not be saved", "Check that the server's disk has room and can be written, then try again."],
   "bad-voice": ["That voice cannot be used", "Choose another voice."],
   "not-found": ["That is no longer there", "It may have been removed somewhere else."],
   unavailable: ["Speech is not available right now", "Status shows what each engine is doing."],

@@ -25,7 +25,6 @@ export function startPronunciations() {
   byId("cancel-word").addEventListener("click", () => endEdit(editing));
   byId("word-search").addEventListener("input", () => draw(pronunciations.value));
   byId("export").addEventListener("click", () => attempt(byId("export"), listSlot, exportFile));
-  byId("import-file").accept = ".txt,.tsv,.csv,text/plain,text/csv";
   byId("import").addEventListener("click", () => byId("import-file").click());
   byId("import-file").addEventListener("change", ({ target }) => {
     const [file] = target.files;

@@ -10,7 +10,7 @@ const COLUMNS = {
   Time: (reply) => CLOCK.format(1000 * reply.ended_at),
   Result: result,
   "First audio": (reply) => duration(reply.first_audio_s),
-  Length: (reply) => duration(reply.audio_s || null),
+  Length: (reply) => duration((reply.source && reply.audio_s) || null),
   "Made at": (reply) => (reply.source === "stored" ? "Stored" : pace(reply.rtf)),
   Voice: ({ voice, engine }) => (voice ? `${voice} (${engine})` : "–"),
   From: ({ door }) => DOORS[door] ?? door,
@@ -28,10 +28,11 @@ export function repliesTable(replies) {
   return h("table", { class: "replies" }, h("thead", null, head), h("tbody", null, replies.map(row)));
 }
 
-function result({ outcome, fell_back, stalls, stalled_s }) {
+function result({ outcome, source, fell_back, stalls, stalled_s }) {
   if (outcome === "cancelled") return chip("Stopped");
   if (outcome === "busy") return chip("Too busy", "warning");
   if (outcome !== "done") return chip(`Failed: ${outcome}`, "error");
+  if (!source) return chip("Nothing to say");
   if (fell_back) return chip("Stand-in voice", "warning");
   return stalls ? chip(`Paused ${duration(stalled_s)}`, "warning") : chip("Spoken", "success");
 }
