@@ -77,7 +77,7 @@ async def test_any_body_or_query_is_answered_or_refused(api, rounds):
     for chance in rounds(250):
         route = chance.choice(asked)
         url, good, body = route.path, GOOD[route.path], None
-        if route.body and "revision" in route.body.schema:
+        if route.body and "revision" in route.body.schema and "/phrases" not in url:
             good = good | {"revision": (await api.json("GET", url))["revision"]}
         if route.body:
             body = odd_json(chance, good)
