@@ -21,6 +21,8 @@ from wyoming_vibevoice.server.wyoming import connection as wyoming_connection
 from wyoming_vibevoice.server.wyoming import listener
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address
+from wyoming_vibevoice.speech import feed
+from wyoming_vibevoice.tasks import cancel
 
 TOKEN = "a-token-for-the-tests"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
@@ -51,7 +53,7 @@ async def connect():
 
 async def answers(client):
     await send(client, "ping")
-    return (await client.read_event()).type == "pong"
+    return (await read_until(client, "pong"))[-1].type == "pong"
 
 
 def dangle(path):
@@ -88,6 +90,30 @@ async def test_a_lost_file_opens_nothing(fake, start, start_api, caplog, damage,
     assert not speaker.settings.cache
     async with WyomingServer(speaker, Address("127.0.0.1", 0)) as server:
         assert outline(await ask(server.uri, "describe", "info")) == ["error"]
+
+
+async def test_a_cut_guard_stays_whole_after_another_save(light_api, caplog):
+    clients = "allow_clients: 127.0.0.0/3"
+    await save(light_api, f"token: {TOKEN}\n{clients}0\n")
+    await save(light_api, f"token: {TOKEN[:16]}\n{clients}")
+    revision = (await light_api.json("GET", "/api/settings", token=TOKEN))["revision"]
+    change = {"revision": revision, "values": {"tail_ms": 100}}
+    await light_api.json("PATCH", "/api/settings", change, token=TOKEN)
+    await light_api.json("GET", "/api/settings", token=TOKEN[:16], status=401)
+    assert light_api.context.speaker.settings.allow_clients == ("127.0.0.0/30",)
+    assert caplog.text.count("looks cut short") == 4
+    assert "removing a guard" not in caplog.text
+
+
+@pytest.mark.parametrize("key", ["***sk-new", "sk-new***"])
+async def test_what_was_typed_into_a_mask_is_not_saved(light_api, fake, start_api, key):
+    api = await start_api(light_api.context.speaker, remotes=None, engine=None)
+    values = {"remotes": [{"url": (await fake()).uri, "api_key": key}], "stt": "tcp://***@[::1]:1"}
+    change = {"revision": api.context.source.revision(), "values": values}
+    problems = (await api.json("PATCH", "/api/settings", change, status=400))["problems"]
+    assert problems.keys() == {"remotes.0.api_key", "stt"}
+    assert all("***" in problem and "sk-" not in problem for problem in problems.values())
+    assert not api.context.source.path.exists()
 
 
 async def test_the_cache_comes_on_when_a_client_unsets_it(fake, start, start_api):
@@ -199,6 +225,43 @@ async def test_the_longest_idle_connection_makes_room(light_api, wyoming, connec
     assert "vibevoice_wyoming_connections 3.0" in metrics
 
 
+@pytest.mark.parametrize("text", ["", " ", "Hi."])
+async def test_a_request_that_gets_no_more_text_makes_room(wyoming, connect, monkeypatch, text):
+    monkeypatch.setattr(listener, "MAX_CONNECTIONS", 2)
+    monkeypatch.setattr(listener, "STALLED_S", 0.01)
+    monkeypatch.setattr(feed, "IDLE_S", 0.01)
+    stale, recent = await connect(wyoming.uri), await connect(wyoming.uri)
+    for client in (recent, stale):
+        await send(client, "synthesize-start")
+    await send(stale, "synthesize-chunk", text=text)
+    assert [await answers(stale), await answers(recent)] == [True, True]
+    await until(lambda: len(wyoming._stalled()) == 2)
+    assert await answers(await connect(wyoming.uri))
+    assert "was idle" in (await read_until(stale, None))[-1].data["text"]
+    assert await answers(recent)
+
+
+@pytest.mark.parametrize("hang_after_s", [0, None], ids=["being made", "being played"])
+async def test_a_reply_that_is_being_spoken_keeps_its_place(
+    fake, start, connect, monkeypatch, hang_after_s
+):
+    monkeypatch.setattr(listener, "MAX_CONNECTIONS", 1)
+    monkeypatch.setattr(listener, "STALLED_S", 1e-6)
+    monkeypatch.setattr(feed, "IDLE_S", 0)
+    remote = await fake(hang_after_s=hang_after_s)
+    async with WyomingServer(await start(remote), Address("127.0.0.1", 0)) as server:
+        client = await connect(server.uri)
+        await send(client, "synthesize-start")
+        await send(client, "synthesize-chunk", text="The door is still open. " * 9)
+        await until(lambda: remote.requests)
+        if hang_after_s is None:
+            reading = asyncio.create_task(read_until(client, None))
+            await until(lambda: next(iter(server._connections))._request.feed.used_up)
+            await cancel(reading)
+        assert "limit of 1" in (await (await connect(server.uri)).read_event()).data["text"]
+        await client.disconnect()
+
+
 async def test_refused_clients_take_no_place(light_api, wyoming, connect, monkeypatch):
     monkeypatch.setattr(listener, "MAX_CONNECTIONS", 1)
     monkeypatch.setattr(listener, "MAX_LEAVING", 2)
@@ -221,6 +284,29 @@ async def test_a_silent_http_connection_makes_room(light_api, monkeypatch):
     with suppress(ConnectionResetError):
         assert await reader.read() == b""
     writer.close()
+
+
+async def test_the_http_connection_longest_kept_alive_makes_room(light_api, monkeypatch):
+    monkeypatch.setattr(connection, "MAX_CONNECTIONS", 3)
+    monkeypatch.setattr(connection, "UNASKED_S", 0)
+
+    async def is_healthy(reader, writer):
+        writer.write(b"HEAD /health HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n")
+        return b" 200 " in await reader.readuntil(b"\r\n\r\n")
+
+    socket = await light_api.http.ws_connect("/stream")
+    await socket.receive_json()
+    port = URL(light_api.url).port
+    recent, stale = [await asyncio.open_connection("127.0.0.1", port) for _ in range(2)]
+    assert [await is_healthy(*stale), await is_healthy(*recent)] == [True, True]
+    assert await status(light_api, "/health") == 200
+    assert await stale[0].read() == b""
+    assert await is_healthy(*recent)
+    await socket.send_json({"action": "nonsense"})
+    assert (await socket.receive_json())["fatal"] is False
+    await socket.close()
+    for _, writer in (recent, stale):
+        writer.close()
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux can limit another process")

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 from aiohttp import web
+from server_process import ServerProcess
 
 from tests.remotes import FakeOpenAiServer
 from tests.store.support import take
@@ -67,17 +68,31 @@ async def test_turning_the_cache_off_deletes_its_audio_and_keeps_pins(fake, star
     assert stored.book.pinned("Hi.", "fake")
 
 
-@pytest.mark.parametrize("serving", [True, False])
-async def test_a_server_but_no_command_that_starts_without_the_cache_deletes_it(tmp_path, serving):
+async def test_a_command_without_the_cache_leaves_it_alone(tmp_path):
     cache = TakeCache(tmp_path, 1 << 22)
     cache.put("a", take(1), 1)
     cache.close()
-    async with Speaker(local_settings(tmp_path, cache=False), serving=serving) as speaker:
-        if serving:
-            await until(lambda: not audio_files(tmp_path))
-        else:
-            assert speaker.studio.phrases.cache.put("b", take(2), 2)
-            assert speaker.studio.phrases.cache.size()[0] == 2
+    async with Speaker(local_settings(tmp_path, cache=False), serving=False) as speaker:
+        assert speaker.studio.phrases.cache.put("b", take(2), 2)
+        assert speaker.studio.phrases.cache.size()[0] == 2
+
+
+async def test_a_server_without_the_cache_deletes_it_only_once_it_listens(fake, tmp_path):
+    cache = TakeCache(tmp_path, 1 << 22)
+    cache.put("a", take(1), 1)
+    cache.close()
+    remote = await fake()
+    flags = [f"--remote=box={remote.uri}", "--engine=box", f"--data-dir={tmp_path}", "--no-cache"]
+
+    def serve(*more):
+        with ServerProcess([*flags, *more]):
+            pass
+
+    with pytest.raises(RuntimeError, match="already in use"):
+        await asyncio.to_thread(serve, f"--uri={remote.uri}")
+    assert audio_files(tmp_path)
+    await asyncio.to_thread(serve)
+    assert not audio_files(tmp_path)
 
 
 def test_the_command_that_turns_the_cache_off_deletes_it(tmp_path):

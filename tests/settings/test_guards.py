@@ -32,10 +32,61 @@ def test_wherever_the_file_is_cut_the_guards_hold(source, text):
             now = reload(source, text, text[:length]).settings
         except SettingsError:  # the old settings stay
             continue
-        assert now.token
+        assert now.token.matches(TOKEN)
         assert not now.cache
         assert not any(admits(now.allow_clients, f"192.0.2.{n}") for n in (128, 200, 255))
-        assert set(now.allow_clients) <= {"192.0.2.0/25", "192.0.2.215"}
+        assert not admits(now.allow_clients, "192.0.3.1")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "running"),
+    [
+        ("127.0.0.0/30", "127.0.0.0/3", "127.0.0.0/30"),
+        ("fd00::/64", "fd00::/6", "fd00::/64"),
+        ("192.0.2.9,127.0.0.0/30,192.0.2.1", "192.0.2.9,127.0.0.0/3", "192.0.2.9,127.0.0.0/30"),
+        ("127.0.0.0/30", "127.0.0.0/3,192.0.2.1", "127.0.0.0/30,192.0.2.1"),
+        ("127.0.0.25", "127.0.0.2", "127.0.0.2"),
+        ("127.0.0.0/30", "127.0.0.0", "127.0.0.0"),
+        ("127.0.0.0/30", "127.0.0.0/8", "127.0.0.0/8"),
+    ],
+)
+def test_only_a_cut_that_widens_a_network_waits_even_after_other_saves(
+    source, before, after, running
+):
+    found = reload(source, f"allow_clients: {before}\n", f"allow_clients: {after}")
+    source.update({"tail_ms": 100})
+    for each in (found, source.reread(found.settings)):
+        assert str(each.settings.allow_clients) == running
+        assert each.waiting == each.cut_short == (set() if after == running else {"allow_clients"})
+
+
+@pytest.mark.parametrize("empty", ['""', "[]", '" , "', '[""]'])
+def test_an_empty_list_of_clients_opens_and_counts_as_a_removal(source, empty):
+    found = reload(source, "allow_clients: 192.0.2.1", f"allow_clients: {empty}")
+    assert not source.read().allow_clients
+    assert found.settings.allow_clients == ("192.0.2.1",)
+    assert (found.waiting, found.cut_short) == ({"allow_clients"}, set())
+
+
+def test_an_empty_token_is_a_mistake(source):
+    with pytest.raises(SettingsError, match="line 1: token must be text of 16"):
+        reload(source, LINES[0], 'token: ""')
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "waits"),
+    [
+        ("token", TOKEN[:16], True),
+        ("token", f"{TOKEN}-2", False),
+        ("allow_clients", "192.0.2.0/2", True),
+        ("allow_clients", "", True),
+        ("allow_clients", "192.0.2.21", False),
+    ],
+)
+def test_the_command_says_which_new_guard_takes_a_restart(source, capsys, name, value, waits):
+    source.path.write_text("".join(LINES))
+    main(["settings", "set", name, value, f"--data-dir={source.path.parent}"])
+    assert ("restart" in capsys.readouterr().out) == waits
 
 
 def test_what_is_no_guard_follows_the_file(source):
@@ -82,8 +133,10 @@ def test_the_command_says_that_removing_a_guard_takes_a_restart(source, tmp_path
 @pytest.mark.parametrize(
     ("url", "shown"),
     [
-        ("http://h/v1?user=me@example.org&key=SECRET", "http://h/v1?***"),
-        ("http://me:SECRET@h:80?user=me@example.org&key=SECRET", "http://***@h:80?***"),
+        ("http://h/v1?user=me@example.org&key=SECRET", "http://***"),
+        ("http://me:SECRET@h:80?user=me&key=SECRET", "http://***@h:80?***"),
+        ("http://u:12?SECRET@h/v1", "http://***"),
+        ("http://u:12/SECRET#x@h/v1", "http://***"),
         ("http://h/v1#key=SECRET", "http://h/v1#***"),
         ("http://me:SECRET?x@h/v1", "http://***"),
         ("http://me:x@SECRET#x@h/v1", "http://***"),
@@ -95,6 +148,6 @@ def test_a_url_is_shown_without_its_secrets(url, shown):
     assert masked(url) == shown
 
 
-@given(st.lists(st.text("@?#&=:a\n", max_size=4), min_size=4, max_size=4))
+@given(st.lists(st.text("@?#&=:/1a\n", max_size=4), min_size=4, max_size=4))
 def test_no_punctuation_uncovers_a_password_or_a_key(noise):
     assert "SECRET" not in masked("http://me:{}SECRET{}@h/v1?{}key=SECRET{}".format(*noise))

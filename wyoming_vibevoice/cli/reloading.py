@@ -12,6 +12,11 @@ from wyoming_vibevoice.speech.speaker import Speaker
 
 _LOGGER = logging.getLogger(__name__)
 
+_CUTS = {
+    "token": "it is only the start of the running one, which stays",
+    "allow_clients": "a network there is the start of a narrower running one, which stays",
+}
+
 
 class Reloader:
     def __init__(self, source: SettingsSource, speaker: Speaker) -> None:
@@ -41,11 +46,18 @@ class Reloader:
         _LOGGER.info("Reloaded the settings, voices and pronunciations")
         if later := sorted(reload.waiting.difference(GUARDS)):
             _LOGGER.warning("A restart is needed to change %s", ", ".join(later))
-        if guards := sorted(reload.waiting.intersection(GUARDS)):
+        if guards := sorted(reload.waiting.intersection(GUARDS) - reload.cut_short):
             _LOGGER.warning(
-                "Keeping %s as before, though no longer in %s: removing a guard takes a restart",
+                "Keeping %s as before, though not set in %s: removing a guard takes a restart",
                 ", ".join(guards),
                 self._source.path,
+            )
+        for name in sorted(reload.cut_short):
+            _LOGGER.warning(
+                "%s in %s looks cut short: %s. Mend the file, or restart if this is meant",
+                name,
+                self._source.path,
+                _CUTS[name],
             )
 
     async def _watch(self) -> None:

@@ -45,6 +45,9 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
     ):
         context.wyoming_uri, context.wyoming_counts = wyoming.uri, wyoming.counts
         descriptors.on_shortage(wyoming.dismiss_idle)
+        if not speaker.settings.cache:  # only now: with a port in use, the cache is another's
+            speaker.studio.phrases.cache.clear_soon()
+            await asyncio.to_thread(speaker.studio.phrases.cache.give_way)
         _LOGGER.info("Listening for Wyoming on %s and for HTTP on http://%s", wyoming.uri, http)
         if agent.address:
             _LOGGER.info("The agent port is %s", agent.address)

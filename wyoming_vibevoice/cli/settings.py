@@ -19,7 +19,7 @@ from wyoming_vibevoice.settings.access import TOKEN_VARIABLE
 from wyoming_vibevoice.settings.addresses import anchored
 from wyoming_vibevoice.settings.checks import did_you_mean
 from wyoming_vibevoice.settings.plain import value_of
-from wyoming_vibevoice.settings.reload import GUARDS
+from wyoming_vibevoice.settings.reload import GUARDS, reload_of
 from wyoming_vibevoice.settings.schema import NAMES, check
 from wyoming_vibevoice.store.cache import TakeCache
 
@@ -41,7 +41,7 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
         case None, _:
             _list(settings, source)
         case "set", [name, *values] if values:
-            _set(source, _name(name), values)
+            _set(source, settings, _name(name), values)
         case "unset", names if names:
             _unset(source, names)
         case _:
@@ -56,7 +56,7 @@ def _list(settings: Settings, source: SettingsSource) -> None:
     print(f"\nThe file is {source.path}")
 
 
-def _set(source: SettingsSource, name: str, words: list[str]) -> None:
+def _set(source: SettingsSource, before: Settings, name: str, words: list[str]) -> None:
     if len(words) > 1 and name in NAMES and name not in ("engine", "remotes"):
         raise SettingsError(f"{name} takes one value; put one with spaces in quotes")
     # Paths in the file start at its folder, and those typed here at the current one.
@@ -70,9 +70,7 @@ def _set(source: SettingsSource, name: str, words: list[str]) -> None:
     except BadSetting as error:
         raise error.about(name) from None
     settings = source.update({name: value})
-    _report(
-        source, settings, name, unguarded=name == "allow_clients" and not settings.allow_clients
-    )
+    _report(source, settings, name, unguarded=name in reload_of(before, settings, [name]).waiting)
     if name == "cache" and not settings.cache and name not in source.fixed:
         TakeCache(settings.data_dir, 0).clear()  # no server may be running to do it
 

@@ -5,7 +5,7 @@ import hmac
 import ipaddress
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 import voluptuous as vol
@@ -20,19 +20,28 @@ _USUAL_PORTS = {"http": 80, "https": 443}
 
 @dataclass(frozen=True, repr=False)
 class Token:
-    """Only its digest is kept, so it cannot be shown by accident."""
+    """Only digests are kept, so it cannot be shown by accident."""
 
     digest: bytes
+    cut_digests: frozenset[bytes] = field(compare=False)  # of its starts that pass for a token
 
     @classmethod
     def of(cls, text: str) -> "Token":
-        return cls(hashlib.sha256(text.encode(errors="replace")).digest())
+        cuts = (text[:length] for length in range(MIN_TOKEN_CHARS, len(text)))
+        return cls(_digest(text), frozenset(map(_digest, cuts)))
 
     def matches(self, offered: str) -> bool:
-        return hmac.compare_digest(self.digest, self.of(offered).digest)
+        return hmac.compare_digest(self.digest, _digest(offered))
+
+    def is_cut_from(self, other: "Token") -> bool:
+        return self.digest in other.cut_digests
 
     def __repr__(self) -> str:
         return "***"
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode(errors="replace")).digest()
 
 
 class Allowed(tuple[str, ...]):

@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 
 _MAX_HOST_CHARS = 255  # as in DNS; encoding a name takes quadratic time
 _URL = re.compile(r"(?s)([\w=+-]+://)?([^?#]*)([?#]?)(.*)")
-_HOST_THEN_PORT_OR_PATH = re.compile(r"(\[[^]]*\]|[^:/]*)(:\d+|(:\d+)?/.*)")
 
 
 class Address(NamedTuple):
@@ -64,6 +63,7 @@ def masked(url: str) -> str:
     scheme, place, mark, rest = next(_URL.finditer(url)).groups("")
     _, at, place = place.rpartition("@")
     # A later @ is part of the query, or it ends a password that has a ? or # in it.
-    if "@" in rest and not _HOST_THEN_PORT_OR_PATH.fullmatch(place):
+    # Nothing tells which, so what stands on either side of it may be secret.
+    if "@" in rest:
         return f"{scheme}***"
     return f"{scheme}{at and '***@'}{place}{mark}{rest and '***'}"

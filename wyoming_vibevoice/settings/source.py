@@ -52,10 +52,10 @@ class SettingsSource:
         written, removed = self._own_removals
         meant = {*self.fixed, *(removed if identity(self.path) == written else ())}
         if not content:
-            return reload_of(running, make_settings(self.flags), meant, "")
+            return reload_of(running, make_settings(self.flags), meant)
         document = self._open(content)
         meant |= {name for name, value in document.values.items() if value is not None}
-        return reload_of(running, self._settings(document, {}), meant, document.text)
+        return reload_of(running, self._settings(document, {}), meant)
 
     def read_or(self, fallback: Settings) -> Settings:
         try:

@@ -41,8 +41,6 @@ class Studio:
         self._rules = SharedCalls(self.library.rules)
         self._begin = SharedCalls(self._cast_and_rules)
         self.settings = settings
-        if live and not settings.cache:  # one command's --no-cache leaves the server's alone
-            self.phrases.cache.clear_soon()
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:

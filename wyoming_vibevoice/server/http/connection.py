@@ -25,7 +25,7 @@ MAX_HEADER_BYTES = 32 << 10  # ingress passes on cookies of up to 24 KiB
 MAX_HEADERS = 64
 HEADERS_S = 30.0  # for those of the first request
 SURPLUS_S = 2.0
-UNASKED_S = 1.0  # after which a connection without a request gives way to a new one
+UNASKED_S = 1.0  # after which a connection with no request under way gives way to a new one
 IDLE_S = 120.0  # from one answer until the next request's headers are whole
 UNREAD_S = 150.0  # later than the routes' own limit, since they can say why
 
@@ -71,11 +71,15 @@ class Connection(web.RequestHandler):
             )
 
     def _make_room(self) -> bool:
-        """Drops the oldest connection that has asked for nothing, if there is one."""
-        for other in cast(list[Connection], self._server.connections):
-            since = other._unasked_since
-            silent = since is not None and time.monotonic() - since >= UNASKED_S
-            if silent and other.transport and not other.surplus:
+        """Drops the connection that has asked for nothing the longest, if there is one."""
+        unasked = {
+            other: since
+            for other in cast(list[Connection], self._server.connections)
+            if (since := other._unasked_since) is not None and not other.surplus
+        }
+        for other in sorted(unasked, key=unasked.__getitem__):
+            silent = time.monotonic() - unasked[other] >= UNASKED_S and other is not self
+            if silent and other.transport and not other.transport.get_write_buffer_size():
                 other._unasked_since = None
                 other.transport.abort()
                 return True
@@ -85,6 +89,13 @@ class Connection(web.RequestHandler):
         self._unasked_since = None
         if self._deadline and not self.surplus:
             self._deadline.cancel()
+
+    async def finish_response(
+        self, request: web.BaseRequest, resp: web.StreamResponse, start_time: float | None
+    ) -> tuple[web.StreamResponse, bool]:
+        finished = await super().finish_response(request, resp, start_time)
+        self._unasked_since = time.monotonic()
+        return finished
 
     def connection_lost(self, exc: BaseException | None) -> None:
         if self._deadline:

@@ -24,6 +24,7 @@ from wyoming_vibevoice.audio import SAMPLE_BYTES, to_pcm
 from wyoming_vibevoice.errors import LimitError, RequestError, ShutdownError, SpeechError, explain
 from wyoming_vibevoice.server import reset_connection
 from wyoming_vibevoice.server.wyoming.context import manner_of, wants_progress
+from wyoming_vibevoice.server.wyoming.feed import WatchedFeed
 from wyoming_vibevoice.server.wyoming.info import describe
 from wyoming_vibevoice.server.wyoming.reading import read_event, text_of, wish_of
 from wyoming_vibevoice.speech.events import Progress
@@ -45,6 +46,7 @@ class _Request:
     feed: TextFeed
     streamed: bool
     format: tuple[int, int, int] = field(init=False)
+    reply: Reply = field(init=False)
     task: asyncio.Task[None] = field(init=False)
     repeated_text: str = ""
     audio: Literal["to come", "started", "stopped"] = "to come"
@@ -67,6 +69,14 @@ class Connection:
     @property
     def idle(self) -> bool:
         return not self._outcome.done() and (not self._request or self._request.task.done())
+
+    @property
+    def stalled_s(self) -> float:
+        """For how long its reply has had nothing to say or to play, and the client sent nothing."""
+        request = None if self._outcome.done() else self._open_request
+        if not (request and isinstance(request.feed, WatchedFeed) and request.feed.used_up):
+            return 0
+        return time.monotonic() - max(self.active_at, request.reply.stopwatch.playback.dry_at)
 
     @property
     def leaving(self) -> bool:
@@ -149,7 +159,7 @@ class Connection:
             case "synthesize":
                 await self._begin(_Request(TextFeed.whole(text_of(event)), False), event)
             case "synthesize-start" if not request:
-                await self._begin(_Request(TextFeed(), True), event)
+                await self._begin(_Request(WatchedFeed(), True), event)
             case "synthesize-chunk" if request:
                 request.feed.write(text_of(event))
             case "synthesize-stop" if request:
@@ -166,7 +176,7 @@ class Connection:
         if self._request:
             await self._request.task  # replies on one connection go out in turn
         if not self._outcome.done():
-            reply = self._speaker.reply(request.feed, wish, manner=manner_of(event))
+            reply = request.reply = self._speaker.reply(request.feed, wish, manner=manner_of(event))
             request.format = (reply.sample_rate, SAMPLE_BYTES, 1)
             request.task = asyncio.create_task(self._speak(request, reply, wants_progress(event)))
             self._request = request

@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import socket
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -20,6 +21,7 @@ from wyoming_vibevoice.tasks import cancel
 
 MAX_CONNECTIONS = 256
 MAX_LEAVING = 64  # further ones, that have only their error left to read
+STALLED_S = 3.0  # after which a request that gets no text gives way to a new connection
 
 
 class WyomingServer:
@@ -57,9 +59,10 @@ class WyomingServer:
             await asyncio.wait(self._connections.values())
 
     def dismiss_idle(self) -> None:
-        for connection in self._connections:
-            if connection.idle:
-                self._dismiss(connection, "idle")
+        """All of them, or if there is none, the stalled requests."""
+        idle = [other for other in self._connections if other.idle]
+        for connection in idle or self._stalled():
+            self._dismiss(connection, "idle")
 
     async def drain(self) -> None:
         """Take no more clients, and see each one off once its reply is finished."""
@@ -93,8 +96,8 @@ class WyomingServer:
         if not self._admits(connection.peer):
             self._dismiss(connection, "not-allowed")
         elif sum(not other.leaving for other in self._connections) >= MAX_CONNECTIONS:
-            if idle := [other for other in self._connections if other.idle]:
-                self._dismiss(min(idle, key=lambda other: other.active_at), "idle")
+            if spare := self._easiest_to_spare():
+                self._dismiss(spare, "idle")
             else:
                 self._dismiss(connection, "full")
         task = self._connections[connection] = asyncio.create_task(connection.run())
@@ -103,6 +106,16 @@ class WyomingServer:
         leaving = [other for other in self._connections if other.leaving]
         for other in sorted(leaving, key=lambda other: other.ended_at)[:-MAX_LEAVING]:
             other.drop()
+
+    def _easiest_to_spare(self) -> Connection | None:
+        """A stalled request goes after the idle, but before a client that may be about to ask."""
+        idle = [other for other in self._connections if other.idle]
+        long_idle = [other for other in idle if time.monotonic() - other.active_at >= STALLED_S]
+        spare = long_idle or self._stalled() or idle
+        return min(spare, key=lambda other: other.active_at, default=None)
+
+    def _stalled(self) -> list[Connection]:
+        return [other for other in self._connections if other.stalled_s >= STALLED_S]
 
     def _forget(self, connection: Connection) -> None:
         del self._connections[connection]
