@@ -60,7 +60,7 @@ def test_only_a_cut_that_widens_a_network_waits_even_after_other_saves(
         assert each.waiting == each.cut_short == (set() if after == running else {"allow_clients"})
 
 
-@pytest.mark.parametrize("empty", ['""', "[]", '" , "', '[""]'])
+@pytest.mark.parametrize("empty", ["", '""', "[]", '" , "', '[""]'])
 def test_an_empty_list_of_clients_opens_and_counts_as_a_removal(source, empty):
     found = reload(source, "allow_clients: 192.0.2.1", f"allow_clients: {empty}")
     assert not source.read().allow_clients
@@ -102,10 +102,8 @@ def test_a_guard_can_be_replaced(source, clients):
     assert (found.settings, found.waiting) == (source.read(), set())
 
 
-@pytest.mark.parametrize(
-    "line", ["token: #abcdefghijklmnopq", "token:", "token: ~", "allow_clients:\n# - 192.0.2.1"]
-)
-def test_a_guard_without_a_value_is_a_mistake(source, line):
+@pytest.mark.parametrize("line", ["token: #abcdefghijklmnopq", "token:", "token: ~"])
+def test_a_token_without_a_value_is_a_mistake(source, line):
     source.path.write_text(f"cfg: 2\n{line}\n")
     with pytest.raises(SettingsError, match=r"line 2: \w+ has no value") as caught:
         source.read()

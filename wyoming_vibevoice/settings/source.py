@@ -22,11 +22,6 @@ if TYPE_CHECKING:
 
 FILE_NAME = "settings.yaml"
 VERSION = 1
-# Left without a value, these would let everyone in.
-_NEED_A_VALUE = {
-    "token": "has no value; put one that begins with # in quotes, or remove the line",
-    "allow_clients": "has no value; name the clients, or remove the line to allow all",
-}
 
 
 class SettingsSource:
@@ -152,8 +147,9 @@ def _settings_in(document: "Document", *without: str) -> dict[str, Any]:
 def _check_stored(name: str, value: object) -> Any:
     if name == "data_dir":
         raise BadSetting(name, "cannot be in the file, which is in it; use --data-dir", [name])
-    if value is None and name in _NEED_A_VALUE:
-        raise BadSetting(name, _NEED_A_VALUE[name], [name])
+    if value is None and name == "token":
+        problem = "has no value; put one that begins with # in quotes, or remove the line"
+        raise BadSetting(name, problem, [name])
     return None if value is None and name in NAMES else check(name, value)
 
 

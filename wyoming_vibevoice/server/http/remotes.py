@@ -37,6 +37,10 @@ def check_reachable(url: str, path: Sequence[Any]) -> None:
 
 def _with_secrets(remote: Remote, saved: Sequence[Remote], path: list[Any]) -> Remote:
     """A stored secret goes only to the address that it was stored with."""
+    typed = remote.api_key or ""
+    if typed != MASK and (typed.startswith(MASK) or typed.endswith(MASK)):
+        problem = f"still has the {MASK} that stands for the saved key; send the new key alone"
+        raise _bad([*path, "api_key"], problem)
     same = [old for old in saved if remote.url == masked(old.url)]
     if old := min(same, key=lambda old: old.name != remote.name, default=None):
         key = old.api_key if remote.api_key == MASK else remote.api_key

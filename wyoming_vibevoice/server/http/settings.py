@@ -93,21 +93,12 @@ def _save(context: Context, values: Values, revision: str) -> None:
 
 def _checked(name: str, value: Any, saved: Settings) -> Any:
     if name == "remotes":
-        _refuse_keys_typed_into_the_mask(value)
         return unmasked(value, saved.remotes)
     if (checked := check(name, value)) and name == "stt" and checked != saved.stt:
         check_reachable(checked, [name])
         if MASK in checked:
             raise BadSetting(name, f"must have the part shown as {MASK} written out", [name])
     return value
-
-
-def _refuse_keys_typed_into_the_mask(remotes: object) -> None:
-    for index, remote in enumerate(check("remotes", remotes)):
-        key = remote.api_key or ""
-        if key != MASK and (key.startswith(MASK) or key.endswith(MASK)):
-            problem = f"still has the {MASK} that stands for the saved key; send the new key alone"
-            raise BadSetting("api_key", problem, ["remotes", index, "api_key"])
 
 
 def _problem(error: BadSetting) -> dict[str, str]:

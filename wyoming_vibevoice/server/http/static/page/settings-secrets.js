@@ -2,7 +2,11 @@
 
 export const MASK = "***";
 
-const masked = (url) => url.replace(/^([\w=+-]+:\/\/)?.*@/s, `$1${MASK}@`).replace(/\?.+/s, `?${MASK}`);
+function masked(url) {
+  const [, scheme = "", place, mark, rest] = url.match(/^([\w=+-]+:\/\/)?([^?#]*)([?#]?)(.*)/s);
+  if (rest.includes("@")) return scheme + MASK;
+  return scheme + place.replace(/.*@/s, `${MASK}@`) + mark + (rest && MASK);
+}
 
 export function withoutSecrets(name, value) {
   if (!value) return value;
