@@ -70,7 +70,7 @@ class Glossary:
         return bool(self._marked)
 
     def find(self, peek: Peek, *, any_ending: bool = False) -> Found | None:
-        """The entry that starts here and is a whole word, or has an ending like "'s"."""
+        """The entry that starts here and is a whole word, or has an ending like "'s" or "'ll"."""
         found = _longest(self._all, peek, any_ending)
         return found and found._replace(spoken=self.in_words(found.spoken))
 
@@ -97,8 +97,16 @@ def _ends_word(peek: Peek, length: int, any_ending: bool) -> bool:
     following = peek(length)
     if last.isdigit() and following in (".", ",", ":"):  # "21.5"
         return not peek(length + 1).isdigit()
-    if following == "'" and not any_ending and _is_narrow(peek(length + 1)):  # "Don't", "l'eau"
-        return peek(length + 1) in "sS" and not _is_narrow(peek(length + 2))
+    if following == "'" and not any_ending and _is_narrow(peek(length + 1)):
+        after = peek(length + 1).lower()
+        if after == "t":  # "Don't", but "Zigbee'tje"
+            return last not in "nN" or _is_narrow(peek(length + 2))
+        if length == 1:  # "Q'll", but not "O'Brien" or "l'eau"
+            ending = after + peek(length + 2).lower()
+            if ending in ("ll", "re", "ve"):
+                return not _is_narrow(peek(length + 3))
+            return after in "sdm" and not _is_narrow(peek(length + 2))
+        return unicodedata.normalize("NFD", after)[0] not in "aeiouh"  # "dell'ora", "ma'am"
     return not _is_narrow(following)
 
 

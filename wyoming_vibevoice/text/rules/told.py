@@ -78,16 +78,16 @@ def _abbreviated(cursor: Cursor, language: Language | None, found: Found) -> Rea
     if known and known[0] == f"{written}.":
         return Reading(found.spoken, stop_before="capital" if known[1].ends else None)
     if _shortens(written, found.spoken):
-        return Reading(found.spoken, stop_before="starter")
+        # A title stands before a name; "tv" is not one.
+        return Reading(found.spoken, stop_before="capital" if written.islower() else "starter")
     return None
 
 
 def _shortens(written: str, spoken: str) -> bool:
-    """As "Sgt" does "sergeant". A name such as "Rob" for "Robert" may well end a sentence."""
-    if written.isupper() or not spoken.isalpha() or len(spoken) < len(written) + 3:
+    """As "Sgt" does "sergeant". With a vowel it may be a word that ends a sentence: "bath"."""
+    if written.isupper() or not re.fullmatch("[b-df-hj-np-tv-xz]+", written.lower()):
+        return False
+    if not spoken.isalpha() or len(spoken) < len(written) + 3:
         return False
     letters = iter(spoken.lower())
-    in_order = written[0].lower() == spoken[0].lower() and all(
-        c in letters for c in written.lower()
-    )
-    return in_order and (spoken.islower() or not re.search("[aeiouy]", written.lower()))
+    return written[0].lower() == spoken[0].lower() and all(c in letters for c in written.lower())
