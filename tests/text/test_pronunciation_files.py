@@ -81,6 +81,34 @@ def test_a_sheet_reads_the_same_however_it_was_saved(rows, delimiter):
         ("de,Hue,Hju\nfr,Hue,u", ["de|Hue|Hju", "fr|Hue|u"]),
         ("HA,the house,new\nIT,eye tee,old", ["HA|the house", "IT|eye tee"]),
         ("word\twerd\ntext\ttekst", ["word|werd", "text|tekst"]),
+        ("TL;DR = in short", ["TL;DR|in short"]),
+        ("1,000 = one thousand\n2,5=two and a half", ["1,000|one thousand", "2,5|two and a half"]),
+        ("a,b\nc,d\n1,000 = many\n2,5\tfew", ["a|b", "c|d", "1,000|many", "2,5|few"]),
+        ("1,000 = many\nWord,Say\na,b", ["1,000|many", "a|b"]),
+        ("a\tb\nc\td\nHA = Home\tAssistant", ["a|b", "c|d", "HA|Home Assistant"]),
+        ('"Big" Al\tbig al', ['"Big" Al|big al']),
+        ("a\tb\nText-to-speech\tto speech", ["a|b", "Text-to-speech|to speech"]),
+        ("Text-to-speech\tto speech", ["Text-to-speech|to speech"]),
+        ("a = b\nName\tsay name\nfrom\tto", ["a|b", "Name|say name", "from|to"]),
+        ("a,b\nInput,Output", ["a|b", "Input|Output"]),
+        ('"\tinch\n5"\tfive inch', ['"|inch', '5"|five inch']),
+        ("de\tday\t# why", ["de|day"]),
+        ("pron.\tpronunciation", ["pron.|pronunciation"]),
+        ("a\tb\nWord\tPronunciation\nc\td", ["a|b", "c|d"]),
+        ("Word,How often,Pronunciation\na,daily,b", ["a|b"]),
+        ("Word,Sound file,Pronunciation\na,a.wav,b", ["a|b"]),
+        ("Name,Word,Pronunciation\nLee,a,b", ["a|b"]),
+        ("No,Entity,Pronunciation\n1,a,b\n2,c,d", ["a|b", "c|d"]),
+        ("#,Word,Pronunciation\n1,a,b", ["a|b"]),
+        ("#\tWord\tPronunciation\n1\ta\tb", ["a|b"]),
+        ("#\tWord\tPronunciation\na\tb", ["a|b"]),
+        ("Device,Sounds like\na,b", ["a|b"]),
+        ("Source\tTarget\na\tb", ["a|b"]),
+        ("Thing;Pronunciation (rough)\na;b", ["a|b"]),
+        ("Word or phrase,Pronunciation notes,Say it as\na,hard,b", ["a|b"]),
+        ("Word,Robot says,Notes\na,b,c", ["a|b"]),
+        ("Zigbee\tzig bee\t# why\nHue\t\thyoo\n#a\tb", ["Zigbee|zig bee", "Hue|hyoo"]),
+        ('Word,Spoken\n"#tag",hash tag\n# a,b', ["#tag|hash tag"]),
         ("US = United States\nus = uss", ["US|United States", "us|uss"]),
     ],
 )
@@ -98,6 +126,13 @@ def test_a_line_is_divided_where_its_writer_meant(text, expected):
         ('c,"d\na,b\n"e",f', 1, "quote is not closed"),
         ("Saved,today\nWord,Spoken\na,b", 1, "above the header, which is line 2"),
         ("a\tb\t\nc\t\ta note", 2, "the spoken form is missing"),
+        ("a\tb\nc\td\ta note\nHue\t\tto do later", 3, "may be the spoken form or a note"),
+        ("Word\tSpoken\na\tb\nc\td\tnote\nHue\t\tlater", 4, "may be the spoken form or a note"),
+        ("MQTT,M, Q, T, T\na,b,,,", 1, "what follows 'M' may be spoken or a note"),
+        ("MQTT;M;Q;T;T\na;b", 1, "what follows 'M' may be spoken or a note"),
+        ("Word,Spoken,Notes\nHi,oh, hello\na,b,", 2, "what follows 'oh' may be spoken"),
+        ("Word,Spoken\n#tag,hash tag\na,b", 2, "may be an entry or a comment"),
+        ("a = b\nName,Device,Pronunciation\nc,d,e", 3, "may be 'Name' or 'Device'"),
         ("a = b\nhello, world", 2, "expected: written = spoken"),
     ],
 )
@@ -160,15 +195,58 @@ def test_a_letter_that_the_code_page_lacks_makes_the_file_utf8():
     assert edited == f"{SHEET};東京;Tokio;\r\n".encode("utf-8-sig")
 
 
+@pytest.mark.parametrize("data", [b"x\ty\nWord,Spoken,Lang", b"title\n[de]\nWord,Spoken,Lang"])
+def test_a_new_row_goes_below_the_header(data):
+    entries = [Entry("de", "a, b", "c")]
+    assert entries_in(with_entries(data, entries)) == entries
+
+
 def test_a_renamed_entry_keeps_its_comment():
     assert with_entries(b"a = b  # why\n", [Entry("", "c", "b")]) == b"c = b  # why\n"
 
 
+@pytest.mark.parametrize("data", [b"Room,Thing,Pronunciation\na,b,c\n", b"1,a,b\n2,c,d\n"])
+def test_a_sheet_whose_columns_are_in_doubt_is_not_spoken_or_changed(data):
+    assert (entries_in(data), bool(mistakes_in(data))) == ([], True)
+    edited = with_entries(data, [entry := Entry("", "1,000", "many")])
+    assert (entries_in(edited), data in edited) == ([entry], True)
+
+
+_PIECES = st.sampled_from([*"aB1é,,;;'.[*", ", ", " ", '"', "word", "say", "Pronunciation", "de"])
+_AWKWARD = st.lists(_PIECES, max_size=5).map("".join)
+
+
+@settings(max_examples=400, derandomize=True)
+@given(
+    st.lists(st.tuples(_AWKWARD, _AWKWARD), min_size=1, max_size=4),
+    st.lists(st.sampled_from([" = ", "=", " → ", " => ", "\t=\t"]), min_size=4, max_size=4),
+)
+def test_a_file_of_pairs_reads_as_pairs(halves, dividers):
+    # The digits keep the entries apart, and a quoted cell from spanning the divider.
+    pairs = [(f"{written}{n}", f"{spoken}x") for n, (written, spoken) in enumerate(halves)]
+    pairs = [(written, f"x{spoken}".replace('"', '"x')) for written, spoken in pairs]
+    data = "\n".join(map(str.join, dividers, pairs)).encode()
+    expected = [Entry("", *(" ".join(half.split()) for half in pair)) for pair in pairs]
+    assert (entries_in(data), mistakes_in(data)) == (expected, [])
+
+
+async def test_what_the_api_saves_reads_back_the_same(light_api, tmp_path):
+    for written in ("Living room, left", "1,000", "TL;DR"):
+        (tmp_path / "pronunciations.txt").write_bytes(b"")
+        entries = [{"lang": "", "written": written, "spoken": "this one"}]
+        revision = (await light_api.json("GET", "/api/pronunciations"))["revision"]
+        body = {"revision": revision, "entries": entries}
+        await light_api.json("PUT", "/api/pronunciations", body)
+        assert (await light_api.json("GET", "/api/pronunciations"))["entries"] == entries
+
+
 _WORDS = st.text('aA ,;"#=[]é', min_size=1, max_size=4) | st.sampled_from(["word", "say", "de"])
+_WORDS |= _AWKWARD
 _LINES = st.sampled_from(
     [
         *("Word,Spoken,Lang", "a,b", "c,d,de", "e,f,note", "E=mc2,g", "de,h,i", ",,", "[de]"),
         *("a = b", "j\tk", "l\t\tm\tn", "o;p", '"q', '"r","s\nt"', "# u,v", "title", "[bad one]"),
+        *("1,000 = x  # y", "TL;DR=z", "Word\tSpoken", "v\tw\tnote", "#w,x", "sep=;", "M,N, O"),
     ]
 )
 

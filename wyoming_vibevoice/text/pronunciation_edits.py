@@ -1,9 +1,10 @@
 """Changes the entries of a pronunciations file, and leaves the user's other lines alone."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from wyoming_vibevoice.text.encoding import decode, encode
-from wyoming_vibevoice.text.pronunciation_table import Table, language_in
+from wyoming_vibevoice.text.pronunciation_table import SEPARATOR_LINE, Table, language_in
 from wyoming_vibevoice.text.pronunciations import (
     COMMENT,
     Entry,
@@ -35,6 +36,8 @@ def with_entries(data: bytes, entries: Iterable[Entry]) -> bytes:
     text, encoding = decode(data)
     wanted = {entry.key: entry for entry in entries}
     table, lines = parse_text(text)
+    if table and table.doubt:  # its rows stay as they are, and new entries are pairs
+        table = None
     newline = "\r\n" if "\r\n" in text else "\n"
     for spelled_out in (False, True):
         if spelled_out:
@@ -57,7 +60,8 @@ def _spoken(entries: _Entries) -> dict[tuple[str, str], str]:
 def _spelled_out(table: Table | None, lines: list[Line]) -> tuple[Table | None, list[Line]]:
     """For an edit after which the layout would be understood differently.
 
-    A header says what it is, and mistakes become comments so that they stay out of use.
+    A header says what it is, every entry under it becomes a plain row, and mistakes become
+    comments so that they stay out of use.
     """
     lines = [
         Line(line.number, _commented(line), line.language)
@@ -68,10 +72,30 @@ def _spelled_out(table: Table | None, lines: list[Line]) -> tuple[Table | None, 
     if not table and not any(line.table for line in lines):
         return table, lines
     table = table or Table()
-    if table.header is None:
+    start = _header_index(lines)
+    if start is None:
+        start = 1 if lines and SEPARATOR_LINE.fullmatch(lines[0].raw[0].strip(" \r\n")) else 0
         names = table.line(table.cells("written", "spoken", "language"))
-        lines.insert(0, Line(0, [names], "", table=table))
-    return table, lines
+        lines.insert(start, Line(0, [names], "", table=table))
+    return table, [*lines[:start], *(_as_row(line, table) for line in lines[start:])]
+
+
+def _header_index(lines: list[Line]) -> int | None:
+    return next((i for i, line in enumerate(lines) if line.table and not line.cells), None)
+
+
+def _as_row(line: Line, table: Table) -> Line:
+    if not (entry := line.entry) or (line.table == table and not table.aligned):
+        return line
+    cells = line.cells
+    if line.table != table:
+        comment = None if cells else COMMENT.search(line.raw[0].rstrip("\r\n"))
+        spoken = entry.spoken + (comment[0] if comment else "")
+        cells = table.cells(entry.written, spoken, "")
+        if line.cells[2:]:  # the notes of a line with tabs
+            cells[table.spoken] += f"  # {' '.join(line.cells[2:])}"
+    raw = table.line([cell for cell in cells if cell or not table.aligned])
+    return replace(line, raw=[raw], table=table, cells=cells)
 
 
 def _edited(table: Table | None, lines: list[Line], wanted: _Entries) -> list[str]:
@@ -82,14 +106,16 @@ def _edited(table: Table | None, lines: list[Line], wanted: _Entries) -> list[st
     rows = [_edited_line(line, wanted, renamed, unplaced) for line in lines]
 
     ends, top, tail = _section_ends(lines), list[str](), dict[str, list[str]]()
+    has_header = _header_index(lines) is not None
     for entry in unplaced.values():
         old = next((line for line in lines if _key(line) in renamed), None) if renamed else None
+        old = old if old and table in (None, old.table) else None
         layout = old.table if old else table
         section = "" if _has_column(layout, entry) else entry.language
         raw = _line_for(entry, layout, old)
         if section in ends:
             rows[ends[section]].append(raw)
-        elif section or (table and table.header is not None):
+        elif section or has_header:
             tail.setdefault(section, ["", f"[{section or 'all'}]"]).append(raw)
         else:
             top.append(raw)
@@ -134,7 +160,8 @@ def _section_ends(lines: list[Line]) -> dict[str, int]:
         preface = at_top and line.raw[0].strip() and ends.get("", -1) == index - 1
         if line.language is not None and (line.entry or line.table or line.heading or preface):
             ends[line.language] = index
-    return ends
+    header = _header_index(lines) or 0  # no row may stand above it
+    return {language: end for language, end in ends.items() if end >= header}
 
 
 def _line_for(entry: Entry, table: Table | None, old: Line | None) -> str:
@@ -168,5 +195,6 @@ def _pair_for(entry: Entry) -> str:
 
 
 def _read(raw: str, like: Entry) -> Entry | None:
-    entry = next(read_lines([raw], None)).entry
+    # A quoted cell with the divider in it would make a sheet of the file.
+    entry = (parse_text(raw)[1][0] if '"' in raw else next(read_lines([raw], None))).entry
     return entry and entry._replace(language=like.language)

@@ -14,6 +14,7 @@ from wyoming_vibevoice.text.characters import clean_text
 from wyoming_vibevoice.text.encoding import decode, is_unread
 from wyoming_vibevoice.text.glossary import key_of
 from wyoming_vibevoice.text.pronunciation_table import (
+    ADD_HEADER,
     DIVIDER,
     SEPARATOR_LINE,
     SPACED_DIVIDER,
@@ -31,7 +32,6 @@ MAX_SPOKEN_CHARS = 300
 
 _UNREAD = "not UTF-8, and its code page is unclear; save the file as UTF-8 (in Excel, CSV UTF-8)"
 _TOO_LONG = f"the limits are {MAX_WRITTEN_CHARS} and {MAX_SPOKEN_CHARS} characters"
-_ADD_HEADER = "name the columns in a first row, such as: written, spoken, language, notes"
 _BRACKETED = re.compile(r"(\[[^]]*\])\s+#.*|(\[.*\])")
 _HEADING = re.compile(r"\[\s*(?:all|([a-z]{2,3}(?:[-_][a-z]{2})?))\s*\]", re.IGNORECASE)
 _COMMENT_LINE = re.compile(r"#(?!\d)")
@@ -129,18 +129,32 @@ def plain(text: str) -> str:
 def _read(line: Line, lines: Sequence[str], table: Table | None) -> None:
     """Fills `line` in."""
     index, text = line.number - 1, line.raw[0].strip()
-    if not text or _COMMENT_LINE.match(text) or _read_heading(line, text):
+    if table and index == table.header:
+        line.raw = list(lines[index : index + table.row_at(lines, index).lines])
+        line.table = table
+        return
+    if _COMMENT_LINE.match(text):
+        if table and _may_be_row(text, index, table):
+            raise ValueError('it may be an entry or a comment; write "#tag" in quotes, or # tag')
+        return
+    if not text or _read_heading(line, text):
         return
     if index == 0 and SEPARATOR_LINE.fullmatch(line.raw[0].strip(" \r\n")):
         return
-    if table and not is_pair(text, table.delimiter):
+    if table and table.is_row(text, index):
         row = table.row_at(lines, index)
         line.raw = list(lines[index : index + row.lines])
         _read_row(line, table, row, lines)
-    elif "\t" in text and not (is_pair(text, "\t") or SPACED_DIVIDER.search(text.split("\t")[0])):
+    elif "\t" in text and not is_pair(text, "\t"):
         _read_row(line, _TABS, _TABS.row_at(line.raw, 0), lines)
     else:
         _read_pair(line, text)
+
+
+def _may_be_row(comment: str, index: int, table: Table) -> bool:
+    """Such as `#tag,hash tag`. With a tab and no header, it is an entry that was switched off."""
+    in_sheet = table.delimiter != "\t" if table.header is None else index > table.header
+    return in_sheet and bool(re.search(rf"^#\w.*{table.delimiter}[^\s,;]", comment))
 
 
 def _read_heading(line: Line, text: str) -> bool:
@@ -174,14 +188,34 @@ def _read_row(line: Line, table: Table, row: Row, lines: Sequence[str]) -> None:
             if len(filled) == 1:  # a title
                 return
             raise ValueError(f"it stands above the header, which is line {table.header + 1}")
+    if table.doubt:
+        raise ValueError(table.doubt)
     if table.delimiter == "," and any(map(str.strip, row.cells[table.width :])):
         raise ValueError(
             f"it has more than {table.width} cells; put one that has a comma in quotes, "
-            f"or {_ADD_HEADER}"
+            f"or {ADD_HEADER}"
+        )
+    if _runs_on(table, row, line.raw[0]):
+        raise ValueError(
+            f"what follows {row.cell(table.spoken)[:40]!r} may be spoken or a note; put a spoken "
+            f"form that has a {'comma' if table.delimiter == ',' else 'semicolon'} in quotes, "
+            f"or {ADD_HEADER}"
         )
     line.table, line.cells = table, row.cells
     language = _language(table, row) or line.language
     _set_entry(line, language, row.cell(table.written), row.cell(table.spoken))
+
+
+def _runs_on(table: Table, row: Row, raw: str) -> bool:
+    """Whether the spoken form seems to go on in the next cell, as in `MQTT,M, Q, T, T`."""
+    spoken, following = row.cell(table.spoken), row.cell(table.spoken + 1).strip()
+    if table.delimiter == "\t" or table.language == table.spoken + 1 or not (spoken and following):
+        return False
+    unquoted = f"{spoken}{table.delimiter}"
+    if table.header is not None:  # only where the row is not spaced throughout
+        return f"{unquoted} " in raw and f"{table.delimiter}{unquoted}" in raw
+    spelled = spoken.isupper() and following.isupper() and len(spoken + following) == 2
+    return f"{unquoted} " in raw or (spelled and unquoted in raw)
 
 
 def _read_lone_cell(line: Line, text: str) -> bool:
@@ -201,7 +235,7 @@ def _language(table: Table, row: Row) -> str:
     if table.header is None:
         for cell in row.cells[table.spoken + 1 :]:
             if re.fullmatch("[a-z]{2}(?:[-_][A-Za-z]{2})?", cell.strip()) and language_in(cell):
-                raise ValueError(f"{cell.strip()!r} may be a language or a note; {_ADD_HEADER}")
+                raise ValueError(f"{cell.strip()!r} may be a language or a note; {ADD_HEADER}")
     return ""
 
 
