@@ -58,7 +58,7 @@ async def test_pronunciations_are_edited_heard_and_merged_without_loss(site):
     assert {"# mine", "HA = aitch ay", "Hue = hyoo"} <= set(file.read_text().splitlines())
 
     await tab.press("Remove Hue")
-    await expect(tab.button("Undo")).to_be_focused()
+    await expect(tab.button("Undo the removal of Hue")).to_be_focused()
     assert "Hue" not in file.read_text()
     await tab.page.keyboard.press("Enter")
     await tab.sees("#words", "hyoo")

@@ -43,13 +43,35 @@ async def test_a_double_click_removes_one_and_undo_brings_its_note_back(site):
     mouse = tab.page.mouse
     await mouse.down()
     await mouse.up()
-    await expect(tab.button("Undo")).to_be_visible()
-    await tab.button("Remove Küche").hover()  # whichever has moved under the pointer
+    await expect(tab.button("Undo the removal of Büro")).to_be_visible()
+    await tab.button("Remove Küche").hover()
     await mouse.down(click_count=2)
     await mouse.up(click_count=2)
-    await tab.press("Undo")
+    await tab.press("Undo the removal of Büro")
     await expect(tab.button("Remove Büro")).to_be_focused()
     assert file.read_bytes() == data
+
+
+@pytest.mark.parametrize("width", [1100, 360])
+async def test_a_removed_entry_keeps_its_row_and_its_own_undo(site, width):
+    rows = [f"w{n};{'a long way to say it ' * 4};note {n}\r\n" for n in range(10, 50)]
+    file, tab = await opened(site, data := "".join(["Word;Spoken;Notes\r\n", *rows]).encode())
+    await tab.page.set_viewport_size({"width": width, "height": 700})
+    await tab.button("Remove w40").evaluate("bin => bin.scrollIntoView({block: 'center'})")
+    places = "rows => rows.map((row) => row.getBoundingClientRect().top)"
+    before = await tab["#words li"].evaluate_all(places)
+    for name in ("w40", "w41"):
+        await tab.press(f"Remove {name}")
+        await expect(tab.button(f"Undo the removal of {name}")).to_be_focused()
+        await tab.page.mouse.down()  # a slow second click
+        await tab.page.mouse.up()
+        assert await tab["#words li"].evaluate_all(places) == before
+    await expect(tab["#words .removed"]).to_contain_text(["Removed", "Removed"])
+    await tab.audit()
+    for name, expected in (("w40", data.replace(rows[31].encode(), b"")), ("w41", data)):
+        await tab.press(f"Undo the removal of {name}")
+        await expect(tab.button(f"Remove {name}")).to_be_focused()
+        assert file.read_bytes() == expected
 
 
 async def test_a_stale_tab_revives_nothing_unasked(site):
@@ -67,7 +89,7 @@ async def test_a_stale_tab_revives_nothing_unasked(site):
     file.write_text(theirs := "Hugh = hyoo\n")
     await tab.press("Remove Nest")
     await tab.sees("#words-notice", "changed somewhere else")
-    await expect(tab.button("Undo")).to_have_count(0)
+    await expect(tab["#words .removed"]).to_have_count(0)
     assert file.read_text() == theirs
 
     await tab.press("Add")

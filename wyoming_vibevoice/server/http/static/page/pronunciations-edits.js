@@ -1,8 +1,11 @@
 // Changes some entries, and loses none that were changed somewhere else meanwhile.
 
-import { pronunciations } from "./api.js";
+import { call, pronunciations } from "./api.js";
 
 const TRIES = 3;
+
+// The file before the latest removals (`original`), and the `revision` that they and their undoing led to.
+let removals = null;
 
 /** `entry` is in the way, and is not as the user last saw it. */
 export class Clash extends Error {
@@ -48,12 +51,25 @@ export async function changeEntries(removed, added) {
   }
 }
 
-/** Takes back the removal of `entry`. If nothing else has changed, its notes and its place come back too. */
-export async function restoreEntry(entry, before, revision) {
+export async function removeEntry(entry) {
+  const before = await changeEntries([entry], []);
+  const original = removals?.revision === before.revision ? removals.original : before;
+  removals = { original, revision: pronunciations.value.revision };
+}
+
+/** Takes back the removal of `entry`. If there have been only removals since, its notes and its place come back too. */
+export async function restoreEntry(entry) {
+  const { original } = removals;
+  const { revision, entries } = pronunciations.value;
+  const wasThere = byKey(original.entries).get(keyOf(entry))?.spoken === entry.spoken;
   // Text that the server could not read does not come back as it was.
-  if (!before.text.includes("\ufffd")) {
+  if (revision === removals.revision && wasThere && !original.text.includes("\ufffd")) {
     try {
-      return await pronunciations.change("PUT", { body: { revision, text: before.text } });
+      const whole = await call("PUT", "api/pronunciations", { body: { revision, text: original.text } });
+      // The other removals stand.
+      await pronunciations.change("PUT", { body: { revision: whole.revision, entries: changed(entries, [], [entry]) } });
+      removals = { original, revision: pronunciations.value.revision };
+      return;
     } catch (error) {
       if (error.code !== "conflict") throw error;
     }

@@ -3,9 +3,9 @@
 import { pronunciations, voices } from "./api.js";
 import { button, byId, chip, fill, focusKey, h, iconButton, onSubmit, redraw, saveFile, setOptions } from "./dom.js";
 import { baseLanguage, count, languageName, matches, sentence } from "./format.js";
-import { ask, attempt, load, notice, show, toast } from "./messages.js";
+import { announce, ask, attempt, load, notice, show, toast } from "./messages.js";
 import { hearButton, say } from "./playback.js";
-import { byKey, changeEntries, Clash, Gone, keyOf, restoreEntry } from "./pronunciations-edits.js";
+import { byKey, changeEntries, Clash, Gone, keyOf, removeEntry, restoreEntry } from "./pronunciations-edits.js";
 import { importFile, mistakeList, nameOf } from "./pronunciations-import.js";
 
 const MAX_ROWS = 200;
@@ -14,9 +14,12 @@ const SEARCH_FROM = 8; // entries
 const [written, spoken, language] = ["written", "spoken", "word-language"].map(byId);
 const [formSlot, listSlot] = [byId("word-error"), byId("words-notice")];
 let editing = null; // the entry, as it was when the user began
+// These keep their rows until the user leaves the section, or the next row would move under the pointer.
+const removed = new Map();
 
 export function startPronunciations() {
   pronunciations.follow(draw);
+  addEventListener("hashchange", forgetRemoved);
   voices.follow(() => drawLanguages());
   drawLanguages();
   byId("save-word").after(hearButton("hear draft", "Hear it", formSlot, hearDraft, { withText: true }));
@@ -53,16 +56,24 @@ function drawLanguages(value) {
   setOptions(language, [["", "Every language"], ...named.sort((a, b) => a[1].localeCompare(b[1]))], value);
 }
 
-function draw({ entries, mistakes }) {
+function forgetRemoved() {
+  if (!removed.size) return;
+  removed.clear();
+  draw(pronunciations.value);
+}
+
+function draw({ entries: saved, mistakes }) {
   drawLanguages();
+  const present = byKey(saved);
+  const entries = [...saved, ...[...removed.values()].filter((entry) => !present.has(keyOf(entry)))];
   const search = byId("word-search");
   search.hidden = entries.length < SEARCH_FROM && !search.value;
   const found = entries.filter((entry) => matches(`${entry.written}\n${entry.spoken}`, search.value));
-  found.sort((a, b) => a.written.localeCompare(b.written));
+  found.sort((a, b) => a.written.localeCompare(b.written) || a.lang.localeCompare(b.lang));
   const empty = (text) => h("p", { class: "empty" }, text);
   fill(
     byId("words"),
-    found.length > 0 && h("ul", { class: "rows" }, found.slice(0, MAX_ROWS).map(row)),
+    found.length > 0 && h("ul", { class: "rows" }, found.slice(0, MAX_ROWS).map((entry) => row(entry, present.has(keyOf(entry))))),
     !found.length && empty(entries.length ? "Nothing matches." : "None yet. Add one above, or import a file."),
     found.length > MAX_ROWS && empty(`Search to find the other ${found.length - MAX_ROWS}.`),
   );
@@ -71,15 +82,16 @@ function draw({ entries, mistakes }) {
   redraw(byId("word-mistakes"), mistakes, () => mistakes.length > 0 && notice("warning", title, [mistakeList(mistakes), advice]));
 }
 
-function row(entry) {
+function row(entry, isSaved) {
   const [key, name] = [keyOf(entry), nameOf(entry)];
   const words = h(
     "div",
     { class: "word grow" },
-    h("strong", { dir: "auto" }, entry.written),
-    h("span", null, h("bdi", null, entry.spoken), " ", entry.lang && chip(languageName(entry.lang))),
+    h("strong", { dir: "auto" }, isSaved ? entry.written : h("s", null, entry.written)),
+    h("span", null, h("bdi", null, isSaved ? entry.spoken : h("s", null, entry.spoken)), " ", entry.lang && chip(languageName(entry.lang))),
   );
-  const remove = ({ currentTarget }) => attempt(currentTarget, listSlot, () => removeEntry(entry));
+  if (!isSaved) return h("li", { class: "removed" }, words, undoing(entry));
+  const onBin = ({ currentTarget }) => attempt(currentTarget, listSlot, () => remove(entry));
   return h(
     "li",
     null,
@@ -87,8 +99,22 @@ function row(entry) {
     // The written form, so that what is heard is the entry at work.
     hearButton(`hear ${key}`, `Hear ${name}`, listSlot, () => say(entry.written, { lang: entry.lang }, listSlot)),
     iconButton("pencil", `Edit ${name}`, () => beginEdit(entry), { "data-key": `edit ${key}` }),
-    iconButton("bin", `Remove ${name}`, remove, { "data-key": `remove ${key}` }),
+    iconButton("bin", `Remove ${name}`, onBin, { "data-key": `remove ${key}` }),
   );
+}
+
+/** As large as a row's three buttons, so that the words wrap as they did. Where the bin was, there is no button. */
+function undoing(entry) {
+  const restore = async () => {
+    await restoreEntry(entry);
+    removed.delete(keyOf(entry));
+  };
+  // With the bin's key, the focus goes from one to the other.
+  const attributes = { class: "link", "aria-label": `Undo the removal of ${nameOf(entry)}`, "data-key": `remove ${keyOf(entry)}` };
+  const undo = button("Undo", () => attempt(undo, listSlot, restore), attributes);
+  const element = h("div", null, undo, h("span", { class: "help" }, "Removed"));
+  element.style.cssText = "display: flex; align-items: center; justify-content: space-between; width: 128px; height: 40px";
+  return element;
 }
 
 async function hearDraft() {
@@ -152,6 +178,7 @@ async function save(replaced = null) {
     const why = error.message.replace(/^entries\.\d+(\.| is wrong: | )/, "").replace(/^(written|spoken) /, "the $1 form ");
     return show(formSlot, notice("error", "That cannot be saved", sentence(why)));
   }
+  removed.delete(keyOf(entry));
   clearListError();
   toast(`Saved “${entry.written}”`);
   endEdit(editing && entry);
@@ -178,20 +205,20 @@ function offerToReplace(other) {
   show(formSlot, notice("warning", title, `It is spoken as “${other.spoken}”. Yours has not been saved.`, action));
 }
 
-async function removeEntry(entry) {
-  const before = await changeEntries([entry], []);
-  const { revision } = pronunciations.value;
+async function remove(entry) {
+  removed.set(keyOf(entry), entry); // beforehand, since the answer is drawn at once
+  try {
+    await removeEntry(entry);
+  } catch (error) {
+    removed.delete(keyOf(entry));
+    draw(pronunciations.value);
+    throw error;
+  }
+  announce(`Removed “${entry.written}”`);
   if (editing && keyOf(editing) === keyOf(entry)) {
     editing = null; // what was typed stays, and would add it anew
     drawFormTitle();
   }
-  const restore = async () => {
-    await restoreEntry(entry, before, revision);
-    focusKey(byId("words"), `remove ${keyOf(entry)}`);
-  };
-  const undo = button("Undo", () => attempt(undo, listSlot, restore));
-  show(listSlot, notice("info", `Removed “${entry.written}”`, null, undo));
-  undo.focus();
 }
 
 async function exportFile() {
