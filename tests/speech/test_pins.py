@@ -150,6 +150,85 @@ async def test_a_writer_that_stops_is_heard(speaker, pin, patient, monkeypatch, 
     assert pitches(np.concatenate(heard)) == ([hertz, 400] if whole else [400])
 
 
+@pytest.mark.parametrize("text", ["The kitchen is now at 21.", "The garage door is open now"])
+@pytest.mark.parametrize(("release", "patience_s"), [("LULL_S", 0.2), ("HOLD_S", 600)])
+async def test_a_whole_pin_plays_while_the_stream_stays_open(
+    speaker, pin, patient, monkeypatch, text, release, patience_s
+):
+    monkeypatch.setattr(lookahead, release, 0.1)
+    monkeypatch.setattr(lookahead, "_QUIET_S", 0)
+    monkeypatch.setattr("wyoming_vibevoice.text.preparer.STALL_PATIENCE_S", patience_s)
+    monkeypatch.setattr("wyoming_vibevoice.speech.feed.IDLE_S", 600)
+    hertz, feed, heard = await pin(text), TextFeed(), []
+    feed.write(text)
+    async for samples in speaker.speak(feed, Wish()):
+        heard.append(samples)
+        feed.end()
+    assert pitches(np.concatenate(heard)) == [hertz]
+
+
+@pytest.mark.parametrize(
+    ("words", "gaps", "given_up_at"),
+    [
+        (31, [0.15] * 29, 0.6),
+        (16, [0.3] * 14, 0.6),
+        (16, [0.2] * 14, None),
+        (60, [0.05] * 58, None),
+        (31, [0.9] + [0.05] * 28, None),
+    ],
+)
+def test_the_pace_tells_early_that_a_pin_will_be_late(words, gaps, given_up_at):
+    arrivals = [0, *itertools.accumulate(gaps)]
+    late = (at for n, at in enumerate(arrivals, 1) if lookahead.too_slow(arrivals[:n], words))
+    assert next(late, None) == pytest.approx(given_up_at)
+
+
+async def test_a_pin_that_will_be_late_is_not_waited_for(
+    speaker, remote, pin, patient, monkeypatch
+):
+    await pin(TEXT)
+    monkeypatch.setattr(lookahead, "_PACE_S", 0)
+    monkeypatch.setattr(lookahead, "_SLOWING", 1e9)
+    feed, asked = TextFeed(), len(remote.requests)
+    speaking = asyncio.create_task(spoken(speaker, feed, seed=None))
+    feed.write("Good night. The lights are ")
+    await until(lambda: len(remote.requests) > asked)
+    feed.end()
+    assert pitches(await speaking) == [400]
+
+
+@pytest.mark.parametrize("mark", [",", ";", ":", " -", " —", "!"])
+async def test_a_break_after_a_mark_keeps_the_pin(speaker, pin, mark):
+    plain = f"Attention please{mark} the gate is open."
+    paused = plain.replace(" the", ' <break time="2s"/> the')
+    samples = np.concatenate([tone(1, hertz=600), silence(0.15), tone(1, hertz=800)])
+    speaker.studio.phrases.book.pin(plain, "fake", Recording(samples), None)
+    heard = await spoken(speaker, paused, seed=None)
+    assert pitches(heard) == [600, 800] and longest_silence_s(heard) > 1.9
+    speaker.studio.phrases.book.remove(plain, "fake")
+    speaker.studio.phrases.book.pin(paused, "fake", Recording(samples), None)
+    assert pitches(await spoken(speaker, plain, seed=None)) == [600, 800]
+
+
+async def test_a_capital_initial_or_a_last_stop_is_the_same_phrase(speaker, pin, patient):
+    hertz = await pin("The garage is open to us")
+    for text in ("the garage is open to us.", "The Garage is open to us <break/>"):
+        assert pitches(await streamed(speaker, text)) == [hertz], text
+    for text in ("The garage is open to us?", "The garage is open to US."):
+        assert pitches(await spoken(speaker, text, seed=None)) == [400], text
+
+
+async def test_a_reply_with_a_break_becomes_one_take_that_sounds_as_it_did(speaker, remote):
+    heard, cache = await spoken(speaker, PAUSED, seed=None), speaker.studio.phrases.cache
+    await until(lambda: cache.size()[0] == 2)
+    takes, remote.hertz = await takes_of(speaker, PAUSED), 600
+    await asyncio.gather(takes.gather(), takes.gather())
+    [take] = await takes.listed()
+    await takes.pin(take.id)
+    cache.clear()
+    np.testing.assert_allclose(await spoken(speaker, PAUSED, seed=None), heard, atol=1e-3)
+
+
 async def test_a_held_reply_ends_with_its_writer_or_its_listener(speaker, pin, patient):
     await pin(TEXT)
     feeds = [TextFeed(), TextFeed()]

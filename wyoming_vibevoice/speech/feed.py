@@ -25,6 +25,7 @@ class TextFeed:
         self.ended = False
         self.began_at: float | None = None  # when the first text came
         self.written_at = 0.0  # when the latest came
+        self.drained = False  # the reader has had every word so far
         self._written = io.StringIO(newline="")
         self._unread: deque[tuple[str, float]] = deque()  # with its time; "" is a flush
         self._changed = asyncio.Event()
@@ -83,8 +84,11 @@ class TextFeed:
                     words_at, idle = written_at, False
             elif patience_s := preparer.patience_s:
                 ready = [] if await self._more_by(words_at + patience_s) else preparer.stall()
-            elif not await self._more_by(None if idle else words_at + IDLE_S):
-                ready, idle = [Pause(0)], True
+            else:
+                self.drained = True
+                if not await self._more_by(None if idle else words_at + IDLE_S):
+                    ready, idle = [Pause(0)], True
+                self.drained = False
             for piece in ready:
                 yield piece
             if self._unread:

@@ -3,20 +3,35 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator
+from itertools import pairwise
 from typing import Self
 
 from wyoming_vibevoice.audio.recording import Recording
-from wyoming_vibevoice.speech.breaks import without_breaks, wording_of
+from wyoming_vibevoice.speech.breaks import wording_of
 from wyoming_vibevoice.speech.casting import Cast
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.order import Order
-from wyoming_vibevoice.speech.pins import Pins, VoicePins
+from wyoming_vibevoice.speech.pins import Pins, VoicePins, likeness
 from wyoming_vibevoice.store.book import MAX_CHARACTERS
 from wyoming_vibevoice.tasks import cancel, spawn
 from wyoming_vibevoice.text import Pause, Piece
 
-LULL_S = 1.0  # without more text
+LULL_S = 1.0  # without more text, once the preparer has let go of the last word
 HOLD_S = 4.0  # in all
+_PACE_S = 0.5  # until the writer's pace can be told
+_SLOWING = 1.15  # allowed for, so that a close call is given up early and not at the end
+_QUIET_S = 0.5  # a writer is then not in the middle of a word
+_GLANCE_S = 0.02  # between looks at whether the feed has drained
+
+
+def too_slow(arrivals: list[float], words: int) -> bool:
+    """Whether a phrase of so many words would outlast HOLD_S, given when those so far came."""
+    gaps = sorted(later - earlier for earlier, later in pairwise(arrivals))
+    elapsed_s, usual = sum(gaps), gaps[:-1]  # one hitch says nothing about the pace
+    to_come = words - len(arrivals) - 1  # the preparer has the next one already
+    if elapsed_s < _PACE_S or not usual or to_come <= 0:
+        return False
+    return elapsed_s + to_come * _SLOWING * sum(usual) / len(usual) > HOLD_S
 
 
 class Lookahead:
@@ -75,12 +90,14 @@ class Lookahead:
         self, first: Piece, among: list[VoicePins]
     ) -> list[list[Piece | Pause]]:
         """Each run of pieces that is a pinned phrase, and is followed by a pause or nothing yet."""
-        began_at = asyncio.get_running_loop().time()
-        possible = [spoken for pins in among for spoken in pins]
+        now = asyncio.get_running_loop().time
+        arrivals = [now()]
+        words = {spoken: alike[0].words for pins in among for spoken, alike in pins.items()}
+        possible = list(words)
         pieces: list[Piece | Pause] = [first]
         whole = []
         while True:
-            last, spoken = pieces[-1], without_breaks(wording_of(pieces))
+            last, spoken = pieces[-1], likeness(wording_of(pieces))
             possible = [each for each in possible if each.startswith(spoken)]
             if isinstance(last, Pause):
                 if spoken in possible:
@@ -90,20 +107,35 @@ class Lookahead:
                     return whole
             if not possible:
                 return whole
-            if len(pieces) > len(self._held) and not await self._hold_another(began_at):
+            fewest = min(words[each] for each in possible)
+            if not self._feed.ended and too_slow(arrivals, fewest):
+                return whole
+            all_written = len(arrivals) + 1 >= fewest
+            if len(pieces) > len(self._held) and not await self._hold_another(
+                arrivals[0], all_written
+            ):
                 ended = isinstance(last, Piece) and last.ends_sentence and not self._failed
                 return [*whole, pieces] if ended and spoken in possible else whole
             pieces.append(self._held[len(pieces) - 1])
+            if isinstance(pieces[-1], Piece):
+                arrivals.append(now())
 
-    async def _hold_another(self, began_at: float) -> bool:
+    async def _hold_another(self, began_at: float, all_written: bool) -> bool:
         """False if the text has ended, or keeps us waiting."""
         reading = self._reading = self._reading or spawn(self._read())
+        feed = self._feed
         while not reading.done():
-            deadline = min(began_at + HOLD_S, max(began_at, self._feed.written_at) + LULL_S)
-            wait_s = deadline - asyncio.get_running_loop().time()
-            if wait_s <= 0 and not self._feed.ended:
+            now = asyncio.get_running_loop().time()
+            hold_s, lull_s = began_at + HOLD_S - now, max(began_at, feed.written_at) + LULL_S - now
+            if feed.ended:
+                await asyncio.wait([reading])
+            elif hold_s > 0 and (lull_s > 0 or not feed.drained):
+                await asyncio.wait([reading], timeout=min(hold_s, max(lull_s, _GLANCE_S)))
+            elif all_written and not feed.drained and now - feed.written_at >= _QUIET_S:
+                feed.flush()  # time is up, and only the preparer's patience is in the way
+                await asyncio.wait([reading])
+            else:
                 return False
-            await asyncio.wait([reading], timeout=None if self._feed.ended else wait_s)
         if self._failed or (piece := reading.result()) is None:
             return False
         self._held.append(piece)

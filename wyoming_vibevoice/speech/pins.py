@@ -1,5 +1,6 @@
 """Which pinned take answers a text. Pins are found by how their written text is spoken now."""
 
+import re
 import threading
 import unicodedata
 from collections.abc import Callable, Hashable
@@ -11,15 +12,24 @@ from wyoming_vibevoice.speech.breaks import prepared, split, without_breaks, wor
 from wyoming_vibevoice.speech.casting import Cast
 from wyoming_vibevoice.speech.order import Order
 from wyoming_vibevoice.store.book import Phrase, PhraseBook
+from wyoming_vibevoice.text import Piece
 from wyoming_vibevoice.text.library import Library
 
 _REMEMBERED_VOICES = 64
+_WORD = re.compile(r"\w+")
+
+
+def likeness(wording: str) -> str:
+    """The same for texts that are read alike. "US" is not read like "us", but "Us" is."""
+    words = without_breaks(wording).rstrip(".。")
+    return _WORD.sub(lambda word: word[0].lower() if word[0].istitle() else word[0], words)
 
 
 @dataclass(frozen=True)
 class Pin:
     phrase: Phrase
     wording: str  # of its text, by the rules and pronunciations as they are now
+    words: int  # in that, counted as pieces
 
     @property
     def outdated(self) -> bool:
@@ -33,7 +43,7 @@ class Match:
     parts: list[Recording]  # one for each stretch between the text's breaks
 
 
-VoicePins = dict[str, list[Pin]]  # by their spoken form; of several spellings, the latest first
+VoicePins = dict[str, list[Pin]]  # by their likeness; of several spellings, the latest first
 
 
 class Pins:
@@ -68,7 +78,7 @@ class Pins:
         """A text that is written just like a pin gets that one, and not another spelling's."""
         written = unicodedata.normalize("NFC", written.strip())
         for pins in among:
-            alike = pins.get(without_breaks(wording), [])
+            alike = pins.get(likeness(wording), [])
             for pin in sorted(
                 alike, key=lambda p: (p.phrase.text != written, p.wording != wording)
             ):
@@ -97,6 +107,7 @@ class Pins:
         pins: VoicePins = {}
         for phrase in reversed(self._book.phrases()):
             if phrase.pinned and phrase.voice == voice:
-                wording = wording_of(prepared(phrase.text, self._library.preparer(language)))
-                pins.setdefault(without_breaks(wording), []).append(Pin(phrase, wording))
+                pieces = prepared(phrase.text, self._library.preparer(language))
+                pin = Pin(phrase, wording_of(pieces), sum(isinstance(p, Piece) for p in pieces))
+                pins.setdefault(likeness(pin.wording), []).append(pin)
         return pins

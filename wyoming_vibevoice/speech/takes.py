@@ -1,6 +1,7 @@
 """Makes takes of a phrase with nobody waiting, and has a speech-to-text server check them."""
 
 import asyncio
+import threading
 from contextlib import aclosing
 from typing import Self
 
@@ -26,6 +27,7 @@ from wyoming_vibevoice.store.cache import TakeInfo
 
 MAX_CHECKED_TAKES = 4  # the listener may be the one who is wrong, so the search has an end
 _UNHURRIED = Manner(Priority.BACKGROUND, live=False, fresh=True)
+_GATHERING = threading.Lock()  # a page asks twice at once
 
 
 class Takes:
@@ -80,12 +82,36 @@ class Takes:
 
     async def copy_of(self, recording: Recording) -> int | None:
         """The take that is the same audio, if one is."""
-        for take in await self.listed():
-            for key in self._keys if take.seconds == len(recording.samples) / SAMPLE_RATE else ():
-                found = await asyncio.to_thread(self._cache.recording, key, take.id)
+        return await asyncio.to_thread(self._copy_of, recording)
+
+    def _copy_of(self, recording: Recording) -> int | None:
+        seconds = len(recording.samples) / SAMPLE_RATE
+        for key in self._keys:
+            for take in self._cache.takes(key):
+                found = take.seconds == seconds and self._cache.recording(key, take.id)
                 if found and np.array_equal(found.samples, recording.samples):
                     return take.id
         return None
+
+    async def gather(self) -> None:
+        """A reply with breaks is stored by the stretch. Make a take of that, if there is room."""
+        if len(self.stretches) == 1 or await self.pinned():
+            return
+        cast, order = Cast(self.voice.languages[0], None, [self.voice]), Order(self._settings)
+        parts = []
+        for stretch in self.stretches:
+            if not (part := await self._studio.phrases.find(stretch, cast, order)):
+                return
+            parts.append(part)
+
+        def keep() -> None:
+            whole, key = join(parts, self._wording), self._keys[-1]
+            with _GATHERING:
+                if self._copy_of(whole) is None and self._cache.replaced_next(key) is None:
+                    self._cache.put(key, whole, None)
+
+        if self._studio.settings.cache:
+            await asyncio.to_thread(keep)
 
     async def match(self) -> Match | None:
         """The pin that a reply of this text plays, which may be another spelling's."""

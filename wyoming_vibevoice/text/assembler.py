@@ -64,18 +64,21 @@ class Assembler:
 
     def end_sentence(self, stop: str = "") -> None:
         """`stop` is added if the sentence has none, so that a list is not read in one breath."""
-        if self._word:
-            marks = self._gap.rstrip(" ,;-–—(")
-            stopped = any(mark in STOPS + ":" for mark in marks)
-            self._release(self._word + marks + ("" if stopped else stop), ends=True)
-            self._word, self._gap = "", " " if self._gap.endswith(" ") else ""
+        marks = self._gap.rstrip(" ,;-–—(")
+        self._end_with(marks if any(mark in STOPS + ":" for mark in marks) else marks + stop)
 
     def pause(self, seconds: float) -> None:
-        self.end_sentence()
+        """A comma before it stays, so that the text reads the same with and without the pause."""
+        self._end_with(self._gap.rstrip(" ("))
         self._gap = " "
         if (seconds := min(seconds, MAX_PAUSES_S - self._paused_s)) > 0:
             self._paused_s += seconds
             self._ready.append(Pause(seconds))
+
+    def _end_with(self, marks: str) -> None:
+        if self._word:
+            self._release(self._word + marks, ends=True)
+            self._word, self._gap = "", " " if self._gap.endswith(" ") else ""
 
     def _add_mark(self, mark: str) -> None:
         if mark in _CLAUSE_MARKS + STOPS:

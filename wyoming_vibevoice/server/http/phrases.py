@@ -103,7 +103,9 @@ async def _clear_cache(request: web.Request, _: Values) -> web.Response:
 
 
 async def _list_takes(request: web.Request, values: Values) -> web.Response:
-    return web.json_response(await _described(await _takes_of(request, values)))
+    takes = await _takes_of(request, values)
+    await takes.gather()
+    return web.json_response(await _described(takes))
 
 
 async def _described(takes: Takes) -> Values:
