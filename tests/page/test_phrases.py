@@ -67,6 +67,22 @@ async def test_pin_takes_the_one_pressed_and_asks_before_it_replaces_another(sit
     await tab.sees("#book li", re.compile("Take 4.*Pinned"))
 
 
+@pytest.mark.parametrize("width", [320, 375, 1100])
+async def test_the_first_pin_moves_no_button(site, width):
+    await site.start()
+    await with_takes(site, 3, "The washing is done, so hang it up.")
+    tab = await opened(site)
+    await tab.page.set_viewport_size({"width": width, "height": 900})
+    pins = tab["#book [data-key^=pin]"]
+    await tab.page.evaluate("scrollTo(0, 1e6)")  # where a page that gets shorter scrolls back
+    await pins.first.scroll_into_view_if_needed()
+    places = "(pins) => pins.map((pin) => pin.getBoundingClientRect().top)"
+    before = await pins.evaluate_all(places)
+    await pins.first.dispatch_event("click")
+    await tab.sees("#book", "This one plays")
+    assert await pins.evaluate_all(places) == before
+
+
 async def test_a_stale_tab_neither_replaces_nor_deletes_anothers_pin(site):
     await site.start()
     book = site.speaker.studio.phrases.book
@@ -145,6 +161,11 @@ async def test_a_reply_that_was_just_heard_leads_to_its_takes(site):
     await tab.sees("#book details[open]", re.compile("Door open.bob.*Take 1"))
     await expect(tab["#recent-phrases li"]).to_have_count(2)
     await tab.audit()
+    paused = 'Listen up. <break time="500ms"/> The bins go out tonight.'
+    await spoken(site.speaker, paused, "bob", seed=None)
+    await tab.page.mouse.move(0, 0)
+    await tab.press(f"Show takes of {paused} (bob)")
+    await tab.sees("#book details[open]", re.compile("Listen up.*Take 1"))
 
 
 async def test_the_book_is_searched_and_a_double_click_removes_one_phrase(site):

@@ -25,11 +25,11 @@ function build(element, attributes, children) {
 export function fill(element, ...children) {
   const key = element.contains(document.activeElement) && document.activeElement.dataset.key;
   element.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
-  if (key) focusKey(element, key);
+  if (key) focusKey(element, key, { preventScroll: true });
 }
 
-export function focusKey(within, key) {
-  [...within.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key)?.focus();
+export function focusKey(within, key, options) {
+  [...within.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key)?.focus(options);
 }
 
 /** Redrawing what has not changed would lose a selection, and a screen reader's place. */

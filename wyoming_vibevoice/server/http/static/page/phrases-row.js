@@ -29,17 +29,25 @@ export class PhraseRow {
       this.#action("Remove phrase", () => this.#remove(), { icon: "bin", class: "danger" }),
     ];
     const body = h("div", { class: "stack" }, h("div", { class: "actions" }, actions), this.#list, this.#slot);
-    const toggled = () => (this.element.open ? this.refresh() : fill(this.#slot));
+    const toggled = () => {
+      this.#list.style.minHeight = "";
+      this.element.open ? this.refresh() : fill(this.#slot);
+    };
     this.element = h("details", { class: "phrase", ontoggle: toggled }, this.#summary, body);
   }
 
   update(phrase) {
-    this.#behind ||= phrase.revision !== this.#phrase?.revision;
+    if (phrase.revision !== this.#phrase?.revision) {
+      this.#behind = true;
+      // The remarks go or change, and a page that gets shorter scrolls back.
+      if (this.element.open) this.#list.style.minHeight = `${this.#list.offsetHeight}px`;
+    }
     this.#phrase = phrase;
-    redraw(this.#summary, phrase, ({ text, voice, pinned, outdated }) => [
-      h("span", { class: "grow field" }, h("strong", null, h("bdi", null, text)), h("span", { class: "help" }, voice)),
-      pinned && (outdated ? chip("Old pronunciation", "warning") : chip("Pinned", "success")),
-    ]);
+    redraw(this.#summary, phrase, ({ text, voice, pinned, outdated }) => {
+      const mark = pinned && (outdated ? chip("Old pronunciation", "warning") : chip("Pinned", "success"));
+      const facts = h("span", { class: "chips" }, h("span", { class: "help" }, voice), mark);
+      return h("span", { class: "grow field" }, h("strong", null, h("bdi", null, text)), facts);
+    });
     this.#draw();
   }
 
@@ -103,10 +111,10 @@ export class PhraseRow {
       const change = `The pinned take says “${spoken}”, and the phrase is now read as “${now}”.`;
       return notice("warning", "The pronunciation has changed", `${change} The old one plays until you pin another take or unpin it.`);
     }
-    if (plays === "pinned") return null;
+    if (plays === "pinned") return help("A reply that arrives word by word plays the pin only if all of it comes within about 3 s.");
     if (!takes.length) return help("No takes yet. Make one to hear it.");
     if (plays === "first") return help("A reply that arrives word by word may be made anew, unless a take is pinned.");
-    return help(`${breaks ? "This phrase has a break" : "The cache is off"}, so a take plays only once it is pinned.`);
+    return help(`${breaks ? "This phrase has a break" : "The cache is off"}, so only a pinned take is sure to play.`);
   }
 
   #pinnedRow() {
@@ -183,7 +191,8 @@ export class PhraseRow {
     const body = { ...this.#shown(), take };
     if (this.#phrase.pinned && !(await ask(`Replace the pin with ${this.#name(take).toLowerCase()}?`, this.#lossOfPin(), "Replace"))) return;
     if (!(await this.#change("PUT", { body }, "api/phrases/pin"))) return;
-    focusKey(this.#list, "unpin");
+    // Only a keyboard needs to see where the focus went.
+    focusKey(this.#list, "unpin", { preventScroll: !document.activeElement.matches(":focus-visible") });
     toast("Pinned. Clear Home Assistant's cache to hear it there.");
   }
 
