@@ -216,6 +216,17 @@ async def test_typing_is_spoken_in_whole_sentences(site):
     await hears("No way")
     await enter(*"Bye", then_ms=5000)
     await hears("Bye")
+    await enter("Enter", *"See x.con", *["Backspace"] * 3, then_ms=5000)
+    await enter(*"com!", then_ms=1500)
+    await hears("See x.com!")
+
+    await enter("Control+Home", *"Do it. ")
+    await hears("Do it.")
+    await enter(*"It is 21. ", then_ms=1500)
+    await hears("It is 21.")
+    await enter(*"Old ", then_ms=5000)  # a correction
+    await enter("Control+End", *" End. ")
+    await hears("End.")
 
 
 async def test_the_status_has_the_address_to_enter_and_no_speech_for_silence(site, monkeypatch):

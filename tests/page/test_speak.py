@@ -130,7 +130,7 @@ async def test_typing_is_spoken_and_talking_stops_it(site, monkeypatch):
     await box.press_sequentially("Hi there. ")
     await until(lambda: typed() == "Hi there. " and site.remote.requests)
     await keyboard.press("Home")
-    await keyboard.type("Not this. ")
+    await keyboard.type("Not this ")
     await keyboard.press("End")
     await keyboard.type("You.")
     await until(lambda: typed() == "Hi there. You. ")

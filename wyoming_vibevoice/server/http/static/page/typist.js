@@ -5,6 +5,7 @@ const SETTLE_MS = 1200; // "example." may yet become "example.com"
 const IDLE_MS = 4000;
 const OPEN_MS = 60_000; // the server gives up on a reply that gets no text
 const CONTEXT_CHARS = 1000; // more than any sentence
+const FOLLOWING_CHARS = 40; // tell whether an inserted "21." ends a sentence
 const WORDY = /[\p{L}\p{N}]/u;
 const STOP = /[\p{Sentence_Terminal}…\n]/u;
 const WHOLE_WORDS = /^[^]*[\s。！？]/;
@@ -18,7 +19,9 @@ export class Typist {
   #split;
   #reply = null;
   #seen = "";
-  #taken = 0; // the characters that are no reason to speak: they were spoken, or passed over
+  // Of each, `taken` counts the characters that are no reason to speak: they were spoken, or passed over.
+  #whole;
+  #insertion = null; // what is being typed further back, up to its `end`
   #skips = 0;
   #timers = [];
   #closing;
@@ -34,53 +37,64 @@ export class Typist {
     this.#timers.forEach(clearTimeout);
     this.#skips += 1;
     this.#end();
-    [this.#seen, this.#taken] = [this.#box.value, this.#box.value.length];
+    [this.#seen, this.#whole, this.#insertion] = [this.#box.value, { taken: this.#box.value.length }, null];
   }
 
   typed() {
     const added = this.#followEdit(this.#seen, this.#box.value);
-    const text = (this.#seen = this.#box.value);
+    const seen = (this.#seen = this.#box.value);
+    const span = this.#insertion ?? this.#whole;
+    const text = seen.slice(0, span.end);
     const words = text.match(WHOLE_WORDS)?.[0] ?? "";
-    const hasNewWord = added && words.length > text.length - added;
-    if (hasNewWord && STOP.test(words.slice(this.#taken))) this.#speak(words);
+    const speakFinished = (part) => STOP.test(part.slice(span.taken)) && this.#speak(span, part);
+    if (added && words.length > text.length - added) speakFinished(words);
     this.#timers.forEach(clearTimeout);
+    // What a deletion leaves is half a thought, even if it ends in a stop, and waits for more.
     this.#timers = [
-      setTimeout(() => STOP.test(text.slice(this.#taken)) && this.#speak(text), SETTLE_MS),
-      // What a deletion leaves is half a thought, and waits for more.
-      setTimeout(() => this.#speak(text, added > 0).then(() => text === this.#seen && this.#end()), IDLE_MS),
+      setTimeout(() => added && speakFinished(text), SETTLE_MS),
+      setTimeout(async () => {
+        if (added) await this.#speak(this.#whole, seen, true);
+        if (seen === this.#seen) this.#end();
+      }, IDLE_MS),
     ];
   }
 
-  /** Gives the number of characters typed. A correction in what was spoken is not spoken. */
+  /** Gives the number of characters typed. */
   #followEdit(before, after) {
     const shorter = Math.min(before.length, after.length);
+    // The caret is at the end of the edit, which settles "Hi." pasted over "Oh.", and a "T" typed before "The".
+    const behindCaret = Math.min(shorter, after.length - this.#box.selectionEnd);
     let [start, end] = [0, 0];
-    while (start < shorter && before[start] === after[start]) start++;
-    // The caret is at the end of the edit, which settles "Hi." pasted over "Oh."
-    const behindCaret = after.length - this.#box.selectionEnd;
-    while (end < Math.min(shorter - start, behindCaret) && before.at(-1 - end) === after.at(-1 - end)) end++;
-    if (start < this.#taken) {
-      this.#taken = end ? Math.max(this.#taken, before.length - end) + after.length - before.length : start;
+    while (end < behindCaret && before.at(-1 - end) === after.at(-1 - end)) end++;
+    while (start < shorter - end && before[start] === after[start]) start++;
+    const [whole, last] = [this.#whole, this.#insertion];
+    this.#insertion = null;
+    if (start < whole.taken && end) {
+      whole.taken = Math.max(whole.taken, before.length - end) + after.length - before.length;
+      const goesOn = last && last.taken <= start && start <= last.end;
+      this.#insertion = Object.assign(goesOn ? last : { taken: start }, { end: after.length - end });
+    } else {
+      whole.taken = Math.min(whole.taken, start);
     }
     return after.length - end - start;
   }
 
-  /** Speaks each finished sentence of `text` that has new words, from its start. */
-  async #speak(text, evenUnfinished = false) {
-    if (!WORDY.test(text.slice(this.#taken))) return;
+  /** Speaks each sentence that `text` finishes and that has new words, from its start. */
+  async #speak(span, text, evenUnfinished = false) {
+    if (!WORDY.test(text.slice(span.taken))) return;
     const skips = this.#skips;
-    const from = Math.max(0, this.#taken - CONTEXT_CHARS);
+    const from = Math.max(0, span.taken - CONTEXT_CHARS);
     const all = evenUnfinished || text.endsWith("\n");
-    const asked = text.slice(from) + (!all && LOOKS_FINISHED.test(text) ? NEXT_WORD : "");
-    const sentences = await this.#split(asked);
+    const following = span === this.#whole ? "" : this.#seen.slice(text.length, text.length + FOLLOWING_CHARS);
+    const sentences = await this.#split(text.slice(from) + (all ? "" : LOOKS_FINISHED.test(text) ? NEXT_WORD : following));
     if (skips !== this.#skips || !this.#seen.startsWith(text)) return;
     let end = from;
     for (const sentence of all ? sentences : sentences.slice(0, -1)) {
       const start = text.indexOf(sentence, end);
       if (start < 0) break;
       end = start + sentence.length;
-      if (WORDY.test(text.slice(Math.max(start, this.#taken), end))) this.#send(sentence);
-      this.#taken = Math.max(this.#taken, end);
+      if (WORDY.test(text.slice(Math.max(start, span.taken), end))) this.#send(sentence);
+      span.taken = Math.max(span.taken, end);
     }
   }
 
