@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.store.support import same, take
 from wyoming_vibevoice.settings import SettingsSource, source
 from wyoming_vibevoice.store import book
 from wyoming_vibevoice.text.pronunciations import read_pronunciations
@@ -36,6 +37,20 @@ def test_phrase_books_of_every_version_open(tmp_path, version):
     with closing(book.PhraseBook(tmp_path)) as phrases:
         pins = [phrases.pinned(p.text, p.voice) for p in phrases.phrases() if p.pinned]
     assert pins and all(pins)
+
+
+def test_a_format_1_book_has_the_words_of_its_pins(tmp_path):
+    shutil.copy(DATA / "phrases-v1-spoken.db", tmp_path / "phrases.db")
+    with closing(book.PhraseBook(tmp_path)) as phrases:
+        read = phrases.phrases()
+        assert [(p.text, p.voice, p.pinned, p.seed, p.seconds, p.spoken) for p in read] == [
+            ("It is 5.", "en-Carter_man", True, 7, 0.01, "It is five."),
+            ("Tür zu. <break/> Danke.", "de-Spk0_man", True, None, 0.01, "Tür zu.\nDanke."),
+            ("No words noted", "en-Carter_man", True, 3, 0.01, None),
+            ("Not pinned", "en-Carter_man", False, None, None, None),
+        ]
+        for number, phrase in enumerate(read[:3], 1):
+            assert same(phrases.pinned(phrase.text, phrase.voice), take(number, 240))
 
 
 def test_format_1_access_settings_open_whole(tmp_path):
