@@ -85,6 +85,7 @@ def _forget(book: PhraseBook, action: str, text: str, voice: str | None) -> None
 
 
 async def _show_takes(speaker: Speaker, takes: Takes, new: int, folder: Path | None) -> None:
+    await takes.gather()
     if new:
         speaker.roster.start()
         await speaker.roster.wait_for_engine()
