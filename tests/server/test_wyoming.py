@@ -3,6 +3,7 @@ import gc
 import json
 import random
 import threading
+import time
 
 import pytest
 from wyoming.client import AsyncClient
@@ -159,7 +160,11 @@ async def test_a_client_that_finds_no_turn_is_told(server, monkeypatch):
     assert "--max-concurrent is 2" in error.data["text"]
 
 
-async def test_a_disconnect_frees_the_engine_within_two_frames(server, speaker):
+async def test_a_disconnect_frees_the_engine_within_two_frames(server, speaker, monkeypatch):
+    # The tiny model would make several frames while the disconnect is still on its way.
+    batch = speaker.engines[0].model.batch
+    make = batch.make
+    monkeypatch.setattr(batch, "make", lambda generations: (time.sleep(0.1), make(generations)))
     async with AsyncClient.from_uri(server.uri) as client:
         await send(client, "synthesize", text=LONG_TEXT)
         await read_until(client, "audio-chunk")
