@@ -48,7 +48,7 @@ class Fit:
         if self._passed or not (files := self._catalogue.model_files()):
             return self._why_int4
         missing = await asyncio.to_thread(lambda: [f for f in files if not f.path.exists()])
-        engines = [e for e in settings.engine_order if e != "piper" or PiperEngine.installed()]
+        engines = installed_engines(settings)
         try:
             memory = await self._check_memory(settings, bool(missing) and "piper" in engines)
             disk = await asyncio.to_thread(check_disk, settings, missing)
@@ -85,6 +85,11 @@ class Fit:
                 f"and {least / 1e9:.2f} GB is needed{spare}; {_ADVICE}"
             )
         return no_room_for_int8("memory", room, wanted) + spare if room < wanted else None
+
+
+def installed_engines(settings: Settings) -> list[str]:
+    """In their order. A Piper that is not installed is no fallback."""
+    return [name for name in settings.engine_order if name != "piper" or PiperEngine.installed()]
 
 
 def memory_needed(settings: Settings) -> tuple[float, float]:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import fields, replace
 
 from wyoming_vibevoice.audio.chain import Chain
-from wyoming_vibevoice.engines.piper import PiperEngine
 from wyoming_vibevoice.errors import ModelError, SpeechError
 from wyoming_vibevoice.model.backends.choice import runs_on_gpu
 from wyoming_vibevoice.model.backends.requirements import (
@@ -54,7 +53,7 @@ def _try_device(settings: Settings) -> None:
 
 def _try_memory(settings: Settings) -> None:
     """As the last engine, VibeVoice loads even if it does not fit, and the server may be killed."""
-    engines = [name for name in settings.engine_order if name != "piper" or PiperEngine.installed()]
+    engines = fit.installed_engines(settings)
     if engines[-1:] != ["vibevoice"] or settings.model:  # whose size is unknown
         return
     room, least = fit.room_bytes(), fit.memory_needed(settings)[1]
