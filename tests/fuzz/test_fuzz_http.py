@@ -11,7 +11,7 @@ from yarl import URL
 from tests.fuzz.caps import capped
 from tests.fuzz.inputs import altered_fields, damaged, odd_json
 from wyoming_vibevoice.engines.remote import remote_engine
-from wyoming_vibevoice.server.http import remotes
+from wyoming_vibevoice.server.http.api import remotes
 from wyoming_vibevoice.server.http.app import ROUTES
 from wyoming_vibevoice.settings import Remote
 

@@ -7,7 +7,7 @@ from playwright.async_api import expect
 
 from tests.page.test_editing import UNFOLD
 from tests.support import spoken, until
-from wyoming_vibevoice.server.http import status
+from wyoming_vibevoice.server.http.api import status
 from wyoming_vibevoice.speech import roster
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")

@@ -9,7 +9,7 @@ from playwright.async_api import expect
 
 from tests.page.tab import HOSTILE
 from tests.support import spoken, until
-from wyoming_vibevoice.server.http import status
+from wyoming_vibevoice.server.http.api import status
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 

@@ -5,7 +5,7 @@ import pytest
 from tests.support import spoken, until
 from wyoming_vibevoice.model.backends import choice, requirements
 from wyoming_vibevoice.priority import Priority
-from wyoming_vibevoice.server.http import history, status
+from wyoming_vibevoice.server.http.api import history, status
 from wyoming_vibevoice.speech.report import Report
 
 TEXT = "A private matter."

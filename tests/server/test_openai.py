@@ -18,9 +18,9 @@ from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.voices import find_voice
 from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.priority import Priority
-from wyoming_vibevoice.server.http import openai_body
 from wyoming_vibevoice.server.http.openai import ROUTES
-from wyoming_vibevoice.server.http.openai_voices import OPENAI_VOICES, stand_in
+from wyoming_vibevoice.server.http.openai import body as openai_body
+from wyoming_vibevoice.server.http.openai.voices import OPENAI_VOICES, stand_in
 from wyoming_vibevoice.speech.phrases import recording_of
 from wyoming_vibevoice.tasks import cancel, spawn
 

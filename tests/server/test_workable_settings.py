@@ -7,7 +7,7 @@ import pytest
 from server_process import ServerProcess
 
 from tests.support import until
-from wyoming_vibevoice.server.http import workable
+from wyoming_vibevoice.server.http.api import workable
 from wyoming_vibevoice.speech import fit
 
 

@@ -31,7 +31,7 @@ _PER_REPLY = ("Attempt", "Broadcast", "Connection", "Reply", "Session", "Stream"
 _PATIENCE = {
     "server.wyoming.connection": ["UNREAD_S"],
     "server.wyoming.reading": ["SILENCE_S"],
-    "server.http.openai_body": ["UNREAD_S"],
+    "server.http.openai.body": ["UNREAD_S"],
     "server.http.routes": ["BODY_S"],
     "server.http.stream.outlet": ["UNREAD_S"],
     "server.http.stream.session": ["SILENCE_S"],

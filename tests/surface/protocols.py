@@ -12,7 +12,7 @@ from wyoming.event import Event
 from tests.surface.describing import PACKAGE, accepted, in_source, keys_of
 from tests.wyoming_client import ask
 from wyoming_vibevoice import client, errors
-from wyoming_vibevoice.server.http import failures
+from wyoming_vibevoice.server.http import errors as http_errors
 from wyoming_vibevoice.server.http.stream import outlet, session, sockets
 from wyoming_vibevoice.server.wyoming import context
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
@@ -179,13 +179,13 @@ async def metrics(api):
 
 def error_codes():
     def line(name, error):
-        failure = failures.Failure.of(error)
+        failure = http_errors.Failure.of(error)
         ways = f"HTTP {failure.status:d}, WebSocket close {sockets._close_code(failure):d}"
         return f"{name}: {ways}" + "".join(f", with {key}" for key in failure.headers())
 
     codes = [*in_source(r'(?m)^    code = "([\w-]+)"'), *in_source(r'[Rr]efusal\(\s*"([\w-]+)"')]
-    found = [line(code, failures.Refusal(code, "")) for code in {*codes, *failures._BY_CODE}]
+    found = [line(code, http_errors.Refusal(code, "")) for code in {*codes, *http_errors._BY_CODE}]
     busy = errors.BusyError("", 1)
     found += [line("when busy", busy), f"when busy: {busy.code} over Wyoming"]
-    found += [f"when busy: field {key}" for key in failures.Failure.of(busy).fields()]
+    found += [f"when busy: field {key}" for key in http_errors.Failure.of(busy).fields()]
     return [*found, line("at shutdown", errors.ShutdownError())]

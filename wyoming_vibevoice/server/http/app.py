@@ -11,24 +11,22 @@ from aiohttp.typedefs import Handler
 from wyoming_vibevoice.errors import BusyError, RequestError, ShutdownError
 from wyoming_vibevoice.server import cannot_listen
 from wyoming_vibevoice.server.descriptors import ACCEPTS_AT_ONCE, lengthen_queue
-from wyoming_vibevoice.server.http import (
-    connection,
+from wyoming_vibevoice.server.http import connection, openai, stream
+from wyoming_vibevoice.server.http.api import (
     health,
     metrics,
-    openai,
     phrases,
     pronunciations,
     remotes,
     settings,
     status,
-    stream,
     voices,
 )
+from wyoming_vibevoice.server.http.api.openapi import with_document
 from wyoming_vibevoice.server.http.context import CONTEXT, Context
-from wyoming_vibevoice.server.http.failures import Failure, Refusal
+from wyoming_vibevoice.server.http.errors import Failure, Refusal
 from wyoming_vibevoice.server.http.files import add_files
 from wyoming_vibevoice.server.http.guard import add_headers, guard
-from wyoming_vibevoice.server.http.openapi import with_document
 from wyoming_vibevoice.server.http.routes import MAX_BODY_BYTES
 from wyoming_vibevoice.settings import Address
 

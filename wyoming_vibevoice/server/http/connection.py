@@ -14,7 +14,7 @@ from aiohttp import web
 from aiohttp.http_exceptions import LineTooLong
 
 from wyoming_vibevoice.errors import LimitError, RequestError, SpeechError
-from wyoming_vibevoice.server.http.failures import Failure
+from wyoming_vibevoice.server.http.errors import Failure
 
 _LOGGER = logging.getLogger(__name__)
 

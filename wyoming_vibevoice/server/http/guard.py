@@ -10,7 +10,7 @@ from aiohttp.typedefs import Handler
 from wyoming_vibevoice.server import reloaded, reset_connection
 from wyoming_vibevoice.server.http.connection import check_headers
 from wyoming_vibevoice.server.http.context import CONTEXT
-from wyoming_vibevoice.server.http.failures import Refusal
+from wyoming_vibevoice.server.http.errors import Refusal
 from wyoming_vibevoice.settings import Settings, is_loopback
 from wyoming_vibevoice.settings.access import Allowed, admits, origin
 from wyoming_vibevoice.tasks import cancel, first_of, spawn

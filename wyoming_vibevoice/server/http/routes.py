@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from wyoming_vibevoice.errors import LimitError, RequestError
-from wyoming_vibevoice.server.http.failures import Refusal
+from wyoming_vibevoice.server.http.errors import Refusal
 from wyoming_vibevoice.settings.checks import did_you_mean
 
 MAX_BODY_BYTES = 1 << 20

@@ -11,7 +11,7 @@ from wyoming_vibevoice.audio.encoders import check_format
 from wyoming_vibevoice.engines import Take
 from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.priority import Priority
-from wyoming_vibevoice.server.http.asking import COMMON, NAME, SETTING, about
+from wyoming_vibevoice.server.http.parameters import COMMON, NAME, SETTING, about
 from wyoming_vibevoice.server.http.routes import BadParameter, Values, checked
 from wyoming_vibevoice.settings import Settings, Sound
 from wyoming_vibevoice.settings.checks import Between, one_of, switch

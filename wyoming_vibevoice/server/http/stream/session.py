@@ -19,7 +19,7 @@ from wyoming_vibevoice.errors import (
 )
 from wyoming_vibevoice.files.voices import find_voice
 from wyoming_vibevoice.server.http.context import Context
-from wyoming_vibevoice.server.http.failures import Failure
+from wyoming_vibevoice.server.http.errors import Failure
 from wyoming_vibevoice.server.http.routes import BadParameter, Values, checked, json_object
 from wyoming_vibevoice.server.http.stream.delivery import Delivery
 from wyoming_vibevoice.server.http.stream.microphone import Microphone

@@ -10,7 +10,7 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from wyoming_vibevoice.errors import BusyError, LimitError, ResumeError, ShutdownError
 from wyoming_vibevoice.server import SEND_BUFFER_BYTES, hold_little
 from wyoming_vibevoice.server.http.context import Context
-from wyoming_vibevoice.server.http.failures import Failure
+from wyoming_vibevoice.server.http.errors import Failure
 from wyoming_vibevoice.server.http.guard import fail_when_shut_out
 from wyoming_vibevoice.server.http.routes import (
     MAX_BODY_BYTES,

@@ -7,11 +7,11 @@ import voluptuous as vol
 from aiohttp import web
 
 from wyoming_vibevoice.errors import SettingsError
+from wyoming_vibevoice.server.http.api.remotes import check_reachable, unmasked
+from wyoming_vibevoice.server.http.api.workable import unworkable
 from wyoming_vibevoice.server.http.context import CONTEXT, Context
-from wyoming_vibevoice.server.http.failures import Refusal
-from wyoming_vibevoice.server.http.remotes import check_reachable, unmasked
+from wyoming_vibevoice.server.http.errors import Refusal
 from wyoming_vibevoice.server.http.routes import REVISION, Route, Values, shown
-from wyoming_vibevoice.server.http.workable import unworkable
 from wyoming_vibevoice.settings import NEEDS_RESTART, SCHEMA, BadSetting, Settings, SettingsSource
 from wyoming_vibevoice.settings.json_schema import Described, json_schema
 from wyoming_vibevoice.settings.plain import MASK, shown_values

@@ -15,14 +15,14 @@ from wyoming_vibevoice.audio.encoders import FORMATS, Encoder, make_encoder
 from wyoming_vibevoice.engines import Take
 from wyoming_vibevoice.errors import VoiceError
 from wyoming_vibevoice.priority import Priority
-from wyoming_vibevoice.server.http.asking import COMMON, NAME, SETTING, about
+from wyoming_vibevoice.server.http.api.voices import voices_and_default
 from wyoming_vibevoice.server.http.context import CONTEXT
-from wyoming_vibevoice.server.http.failures import Failure
-from wyoming_vibevoice.server.http.openai_body import Body, EventBody
-from wyoming_vibevoice.server.http.openai_errors import error_response as error_response
-from wyoming_vibevoice.server.http.openai_voices import voice_for
+from wyoming_vibevoice.server.http.errors import Failure
+from wyoming_vibevoice.server.http.openai.body import Body, EventBody
+from wyoming_vibevoice.server.http.openai.errors import error_response as error_response
+from wyoming_vibevoice.server.http.openai.voices import voice_for
+from wyoming_vibevoice.server.http.parameters import COMMON, NAME, SETTING, about
 from wyoming_vibevoice.server.http.routes import BadParameter, Route, Values, body_of, checked
-from wyoming_vibevoice.server.http.voices import voices_and_default
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.settings.checks import Between, one_of
 from wyoming_vibevoice.speech.casting import Wish

@@ -14,10 +14,10 @@ from aiohttp import web
 
 from wyoming_vibevoice import __version__, machine
 from wyoming_vibevoice.errors import BusyError
+from wyoming_vibevoice.server.http.api.engine_facts import engine_facts, speaking_facts, verdict
+from wyoming_vibevoice.server.http.api.history import History
+from wyoming_vibevoice.server.http.api.phrases import cache_facts
 from wyoming_vibevoice.server.http.context import CONTEXT
-from wyoming_vibevoice.server.http.engine_facts import engine_facts, speaking_facts, verdict
-from wyoming_vibevoice.server.http.history import History
-from wyoming_vibevoice.server.http.phrases import cache_facts
 from wyoming_vibevoice.server.http.routes import Route, Values
 from wyoming_vibevoice.server.wyoming.discovery import reachable_hosts
 from wyoming_vibevoice.settings.plain import shown_values

@@ -4,7 +4,7 @@ from http import HTTPStatus
 
 from aiohttp import web
 
-from wyoming_vibevoice.server.http.failures import Failure
+from wyoming_vibevoice.server.http.errors import Failure
 
 _TYPES = {
     HTTPStatus.UNAUTHORIZED: "authentication_error",

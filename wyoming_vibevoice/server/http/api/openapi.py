@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from aiohttp import web
 
 from wyoming_vibevoice import __version__
+from wyoming_vibevoice.server.http.api.openapi_responses import ANSWERS, FAILURES, schema_of
 from wyoming_vibevoice.server.http.guard import is_public
-from wyoming_vibevoice.server.http.openapi_answers import ANSWERS, FAILURES, schema_of
 from wyoming_vibevoice.server.http.routes import Route, Values
 from wyoming_vibevoice.settings.json_schema import Json, json_schema
 

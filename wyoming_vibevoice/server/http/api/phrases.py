@@ -11,10 +11,10 @@ from wyoming_vibevoice.audio import SAMPLE_RATE, to_pcm
 from wyoming_vibevoice.audio.recording import Recording
 from wyoming_vibevoice.audio.wav import wav_header
 from wyoming_vibevoice.errors import RemoteError, ShutdownError, SpeechError
+from wyoming_vibevoice.server.http.api.voices import VOICE, named_voice
 from wyoming_vibevoice.server.http.context import CONTEXT
-from wyoming_vibevoice.server.http.failures import Refusal
+from wyoming_vibevoice.server.http.errors import Refusal
 from wyoming_vibevoice.server.http.routes import Route, Values, text_up_to
-from wyoming_vibevoice.server.http.voices import VOICE, named_voice
 from wyoming_vibevoice.settings.checks import Between, switch
 from wyoming_vibevoice.speech.breaks import as_heard, prepared, without_breaks
 from wyoming_vibevoice.speech.casting import Wish

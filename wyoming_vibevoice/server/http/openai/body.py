@@ -9,8 +9,8 @@ from contextlib import suppress
 from aiohttp import HttpVersion11, web
 
 from wyoming_vibevoice.server import hold_little, reset_connection
-from wyoming_vibevoice.server.http.failures import Failure
-from wyoming_vibevoice.server.http.openai_errors import error_fields
+from wyoming_vibevoice.server.http.errors import Failure
+from wyoming_vibevoice.server.http.openai.errors import error_fields
 
 UNREAD_S = 120.0
 FAREWELL_S = 1.0
