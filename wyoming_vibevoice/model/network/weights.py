@@ -1,7 +1,7 @@
 """What a layer is built from: `weights / "mlp"` goes down the checkpoint's names like a path."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -29,6 +29,24 @@ class TensorFile(Protocol):
     def refuse_leftovers(self, unused_prefixes: tuple[str, ...]) -> None: ...
 
 
+@dataclass
+class Layers:
+    """A model's linear layers, by name. Networks that are built with the same ones share them."""
+
+    raised: dict[str, str] = field(default_factory=dict)  # those that need a higher precision
+    built: dict[str, tuple[str, Linear]] = field(default_factory=dict)  # each with its precision
+
+    def get(self, backend: Backend, spec: LinearSpec) -> Linear:
+        precision = _higher(spec.precision, self.raised.get(spec.name, spec.precision))
+        if spec.name not in self.built or self.built[spec.name][0] != precision:
+            self.built[spec.name] = precision, backend.linear(replace(spec, precision=precision))
+        return self.built[spec.name][1]
+
+
+def _higher(one: str, other: str) -> str:
+    return max(one, other, key=PRECISION_BITS.__getitem__)
+
+
 @dataclass(frozen=True)
 class Weights:
     """The tensors under one name prefix, and how to build layers from them."""
@@ -36,6 +54,7 @@ class Weights:
     file: TensorFile
     backend: Backend
     precision: str
+    layers: Layers = field(default_factory=Layers)
     prefix: str = ""
     byte_inputs: bool = False  # see `LinearSpec`
 
@@ -44,9 +63,7 @@ class Weights:
 
     def at_least(self, precision: str) -> Self:
         """For layers that must not be rounded further than that."""
-        return replace(
-            self, precision=max(self.precision, precision, key=PRECISION_BITS.__getitem__)
-        )
+        return replace(self, precision=_higher(self.precision, precision))
 
     def claim(self, name: str, *shape: int) -> Callable[[], Stored]:
         return self.file.claim(self.prefix + name, shape)
@@ -89,12 +106,9 @@ class Weights:
         activation: Activation = None,
     ) -> Linear:
         """For a matrix that the file holds in another shape."""
-        name, on_device = (
-            self.prefix.rstrip("."),
-            None if bias is None else self.backend.array(bias),
+        name = self.prefix.rstrip(".")
+        on_device = None if bias is None else self.backend.array(bias)
+        spec = LinearSpec(
+            name, shape, read, self.precision, on_device, norm, activation, self.byte_inputs
         )
-        return self.backend.linear(
-            LinearSpec(
-                name, shape, read, self.precision, on_device, norm, activation, self.byte_inputs
-            )
-        )
+        return self.layers.get(self.backend, spec)
