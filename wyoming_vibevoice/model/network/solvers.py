@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 TRAINING_STEPS = 1000
+FEWEST_STEPS = 4  # nobody has reported on the sound of fewer
 
 
 @dataclass
@@ -18,9 +19,16 @@ class Sampling:
     steps: int
     cfg: float
     solver: str
+    rescale: float = 0.0  # how far guidance's gain in level is taken back, from 0 to 1
 
     def become(self, other: "Sampling") -> None:
         self.steps, self.cfg, self.solver = other.steps, other.cfg, other.solver
+        self.rescale = other.rescale
+
+
+def fewer_steps(steps: int) -> int:
+    """For a machine that is falling behind."""
+    return min(steps, max(FEWEST_STEPS, steps // 2))
 
 
 class Step(NamedTuple):

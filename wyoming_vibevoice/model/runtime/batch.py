@@ -116,12 +116,12 @@ class Batch:
         count, steps = self.bucket(len(orders)), max(len(order.plan) for order in orders.values())
         plans = np.tile(np.array(IDLE_STEP, np.float32), (count, steps, 1))
         noise = np.zeros((count, steps + 1, self.config.latent_width), np.float32)
-        cfg = np.zeros((count, 1), np.float32)
+        guidance = np.zeros((count, 2), np.float32)
         for row, order in enumerate(orders.values()):
             plans[row, : len(order.plan)], noise[row, : len(order.noise)] = order.plan, order.noise
-            cfg[row] = order.cfg
+            guidance[row] = order.guidance
         streams = self._table([[g.slot, g.frames % KEPT_LATENTS] for g in orders], count, 2)
-        self.graphs.run(self.slots.sample, streams, plans, noise, cfg)
+        self.graphs.run(self.slots.sample, streams, plans, noise, guidance)
 
     def _table(self, rows: list[list[int]], count: int, columns: int) -> NDArray[np.int64]:
         """Rows that start with a slot, padded to `count` with rows for the spare one."""

@@ -21,7 +21,7 @@ class FrameOrder:
     window: Sequence[int]
     plan: NDArray[np.float32]
     noise: NDArray[np.float32]
-    cfg: float
+    guidance: tuple[float, float]  # cfg and rescale
 
 
 class Generation:
@@ -36,8 +36,8 @@ class Generation:
 
     def order_frame(self, window: Sequence[int], sampling: Sampling) -> None:
         steps = sampling.steps
-        noise = self._noise.draw(steps)
-        self.order = FrameOrder(window, plan(steps, sampling.solver), noise, sampling.cfg)
+        noise, guidance = self._noise.draw(steps), (sampling.cfg, sampling.rescale)
+        self.order = FrameOrder(window, plan(steps, sampling.solver), noise, guidance)
 
     @property
     def held(self) -> int:

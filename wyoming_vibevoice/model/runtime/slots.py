@@ -66,11 +66,11 @@ class Slots:
             each = xp.arange(len(readers), device=device)
             self.conditions[:, 0][readers] = read.reshape(embedded.shape)[each, last_tokens]
 
-    def sample(self, streams: Array, plans: Array, noise: Array, cfg: Array) -> None:
+    def sample(self, streams: Array, plans: Array, noise: Array, guidance: Array) -> None:
         """`streams` has rows of: slot, place in the ring."""
         slots, places = streams.T
         head = self._network.head
-        self.latents[slots, places] = sample(head, self.conditions[slots], plans, noise, cfg)
+        self.latents[slots, places] = sample(head, self.conditions[slots], plans, noise, guidance)
 
     def decode(self, streams: Array) -> Array:
         """`streams` has rows of: slot, then places in the ring. Gives (streams, samples)."""
