@@ -18,6 +18,7 @@ class StackConfig:
     kv_heads: int
     norm_eps: float
     rope_theta: float
+    float32_caches: bool = False  # even where the backend's usual ones are float16
 
     @property
     def head_width(self) -> int:

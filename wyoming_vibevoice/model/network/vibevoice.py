@@ -21,17 +21,19 @@ from wyoming_vibevoice.model.network.decoder import Decoder
 from wyoming_vibevoice.model.network.head import DiffusionHead
 from wyoming_vibevoice.model.network.stored import Floats, widened
 from wyoming_vibevoice.model.network.transformer import Stack
-from wyoming_vibevoice.model.network.weights import TensorFile, Weights
+from wyoming_vibevoice.model.network.weights import Layers, TensorFile, Weights
 
 _CONNECTOR_EPS = 1e-6
 _UNUSED_TENSORS = ("model.tts_language_model.embed_tokens.", "model.acoustic_tokenizer.encoder.")
 
 
 class Network:
-    def __init__(self, config: ModelConfig, file: TensorFile, backend: Backend) -> None:
+    def __init__(
+        self, config: ModelConfig, file: TensorFile, backend: Backend, layers: Layers | None = None
+    ) -> None:
         self.config, self.backend = config, backend
         width, latent_width = config.upper.width, config.latent_width
-        root = Weights(file, backend, backend.precision)
+        root = Weights(file, backend, backend.precision, layers or Layers())
         model = root / "model"
 
         # The largest tensors are read first, while there is most memory to convert them in.

@@ -74,7 +74,8 @@ class TorchBackend:
 
     def new_caches(self, config: StackConfig, count: int, positions: int) -> TorchCaches:
         # Never bfloat16: the real model's keys reach 150, where its steps are 1.
-        dtype = torch.float32 if self.precision == "float32" else torch.float16
+        exact = self.precision == "float32" or config.float32_caches
+        dtype = torch.float32 if exact else torch.float16
         return TorchCaches(config, count, positions, dtype, self._device)
 
     def running(self) -> AbstractContextManager[object]:
