@@ -16,4 +16,4 @@ def silence(seconds: float) -> Samples:
 
 def to_pcm(samples: Samples) -> bytes:
     """16-bit little-endian samples. Overshoots clip instead of wrapping."""
-    return np.clip(np.rint(samples * 32768), -32768, 32767).astype("<i2").tobytes()
+    return np.rint(samples * 32768).clip(-32768.0, 32767.0).astype("<i2").tobytes()

@@ -15,6 +15,11 @@ def bounded(samples: Samples) -> Samples:
     return np.clip(np.nan_to_num(samples), -_LARGEST, _LARGEST)
 
 
+def joined(first: Samples, second: Samples) -> Samples:
+    """It may be `second` itself, which saves most frames a copy."""
+    return np.concatenate([first, second]) if len(first) else second
+
+
 def hold_back(samples: Samples, length: int) -> tuple[Samples, Samples]:
     """What is ready, and a copy of the last `length` samples, which pins no larger array."""
     ready = max(0, len(samples) - length)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
-from wyoming_vibevoice.audio.arrays import EMPTY, bounded
+from wyoming_vibevoice.audio.arrays import EMPTY, bounded, joined
 from wyoming_vibevoice.audio.compressor import Compressor
 from wyoming_vibevoice.audio.joins import Joiner
 from wyoming_vibevoice.audio.leveler import REFERENCE_LUFS
@@ -45,7 +45,7 @@ class Chain:
         if self._trimmer is None:
             self._trimmer = Trimmer(self._sound.sample_rate) if self._sound.trim else NoTrimmer()
         shaped = self._shape(self._trimmer, self._tempo.push(bounded(samples)))
-        return np.concatenate([gap, self._lead_in(self._limiter.push(shaped))])
+        return joined(gap, self._lead_in(self._limiter.push(shaped)))
 
     def end_part(self) -> Samples:
         """Releases the part, but for what the next one will overlap. It may end in mid-word."""

@@ -1,9 +1,7 @@
 """Cuts a reply into the pieces that are sent."""
 
-import numpy as np
-
 from wyoming_vibevoice.audio import FRAME_SAMPLES, SAMPLE_RATE, Samples
-from wyoming_vibevoice.audio.arrays import EMPTY, whole_blocks
+from wyoming_vibevoice.audio.arrays import EMPTY, joined, whole_blocks
 from wyoming_vibevoice.settings import Sound
 
 
@@ -19,8 +17,10 @@ class Chunker:
         self._rest = EMPTY
 
     def push(self, samples: Samples) -> list[Samples]:
-        chunks, self._rest = whole_blocks(np.concatenate([self._rest, samples]), self._length)
-        return list(chunks) if self._exact else [*chunks, *self.flush()]
+        if not self._exact:
+            return [samples[at : at + self._length] for at in range(0, len(samples), self._length)]
+        chunks, self._rest = whole_blocks(joined(self._rest, samples), self._length)
+        return list(chunks)
 
     def flush(self) -> list[Samples]:
         rest, self._rest = self._rest, EMPTY

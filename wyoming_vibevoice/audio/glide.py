@@ -9,15 +9,15 @@ class Glide:
     """The gain chosen at the end of one block is reached at the end of the next."""
 
     def __init__(self, block: int, gain: float) -> None:
-        self._block = block
+        self._ramp = np.arange(block, dtype=np.float32) / block
         self._gains = [gain, gain]  # at each end of the current block
         self._position = 0
 
     def apply(self, samples: Samples, chosen: list[float]) -> Samples:
         """`chosen` has a gain for each block that these samples complete."""
-        gains = np.array(self._gains + chosen, np.float32)
-        ramp = np.arange(self._block, dtype=np.float32) / np.float32(self._block)
-        curve: Samples = (gains[:-1, None] + np.diff(gains)[:, None] * ramp).ravel()
+        gains = self._gains + chosen
+        ends = np.array(gains, np.float32)[:, None]
+        curve: Samples = (ends[:-1] + (ends[1:] - ends[:-1]) * self._ramp).ravel()
         start, end = self._position, self._position + len(samples)
-        self._gains, self._position = gains[-2:].tolist(), end % self._block
+        self._gains, self._position = gains[-2:], end % len(self._ramp)
         return samples * curve[start:end]

@@ -1,5 +1,7 @@
 """Fades the ends of parts, and overlaps them when the crossfade is longer than the gap."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from wyoming_vibevoice.audio import Samples
@@ -8,6 +10,7 @@ from wyoming_vibevoice.audio.arrays import EMPTY, hold_back
 _EDGE_MS = 5  # the shortest fade that does not click
 
 
+@lru_cache(maxsize=16)
 def _rise(length: int) -> Samples:
     """A quarter sine: it and its mirror image have constant power together."""
     return np.sin((np.arange(length) + 0.5) * (np.pi / 2 / max(1, length))).astype(np.float32)
@@ -44,12 +47,14 @@ class Joiner:
             self._under, self._held = _faded(self._held, len(self._held)), EMPTY
             self._fade_in = _rise(max(len(self._under), self._fade_over(quiet_start)))
         joined = np.concatenate([self._held, samples])
-        fade, self._fade_in = self._fade_in[: len(samples)], self._fade_in[len(samples) :]
-        joined[len(self._held) :][: len(fade)] *= fade
+        if len(self._fade_in):
+            fade, self._fade_in = self._fade_in[: len(samples)], self._fade_in[len(samples) :]
+            joined[len(self._held) :][: len(fade)] *= fade
         self._fade_out = self._fade_over(quiet_end)
         ready, self._held = hold_back(joined, max(self._overlap, self._fade_out))
-        under, self._under = self._under[: len(ready)], self._under[len(ready) :]
-        ready[: len(under)] += under
+        if len(self._under):
+            under, self._under = self._under[: len(ready)], self._under[len(ready) :]
+            ready[: len(under)] += under
         return ready
 
     def end_part(self) -> Samples:

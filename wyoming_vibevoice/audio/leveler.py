@@ -6,7 +6,7 @@ from collections import deque
 import numpy as np
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
-from wyoming_vibevoice.audio.arrays import EMPTY, bounded, whole_blocks
+from wyoming_vibevoice.audio.arrays import EMPTY, bounded, joined, whole_blocks
 from wyoming_vibevoice.audio.glide import Glide
 from wyoming_vibevoice.audio.loudness import BLOCK, RELATIVE_GATE, WINDOW_BLOCKS, Meter, to_power
 
@@ -34,8 +34,8 @@ class Leveler:
 
     def __init__(self, expected_lufs: float | None) -> None:
         self._meter = Meter()
-        self._rider = _Rider(expected_lufs)
-        self._glide = Glide(BLOCK, self._rider.gain)
+        self._control = _GainControl(expected_lufs)
+        self._glide = Glide(BLOCK, self._control.gain)
         self._rest = EMPTY
 
     @property
@@ -45,12 +45,12 @@ class Leveler:
 
     def push(self, samples: Samples) -> Samples:
         samples = bounded(samples)
-        blocks, self._rest = whole_blocks(np.concatenate([self._rest, samples]), BLOCK)
+        blocks, self._rest = whole_blocks(joined(self._rest, samples), BLOCK)
         heard = zip(self._meter.push(samples), np.abs(blocks).max(axis=1).tolist(), strict=True)
-        return self._glide.apply(samples, [self._rider.hear(*block) for block in heard])
+        return self._glide.apply(samples, [self._control.hear(*block) for block in heard])
 
 
-class _Rider:
+class _GainControl:
     """Chooses the gain from the mean power of the speech so far, leaving out pauses."""
 
     def __init__(self, expected_lufs: float | None) -> None:
@@ -59,17 +59,14 @@ class _Rider:
         self._known_s = 0.0 if expected_lufs is None else _EXPECTATION_S
         self._max_repay = _MAX_REPAY if expected_lufs is None else _MAX_KNOWN_REPAY
         self._gain_db = _gain_db(_REFERENCE / self._power)
+        self.gain: float = 10 ** (self._gain_db / 20)
         self._window: deque[float] = deque(maxlen=WINDOW_BLOCKS)
         self._since_speech = WINDOW_BLOCKS
         self._owed_s = 0.0  # energy the output is short of, in seconds at the reference
 
-    @property
-    def gain(self) -> float:
-        return math.pow(10, self._gain_db / 20)
-
     def hear(self, power: float, peak: float) -> float:
         self._window.append(power)
-        speech = peak * max(1.0, self.gain) >= _SPEECH_PEAK
+        speech = peak >= _SPEECH_PEAK or peak * self.gain >= _SPEECH_PEAK
         self._since_speech = 0 if speech else self._since_speech + 1
         if self._since_speech < WINDOW_BLOCKS and not self._in_pause():
             self._follow(power, may_rise=speech)
@@ -92,6 +89,7 @@ class _Rider:
         repay = self._max_repay ** (unsure * math.tanh(self._owed_s / _REPAY_S))
         change = _gain_db(repay * _REFERENCE / max(self._power, 1e-12)) - self._gain_db
         self._gain_db += min(change, _RISE_DB_PER_S * _BLOCK_S if may_rise else 0)
+        self.gain = 10 ** (self._gain_db / 20)
 
 
 def _gain_db(power_ratio: float) -> float:

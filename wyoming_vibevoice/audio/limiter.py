@@ -1,5 +1,7 @@
 """Turns peaks down just before they arrive, so that no sample reaches full scale."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,6 +11,7 @@ from wyoming_vibevoice.audio.arrays import EMPTY, hold_back
 CEILING = 0.89  # -1 dBFS, which leaves room for a lossy codec's overshoot
 _AHEAD_S = 0.003
 _RELEASE_DB_PER_S = 100
+_NONE = np.zeros(0, np.int64)
 
 
 class Limiter:
@@ -18,33 +21,39 @@ class Limiter:
         self._ahead = round(_AHEAD_S * rate)
         self._step_db = _RELEASE_DB_PER_S / rate
         self._held = EMPTY
-        self._reduction = 0  # at the last sample of the input so far
-        self._reductions = np.zeros(0, np.int64)  # at each held sample
+        self._reductions = _NONE  # at each held sample, unless all are 0
 
     def push(self, samples: Samples) -> Samples:
+        if not len(samples):
+            return EMPTY
         ready, self._held = hold_back(np.concatenate([self._held, samples]), self._ahead)
-        reductions = np.concatenate([self._reductions, self._envelope(samples)])
-        self._reductions = reductions[len(ready) :].copy()
-        if not len(ready) or not reductions.any():
+        levels = np.abs(samples)
+        if not len(self._reductions) and levels.max() <= CEILING:
             return ready
-        sums = np.cumsum(np.concatenate([[0], reductions[:-1]]))
-        mean = (sums[self._ahead :] - sums[: -self._ahead]) / self._ahead
-        gains: Samples = np.power(10, mean * (-self._step_db / 20)).astype(np.float32)
+        reductions = np.zeros(len(ready) + len(self._held), np.int64)
+        reductions[: len(self._reductions)] = self._reductions
+        reductions[-len(samples) :] = self._envelope(levels)
+        held = reductions[len(ready) :]
+        self._reductions = held.copy() if held.any() else _NONE
+        if not len(ready):
+            return ready
+        sums = reductions.cumsum() - reductions
+        exponents = (sums[self._ahead :] - sums[: -self._ahead]).astype(np.float32)
+        gains: Samples = np.exp(exponents * (-self._step_db / 20 * math.log(10) / self._ahead))
         return ready * gains
 
     def flush(self) -> Samples:
-        ready = self.push(np.zeros(self._ahead, np.float32))
-        self._held, self._reduction, self._reductions = EMPTY, 0, self._reductions[:0]
+        ready = self.push(np.zeros(self._ahead, np.float32)) if len(self._held) else EMPTY
+        self._held, self._reductions = EMPTY, _NONE
         return ready
 
-    def _envelope(self, samples: Samples) -> NDArray[np.int64]:
-        over = np.flatnonzero(np.abs(samples) > CEILING)
-        needed = np.zeros(len(samples), np.int64)
-        if len(samples) and (self._reduction or len(over)):
-            over_db = 20 * np.log10(np.abs(samples[over], dtype=np.float64) / CEILING)
-            # With a window's release added, the mean over the window is still enough.
-            needed[over] = np.ceil(over_db / self._step_db) + self._ahead
-            steps = np.arange(1, len(samples) + 1)
-            needed = np.maximum(np.maximum.accumulate(needed + steps), self._reduction) - steps
-            self._reduction = int(needed[-1])
-        return needed
+    def _envelope(self, levels: Samples) -> NDArray[np.int64]:
+        over = (levels > CEILING).nonzero()[0]
+        over_db = 20 * np.log10(levels[over].astype(np.float64) / CEILING)
+        steps = np.arange(1, len(levels) + 1)
+        needed = steps.copy()
+        # With a window's release added, the mean over the window is still enough.
+        needed[over] += np.ceil(over_db / self._step_db).astype(np.int64) + self._ahead
+        if len(self._reductions):
+            needed[0] = max(needed[0], self._reductions[-1])
+        return np.maximum.accumulate(needed) - steps

@@ -4,7 +4,6 @@ import math
 from collections import deque
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
@@ -61,21 +60,28 @@ class Meter:
     @property
     def lufs(self) -> float | None:
         rest = len(self._unread) - _HISTORY
-        powers = np.array([*self._powers, *_block_powers(np.pad(self._unread, (0, BLOCK - rest)))])
+        last = _block_powers(np.concatenate([self._unread, np.zeros(BLOCK - rest)]))
+        powers = np.array([*self._powers, *last, *[0.0] * _HOP_BLOCKS])
         length = len(self._powers) + rest / BLOCK
         if length >= WINDOW_BLOCKS:
             blocks = round(length / _HOP_BLOCKS) * _HOP_BLOCKS
-            padded = np.pad(powers, (0, _HOP_BLOCKS))[:blocks]
-            return _gated(sliding_window_view(padded, WINDOW_BLOCKS)[::_HOP_BLOCKS].mean(axis=1))
+            windows = _windows(powers[:blocks], WINDOW_BLOCKS, _HOP_BLOCKS)
+            return _gated(windows.sum(axis=1) / WINDOW_BLOCKS)
         return _gated(powers.sum(keepdims=True) / length) if length else None
+
+
+def _windows(values: NDArray[np.float64], length: int, hop: int) -> NDArray[np.float64]:
+    """As `sliding_window_view` gives them, whose checks take ten times as long."""
+    shape, size = ((len(values) - length) // hop + 1, length), values.itemsize
+    return np.ndarray(shape, values.dtype, values.data, strides=(hop * size, size))
 
 
 def _block_powers(samples: NDArray[np.float64]) -> list[float]:
     if len(samples) < _FFT:
         return []
-    spectra = np.fft.rfft(sliding_window_view(samples, _FFT)[::BLOCK])
+    spectra = np.fft.rfft(_windows(samples, _FFT, BLOCK))
     weighted = np.fft.irfft(spectra * _K_WEIGHTING)[:, _HISTORY:]
-    powers: list[float] = np.square(weighted).mean(axis=1).tolist()
+    powers: list[float] = (np.vecdot(weighted, weighted) / BLOCK).tolist()
     return powers
 
 
