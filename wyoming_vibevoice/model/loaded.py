@@ -9,14 +9,13 @@ from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.errors import ModelError
 from wyoming_vibevoice.machine import return_freed_memory
 from wyoming_vibevoice.model.backends.choice import choose_backend
-from wyoming_vibevoice.model.backends.memory import is_out_of_memory
 from wyoming_vibevoice.model.loading.checkpoint import Checkpoint
 from wyoming_vibevoice.model.loading.config_file import read_config
 from wyoming_vibevoice.model.loading.tokenizer import END_OF_TEXT, Tokenizer
 from wyoming_vibevoice.model.loading.voice import VoicePrefix, read_prefix
 from wyoming_vibevoice.model.network.solvers import Sampling
-from wyoming_vibevoice.model.network.vibevoice import Network
 from wyoming_vibevoice.model.runtime.batch import Batch
+from wyoming_vibevoice.model.runtime.builder import NetworkBuilder
 from wyoming_vibevoice.model.runtime.generation import Generation
 from wyoming_vibevoice.model.runtime.listener import ListenerState
 from wyoming_vibevoice.model.runtime.noise import Noise
@@ -27,28 +26,37 @@ from wyoming_vibevoice.priority import SPARE_SLOTS
 from wyoming_vibevoice.settings import Settings
 
 
+def open_model(
+    folder: Path, settings: Settings, stop: threading.Event | None = None
+) -> NetworkBuilder:
+    """Chooses the device and precision, but reads no weights yet.
+
+    Setting `stop` makes whatever builds from it give up at the next tensor.
+    """
+    if not folder.is_dir():
+        raise ModelError(f"the model folder {folder} does not exist")
+    config, checkpoint = read_config(folder / "config.json"), folder / "model.safetensors"
+    backend = choose_backend(settings, checkpoint)
+    return NetworkBuilder(config, Checkpoint(checkpoint, stop), backend)
+
+
 class LoadedModel:
     def __init__(
-        self, folder: Path, settings: Settings, stop: threading.Event | None = None
+        self,
+        folder: Path,
+        settings: Settings,
+        stop: threading.Event | None = None,
+        opened: NetworkBuilder | None = None,
     ) -> None:
-        """Takes seconds. Setting `stop` makes it give up at the next tensor."""
-        if not folder.is_dir():
-            raise ModelError(f"the model folder {folder} does not exist")
-        config, checkpoint = read_config(folder / "config.json"), folder / "model.safetensors"
+        """Takes seconds."""
+        self.builder = opened or open_model(folder, settings, stop)
+        config, backend = self.builder.config, self.builder.backend
+        self.backend, self.device, self.precision = backend, backend.device, backend.precision
         self.sampling = Sampling(settings.steps, settings.cfg, settings.solver)
         # The vocabulary takes as long to read as all the weights.
         with ThreadPoolExecutor(1, "tokenizer") as beside:
             tokenizer = beside.submit(Tokenizer, folder / "tokenizer.json", config.vocabulary)
-            backend = self.backend = choose_backend(settings, checkpoint)
-            self.device, self.precision = backend.device, backend.precision
-            try:
-                self.network = Network(config, Checkpoint(checkpoint, stop), backend)
-            except Exception as error:
-                if not is_out_of_memory(error):
-                    raise
-                raise ModelError(
-                    f"{self.device} has too little free memory for the model"
-                ) from None
+            self.network = self.builder.build()
             slots = settings.max_concurrent + SPARE_SLOTS
             self.batch = ready_batch(self.network, slots, self.sampling, backend.graph_capture())
             self.tokenizer = tokenizer.result()
