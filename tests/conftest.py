@@ -13,7 +13,7 @@ from tests.support import PIPER_VOICE, local_settings, until
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import fetch
 from wyoming_vibevoice.model.loaded import LoadedModel
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 
 pytest_plugins = ["tests.peers"]
 
@@ -71,17 +71,18 @@ def piper_data(piper_files, tmp_path):
 
 @pytest.fixture
 async def start(tmp_path):
-    """Call it with settings for a speaker that lasts the test, once its first engine has tried."""
+    """Call it with settings for a service that lasts the test, once its first engine has tried."""
     async with AsyncExitStack() as running:
 
-        async def start(*servers, **values):
+        async def start(*servers, limits=None, pool_limits=None, **values):
             remotes = [{"name": f"r{n}", "url": server.uri} for n, server in enumerate(servers)]
             if remotes:
                 values = {"remotes": remotes, "engine": [r["name"] for r in remotes]} | values
-            speaker = Speaker(local_settings(values.pop("data_dir", tmp_path), **values))
-            await running.enter_async_context(speaker)
-            await until(lambda: all(m.state != "loading" for m in speaker.roster.members))
-            return speaker
+            settings = local_settings(values.pop("data_dir", tmp_path), **values)
+            service = SpeechService(settings, limits=limits, pool_limits=pool_limits)
+            await running.enter_async_context(service)
+            await until(lambda: all(m.phase != "loading" for m in service.pool.states))
+            return service
 
         yield start
 

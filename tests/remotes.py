@@ -14,10 +14,11 @@ from wyoming.event import Event, async_read_event, async_write_event
 from wyoming.tts import SynthesizeStopped
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, to_pcm
-from wyoming_vibevoice.engines import Boundary, ListenerState, Take
+from wyoming_vibevoice.engines import Boundary
 from wyoming_vibevoice.engines.remote import remote_engine
+from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.files.voices import find_voice
-from wyoming_vibevoice.settings import Remote
+from wyoming_vibevoice.settings import Remote, make_settings
 from wyoming_vibevoice.tasks import cancel
 from wyoming_vibevoice.text import Piece
 
@@ -278,9 +279,10 @@ async def loaded(url, name="box", **values):
     return engine
 
 
-def speech(engine, *parts, voice=None, listener=None):
+def speech(engine, *parts, voice=None, **asked):
     chosen = find_voice(engine.voices(), voice or engine.default_voice)
-    return aclosing(engine.speak(written(*parts), chosen, Take(), listener or ListenerState()))
+    request = SpeechRequest.of(make_settings({}), **asked)
+    return aclosing(engine.speak(written(*parts), chosen, request, Listener()))
 
 
 class Heard(list):

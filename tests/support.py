@@ -5,15 +5,14 @@ import subprocess
 import sys
 import wave
 from contextlib import aclosing
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
-from wyoming_vibevoice.engines import Take
+from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.settings import make_settings
-from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.feed import TextFeed
-from wyoming_vibevoice.speech.order import Manner
 
 FRAME = 3200
 PIPER_VOICE = "en_US-ljspeech-medium"
@@ -28,6 +27,11 @@ def local_settings(data_dir, **values):
     return make_settings(local | {"data_dir": str(data_dir), "device": "cpu"} | values)
 
 
+def set_limits(service, **limits):
+    """For the replies that begin from now on."""
+    service.limits = replace(service.limits, **limits)
+
+
 def run_command(*arguments, **options):
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, **options)
 
@@ -38,15 +42,17 @@ def read_wav(path):
         return np.frombuffer(file.readframes(file.getnframes()), "<i2") / 32768
 
 
-async def spoken(speaker, text, voice=None, language=None, seed=1, sampling=None, **manner):
+async def spoken(service, text, voice=None, language=None, seed=1, sampling=None, **asked):
     feed = TextFeed.whole(text) if isinstance(text, str) else text
-    audio = speaker.speak(feed, Wish(voice, language), Take(seed, sampling), Manner(**manner))
+    asked |= {"voice": voice, "language": language, "seed": seed, "sampling": sampling}
+    audio = service.speak(feed, SpeechRequest.of(service.settings, **asked))
     async with aclosing(audio):
         return np.concatenate([part async for part in audio])
 
 
-async def who_speaks(speaker, voice=None, language=None, text="The door is locked."):
-    reply = speaker.reply(TextFeed.whole(text), Wish(voice, language))
+async def who_speaks(service, voice=None, language=None, text="The door is locked."):
+    request = SpeechRequest.of(service.settings, voice=voice, language=language)
+    reply = service.reply(TextFeed.whole(text), request)
     audio = [event async for event in reply.events() if isinstance(event, np.ndarray)]
     assert np.concatenate(audio).std() > 0.01
     return reply.report.voice

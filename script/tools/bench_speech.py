@@ -26,7 +26,7 @@ from wyoming_vibevoice.model.runtime.batch import Batch
 from wyoming_vibevoice.model.runtime.stream import FRAME_S
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address, make_settings
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 
 PHRASE = "Turned on the kitchen lights."
 TEXT = (
@@ -96,12 +96,12 @@ async def slowed(model: Path, data: Path, factor: float, engine: str, pacing: bo
     values = {"model": str(model), "data_dir": str(data), "engine": engine, "pacing": pacing}
     with patch.object(Batch, "make", slowly):
         async with (
-            Speaker(make_settings(values | {"cache": False})) as speaker,
-            WyomingServer(speaker, Address("127.0.0.1", 0)) as server,
+            SpeechService(make_settings(values | {"cache": False})) as service,
+            WyomingServer(service, Address("127.0.0.1", 0)) as server,
         ):
-            await speaker.roster.wait_for_engine()
+            await service.pool.wait_for_engine()
             heard = await hear(server.uri, TEXT if factor < 2 else TEXT[:108])
-            measured = speaker.roster.members[0].factor_alone
+            measured = service.pool.states[0].factor_alone
     print(
         f"RTF {factor} (measured {measured:.2f}), --engine {engine}, pacing {pacing}: "
         f"first audio {heard.first_s:.2f} s; "

@@ -14,8 +14,8 @@ from wyoming_vibevoice.model.backends import choice, requirements
 from wyoming_vibevoice.model.backends.cpu.converted import ConvertedWeights
 from wyoming_vibevoice.model.backends.cpu.targets import usable_targets
 from wyoming_vibevoice.model.backends.torch import devices
-from wyoming_vibevoice.speech import fit, roster
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.pool import engines, fit
+from wyoming_vibevoice.speech.service import SpeechService
 
 
 @pytest.fixture
@@ -154,21 +154,21 @@ async def test_int4_that_was_taken_to_fit_is_loaded_and_stays_however_fast(
     free(1.0)
     catalogue = Catalogue(tmp_path, None, hub.publish_model(tiny))
     settings = local_settings(tmp_path, engine="vibevoice", pacing=True, render_ahead=False)
-    async with Speaker(settings, catalogue) as speaker:
-        engine, [member] = await speaker.roster.wait_for_engine(), speaker.roster.members
+    async with SpeechService(settings, catalogue) as service:
+        engine, [state] = await service.pool.wait_for_engine(), service.pool.states
         assert engine.model.precision == "int4" and "would not fit" in engine.precision_reason
-        member.speedometer.record(1, 100, 1000, 0)
-        assert not speaker.roster.adjust_precision(member)
+        state.rtf.record(1, 100, 1000, 0)
+        assert not service.pool.adjust_precision(state)
 
 
 async def test_piper_speaks_until_there_is_room(free, hub, tiny, piper_data, monkeypatch, caplog):
-    monkeypatch.setattr(roster, "FIRST_RETRY_S", 0.05)
-    monkeypatch.setattr(roster, "LAST_RETRY_S", 0.05)
+    monkeypatch.setattr(engines, "FIRST_RETRY_S", 0.05)
+    monkeypatch.setattr(engines, "LAST_RETRY_S", 0.05)
     free(8, disk=0.5)
     hub.gate.clear()
     catalogue = Catalogue(piper_data, None, hub.publish_model(tiny))
-    async with Speaker(local_settings(piper_data, render_ahead=False), catalogue) as speaker:
-        assert (await who_speaks(speaker, text="Hi.")).endswith("-medium")
+    async with SpeechService(local_settings(piper_data, render_ahead=False), catalogue) as service:
+        assert (await who_speaks(service, text="Hi.")).endswith("-medium")
         await until(lambda: "Piper speaks for now" in caplog.text)
         assert caplog.text.count("too little disk space") == 1 and hub.requests == []
         free(8)

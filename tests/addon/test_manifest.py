@@ -24,7 +24,7 @@ from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.model.backends.cpu.converted import ConvertedWeights
 from wyoming_vibevoice.model.backends.cpu.targets import usable_targets
 from wyoming_vibevoice.settings import SCHEMA, SettingsSource
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 
 # Only the keys in use, so that a misspelt one, or one that asks for privileges, fails here.
 RULES = vol.Schema(
@@ -114,7 +114,7 @@ def kept(tmp_path):
 
 
 def test_backups_hold_what_the_user_made_and_nothing_that_can_be_made_again(tmp_path, kept):
-    catalogue, phrases = Catalogue(tmp_path, None), Speaker(local_settings(tmp_path)).studio.phrases
+    catalogue, phrases = Catalogue(tmp_path, None), SpeechService(local_settings(tmp_path)).phrases
     voices = catalogue.vibevoice_voices() + catalogue.piper_voices()
     converted = ConvertedWeights(tmp_path, tmp_path / "none", usable_targets()[0])
     made_again = [file.path for file in catalogue.model_files()] + [v.path for v in voices]
@@ -125,7 +125,7 @@ def test_backups_hold_what_the_user_made_and_nothing_that_can_be_made_again(tmp_
 
 
 def test_backups_skip_the_files_that_come_and_go_with_a_save(tmp_path, kept, monkeypatch):
-    book, seen = Speaker(local_settings(tmp_path)).studio.phrases.book, set()
+    book, seen = SpeechService(local_settings(tmp_path)).phrases.book, set()
     book.add("Hello.", "voice")
     with closing(sqlite3.connect(book.path)) as db:
         db.execute("BEGIN")

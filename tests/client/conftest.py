@@ -4,12 +4,12 @@ import pytest
 
 from tests.browser import browser, page
 from tests.client.proxy import Proxy
-from tests.server.conftest import api, speaker, start_api
+from tests.server.conftest import api, service, start_api
 from wyoming_vibevoice.server.http.app import serve_http
 from wyoming_vibevoice.server.http.context import Context
 from wyoming_vibevoice.settings import Address, SettingsSource
 
-__all__ = ["api", "browser", "page", "speaker", "start_api"]
+__all__ = ["api", "browser", "page", "service", "start_api"]
 
 
 @pytest.fixture
@@ -19,13 +19,13 @@ async def proxy(api):
 
 
 @pytest.fixture
-async def restart(speaker, proxy):
+async def restart(service, proxy):
     """`await restart()` shuts down the server that it started last, and starts another."""
     async with AsyncExitStack() as running:
 
         async def restart():
             await running.aclose()
-            context = Context(speaker, SettingsSource({}), None)
+            context = Context(service, SettingsSource({}), None)
             address = await running.enter_async_context(
                 serve_http(context, Address("127.0.0.1", 0))
             )

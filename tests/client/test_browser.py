@@ -167,7 +167,7 @@ async def test_it_speaks_back_to_back_under_a_prefix(proxy, page):
     assert proxy.count("numbered=") == 3  # one of the page's, and two for comparing
 
 
-async def test_it_resumes_and_reconnects(proxy, restart, page, speaker, start_api, monkeypatch):
+async def test_it_resumes_and_reconnects(proxy, restart, page, service, start_api, monkeypatch):
     await open_page(page, proxy.url)
     wanted = await expected(proxy.url)
     chance = random.Random(1)
@@ -191,7 +191,7 @@ async def test_it_resumes_and_reconnects(proxy, restart, page, speaker, start_ap
 
     # Another server, which has never heard of the session, and has no room for a numbered one.
     monkeypatch.setattr(sockets, "MAX_NUMBERED", 0)
-    proxy.target = (await start_api(speaker)).url
+    proxy.target = (await start_api(service)).url
     proxy.cut()
     assert await run(page, speak) == wanted
 
@@ -204,7 +204,7 @@ async def test_it_resumes_and_reconnects(proxy, restart, page, speaker, start_ap
 
 
 async def test_the_microphone_barges_in_and_a_token_is_needed(
-    speaker, start_api, page, monkeypatch
+    service, start_api, page, monkeypatch
 ):
     heard, speaking = [], asyncio.Event()
 
@@ -213,7 +213,7 @@ async def test_the_microphone_barges_in_and_a_token_is_needed(
         return speaking.is_set()
 
     monkeypatch.setattr(microphone.Microphone, "hears_speech", hears_speech)
-    api = await start_api(speaker, token="open-sesame-open-sesame")
+    api = await start_api(service, token="open-sesame-open-sesame")
     async with Proxy(api.url) as proxy:
         await open_page(page, proxy.url)
         assert await run(page, "return outcome(speech.speak(TEXT))") == "unauthorized"
@@ -231,10 +231,10 @@ async def test_the_microphone_barges_in_and_a_token_is_needed(
         speaking.set()
         assert await run(page, "await barged; return outcome(reply)") == "barge-in"
         assert await run(page, "speech.stopListening(); return speech.listening") is False
-        await until(lambda: not speaker.studio.replies)
+        await until(lambda: not service.replies)
 
 
-async def test_the_example_runs_on_another_origin(speaker, start_api, page):
+async def test_the_example_runs_on_another_origin(service, start_api, page):
     (example,) = re.findall(r"```js\n(.*?)```", DOCS.read_text(), re.DOTALL)
 
     async def index(_):
@@ -244,7 +244,7 @@ async def test_the_example_runs_on_another_origin(speaker, start_api, page):
 
     async with RawTestServer(index, host="127.0.0.1") as site:
         origin = f"http://127.0.0.1:{site.port}"
-        api = await start_api(speaker, allow_origins=[origin])
+        api = await start_api(service, allow_origins=[origin])
         await page.goto(origin)
         async with page.expect_console_message(lambda said: "first audio after" in said.text):
             await page.click("button")

@@ -110,7 +110,7 @@ async def test_only_done_follows_an_interruption(client):
     assert await client.speak("Next.").read()
 
 
-async def test_leaving_the_loop_stops_the_reply_and_its_source(client, speaker):
+async def test_leaving_the_loop_stops_the_reply_and_its_source(client, service):
     closed = asyncio.Event()
 
     async def text():
@@ -124,7 +124,7 @@ async def test_leaving_the_loop_stops_the_reply_and_its_source(client, speaker):
         if isinstance(item, bytes):
             break
     await closed.wait()
-    await until(lambda: not speaker.studio.replies)
+    await until(lambda: not service.replies)
 
 
 async def test_an_update_lasts_and_a_refused_one_warns(client):
@@ -176,8 +176,8 @@ async def test_busy_says_when_to_come_back(start, tiny, start_api):
     assert (error.code, error.retry_after_s >= 1) == ("busy", True)
 
 
-async def test_the_token_is_sent_and_never_shown(speaker, start_api):
-    api = await start_api(speaker, token="open-sesame-open-sesame")
+async def test_the_token_is_sent_and_never_shown(service, start_api):
+    api = await start_api(service, token="open-sesame-open-sesame")
     async with Client(api.url, token="open-sesame-open-sesame") as client:
         assert await client.speak("Hello.").read()
         voice = next(voice for voice in await client.voices() if voice.name == "en-Ada_woman")
@@ -194,14 +194,14 @@ async def test_the_token_is_sent_and_never_shown(speaker, start_api):
 
 
 async def test_a_slow_reader_holds_up_the_server_and_loses_nothing(start, fake, start_api):
-    speaker = await start(await fake())
-    api = await start_api(speaker)
+    service = await start(await fake())
+    api = await start_api(service)
     async with Client(api.url, sample_rate=48_000) as client:
         reply = client.speak("This sentence is said again and again. " * 30)
         await until(lambda: reply._inbox._bytes >= inbox.MAX_UNREAD_BYTES)
         await asyncio.sleep(0.5)
         assert reply._inbox._bytes < 2 * inbox.MAX_UNREAD_BYTES
-        assert speaker.studio.replies == 1
+        assert service.replies == 1
         items = [item async for item in reply]
     heard_s = sum(len(item) for item in items if isinstance(item, bytes)) / 96_000
     assert heard_s == pytest.approx(items[-1].audio_s, abs=1e-3)
@@ -240,9 +240,9 @@ async def test_a_restart_fails_the_running_reply_and_no_other(client, restart):
     assert await client.speak("Hello.").read()
 
 
-async def test_a_session_that_died_unnoticed_costs_no_reply(client, proxy, speaker, start_api):
+async def test_a_session_that_died_unnoticed_costs_no_reply(client, proxy, service, start_api):
     assert await client.speak("Hello.").read()
-    proxy.target = (await start_api(speaker)).url
+    proxy.target = (await start_api(service)).url
     proxy.cut()
     assert await client.speak("Hello.").read()
 
@@ -269,13 +269,13 @@ async def test_without_room_to_resume_it_speaks_all_the_same(client, proxy, monk
             assert [item async for item in items]
 
 
-async def test_closing_ends_the_replies_and_leaves_no_task(api, speaker):
+async def test_closing_ends_the_replies_and_leaves_no_task(api, service):
     async with Client(api.url) as client:
         running, waiting = client.speak(endless()), client.speak("Hello.")
-        await until(lambda: speaker.studio.replies)
+        await until(lambda: service.replies)
     assert [(await failure(reply)).code for reply in (running, waiting)] == ["closed"] * 2
     files = [Path(task.get_coro().cr_code.co_filename) for task in asyncio.all_tasks()]
     assert Path(package.__file__).parent not in [file.parent for file in files]
-    await until(lambda: not speaker.studio.replies)
+    await until(lambda: not service.replies)
     with pytest.raises(SpeechError, match="closed"):
         client.speak("Hello.")

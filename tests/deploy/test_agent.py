@@ -40,13 +40,15 @@ def test_it_is_off_until_the_owner_names_an_address(tmp_path):
 
 async def test_the_share_falls_with_each_reply_but_never_to_zero(start, fake):
     remote = await fake(hang_after_s=0)
-    speaker = await start(remote, max_concurrent=2)
-    [member], replies = speaker.roster.members, []
-    async with Agent(speaker, ANYWHERE) as agent:
+    service = await start(remote, max_concurrent=2)
+    [state], replies = service.pool.states, []
+    async with Agent(service, ANYWHERE) as agent:
         assert await answer(agent.address, b"drain\n") == "ready up 100%\n"
         for text, share in (("One.", 50), ("Two.", 1), ("Three.", 1)):
-            replies.append(asyncio.create_task(spoken(speaker, text)))
-            await until(lambda: len(member.turns.running) + member.turns.waiting == len(replies))
+            replies.append(asyncio.create_task(spoken(service, text)))
+            await until(
+                lambda: len(state.admission.running) + state.admission.waiting == len(replies)
+            )
             assert await answer(agent.address) == f"ready up {share}%\n"
         remote.hang_after_s = None
         await asyncio.gather(*replies)
@@ -55,17 +57,17 @@ async def test_the_share_falls_with_each_reply_but_never_to_zero(start, fake):
 
 @pytest.mark.parametrize(("spares", "line"), [(0, "down #no engine can speak"), (1, "ready up 1%")])
 async def test_without_its_first_engine_it_asks_to_be_spared(start, fake, spares, line):
-    speaker = await start(await fake(voices={}, describes=False), *[await fake()] * spares)
-    async with Agent(speaker, ANYWHERE) as agent:
+    service = await start(await fake(voices={}, describes=False), *[await fake()] * spares)
+    async with Agent(service, ANYWHERE) as agent:
         assert await answer(agent.address) == f"{line}\n"
 
 
 async def test_it_tells_a_stranger_nothing_and_names_a_taken_port(start, fake):
-    speaker = await start(await fake(), allow_clients="127.0.0.2")
-    async with Agent(speaker, ANYWHERE) as agent:
+    service = await start(await fake(), allow_clients="127.0.0.2")
+    async with Agent(service, ANYWHERE) as agent:
         assert await answer(agent.address) == ""
         with pytest.raises(SettingsError, match="choose another --agent"):
-            await Agent(speaker, agent.address).__aenter__()
+            await Agent(service, agent.address).__aenter__()
 
 
 @pytest.fixture

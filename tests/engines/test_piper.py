@@ -13,44 +13,44 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from tests.support import local_settings, spoken, until, who_speaks
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.engines import piper, piper_voice
-from wyoming_vibevoice.speech.casting import Wish
+from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.speech.feed import TextFeed
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 from wyoming_vibevoice.tasks import cancel
 
 SENTENCE = "The front door is locked and the kitchen lights are off."
 
 
 @pytest.fixture
-async def speaker(piper_data):
-    async with Speaker(local_settings(piper_data, engine="piper")) as speaker:
-        await speaker.roster.wait_for_engine()
-        yield speaker
+async def service(piper_data):
+    async with SpeechService(local_settings(piper_data, engine="piper")) as service:
+        await service.pool.wait_for_engine()
+        yield service
 
 
-async def test_a_sentence_has_the_length_and_level_of_speech(speaker):
-    audio = await spoken(speaker, SENTENCE)
+async def test_a_sentence_has_the_length_and_level_of_speech(service):
+    audio = await spoken(service, SENTENCE)
     assert 2.5 < len(audio) / SAMPLE_RATE < 5
     assert 0.1 < abs(audio).max() < 0.999  # not scaled to full peak
 
 
-async def test_a_sentence_is_spoken_while_the_next_is_being_written(speaker, monkeypatch):
+async def test_a_sentence_is_spoken_while_the_next_is_being_written(service, monkeypatch):
     monkeypatch.setattr(piper, "OPENING_HOLD_S", 1000)
     monkeypatch.setattr("wyoming_vibevoice.text.preparer.STALL_PATIENCE_S", 1000)
     feed = TextFeed()
     feed.write(f"{SENTENCE} And the")
-    async with aclosing(speaker.speak(feed, Wish())) as audio:
+    async with aclosing(service.speak(feed, SpeechRequest.of(service.settings))) as audio:
         heard = 0
         while heard < 2 * SAMPLE_RATE:
             heard += len(await anext(audio))
 
 
-async def test_a_short_opening_waits_for_the_next_sentence(speaker, monkeypatch):
+async def test_a_short_opening_waits_for_the_next_sentence(service, monkeypatch):
     monkeypatch.setattr(piper, "OPENING_HOLD_S", 1000)
     monkeypatch.setattr("wyoming_vibevoice.text.preparer.STALL_PATIENCE_S", 1000)
     feed = TextFeed()
     feed.write("Good morning. The front door")
-    async with aclosing(speaker.speak(feed, Wish())) as audio:
+    async with aclosing(service.speak(feed, SpeechRequest.of(service.settings))) as audio:
         first = asyncio.ensure_future(anext(audio))
         await asyncio.wait([first], timeout=1)
         assert not first.done()
@@ -58,7 +58,7 @@ async def test_a_short_opening_waits_for_the_next_sentence(speaker, monkeypatch)
         assert len(await first)
 
 
-async def test_closing_a_reply_aborts_its_inference(speaker, monkeypatch):
+async def test_closing_a_reply_aborts_its_inference(service, monkeypatch):
     begun, go_on, outcome = threading.Event(), threading.Event(), Future()
     real = onnxruntime.InferenceSession.run
 
@@ -72,7 +72,7 @@ async def test_closing_a_reply_aborts_its_inference(speaker, monkeypatch):
         return outcome.result()
 
     monkeypatch.setattr(onnxruntime.InferenceSession, "run", run)
-    reply = asyncio.create_task(spoken(speaker, SENTENCE))
+    reply = asyncio.create_task(spoken(service, SENTENCE))
     await until(begun.is_set)
     await cancel(reply)
     go_on.set()
@@ -80,7 +80,7 @@ async def test_closing_a_reply_aborts_its_inference(speaker, monkeypatch):
         await asyncio.wrap_future(outcome)
 
 
-async def test_a_voice_is_freed_at_once_after_a_reply_was_cut_short(speaker, monkeypatch):
+async def test_a_voice_is_freed_at_once_after_a_reply_was_cut_short(service, monkeypatch):
     sessions, run = [], onnxruntime.InferenceSession.run
 
     def until_aborted(session, *arguments):
@@ -91,16 +91,16 @@ async def test_a_voice_is_freed_at_once_after_a_reply_was_cut_short(speaker, mon
     monkeypatch.setattr(onnxruntime.InferenceSession, "run", until_aborted)
     gc.disable()  # a collection that frees a voice stops the event loop for twice as long
     try:
-        hearing = asyncio.create_task(spoken(speaker, SENTENCE))
+        hearing = asyncio.create_task(spoken(service, SENTENCE))
         await until(lambda: sessions)
         await cancel(hearing)
-        await speaker.engines[0].unload()
+        await service.engines[0].unload()
         await until(lambda: sessions[0]() is None)
     finally:
         gc.enable()
 
 
-async def test_a_long_sentence_is_inferred_in_parts(speaker, monkeypatch):
+async def test_a_long_sentence_is_inferred_in_parts(service, monkeypatch):
     lengths, real = [], piper_voice.Synthesis.run
 
     def run(self, outputs, inputs):
@@ -108,19 +108,19 @@ async def test_a_long_sentence_is_inferred_in_parts(speaker, monkeypatch):
         return real(self, outputs, inputs)
 
     monkeypatch.setattr(piper_voice.Synthesis, "run", run)
-    await spoken(speaker, "電気" * 20)  # which English spells out at length
+    await spoken(service, "電気" * 20)  # which English spells out at length
     assert sum(lengths) > 2 * piper_voice.MAX_PHONEMES
     assert max(lengths) <= piper_voice.MAX_PHONEMES + 2
 
 
 async def test_a_dropped_in_voice_speaks_and_a_broken_one_is_named(
-    speaker, piper_data, piper_files, caplog
+    service, piper_data, piper_files, caplog
 ):
     folder = piper_data / "voices"
     folder.mkdir()
     settings, weights = piper_files
     (folder / "mine.onnx").symlink_to(weights)
-    await spoken(speaker, "Hello.", "mine")
+    await spoken(service, "Hello.", "mine")
     assert "mine.onnx.json" in caplog.text
     shutil.copy(settings, folder / "mine.onnx.json")
-    assert await who_speaks(speaker, "mine") == "mine"
+    assert await who_speaks(service, "mine") == "mine"

@@ -19,7 +19,7 @@ from tests.remotes import (
     tone_for,
 )
 from tests.support import until
-from wyoming_vibevoice.engines import Boundary, ListenerState
+from wyoming_vibevoice.engines import Boundary
 from wyoming_vibevoice.engines.remote import base, faults, link, remote_engine, voices
 from wyoming_vibevoice.engines.remote.progress import Progress
 from wyoming_vibevoice.errors import LimitError, RemoteError
@@ -178,8 +178,8 @@ async def test_an_end_before_the_end_of_the_text_is_a_failure(name):
 
 async def test_our_own_server_learns_who_is_waiting():
     async with FakeVoiceServer(program="vibevoice", faithful=False) as server:
-        listener = ListenerState(Priority.ALERT, fresh=True, relays=1)
-        heard = await Heard().listen(await loaded(server.uri), TEXT, listener=listener)
+        asked = {"priority": Priority.ALERT, "fresh": True, "relays": 1}
+        heard = await Heard().listen(await loaded(server.uri), TEXT, **asked)
     context = {"priority": "alert", "fresh": True, "relays": 2, "progress": True}
     assert server.requests[0].context == context
     assert heard.boundaries == [Boundary(chars, faithful=False) for chars, _ in MARKS]

@@ -14,7 +14,7 @@ from wyoming_vibevoice.cli.reloading import Reloader
 from wyoming_vibevoice.server.http.app import serve_http
 from wyoming_vibevoice.server.http.context import Context
 from wyoming_vibevoice.settings import Address, SettingsSource
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 
 VOICES = {"amy": ["en_US"], "bob": ["en_GB"], "dora": ["de_DE"]}
 FLAGGED = {"uri": "tcp://127.0.0.1:0", "http": "127.0.0.1:0", "zeroconf": False, "device": "cpu"}
@@ -35,8 +35,10 @@ class Site:
         (self.folder / "settings.yaml").write_text(remotes)
         flags = FLAGGED | {"data_dir": str(self.folder), "engine": "box"} | flags
         self.source = SettingsSource(flags)
-        self.speaker = await self._stack.enter_async_context(Speaker(self.source.read(), catalogue))
-        await until(lambda: self.speaker.roster.speaking)
+        self.service = await self._stack.enter_async_context(
+            SpeechService(self.source.read(), catalogue)
+        )
+        await until(lambda: self.service.pool.speaking)
         self.ingress = await self._stack.enter_async_context(Ingress())
         self._stack.push_async_callback(self.stop_http)
         await self.start_http()
@@ -45,8 +47,8 @@ class Site:
         return self._stack.enter_async_context(FakeVoiceServer(**fields))
 
     async def start_http(self):
-        self.reload = Reloader(self.source, self.speaker).reload
-        context = Context(self.speaker, self.source, self.reload, wyoming_uri="tcp://0.0.0.0:10345")
+        self.reload = Reloader(self.source, self.service).reload
+        context = Context(self.service, self.source, self.reload, wyoming_uri="tcp://0.0.0.0:10345")
         serving = serve_http(context, Address("127.0.0.1", 0))
         self.ingress.target = f"http://{await self._http.enter_async_context(serving)}"
 

@@ -85,7 +85,7 @@ async def test_pronunciations_are_edited_heard_and_merged_without_loss(site):
 
 async def test_takes_are_made_heard_and_pinned_and_outlast_the_cache(site):
     await site.start()
-    book = site.speaker.studio.phrases.book
+    book = site.service.phrases.book
     tab = await site.tab("#phrases")
     await tab.sees("[data-view=phrases]", "tts.clear_cache")
     await tab.page.evaluate("""() => {
@@ -157,7 +157,7 @@ async def test_the_form_has_every_setting_and_says_what_is_wrong_beside_it(site)
     await tab.sees("#unsaved", "3 unsaved changes")
     await tab.press("Save")
     await tab.sees("#settings-state", re.compile("Restart.*Processor threads"))
-    assert (site.speaker.settings.sound.speed, site.speaker.settings.sound.loudness) == (1.25, None)
+    assert (site.service.settings.sound.speed, site.service.settings.sound.loudness) == (1.25, None)
     await tab.press("Reset Speed")
     await tab.press("Save")
     await tab["#save-bar"].wait_for(state="hidden")
@@ -179,7 +179,7 @@ async def test_the_form_has_every_setting_and_says_what_is_wrong_beside_it(site)
     await tab.sees(result, f"It answers, with 1 voice{HOSTILE}")
     await tab.press("Save")
     await tab["#save-bar"].wait_for(state="hidden")
-    assert [each.name for each in site.speaker.settings.remotes] == ["box", "gpu"]
+    assert [each.name for each in site.service.settings.remotes] == ["box", "gpu"]
 
     site.source.path.write_text("speed: fast\n")
     await tab.go("Speak")
@@ -249,7 +249,7 @@ async def test_two_tabs_cannot_silently_overwrite_each_other(site):
     await save(two, "Silence before a reply (ms)", "300")
     await two.sees("dialog", "Speed is now 1.2; yours is 0.8")
     await two.answer("Cancel")
-    assert site.speaker.settings.sound.speed == 1.2
+    assert site.service.settings.sound.speed == 1.2
     await two.go("Status")
     await two.go("Settings")
     await expect(two.field("Speed")).to_have_value("0.8")
@@ -262,5 +262,5 @@ async def test_two_tabs_cannot_silently_overwrite_each_other(site):
     await save(one, "Loudness", "-20")
     await one["#save-bar"].wait_for(state="hidden")
     await expect(one.field("Speed")).to_have_value("0.8")
-    sound = site.speaker.settings.sound
+    sound = site.service.settings.sound
     assert (sound.speed, sound.lead_in_ms, sound.loudness) == (0.8, 300, -20)

@@ -8,7 +8,7 @@ from playwright.async_api import expect
 from tests.page.test_editing import UNFOLD
 from tests.support import spoken, until
 from wyoming_vibevoice.server.http.api import status
-from wyoming_vibevoice.speech import roster
+from wyoming_vibevoice.speech.pool import engines
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -26,7 +26,7 @@ async def test_a_stale_tab_compares_its_tuning_with_the_settings_as_they_are(sit
     await tab.sees("dialog", re.compile("Speed is now 1.2×; yours is 1×.*voice is now dora"))
     await tab.answer("Save mine anyway")
     await tab.sees("#toast", "Saved")
-    assert (site.speaker.settings.sound.speed, site.speaker.settings.voice) == (1, "box-default")
+    assert (site.service.settings.sound.speed, site.service.settings.voice) == (1, "box-default")
     await tab.press("Make this the default")
     await tab.sees("#toast", "This is the default already")
 
@@ -42,7 +42,7 @@ async def test_a_stale_tab_compares_its_tuning_with_the_settings_as_they_are(sit
 async def test_the_speed_is_beside_speak_outlasts_a_reload_and_reaches_previews(site):
     await site.start()
     site.remote.voices |= {f"v{n}": ["en_US"] for n in range(6)} | {"zoë": ["fr_FR"]}
-    await site.speaker.roster.members[0].engine.load()
+    await site.service.pool.states[0].engine.load()
     tab = await site.tab()
     await tab.page.set_viewport_size({"width": 360, "height": 700})
     await tab.field("Speed").fill("1.5")
@@ -72,7 +72,7 @@ async def test_the_speed_is_beside_speak_outlasts_a_reload_and_reaches_previews(
 
 
 async def test_an_error_names_its_remote_once_and_goes_with_its_cause(site, monkeypatch):
-    monkeypatch.setattr(roster, "HEALTH_CHECK_S", 0.2)
+    monkeypatch.setattr(engines, "HEALTH_CHECK_S", 0.2)
     await site.start()
     tab = await site.tab()
     await tab.sees("#state", "Ready")
@@ -80,7 +80,7 @@ async def test_an_error_names_its_remote_once_and_goes_with_its_cause(site, monk
     await tab.press("Speak")
     await tab.sees("#speak-notice", "Speech is not available")
     await tab.sees("#activity", "Remote box is unavailable")
-    assert str(site.speaker.roster).startswith("Remote box is unavailable: cannot connect")
+    assert str(site.service.pool).startswith("Remote box is unavailable: cannot connect")
     assert (await tab["#speak-notice"].text_content()).count("Remote box") == 1
     await site.remote.start()
     await expect(tab["#speak-notice"]).to_be_empty()
@@ -121,7 +121,7 @@ async def test_numbers_keys_and_remotes_are_saved_as_they_were_meant(site):
     await expect(second.locator(".problem").first).to_have_text(re.compile("^Address must be tcp"))
     await second.get_by_label("Address").fill(paid["url"])
     assert await save() == {"paid": "sk-old", "box": None}
-    assert site.speaker.settings.sound.lead_in_ms == 1000
+    assert site.service.settings.sound.lead_in_ms == 1000
 
     await first.get_by_label("API key").click()
     await tab.page.keyboard.insert_text("sk-new")
@@ -232,7 +232,7 @@ async def test_typing_is_spoken_in_whole_sentences(site):
 async def test_the_status_has_the_address_to_enter_and_no_speech_for_silence(site, monkeypatch):
     monkeypatch.setattr(status, "reachable_hosts", lambda _: ["192.0.2.5", "192.0.2.6"])
     await site.start()
-    await spoken(site.speaker, "***")
+    await spoken(site.service, "***")
     tab = await site.tab(url=f"{site.ingress.target}/#status")
     await tab.sees("[data-view=status] .steps", re.compile("host 192.0.2.5 and port 10345.*2.6"))
     await tab.sees("#replies", "Nothing to say")

@@ -18,8 +18,8 @@ STAY_STALE = "addEventListener('focus', (event) => event.stopImmediatePropagatio
 
 
 async def with_takes(site, count, text="Night."):
-    site.speaker.studio.phrases.book.add(text, "amy")
-    takes, made = await takes_of(site.speaker, text, "amy"), []
+    site.service.phrases.book.add(text, "amy")
+    takes, made = await takes_of(site.service, text, "amy"), []
     for _ in range(count):
         site.remote.hertz += 100
         made.append(await takes.make())
@@ -59,7 +59,7 @@ async def test_pin_takes_the_one_pressed_and_asks_before_it_replaces_another(sit
     await tab.sees("dialog", "as take 3")
     await tab.answer("Cancel")
     assert await pinned_take(takes) == made[2]
-    site.speaker.studio.phrases.cache.clear()
+    site.service.phrases.cache.clear()
     await tab.press("Make another take")
     await tab.press("Pin take 4")
     await tab.sees("dialog", "the only copy")
@@ -85,7 +85,7 @@ async def test_the_first_pin_moves_no_button(site, width):
 
 async def test_a_stale_tab_neither_replaces_nor_deletes_anothers_pin(site):
     await site.start()
-    book = site.speaker.studio.phrases.book
+    book = site.service.phrases.book
     takes, made = await with_takes(site, 3)
     tab = await opened(site)
     tab.expect_errors(409)
@@ -132,7 +132,7 @@ async def test_it_says_what_plays_and_marks_an_old_pronunciation(site):
     tab = await opened(site)
     row = "#book details[open]"
     await tab.sees(f"{row} li", re.compile("Take 1.*Plays from the cache"))
-    await site.speaker.configure(replace(site.speaker.settings, cache=False))
+    await site.service.configure(replace(site.service.settings, cache=False))
     await tab.press("Make another take")
     await tab.sees(row, "The cache is off")
     await expect(tab[row]).not_to_contain_text("Plays from")
@@ -153,16 +153,16 @@ async def test_a_reply_that_was_just_heard_leads_to_its_takes(site):
     await tab.sees("#recent-phrases", "turn on “Show the text of replies”")
     with (site.folder / "settings.yaml").open("a") as file:
         file.write("keep_text: true\n")
-    await site.speaker.configure(site.source.read())
+    await site.service.configure(site.source.read())
     await tab.page.evaluate(LOOK_AGAIN)
     for text in ("Too long. " * 31, f"A `{HOSTILE}`", "Door open.", "Door open."):
-        await spoken(site.speaker, text, "bob", seed=None)
+        await spoken(site.service, text, "bob", seed=None)
     await tab.press("Show takes of Door open. (bob)")
     await tab.sees("#book details[open]", re.compile("Door open.bob.*Take 1"))
     await expect(tab["#recent-phrases li"]).to_have_count(2)
     await tab.audit()
     paused = 'Listen up. <break time="500ms"/> The bins go out tonight.'
-    await spoken(site.speaker, paused, "bob", seed=None)
+    await spoken(site.service, paused, "bob", seed=None)
     await tab.page.mouse.move(0, 0)
     await tab.press(f"Show takes of {paused} (bob)")
     await tab.sees("#book details[open]", re.compile("Listen up.*Take 1"))
@@ -170,7 +170,7 @@ async def test_a_reply_that_was_just_heard_leads_to_its_takes(site):
 
 async def test_the_book_is_searched_and_a_double_click_removes_one_phrase(site):
     await site.start()
-    book = site.speaker.studio.phrases.book
+    book = site.service.phrases.book
     for text in ("Café ouvert", "Tür zu", "Tür auf"):
         book.add(text, "dora")
     tab = await site.tab("#phrases")
@@ -195,14 +195,14 @@ async def test_the_book_is_searched_and_a_double_click_removes_one_phrase(site):
 async def test_an_error_about_takes_goes_once_they_load(site):
     await site.start()
     await with_takes(site, 1)
-    site.speaker.studio.phrases.book.add("Night.", "zoe")
+    site.service.phrases.book.add("Night.", "zoe")
     tab = await site.tab("#phrases")
     tab.expect_errors(400)
     await tab["#book summary"].first.click()
     await tab.sees("#book", "That voice cannot be used")
     other = await site.fake(voices={"zoe": ["en_US"]})
     (site.folder / "settings.yaml").write_text(f"remotes:\n  - name: box\n    url: {other.uri}\n")
-    await site.speaker.configure(site.source.read())
+    await site.service.configure(site.source.read())
     await tab.page.evaluate(LOOK_AGAIN)
     await tab.sees("#book", "No takes yet")
     await expect(tab["#book .notice"]).to_have_count(0)

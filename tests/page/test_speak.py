@@ -71,13 +71,13 @@ async def test_a_text_is_scheduled_without_gaps_shown_and_saved(site):
     await tab.until("sources.size > 0")
     await tab.press("Stop")
     await tab.sees("#playing", "Stopped")
-    await until(lambda: not site.speaker.studio.replies)
+    await until(lambda: not site.service.replies)
 
 
 async def test_voices_are_previewed_tuned_and_made_the_default(site):
     await site.start()
     site.remote.voices[HOSTILE] = ["en_US"]
-    await site.speaker.roster.members[0].engine.load()
+    await site.service.pool.states[0].engine.load()
     tab = await site.tab()
     await expect(tab["#voices summary strong"]).to_have_text(["English", "German"])
     await tab.sees("#welcome", "port 10345")
@@ -103,7 +103,7 @@ async def test_voices_are_previewed_tuned_and_made_the_default(site):
 
     await tab.press("Make this the default")
     await tab.sees("#toast", "Saved")
-    settings = site.speaker.settings
+    settings = site.service.settings
     assert (settings.voice, settings.sound.speed, settings.steps) == ("dora", 1.5, 8)
     await tab.press("Hide")
     await tab.page.reload()

@@ -33,7 +33,7 @@ async def test_the_status_is_live_and_has_text_only_when_asked(site):
         new MutationObserver(() => chatter.push(region.textContent))
           .observe(region, { childList: true, subtree: true });
     }""")
-    await spoken(site.speaker, "A secret.", door="wyoming")
+    await spoken(site.service, "A secret.", door="wyoming")
     await tab.sees("#replies", "box-default (box)")
     await expect(tab["#first-audio-plot rect"]).to_have_count(1)
     await tab.sees("#first-audio-plot figcaption", "over 1 reply")
@@ -41,9 +41,9 @@ async def test_the_status_is_live_and_has_text_only_when_asked(site):
     await tab.sees("[data-view=status] [data-connect]", "Connected")
     assert "A secret" not in await tab["main"].text_content()
 
-    speedometer = site.speaker.roster.members[0].speedometer
+    rtf = site.service.pool.states[0].rtf
     for factor, words in ((0.1, "It keeps up"), (3, "too slow.*What would help.*faster remote")):
-        speedometer.record(1, 1000 * factor, 1000, 0)
+        rtf.record(1, 1000 * factor, 1000, 0)
         await tab.sees("#verdict", re.compile(words))
     assert set(await tab.page.evaluate("chatter")) - {"Ready"} == {"Slow"}
 
@@ -53,7 +53,7 @@ async def test_the_status_is_live_and_has_text_only_when_asked(site):
     await tab.press("Save")
     await tab["#save-bar"].wait_for(state="hidden")
     await tab.go("Status")
-    await spoken(site.speaker, f"A secret `{HOSTILE}`.")
+    await spoken(site.service, f"A secret `{HOSTILE}`.")
     await tab.sees("#replies", HOSTILE)
     await tab.audit()
     report = await tab.download("Download diagnostics")
@@ -68,7 +68,7 @@ async def test_failures_say_what_to_do_and_edits_outlast_them(site, monkeypatch)
     await tab.field("Text to speak").fill("Hi.")
 
     site.remote.hang_after_s = 0
-    other = asyncio.create_task(spoken(site.speaker, "Someone else."))
+    other = asyncio.create_task(spoken(site.service, "Someone else."))
     await until(lambda: site.remote.requests)
     await tab.press("Speak")
     await tab.sees("#speak-notice", re.compile(r"The server is busy.*Try again in \d+ second"))
@@ -96,7 +96,7 @@ async def test_failures_say_what_to_do_and_edits_outlast_them(site, monkeypatch)
     await expect(tab["#save-notice"]).to_be_empty()
     await tab.press("Save")
     await tab["#save-bar"].wait_for(state="hidden")
-    assert site.speaker.settings.sound.speed == 1.5
+    assert site.service.settings.sound.speed == 1.5
     await tab.go("Speak")
     await tab.press("Speak")
     await tab.sees("#playing", "Finished")

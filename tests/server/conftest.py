@@ -12,20 +12,20 @@ from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address, SettingsSource, make_settings
 from wyoming_vibevoice.settings.plain import plain_value
 from wyoming_vibevoice.settings.schema import NAMES
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 
 
 @pytest.fixture
-async def speaker(tiny, tmp_path):
+async def service(tiny, tmp_path):
     settings = local_settings(tmp_path, model=tiny, engine="vibevoice", max_concurrent=2)
-    async with Speaker(settings) as speaker:
-        await speaker.roster.wait_for_engine()
-        yield speaker
+    async with SpeechService(settings) as service:
+        await service.pool.wait_for_engine()
+        yield service
 
 
 @pytest.fixture
-async def server(speaker):
-    async with WyomingServer(speaker, Address("127.0.0.1", 0)) as server:
+async def server(service):
+    async with WyomingServer(service, Address("127.0.0.1", 0)) as server:
         yield server
 
 
@@ -43,17 +43,17 @@ class Api:
 
 @pytest.fixture
 async def start_api():
-    """`await start_api(speaker, **flags)`. The speaker's settings are flags too; None drops one.
+    """`await start_api(service, **flags)`. The service's settings are flags too; None drops one.
 
-    It is set up apart from `speaker`, so name that first, for the app to end before it.
+    It is set up apart from `service`, so name that first, for the app to end before it.
     """
 
-    async def start(speaker, **flags):
+    async def start(service, **flags):
         usual = make_settings({})
-        own = {name: plain_value(speaker.settings, name) for name in NAMES if name != "token"}
+        own = {name: plain_value(service.settings, name) for name in NAMES if name != "token"}
         own = {name: value for name, value in own.items() if value != plain_value(usual, name)}
         source = SettingsSource({k: v for k, v in (own | flags).items() if v is not None})
-        context = Context(speaker, source, Reloader(source, speaker).reload)
+        context = Context(service, source, Reloader(source, service).reload)
         if flags:
             await context.reload()
         address = await stack.enter_async_context(serve_http(context, Address("127.0.0.1", 0)))
@@ -65,8 +65,8 @@ async def start_api():
 
 
 @pytest.fixture
-async def api(speaker, start_api):
-    return await start_api(speaker)
+async def api(service, start_api):
+    return await start_api(service)
 
 
 @pytest.fixture

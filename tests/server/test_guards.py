@@ -11,7 +11,7 @@ from server_process import ServerProcess
 from wyoming.client import AsyncClient
 from yarl import URL
 
-from tests.support import until
+from tests.support import set_limits, until
 from tests.wyoming_client import ask, outline, read_until, send
 from wyoming_vibevoice.errors import DownloadError, SettingsError
 from wyoming_vibevoice.files.download import fetch
@@ -21,7 +21,7 @@ from wyoming_vibevoice.server.wyoming import connection as wyoming_connection
 from wyoming_vibevoice.server.wyoming import listener
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address
-from wyoming_vibevoice.speech import feed
+from wyoming_vibevoice.speech.limits import ReplyLimits
 from wyoming_vibevoice.tasks import cancel
 
 TOKEN = "a-token-for-the-tests"
@@ -40,7 +40,7 @@ async def status(api, path, headers=None):
 
 @pytest.fixture
 async def wyoming(light_api):
-    async with WyomingServer(light_api.context.speaker, Address("127.0.0.1", 0)) as server:
+    async with WyomingServer(light_api.context.service, Address("127.0.0.1", 0)) as server:
         light_api.context.wyoming_counts = server.counts
         yield server
 
@@ -72,8 +72,8 @@ def dangle(path):
     ids=["emptied", "cut", "deleted", "dangling"],
 )
 async def test_a_lost_file_opens_nothing(fake, start, start_api, caplog, damage, told):
-    speaker = await start(await fake())
-    api = await start_api(speaker, cache=None)
+    service = await start(await fake())
+    api = await start_api(service, cache=None)
     await save(api, f"version: 1\ntoken: {TOKEN}\nallow_clients: 192.0.2.1\ncache: off\n")
     caplog.clear()
     damage(api.context.source.path)
@@ -87,8 +87,8 @@ async def test_a_lost_file_opens_nothing(fake, start, start_api, caplog, damage,
     waiting = sorted(name for name, s in shown["settings"].items() if s["pending_restart"])
     assert told in (shown["mistake"] or ", ".join(waiting))
     assert (await status(api, "/config"), await status(api, "/config", BEARER)) == (401, 200)
-    assert not speaker.settings.cache
-    async with WyomingServer(speaker, Address("127.0.0.1", 0)) as server:
+    assert not service.settings.cache
+    async with WyomingServer(service, Address("127.0.0.1", 0)) as server:
         assert outline(await ask(server.uri, "describe", "info")) == ["error"]
 
 
@@ -100,14 +100,14 @@ async def test_a_cut_guard_stays_whole_after_another_save(light_api, caplog):
     change = {"revision": revision, "values": {"tail_ms": 100}}
     await light_api.json("PATCH", "/api/settings", change, token=TOKEN)
     await light_api.json("GET", "/api/settings", token=TOKEN[:16], status=401)
-    assert light_api.context.speaker.settings.allow_clients == ("127.0.0.0/30",)
+    assert light_api.context.service.settings.allow_clients == ("127.0.0.0/30",)
     assert caplog.text.count("looks cut short") == 4
     assert "removing a guard" not in caplog.text
 
 
 @pytest.mark.parametrize("key", ["***sk-new", "sk-new***"])
 async def test_what_was_typed_into_a_mask_is_not_saved(light_api, fake, start_api, key):
-    api = await start_api(light_api.context.speaker, remotes=None, engine=None)
+    api = await start_api(light_api.context.service, remotes=None, engine=None)
     values = {"remotes": [{"url": (await fake()).uri, "api_key": key}], "stt": "tcp://***@[::1]:1"}
     change = {"revision": api.context.source.revision(), "values": values}
     problems = (await api.json("PATCH", "/api/settings", change, status=400))["problems"]
@@ -117,15 +117,15 @@ async def test_what_was_typed_into_a_mask_is_not_saved(light_api, fake, start_ap
 
 
 async def test_the_cache_comes_on_when_a_client_unsets_it(fake, start, start_api):
-    speaker = await start(await fake())
-    api = await start_api(speaker, cache=None)
+    service = await start(await fake())
+    api = await start_api(service, cache=None)
     await save(api, "cache: off\n")
     revision = (await api.json("GET", "/api/settings"))["revision"]
     await api.json("PATCH", "/api/settings", {"revision": revision, "values": {"cache": None}})
-    assert speaker.settings.cache
+    assert service.settings.cache
     await save(api, "cache: off\n")
     await save(api, "")
-    assert not speaker.settings.cache
+    assert not service.settings.cache
 
 
 @pytest.mark.parametrize(
@@ -150,8 +150,8 @@ async def test_nginx_is_known_without_a_header_of_its_own(light_api, header, exp
 
 @pytest.mark.parametrize("before", ["", f"token: {TOKEN}"], ids=["first", "changed"])
 async def test_a_new_token_ends_what_is_open(fake, start, start_api, before):
-    speaker = await start(await fake(hang_after_s=1))
-    api = await start_api(speaker)
+    service = await start(await fake(hang_after_s=1))
+    api = await start_api(service)
     await save(api, before)
     socket = await api.http.ws_connect("/stream", headers=BEARER, params={"numbered": "true"})
     assert (await socket.receive_json())["type"] == "ready"
@@ -162,7 +162,7 @@ async def test_a_new_token_ends_what_is_open(fake, start, start_api, before):
     await save(api, f"{before}\ncfg: 2")
     await socket.send_json({"action": "nonsense"})
     assert (await socket.receive_json())["fatal"] is False
-    assert speaker.studio.replies == 1
+    assert service.replies == 1
 
     await save(api, f"token: new-{TOKEN}")
     error = await socket.receive_json()
@@ -171,7 +171,7 @@ async def test_a_new_token_ends_what_is_open(fake, start, start_api, before):
     for stream in (events, speech):
         with pytest.raises(aiohttp.ClientError):
             await stream.read()
-    await until(lambda: not speaker.studio.replies)
+    await until(lambda: not service.replies)
 
 
 async def test_a_request_begun_under_the_old_token_changes_nothing(light_api):
@@ -229,7 +229,7 @@ async def test_the_longest_idle_connection_makes_room(light_api, wyoming, connec
 async def test_a_request_that_gets_no_more_text_makes_room(wyoming, connect, monkeypatch, text):
     monkeypatch.setattr(listener, "MAX_CONNECTIONS", 2)
     monkeypatch.setattr(listener, "STALLED_S", 0.01)
-    monkeypatch.setattr(feed, "IDLE_S", 0.01)
+    set_limits(wyoming._service, idle_s=0.01)
     stale, recent = await connect(wyoming.uri), await connect(wyoming.uri)
     for client in (recent, stale):
         await send(client, "synthesize-start")
@@ -247,9 +247,9 @@ async def test_a_reply_that_is_being_spoken_keeps_its_place(
 ):
     monkeypatch.setattr(listener, "MAX_CONNECTIONS", 1)
     monkeypatch.setattr(listener, "STALLED_S", 1e-6)
-    monkeypatch.setattr(feed, "IDLE_S", 0)
     remote = await fake(hang_after_s=hang_after_s)
-    async with WyomingServer(await start(remote), Address("127.0.0.1", 0)) as server:
+    service = await start(remote, limits=ReplyLimits(idle_s=0))
+    async with WyomingServer(service, Address("127.0.0.1", 0)) as server:
         client = await connect(server.uri)
         await send(client, "synthesize-start")
         await send(client, "synthesize-chunk", text="The door is still open. " * 9)

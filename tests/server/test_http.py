@@ -49,7 +49,7 @@ async def test_every_failure_is_json_with_a_code(light_api):
 
 
 async def test_a_bug_is_a_500_in_the_same_shape(light_api, monkeypatch):
-    monkeypatch.setattr(light_api.context.speaker.casting, "voices", None)
+    monkeypatch.setattr(light_api.context.service.resolver, "voices", None)
     assert (await light_api.json("GET", "/config", status=500))["code"] == "failed"
 
 
@@ -115,7 +115,7 @@ async def test_a_silent_client_is_not_waited_for(light_api, monkeypatch):
 async def test_draining_ends_the_events_takes_no_more_and_waits_for_replies(light_api):
     events = await light_api.http.get("/api/status/events")
     await light_api.json("GET", "/health")  # over a second connection, which stays open
-    with light_api.context.speaker.studio.busy():
+    with light_api.context.service.busy():
         draining = asyncio.create_task(drain_http(light_api.context))
         await events.read()
         assert (await light_api.json("GET", "/config", status=503))["code"] == "unavailable"

@@ -104,7 +104,7 @@ async def test_a_bad_parameter_is_named_with_its_range(light_api):
 async def test_no_input_makes_the_server_fail(light_api, route):
     chance = random.Random(route.path)
     schema = json_schema(route.body or route.query)
-    remote = light_api.context.speaker.settings.remotes[0].url
+    remote = light_api.context.service.settings.remotes[0].url
     good = {"text": "Hi.", "input": "Hi.", "take": 1, "url": remote, "values": {}}
     for _ in range(100 if route.method == "PATCH" else 60):
         values = {name: good.get(name) for name in schema.get("required", ())}

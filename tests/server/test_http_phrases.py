@@ -43,12 +43,12 @@ async def test_it_tells_which_take_plays(light_api):
         answer = await api.json("GET", "/api/phrases/takes", **phrase)
         return answer["plays"], answer["pinned"] and answer["pinned"]["text"]
 
-    speaker = api.context.speaker
-    await speaker.configure(replace(speaker.settings, cache=True))
+    service = api.context.service
+    await service.configure(replace(service.settings, cache=True))
     for phrase in (NIGHT, paused):
         await made(api, phrase)
     assert [await plays(NIGHT), await plays(paused)] == [("first", None), ("other", None)]
-    await speaker.configure(replace(speaker.settings, cache=False))
+    await service.configure(replace(service.settings, cache=False))
     await made(api, NIGHT)
     assert await plays(NIGHT) == ("other", None)
     await pinned(api, {"text": "Good night"})
@@ -77,12 +77,12 @@ async def test_the_take_that_another_replaces_is_named_beforehand(light_api):
     "text", ["Hello there. Good night.", '<break/>Hi. <break time="1s"/> Bye.']
 )
 async def test_a_take_sounds_as_the_reply_will(light_api, text):
-    api, settings = light_api, light_api.context.speaker.settings
+    api, settings = light_api, light_api.context.service.settings
     sound = replace(settings.sound, speed=1.3, sample_rate=16000, lead_in_ms=200, loudness=-24)
-    await api.context.speaker.configure(replace(settings, sound=sound))
+    await api.context.service.configure(replace(settings, sound=sound))
     take = await made(api, {"text": text})
     await api.json("PUT", "/api/phrases/pin", {"text": text, "take": take})
-    reply = await spoken(api.context.speaker, text, seed=None)
+    reply = await spoken(api.context.service, text, seed=None)
     for which in ({"take": take}, {}):
         query = {"text": text, "as_reply": "true"} | which
         answer = await api.http.get("/api/phrases/audio", params=query)

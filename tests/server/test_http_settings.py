@@ -62,14 +62,14 @@ async def test_a_form_gets_values_origins_and_a_schema_but_no_secret(api):
 
 
 async def test_every_writable_value_can_be_sent_back_as_it_came(api):
-    before, running = (await change(api))["settings"], api.context.speaker.settings
+    before, running = (await change(api))["settings"], api.context.service.settings
     await change(api, **{name: s["value"] for name, s in before.items() if s["writable"]})
-    assert api.context.speaker.settings == running
+    assert api.context.service.settings == running
 
 
 async def test_a_change_is_saved_and_applied_before_the_answer(api, tmp_path):
     settings = (await change(api, cfg=2, speed=None, loudness="off", max_concurrent=77))["settings"]
-    running = api.context.speaker.settings
+    running = api.context.service.settings
     assert (running.cfg, running.sound.speed, running.sound.loudness) == (2, 1, None)
     assert running.max_concurrent != settings["max_concurrent"]["value"] == 77
     assert [name for name, s in settings.items() if s["pending_restart"]] == ["max_concurrent"]
@@ -82,7 +82,7 @@ async def test_of_two_tabs_one_is_told_to_look_again(api):
     answers = await asyncio.gather(*(api.http.patch("/api/settings", json=b) for b in bodies))
     statuses = [answer.status for answer in answers]
     assert sorted(statuses) == [200, 409]
-    assert api.context.speaker.settings.steps == 7 + statuses.index(200)
+    assert api.context.service.settings.steps == 7 + statuses.index(200)
 
 
 async def test_each_bad_field_is_named_and_nothing_is_saved(api):

@@ -37,26 +37,28 @@ async def test_it_tells_of_a_gpu_that_lacks_torch(tiny, start, start_api, monkey
 async def test_advice_on_precision_suits_the_one_that_was_chosen(
     tiny, start, start_api, precision, advice
 ):
-    speaker = await start(model=tiny, engine="vibevoice", precision=precision)
-    speaker.roster.members[0].speedometer.record(1, 2, 1, 0)
-    answer = await (await start_api(speaker)).json("GET", "/api/status")
+    service = await start(model=tiny, engine="vibevoice", precision=precision)
+    service.pool.states[0].rtf.record(1, 2, 1, 0)
+    answer = await (await start_api(service)).json("GET", "/api/status")
     assert [a.split(",")[0] for a in answer["verdict"]["advice"] if "precision" in a] == advice
     assert answer["engines"][0]["precision_reason"] == f"The precision setting chose {precision}."
 
 
 async def test_it_tells_why_another_speaks_and_how_far_a_download_is(fake, start, start_api):
     api = await start_api(await start(await fake(), await fake()))
-    first = api.context.speaker.roster.members[0]
-    first.state, first.progress = "downloading", 0.25
+    first = api.context.service.pool.states[0]
+    first.phase, first.progress = "downloading", 0.25
     answer = await api.json("GET", "/api/status")
     assert (answer["speaking"]["engine"], answer["engines"][0]["progress"]) == ("r1", 0.25)
     assert "r0 is downloading" in answer["speaking"]["why"]
 
 
 async def test_an_engine_that_is_not_timed_is_judged_by_its_replies(light_api):
-    studio = light_api.context.speaker.studio
-    for listener in studio.on_report:
-        listener(Report("wyoming", Priority.REPLY, engine=studio.casting.engines[0].name, rtf=1.2))
+    service = light_api.context.service
+    for listener in service.on_report:
+        listener(
+            Report("wyoming", Priority.REPLY, engine=service.resolver.engines[0].name, rtf=1.2)
+        )
     assert (await light_api.json("GET", "/api/status"))["verdict"]["level"] == "strained"
 
 
@@ -64,22 +66,22 @@ async def test_an_engine_that_is_not_timed_is_judged_by_its_replies(light_api):
     ("factor", "level"), [(0, "unknown"), (0.3, "good"), (1.2, "strained"), (3, "too-slow")]
 )
 async def test_the_verdict_comes_with_advice_when_it_is_bad(light_api, factor, level):
-    light_api.context.speaker.roster.members[0].speedometer.record(1, factor, 1, 0)
+    light_api.context.service.pool.states[0].rtf.record(1, factor, 1, 0)
     verdict = (await light_api.json("GET", "/api/status"))["verdict"]
     assert (verdict["level"], bool(verdict["advice"])) == (level, factor > 1)
 
 
 async def test_text_is_kept_only_while_that_is_turned_on(light_api, tmp_path):
-    api, speaker = light_api, light_api.context.speaker
+    api, service = light_api, light_api.context.service
 
     async def texts(*, keep):
         (tmp_path / "settings.yaml").write_text(f"keep_text: {keep}")
         await api.context.reload()
         return [reply["text"] for reply in (await api.json("GET", "/api/status"))["replies"]]
 
-    await spoken(speaker, TEXT)
+    await spoken(service, TEXT)
     assert await texts(keep=True) == [None]
-    await spoken(speaker, TEXT)
+    await spoken(service, TEXT)
     assert await texts(keep=True) == [TEXT, None]
     diagnostics = await api.http.get("/api/diagnostics")
     assert diagnostics.content_disposition.type == "attachment"
@@ -91,7 +93,7 @@ async def test_only_the_last_replies_are_kept(fake, start, start_api, monkeypatc
     monkeypatch.setattr(history, "KEPT_REPLIES", 2)
     api = await start_api(await start(await fake()))
     for text in ("A.", "To.", "Be so."):
-        await spoken(api.context.speaker, text)
+        await spoken(api.context.service, text)
     replies = (await api.json("GET", "/api/status"))["replies"]
     assert [(r["chars"], r["outcome"]) for r in replies] == [(6, "done"), (3, "done")]
 
@@ -101,7 +103,7 @@ async def test_events_follow_the_status_for_a_bounded_number_of_clients(light_ap
     monkeypatch.setattr(status, "TICK_S", 0.01)
     events = await light_api.http.get("/api/status/events")
     await light_api.json("GET", "/api/status/events", status=429)
-    await spoken(light_api.context.speaker, TEXT)
+    await spoken(light_api.context.service, TEXT)
     async for line in events.content:
         if line.strip() and json.loads(line.removeprefix(b"data: "))["replies"]:
             break

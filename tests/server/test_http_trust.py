@@ -120,8 +120,8 @@ async def test_the_token_can_change_but_not_go_while_others_can_connect(
     ("allowed", "answer"), [("192.0.2.0/24,::1", "error"), ("192.0.2.1,127.0.0.0/8", "info")]
 )
 async def test_wyoming_answers_only_allowed_clients(fake, start, allowed, answer):
-    speaker = await start(await fake(), allow_clients=allowed)
-    async with WyomingServer(speaker, Address("127.0.0.1", 0)) as server:
+    service = await start(await fake(), allow_clients=allowed)
+    async with WyomingServer(service, Address("127.0.0.1", 0)) as server:
         [event] = await ask(server.uri, "describe", answer)
     assert event.type == answer
     assert answer == "info" or "--allow-clients" in event.data["text"]

@@ -27,14 +27,14 @@ async def scrape(api):
     return Scrape(sample for family in families for sample in family.samples)
 
 
-def pretend_cuda(speaker, monkeypatch, reserved):
-    model = speaker.engines[0].model
+def pretend_cuda(service, monkeypatch, reserved):
+    model = service.engines[0].model
     monkeypatch.setattr(model, "device", "cuda:0")
     monkeypatch.setattr(model, "gpu_bytes", lambda: reserved)
 
 
-async def test_replies_are_counted_without_their_voice_or_text(speaker, start_api):
-    api = await start_api(speaker, cache=True)
+async def test_replies_are_counted_without_their_voice_or_text(service, start_api):
+    api = await start_api(service, cache=True)
     async with Client(api.url) as client:
         pcm = await client.speak("The secret door is locked.").read()
         while not (now := await scrape(api))("cache_hits_total"):  # it is stored a moment later
@@ -50,7 +50,7 @@ async def test_replies_are_counted_without_their_voice_or_text(speaker, start_ap
     assert not re.search("secret|Ada|Ben", str(now))
 
 
-async def test_trouble_counts_from_zero(api, speaker):
+async def test_trouble_counts_from_zero(api, service):
     names = ["errors", "refusals", "fallbacks", "stalls", "stalled_seconds", "backpressure_seconds"]
     before = await scrape(api)
     assert [before(f"{name}_total") for name in names] == [0] * 6
@@ -61,7 +61,7 @@ async def test_trouble_counts_from_zero(api, speaker):
         Report("wyoming", Priority.REPLY, fell_back=True, backpressure_s=4, **made),
         Report("wyoming", Priority.BACKGROUND, **made),
     ):
-        for listener in speaker.studio.on_report:
+        for listener in service.on_report:
             listener(report)
     now = await scrape(api)
     assert [now(f"{name}_total") for name in names] == [1, 1, 1, 3, 0.5, 4]
@@ -69,12 +69,12 @@ async def test_trouble_counts_from_zero(api, speaker):
 
 
 async def test_the_queue_shows_while_it_lasts(start, tiny, start_api):
-    speaker = await start(model=tiny, engine="vibevoice", max_concurrent=1)
-    api = await start_api(speaker)
+    service = await start(model=tiny, engine="vibevoice", max_concurrent=1)
+    api = await start_api(service)
     async with Client(api.url, lead_ms=100) as one, Client(api.url, lead_ms=100) as other:
         for n, client in enumerate((one, other)):
             client.speak(f"Reply {n} goes on and on. " * 20)
-        await until(lambda: speaker.roster.members[0].turns.waiting)
+        await until(lambda: service.pool.states[0].admission.waiting)
         now = await scrape(api)
     assert (now("active_streams"), now("engine_streams"), now("engine_queue")) == (2, 1, 1)
 
@@ -84,17 +84,17 @@ async def test_an_engine_that_cannot_start_is_down(start, start_api, tmp_path):
     assert (now("ready"), now("engine_up"), now("engine_too_slow")) == (0, 0, 0)
 
 
-async def test_vram_shows_only_on_cuda_and_outlasts_the_model(api, speaker, monkeypatch):
+async def test_vram_shows_only_on_cuda_and_outlasts_the_model(api, service, monkeypatch):
     assert (await scrape(api))("gpu_memory_peak_bytes") is None
-    pretend_cuda(speaker, monkeypatch, 123)
+    pretend_cuda(service, monkeypatch, 123)
     assert (await scrape(api))("gpu_memory_peak_bytes") == 123
-    await speaker.engines[0].unload()
+    await service.engines[0].unload()
     assert (await scrape(api))("gpu_memory_peak_bytes") == 123
 
 
-async def test_the_dashboard_alerts_and_docs_name_what_is_exported(api, speaker, monkeypatch):
-    pretend_cuda(speaker, monkeypatch, 1)
-    await spoken(speaker, "Hello.")
+async def test_the_dashboard_alerts_and_docs_name_what_is_exported(api, service, monkeypatch):
+    pretend_cuda(service, monkeypatch, 1)
+    await spoken(service, "Hello.")
     now = await scrape(api)
     panels = json.loads((ROOT / "deploy/grafana-dashboard.json").read_text())["panels"]
     rules = YAML(typ="safe").load(ROOT / "deploy/alerts.yml")["groups"][0]["rules"]

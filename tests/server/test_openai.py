@@ -21,7 +21,7 @@ from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.server.http.openai import ROUTES
 from wyoming_vibevoice.server.http.openai import body as openai_body
 from wyoming_vibevoice.server.http.openai.voices import OPENAI_VOICES, stand_in
-from wyoming_vibevoice.speech.phrases import recording_of
+from wyoming_vibevoice.speech.phrases.lookup import recording_of
 from wyoming_vibevoice.tasks import cancel, spawn
 
 TEXT = "The front door is locked."
@@ -32,8 +32,8 @@ VOICES = {"Ann_woman": ["en"], "Bob_man": ["en"], "onyx": ["en"], "Jan_man": ["d
 class Served:
     def __init__(self, remote, api, client):
         self.remote, self.api, self.client = remote, api, client
-        self.speaker, self.reports = api.context.speaker, []
-        self.speaker.studio.on_report.append(self.reports.append)
+        self.service, self.reports = api.context.service, []
+        self.service.on_report.append(self.reports.append)
 
     async def say(self, **fields):
         return await self.client.audio.speech.create(**ASK | fields)
@@ -64,8 +64,8 @@ async def serve(fake, start, start_api):
     async def serve(settings=(), **fields):
         remote = await fake(voices=VOICES, **fields)
         # Levelling learns from each reply, so no two would be the same.
-        speaker = await start(remote, voice="Bob_man", loudness="off", **dict(settings))
-        api = await start_api(speaker)
+        service = await start(remote, voice="Bob_man", loudness="off", **dict(settings))
+        api = await start_api(service)
         client = openai.AsyncOpenAI(base_url=f"{api.url}/v1", api_key="unused", max_retries=0)
         return Served(remote, api, await clients.enter_async_context(client))
 
@@ -77,7 +77,7 @@ async def serve(fake, start, start_api):
 async def test_every_format_holds_the_reply_at_24_khz(serve, format):
     served = await serve({"sample_rate": 16_000})
     said = decode((await served.say(response_format="pcm")).content, "pcm", SAMPLE_RATE)
-    assert len(said) == pytest.approx(1.5 * len(await spoken(served.speaker, TEXT)), abs=2)
+    assert len(said) == pytest.approx(1.5 * len(await spoken(served.service, TEXT)), abs=2)
     answer = await served.say(response_format=format)
     format = format or "mp3"
     kind = "audio/" + {"mp3": "mpeg", "opus": "ogg"}.get(format, format)
@@ -98,15 +98,15 @@ async def test_events_carry_the_same_audio(serve):
 
 
 async def test_our_own_fields_reach_the_model_and_those_of_others_are_ignored(api):
-    speaker, reports = api.context.speaker, []
-    speaker.studio.on_report.append(reports.append)
+    service, reports = api.context.service, []
+    service.on_report.append(reports.append)
     ours = {"seed": 3, "cfg": 0, "steps": 2, "priority": "alert", "lang": "en"}
     others = {"instructions": "Whisper.\nSlowly.", "stream": True, "lang_code": "a", "speed": None}
     body = {"input": TEXT, "response_format": "pcm"} | ours | others
     async with api.http.post("/v1/audio/speech", json=body) as answer:
         pcm = await answer.read()
-    sampling = Sampling(2, 0, speaker.settings.solver)
-    assert pcm == to_pcm(await spoken(speaker, TEXT, language="en", seed=3, sampling=sampling))
+    sampling = Sampling(2, 0, service.settings.solver)
+    assert pcm == to_pcm(await spoken(service, TEXT, language="en", seed=3, sampling=sampling))
     assert (reports[0].door, reports[0].priority) == ("openai", Priority.ALERT)
 
 
@@ -135,7 +135,7 @@ def test_openais_names_keep_their_voices_when_a_file_is_added(tmp_path):
     def mapped():
         voices = Catalogue(tmp_path, None).vibevoice_voices()
         usual = find_voice(voices, "en-Carter_man")
-        return " ".join(stand_in(name, usual, voices).speaker[0] for name in OPENAI_VOICES)
+        return " ".join(stand_in(name, usual, voices).service[0] for name in OPENAI_VOICES)
 
     assert mapped() == "C E G E G E C D F M C D F"
     (folder := Catalogue(tmp_path, None).user_folder).mkdir()
@@ -188,7 +188,7 @@ async def test_without_pyav_mp3_is_refused_and_wav_works(serve, monkeypatch):
 
 async def test_the_api_key_is_the_token(serve, start_api):
     served, token = await serve(), "a-token-of-some-length-1234"
-    api = await start_api(served.speaker, token=token)
+    api = await start_api(served.service, token=token)
     client = served.client.with_options(base_url=f"{api.url}/v1")
     with pytest.raises(openai.AuthenticationError) as refusal:
         await client.audio.speech.create(**ASK)
@@ -210,7 +210,7 @@ async def test_a_failure_before_any_audio_has_a_status(serve, stream_format, mon
         return recording_of([tone(0.2)])
 
     served = await serve(error_after_s=0)
-    monkeypatch.setattr(served.speaker.studio, "apology", apology)
+    monkeypatch.setattr(served.service, "apology", apology)
     with pytest.raises(openai.InternalServerError) as failure:
         await served.say(response_format="wav", stream_format=stream_format)
     assert (failure.value.status_code, failure.value.type) == (503, "server_error")
@@ -276,6 +276,6 @@ async def test_the_lists_suit_openais_client_and_our_own_remote_engine(serve):
     assert all(find_voice(engine.voices(), n).languages == (t,) for n, [t] in VOICES.items())
     assert engine.default_voice == "Bob_man"
     heard = await Heard().listen(engine, TEXT, voice="Ann_woman")
-    said = await spoken(served.speaker, TEXT, "Ann_woman")
+    said = await spoken(served.service, TEXT, "Ann_woman")
     np.testing.assert_allclose(heard.samples, said, atol=1e-4)
     await engine.close()

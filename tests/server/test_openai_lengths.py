@@ -9,13 +9,13 @@ from tests.support import until
 
 @pytest.mark.parametrize("format", ["wav", "flac"])
 async def test_a_stored_reply_states_its_length(fake, start, start_api, format):
-    speaker = await start(await fake(), cache=True, render_ahead=False)
-    api, asked = await start_api(speaker), {"input": "It is locked.", "response_format": format}
+    service = await start(await fake(), cache=True, render_ahead=False)
+    api, asked = await start_api(service), {"input": "It is locked.", "response_format": format}
     answers = []
     for _ in range(2):
         async with api.http.post("/v1/audio/speech", json=asked) as response:
             answers.append(await response.read())
-        await until(lambda: speaker.studio.phrases.cache.size()[0])
+        await until(lambda: service.phrases.cache.size()[0])
     made, stored = answers
     with av.open(io.BytesIO(stored)) as file:
         by_ffmpeg = file.streams.audio[0].duration

@@ -11,7 +11,7 @@ from server_process import ServerProcess
 from tests.remotes import FakeOpenAiServer
 from tests.store.support import take
 from tests.support import local_settings, run_command, spoken, until
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 from wyoming_vibevoice.store.cache import TakeCache
 
 SECRET = "The safe opens with swordfish."
@@ -32,9 +32,9 @@ async def test_an_error_that_quotes_the_text_is_logged_only_for_debugging(
     caplog.set_level(level, "wyoming_vibevoice")
     async with FakeOpenAiServer({"/v1/audio/speech": quoting}) as http:
         first = http if kind == "openai" else await fake(error=SECRET, error_after_s=0)
-        speaker = await start(first, await fake(voices={"spare": ["en_US"]}))
-        api = await start_api(speaker)
-        await spoken(speaker, SECRET)
+        service = await start(first, await fake(voices={"spare": ["en_US"]}))
+        api = await start_api(service)
+        await spoken(service, SECRET)
         shown = [await api.json("GET", f"/api/{part}") for part in ("status", "diagnostics")]
     assert "Speaking with spare: Remote r0: it answered" in caplog.text
     quoted = [r.levelno for r in caplog.records if "answered" in r.message and SECRET in r.message]
@@ -50,20 +50,20 @@ async def test_whoever_sent_the_text_is_told_the_remotes_words(fake, start, star
 
 async def test_turning_the_cache_off_deletes_its_audio_and_keeps_pins(fake, start, tmp_path):
     remote = await fake()
-    speaker = await start(remote, cache=True, render_ahead=False)
-    stored = speaker.studio.phrases
+    service = await start(remote, cache=True, render_ahead=False)
+    stored = service.phrases
     stored.book.pin("Hi.", "fake", take(1), 1)
-    await spoken(speaker, SECRET)
+    await spoken(service, SECRET)
     await until(lambda: stored.cache.size()[0])
     remote.hang_after_s = 0
-    running = asyncio.create_task(spoken(speaker, "This reply outlasts the cache."))
+    running = asyncio.create_task(spoken(service, "This reply outlasts the cache."))
     await until(lambda: len(remote.requests) == 2)
 
-    await speaker.configure(replace(speaker.settings, cache=False))
+    await service.configure(replace(service.settings, cache=False))
     assert not audio_files(tmp_path)
     remote.hang_after_s = None
     await running
-    await speaker.studio.broadcasts.close()
+    await service.syntheses.close()
     assert not audio_files(tmp_path)
     assert stored.book.pinned("Hi.", "fake")
 
@@ -72,9 +72,9 @@ async def test_a_command_without_the_cache_leaves_it_alone(tmp_path):
     cache = TakeCache(tmp_path, 1 << 22)
     cache.put("a", take(1), 1)
     cache.close()
-    async with Speaker(local_settings(tmp_path, cache=False), serving=False) as speaker:
-        assert speaker.studio.phrases.cache.put("b", take(2), 2)
-        assert speaker.studio.phrases.cache.size()[0] == 2
+    async with SpeechService(local_settings(tmp_path, cache=False), serving=False) as service:
+        assert service.phrases.cache.put("b", take(2), 2)
+        assert service.phrases.cache.size()[0] == 2
 
 
 async def test_a_server_without_the_cache_deletes_it_only_once_it_listens(fake, tmp_path):

@@ -15,10 +15,10 @@ import pytest
 import soxr
 from aiohttp import WSMsgType
 
-from tests.support import FRAME, spoken, until
+from tests.support import FRAME, set_limits, spoken, until
 from wyoming_vibevoice.audio import to_pcm
 from wyoming_vibevoice.server.http.stream import outlet, session, sockets
-from wyoming_vibevoice.speech import sharing
+from wyoming_vibevoice.speech.limits import ReplyLimits
 
 TEXT = "Turned on the kitchen lights."
 LONG_TEXT = "The washing machine has finished, so please empty it. " * 200
@@ -70,14 +70,14 @@ async def say(socket, text, **fields):
     await act(socket, "end")
 
 
-def frames_made(speaker):
-    return speaker.engines[0].model.batch.clock.frames
+def frames_made(service):
+    return service.engines[0].model.batch.clock.frames
 
 
-async def test_one_text_is_pcm_and_json_and_a_normal_close(speaker, api):
+async def test_one_text_is_pcm_and_json_and_a_normal_close(service, api):
     heard, code = await one(api, text="It is **21 °C**. Bye now, then.", voice="", cfg="", seed=1)
     assert code == 1000
-    wanted = await spoken(speaker, "It is **21 °C**. Bye now, then.")
+    wanted = await spoken(service, "It is **21 °C**. Bye now, then.")
     np.testing.assert_allclose(heard.audio, wanted, atol=1e-4)
     assert [m["type"] for m in heard.messages[:2]] == ["ready", "started"]
     [started], [done] = heard.of("started"), heard.of("done")
@@ -202,7 +202,7 @@ async def test_flush_speaks_an_unfinished_text_and_the_reply_goes_on(api, monkey
 
 
 @pytest.mark.parametrize("in_session", [False, True])
-async def test_after_an_interrupt_nothing_more_is_sent_or_made(speaker, api, in_session):
+async def test_after_an_interrupt_nothing_more_is_sent_or_made(service, api, in_session):
     async with connect(api, **({} if in_session else {"text": LONG_TEXT})) as socket:
         if in_session:
             await say(socket, LONG_TEXT)
@@ -210,13 +210,13 @@ async def test_after_an_interrupt_nothing_more_is_sent_or_made(speaker, api, in_
         await read(socket, bytes)
         await act(socket, "interrupt")
         [done] = (await read(socket, "done")).of("done")
-        made = frames_made(speaker)
+        made = frames_made(service)
         assert done["interrupted"] == "client"
         assert (
-            not speaker.engines[0].runner._streams and not speaker.roster.members[0].turns.running
+            not service.engines[0].runner._streams and not service.pool.states[0].admission.running
         )
         await asyncio.sleep(0.1)
-        assert frames_made(speaker) - made <= 2
+        assert frames_made(service) - made <= 2
         if in_session:
             await act(socket, "text", text="A late fragment.", id="open")
             await say(socket, TEXT, id="new")
@@ -229,13 +229,13 @@ async def test_after_an_interrupt_nothing_more_is_sent_or_made(speaker, api, in_
 async def test_an_update_changes_the_running_reply_which_is_then_not_cached(
     start, start_api, tiny, name, value
 ):
-    speaker = await start(model=tiny, engine="vibevoice", cache=True, precision="float32")
-    api, text = await start_api(speaker), LONG_TEXT[:162]
+    service = await start(model=tiny, engine="vibevoice", cache=True, precision="float32")
+    api, text = await start_api(service), LONG_TEXT[:162]
     async with connect(api, text=text, seed=1) as socket:
         before = await read(socket, bytes)
         await act(socket, f"update_{name}", value=value)
         after = await read(socket)
-    await until(lambda: not speaker.studio.broadcasts._live)
+    await until(lambda: not service.syntheses._live)
     plain, _ = await one(api, text=text, seed=1)
     assert plain.of("started")[0]["source"] == ("stored" if name == "speed" else "made")
     np.testing.assert_allclose(before.audio, plain.audio[: len(before.audio)], atol=1e-3)
@@ -343,31 +343,28 @@ async def test_a_takeover_is_told_with_its_sample(start, fake, start_api):
     assert change["sample"] == pytest.approx(12000 + 6000, abs=100)  # after the sentence gap
 
 
-async def test_clients_that_never_read_cost_little_and_keep_nobody_waiting(
-    speaker, api, monkeypatch
-):
-    monkeypatch.setattr(sharing, "DEAF_S", -1000)
+async def test_clients_that_never_read_cost_little_and_keep_nobody_waiting(service, api):
+    set_limits(service, deaf_s=-1000)
     deaf = [await connect(api, text=f"{n}. {LONG_TEXT}", sample_rate=48000) for n in range(5)]
     for socket in deaf:
         socket._response.connection.transport.pause_reading()
-    turns = speaker.roster.members[0].turns
-    await until(lambda: speaker.studio.replies == 5 and len(turns._running) == 4)
+    turns = service.pool.states[0].admission
+    await until(lambda: service.replies == 5 and len(turns._running) == 4)
     heard, code = await one(api, text=TEXT)
     assert (len(heard.audio) > 12 * FRAME, code) == (True, 1000)
-    assert frames_made(speaker) < 5 * 150  # of 20,000; most wait in the clients' own sockets
+    assert frames_made(service) < 5 * 150  # of 20,000; most wait in the clients' own sockets
     for socket in deaf:
         socket._response.connection.transport.abort()
-    await until(lambda: not speaker.studio.replies)
+    await until(lambda: not service.replies)
 
 
 @pytest.mark.parametrize("spare_slots", [2, 0])
 async def test_a_paused_reply_lets_others_speak_and_loses_no_sentence(
     start, fake, start_api, monkeypatch, spare_slots
 ):
-    monkeypatch.setattr(sharing, "DEAF_S", -1000)
-    monkeypatch.setattr("wyoming_vibevoice.speech.member.SPARE_SLOTS", spare_slots)
+    monkeypatch.setattr("wyoming_vibevoice.speech.pool.state.SPARE_SLOTS", spare_slots)
     remote = await fake()
-    api = await start_api(await start(remote, max_concurrent=1))
+    api = await start_api(await start(remote, limits=ReplyLimits(deaf_s=-1000), max_concurrent=1))
     sentences = [
         f"This is {word} sentence of a reply that nobody reads." for word in "abcdefghijkl"
     ]
@@ -418,7 +415,7 @@ async def test_a_message_is_acted_on_though_its_socket_breaks_meanwhile(api, mon
         assert (await socket.receive_json())["parameters"]["format"] == "mp3"
 
 
-async def test_resuming_has_a_window_a_depth_and_a_count(speaker, api, monkeypatch):
+async def test_resuming_has_a_window_a_depth_and_a_count(service, api, monkeypatch):
     monkeypatch.setattr(outlet, "KEPT_BYTES", 20_000)
     monkeypatch.setattr(sockets, "MAX_NUMBERED", 1)
     socket = await connect(api, numbered="true")

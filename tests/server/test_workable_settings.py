@@ -8,7 +8,7 @@ from server_process import ServerProcess
 
 from tests.support import until
 from wyoming_vibevoice.server.http.api import workable
-from wyoming_vibevoice.speech import fit
+from wyoming_vibevoice.speech.pool import fit
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from wyoming.client import AsyncClient
 from wyoming.event import async_read_event
 from wyoming.info import Info
 
-from tests.support import FRAME, until
+from tests.support import FRAME, set_limits, until
 from tests.wyoming_client import (
     ask,
     audio_of,
@@ -22,7 +22,6 @@ from tests.wyoming_client import (
 from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.server.wyoming import connection, info, listener, reading
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
-from wyoming_vibevoice.speech import rendering
 
 TEXT = "Turned on the kitchen lights."  # about 17 frames
 LONG_TEXT = "The washing machine has finished, so please empty it. " * 200
@@ -36,8 +35,8 @@ async def client(server):
         yield client
 
 
-def frames_made(speaker):
-    return speaker.engines[0].model.batch.clock.frames
+def frames_made(service):
+    return service.engines[0].model.batch.clock.frames
 
 
 async def send_bytes(server, data):
@@ -119,13 +118,13 @@ async def test_text_before_a_tool_call_is_heard_whole(client, text):
 
 
 @pytest.mark.parametrize("text", ["", " \n", "...", "🙂", "\x00\u200b"])
-async def test_nothing_to_say_gets_a_whole_short_reply(client, speaker, text):
+async def test_nothing_to_say_gets_a_whole_short_reply(client, service, text):
     events = await stream_like_home_assistant(client, [text])
     assert outline(events) == STREAMED
     assert len(audio_of(events)) == 2400
     await send(client, "synthesize", text=text)
     assert outline(await read_until(client, "audio-stop")) == WHOLE
-    assert frames_made(speaker) == 0
+    assert frames_made(service) == 0
 
 
 async def test_requests_sent_together_are_answered_in_turn(client):
@@ -149,8 +148,8 @@ async def test_more_clients_than_turns_are_all_served(server):
     assert [outline(events) for events in await asyncio.gather(*asking)] == [WHOLE] * 5
 
 
-async def test_a_client_that_finds_no_turn_is_told(server, monkeypatch):
-    monkeypatch.setattr(rendering, "TURN_WAIT_S", 0.05)
+async def test_a_client_that_finds_no_turn_is_told(server, service):
+    set_limits(service, turn_wait_s=0.05)
     async with AsyncClient.from_uri(server.uri) as one, AsyncClient.from_uri(server.uri) as two:
         for client in (one, two):
             await send(client, "synthesize", text=LONG_TEXT)
@@ -160,27 +159,27 @@ async def test_a_client_that_finds_no_turn_is_told(server, monkeypatch):
     assert "--max-concurrent is 2" in error.data["text"]
 
 
-async def test_a_disconnect_frees_the_engine_within_two_frames(server, speaker, monkeypatch):
+async def test_a_disconnect_frees_the_engine_within_two_frames(server, service, monkeypatch):
     # The tiny model would make several frames while the disconnect is still on its way.
-    batch = speaker.engines[0].model.batch
+    batch = service.engines[0].model.batch
     make = batch.make
     monkeypatch.setattr(batch, "make", lambda generations: (time.sleep(0.1), make(generations)))
     async with AsyncClient.from_uri(server.uri) as client:
         await send(client, "synthesize", text=LONG_TEXT)
         await read_until(client, "audio-chunk")
-    at_disconnect = frames_made(speaker)
-    await until(lambda: not speaker.engines[0].runner._streams)
+    at_disconnect = frames_made(service)
+    await until(lambda: not service.engines[0].runner._streams)
     await asyncio.sleep(0.2)
-    assert frames_made(speaker) - at_disconnect <= 2
+    assert frames_made(service) - at_disconnect <= 2
 
 
-async def test_a_client_that_does_not_read_holds_a_few_seconds_and_nobody_up(server, speaker):
+async def test_a_client_that_does_not_read_holds_a_few_seconds_and_nobody_up(server, service):
     _, deaf = await asyncio.open_connection(*server.address)
     deaf.transport.pause_reading()
     deaf.write(line("synthesize", text=LONG_TEXT))
-    await until(lambda: frames_made(speaker) > 15)
+    await until(lambda: frames_made(service) > 15)
     made = 0
-    while made != (made := frames_made(speaker)):  # noqa: ASYNC110
+    while made != (made := frames_made(service)):  # noqa: ASYNC110
         await asyncio.sleep(0.5)
     assert made < 100  # of 4,000; most of them wait in the client's own socket
     assert outline(await ask(server.uri, "synthesize", "audio-stop", text=TEXT)) == WHOLE
@@ -188,7 +187,7 @@ async def test_a_client_that_does_not_read_holds_a_few_seconds_and_nobody_up(ser
 
 
 async def test_a_client_that_never_reads_is_dropped_and_can_still_read_why(
-    server, speaker, monkeypatch, caplog
+    server, service, monkeypatch, caplog
 ):
     monkeypatch.setattr(connection, "UNREAD_S", 0.2)
     monkeypatch.setattr(connection, "FAREWELL_S", 0.2)
@@ -196,7 +195,7 @@ async def test_a_client_that_never_reads_is_dropped_and_can_still_read_why(
     deaf.transport.pause_reading()
     deaf.write(line("synthesize", text=LONG_TEXT))
     await until(lambda: "read nothing for 0.2 s" in caplog.text)
-    assert not speaker.engines[0].runner._streams
+    assert not service.engines[0].runner._streams
     await until(lambda: not server._connections)
     deaf.transport.resume_reading()
     assert "read nothing" in (await read_all(reader))[-1].data["text"]
@@ -216,17 +215,17 @@ async def test_a_client_that_closes_its_sending_side_in_mid_reply_hears_the_rest
     writer.close()
 
 
-async def test_a_hang_up_before_any_audio_is_noticed(server, speaker, monkeypatch):
-    monkeypatch.setattr(speaker.roster.members[0], "state", "loading")
-    monkeypatch.setattr(rendering, "ENGINE_WAIT_S", 1000)
+async def test_a_hang_up_before_any_audio_is_noticed(server, service, monkeypatch):
+    monkeypatch.setattr(service.pool.states[0], "phase", "loading")
+    set_limits(service, engine_wait_s=1000)
     async with AsyncClient.from_uri(server.uri) as client:
         await send(client, "synthesize", text=TEXT)
         await until(lambda: server._connections)
     await until(lambda: not server._connections)
 
 
-async def test_replies_that_wait_for_text_give_up_their_turns(server, monkeypatch):
-    monkeypatch.setattr("wyoming_vibevoice.speech.feed.IDLE_S", 0.05)
+async def test_replies_that_wait_for_text_give_up_their_turns(server, service):
+    set_limits(service, idle_s=0.05)
     async with AsyncClient.from_uri(server.uri) as one, AsyncClient.from_uri(server.uri) as two:
         for client in (one, two):
             await send(client, "synthesize-start")
@@ -241,12 +240,12 @@ async def test_replies_that_wait_for_text_give_up_their_turns(server, monkeypatc
 
 
 async def test_a_failure_in_mid_reply_is_an_error_and_the_server_goes_on(
-    server, client, speaker, monkeypatch
+    server, client, service, monkeypatch
 ):
     await send(client, "synthesize", text=LONG_TEXT)
     await read_until(client, "audio-chunk")
     with monkeypatch.context() as broken:
-        broken.setattr(speaker.engines[0].model.network, "decode", lambda *_: 1 / 0)
+        broken.setattr(service.engines[0].model.network, "decode", lambda *_: 1 / 0)
         events = await read_until(client, None)
     assert "audio-stop" not in outline(events)
     assert events[-1].data == {"code": "failed", "text": "ZeroDivisionError: division by zero"}
@@ -316,24 +315,24 @@ async def test_a_connection_past_the_limit_is_told(server, client, monkeypatch):
     assert "limit of 1 connections" in error.data["text"]
 
 
-async def test_a_unix_socket_serves_and_is_not_taken_from_a_live_server(speaker, tmp_path):
+async def test_a_unix_socket_serves_and_is_not_taken_from_a_live_server(service, tmp_path):
     path = tmp_path / "s"
-    async with WyomingServer(speaker, path) as server:
+    async with WyomingServer(service, path) as server:
         with pytest.raises(SettingsError, match=r"already in use.*--uri"):
-            await WyomingServer(speaker, path).__aenter__()
+            await WyomingServer(service, path).__aenter__()
         assert outline(await ask(server.uri, "synthesize", "audio-stop", text=TEXT)) == WHOLE
     assert not path.exists()
 
 
-async def test_a_busy_server_describes_from_a_list_only_while_it_is_young(speaker, monkeypatch):
+async def test_a_busy_server_describes_from_a_list_only_while_it_is_young(service, monkeypatch):
     monkeypatch.setattr(info, "BUSY_DISK_WAIT_S", 30)
-    usual = await info.describe(speaker.studio)
-    monkeypatch.setattr(speaker.engines[0], "voices", list)
-    with speaker.studio.busy():
+    usual = await info.describe(service)
+    monkeypatch.setattr(service.engines[0], "voices", list)
+    with service.busy():
         monkeypatch.setattr(info, "BUSY_MAX_AGE_S", 600)
-        assert await info.describe(speaker.studio) == usual
+        assert await info.describe(service) == usual
         monkeypatch.setattr(info, "BUSY_MAX_AGE_S", 0)
-        assert not (await info.describe(speaker.studio)).tts[0].voices
+        assert not (await info.describe(service)).tts[0].voices
 
 
 async def test_a_whole_reply_is_freed_without_the_garbage_collector(server):
@@ -351,10 +350,10 @@ async def test_a_whole_reply_is_freed_without_the_garbage_collector(server):
         gc.enable()
 
 
-async def test_describe_is_answered_while_the_disk_hangs(server, speaker, monkeypatch):
+async def test_describe_is_answered_while_the_disk_hangs(server, service, monkeypatch):
     usual, disk_is_back = await ask(server.uri, "describe", "info"), threading.Event()
     monkeypatch.setattr(info, "DISK_WAIT_S", 0.01)
-    monkeypatch.setattr(speaker.engines[0], "voices", lambda: disk_is_back.wait() and [])
+    monkeypatch.setattr(service.engines[0], "voices", lambda: disk_is_back.wait() and [])
     try:
         assert await asyncio.wait_for(ask(server.uri, "describe", "info"), 30) == usual
     finally:

@@ -85,7 +85,7 @@ async def be_seen(light_api, monkeypatch):
         await until(lambda: len(looks) > 3)
 
     context = light_api.context
-    reloader = Reloader(context.source, context.speaker)
+    reloader = Reloader(context.source, context.service)
     context.reload = reloader.reload
     running = asyncio.create_task(reloader.run())
     await be_seen()
@@ -103,19 +103,19 @@ def squeezed(text):
 
 @each_way
 async def test_settings(light_api, be_seen, encode, save):
-    api, speaker, path = light_api, light_api.context.speaker, light_api.context.source.path
+    api, service, path = light_api, light_api.context.service, light_api.context.source.path
     await save_first(path, encode(SETTINGS.replace("7", "6")), save, be_seen)
-    await until(lambda: speaker.settings.steps == 6)
+    await until(lambda: service.settings.steps == 6)
     stale = (await api.json("GET", "/api/settings"))["revision"]
 
     await save(path, encode(SETTINGS), be_seen)
-    await until(lambda: speaker.settings.steps == 7)
+    await until(lambda: service.settings.steps == 7)
     change = {"values": {"cfg": 3, "tail_ms": 5}}
     await api.json("PATCH", "/api/settings", change | {"revision": stale}, status=409)
     latest = (await api.json("GET", "/api/settings"))["revision"]
     await api.json("PATCH", "/api/settings", change | {"revision": latest})
 
-    now = speaker.settings
+    now = service.settings
     assert (now.voice, now.steps, now.cfg, now.sound.tail_ms) == ("Jürgen", 7, 3, 5)
     assert squeezed(path.read_text("utf-8")) == squeezed(SETTINGS[:-1] + "3.0\ntail_ms: 5")
     assert path.is_symlink() == (save is swap_symlink)

@@ -23,11 +23,11 @@ from tests.soak import tones
 from wyoming_vibevoice.cli import main, serve
 from wyoming_vibevoice.engines.piper_voice import Synthesis
 from wyoming_vibevoice.model.runtime.batch import Batch
-from wyoming_vibevoice.speech import rehearsal
+from wyoming_vibevoice.speech.phrases import prerender
 
 UNTOUCHED_CFG = 1.25  # a reply that asks for it gets the model's own samples
 INJECTED = "a fault of the soak's"
-_PER_REPLY = ("Attempt", "Broadcast", "Connection", "Reply", "Session", "Stream", "TextFeed")
+_PER_REPLY = ("Attempt", "SharedSynthesis", "Connection", "Reply", "Session", "Stream", "TextFeed")
 _PATIENCE = {
     "server.wyoming.connection": ["UNREAD_S"],
     "server.wyoming.reading": ["SILENCE_S"],
@@ -105,11 +105,11 @@ def tell_of_import_on_the_loop(event, arguments):
         print(f"Warning: {arguments[0]} is imported on the event loop", file=sys.stderr)
 
 
-def rehearse_in_lulls():
+def prerender_in_lulls():
     """A few phrases and the apology, so that replies keep interrupting that work."""
-    stock_phrases = rehearsal.stock_phrases
-    rehearsal.stock_phrases = lambda language: stock_phrases(language)[:2]
-    rehearsal.QUIET_S, rehearsal.RETRY_S = 0.05, 1
+    stock_phrases = prerender.stock_phrases
+    prerender.stock_phrases = lambda language: stock_phrases(language)[:2]
+    prerender.QUIET_S, prerender.RETRY_S = 0.05, 1
 
 
 def shorten_patience(seconds):
@@ -174,7 +174,7 @@ if __name__ == "__main__":
     faults, run = Faults(), serve.run
     rig_vibevoice(faults)
     rig_piper(faults)
-    rehearse_in_lulls()
+    prerender_in_lulls()
     sys.addaudithook(tell_of_import_on_the_loop)
 
     async def run_and_obey(*arguments):

@@ -11,14 +11,13 @@ from wyoming.client import AsyncClient
 
 from tests.support import spoken, until, who_speaks
 from tests.wyoming_client import ask, audio_of, read_until, send, stream_like_home_assistant
+from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import BusyError
 from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address
-from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.feed import TextFeed
-from wyoming_vibevoice.speech.order import Manner
-from wyoming_vibevoice.speech.turns import Room, Turns
+from wyoming_vibevoice.speech.pool.admission import AdmissionQueue, Capacity
 from wyoming_vibevoice.tasks import cancel, spawn
 
 ALERT, REPLY, BACKGROUND = Priority
@@ -33,10 +32,10 @@ async def settle():
 @given(st.lists(st.sampled_from(Priority) | st.integers(0, 9), max_size=40))
 def test_turns_keep_their_limits_and_order_whoever_comes_and_goes(moves):
     async def play():
-        turns, holders = Turns(lambda: Room(2, 4, 3, "two")), []
+        admission, holders = AdmissionQueue(lambda: Capacity(2, 4, 3, "two")), []
 
         async def hold(priority):
-            async with turns.take(priority, 1000):
+            async with admission.take(priority, 1000):
                 await asyncio.Future()
 
         for move in moves:
@@ -47,7 +46,7 @@ def test_turns_keep_their_limits_and_order_whoever_comes_and_goes(moves):
             await settle()
             assert all(isinstance(h.exception(), BusyError) for h in holders if h.done())
             holders = [holder for holder in holders if not holder.done()]
-            running, waiting = turns.running, [w.priority for w in turns._waiting]
+            running, waiting = admission.running, [w.priority for w in admission._waiting]
             assert len(running) + len(waiting) == len(holders)
             assert len(running) <= 4 and len(waiting) <= 3
             assert max(map(running.count, Priority)) <= 2 and running.count(BACKGROUND) <= 1
@@ -55,23 +54,23 @@ def test_turns_keep_their_limits_and_order_whoever_comes_and_goes(moves):
             assert ALERT not in waiting or ALERT in running
             assert REPLY not in waiting or running.count(ALERT) + running.count(REPLY) >= 2
         await cancel(*holders)
-        assert (turns.running, turns.waiting) == ([], 0)
+        assert (admission.running, admission.waiting) == ([], 0)
 
     asyncio.run(play())
 
 
 async def test_a_full_queue_refuses_at_once_and_says_when_to_retry(start, fake):
     remote = await fake(hang_after_s=0)
-    speaker = await start(remote, max_concurrent=1, max_queue=1)
-    turns = speaker.roster.members[0].turns
-    first = spawn(spoken(speaker, "One."))
-    await until(lambda: turns.running)
-    lowly = spawn(spoken(speaker, "Two.", priority=BACKGROUND))
-    await until(lambda: turns.waiting)
-    second = spawn(spoken(speaker, "Three."))
+    service = await start(remote, max_concurrent=1, max_queue=1)
+    admission = service.pool.states[0].admission
+    first = spawn(spoken(service, "One."))
+    await until(lambda: admission.running)
+    lowly = spawn(spoken(service, "Two.", priority=BACKGROUND))
+    await until(lambda: admission.waiting)
+    second = spawn(spoken(service, "Three."))
     with pytest.raises(BusyError, match="queue is full"):
         await lowly
-    async with WyomingServer(speaker, Address("127.0.0.1", 0)) as server:
+    async with WyomingServer(service, Address("127.0.0.1", 0)) as server:
         [error] = await ask(server.uri, "synthesize", None, text="Four.")
         assert error.data == {
             "code": "limit",
@@ -88,11 +87,11 @@ async def test_a_full_queue_refuses_at_once_and_says_when_to_retry(start, fake):
 
 async def test_a_busy_engine_leaves_the_reply_to_the_next(start, fake):
     first, second = await fake(hang_after_s=0), await fake(voices={"other": ["en"]})
-    speaker = await start(first, second, max_concurrent=1, max_queue=0)
-    stuck = spawn(spoken(speaker, "One."))
+    service = await start(first, second, max_concurrent=1, max_queue=0)
+    stuck = spawn(spoken(service, "One."))
     await until(lambda: first.requests)
-    assert await who_speaks(speaker) == "other"
-    assert not speaker.roster.members[0].resting
+    assert await who_speaks(service) == "other"
+    assert not service.pool.states[0].resting
     await cancel(stuck)
 
 
@@ -100,8 +99,8 @@ async def test_an_alert_takes_the_next_frame_from_replies_that_fill_every_turn(
     start, tiny, monkeypatch
 ):
     monkeypatch.setattr("wyoming_vibevoice.model.runtime.scheduler.AMPLE_LEAD_S", 1000)
-    speaker = await start(model=tiny, engine="vibevoice", max_concurrent=1, precision="float32")
-    runner, steps = speaker.engines[0].runner, []
+    service = await start(model=tiny, engine="vibevoice", max_concurrent=1, precision="float32")
+    runner, steps = service.engines[0].runner, []
     choose = runner._schedule.choose
 
     def watched(ready, now):
@@ -110,9 +109,9 @@ async def test_an_alert_takes_the_next_frame_from_replies_that_fill_every_turn(
         return chosen
 
     monkeypatch.setattr(runner._schedule, "choose", watched)
-    reply = spawn(spoken(speaker, f"{TEXT} " * 100))
+    reply = spawn(spoken(service, f"{TEXT} " * 100))
     await until(lambda: steps)
-    await spoken(speaker, TEXT, priority=ALERT)
+    await spoken(service, TEXT, priority=ALERT)
     assert not reply.done()
     await cancel(reply)
     contested = [chosen for ready, chosen in steps if ready == {ALERT, REPLY}]
@@ -121,19 +120,19 @@ async def test_an_alert_takes_the_next_frame_from_replies_that_fill_every_turn(
 
 async def test_one_announcement_to_five_speakers_is_generated_once(start, fake):
     remote = await fake(hang_after_s=0.3)
-    speaker = await start(remote, max_concurrent=1, max_queue=0)
+    service = await start(remote, max_concurrent=1, max_queue=0)
 
     async def hear():
         async with AsyncClient.from_uri(server.uri) as client:
             return audio_of(await stream_like_home_assistant(client, [TEXT]))
 
-    async with WyomingServer(speaker, Address("127.0.0.1", 0)) as server:
+    async with WyomingServer(service, Address("127.0.0.1", 0)) as server:
         async with AsyncClient.from_uri(server.uri) as leaver:
             await send(leaver, "synthesize", text=TEXT)
             await read_until(leaver, "audio-chunk")
             hearing = [spawn(hear()) for _ in range(5)]
-            [broadcast] = speaker.studio.broadcasts._live
-            await until(lambda: len(broadcast._heard) == 6)
+            [shared] = service.syntheses._live
+            await until(lambda: len(shared._heard) == 6)
         remote.hang_after_s = None
         heard = await asyncio.gather(*hearing)
         assert len(remote.requests) == 2  # its two sentences
@@ -146,10 +145,12 @@ async def test_one_announcement_to_five_speakers_is_generated_once(start, fake):
 
 async def test_a_listener_that_reads_nothing_does_not_hold_up_those_who_share(start, fake):
     remote = await fake()
-    speaker = await start(remote)
-    async with aclosing(speaker.speak(TextFeed.whole(TEXT), Wish())) as slow:
+    service = await start(remote)
+    async with aclosing(
+        service.speak(TextFeed.whole(TEXT), SpeechRequest.of(service.settings))
+    ) as slow:
         first = await anext(slow)
-        quick = await spoken(speaker, TEXT, seed=None)
+        quick = await spoken(service, TEXT, seed=None)
         np.testing.assert_array_equal(np.concatenate([first, *[s async for s in slow]]), quick)
     assert len(remote.requests) == 2
 
@@ -159,8 +160,10 @@ async def test_a_listener_that_reads_nothing_does_not_hold_up_those_who_share(st
 )
 async def test_different_requests_are_not_shared(start, fake, other):
     remote = await fake(voices={"a": ["en"], "b": ["en"]})
-    speaker = await start(remote)
-    async with aclosing(speaker.speak(TextFeed.whole(TEXT), Wish("a"), None, Manner())) as slow:
+    service = await start(remote)
+    async with aclosing(
+        service.speak(TextFeed.whole(TEXT), SpeechRequest.of(service.settings, voice="a"))
+    ) as slow:
         await anext(slow)
-        await spoken(speaker, **{"text": TEXT, "voice": "a", "seed": None} | other)
+        await spoken(service, **{"text": TEXT, "voice": "a", "seed": None} | other)
         assert len(remote.requests) >= 3

@@ -10,28 +10,27 @@ import torch
 from goldens import signal_to_error_db
 
 from tests.support import FRAME, local_settings, spoken, until
-from wyoming_vibevoice.engines import Take
+from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import LimitError, SpeechError
 from wyoming_vibevoice.model.network.solvers import Sampling
-from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.feed import TextFeed
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 
 TEXT = "The washing machine has finished, so please empty it."
 LONG_TEXT = f"{TEXT} " * 3
 
 
 @pytest.fixture
-async def speaker(tiny, tmp_path):
+async def service(tiny, tmp_path):
     settings = local_settings(tmp_path, model=tiny, engine="vibevoice", precision="float32")
-    async with Speaker(settings) as speaker:
-        await speaker.roster.wait_for_engine()
-        yield speaker
+    async with SpeechService(settings) as service:
+        await service.pool.wait_for_engine()
+        yield service
 
 
 @pytest.fixture
-def batch(speaker):
-    return speaker.engines[0].model.batch
+def batch(service):
+    return service.engines[0].model.batch
 
 
 @pytest.fixture
@@ -42,7 +41,7 @@ def sizes(batch, monkeypatch):
     return sizes
 
 
-async def test_different_replies_share_steps_and_sound_as_they_do_alone(speaker, sizes):
+async def test_different_replies_share_steps_and_sound_as_they_do_alone(service, sizes):
     requests = [
         (LONG_TEXT, "en-Ben_man", None, 1, Sampling(5, 1.5, "ode")),
         (f"{TEXT} " * 2, "en-Ada_woman", None, 2, Sampling(10, 3, "sde")),
@@ -51,33 +50,37 @@ async def test_different_replies_share_steps_and_sound_as_they_do_alone(speaker,
             (TEXT, "in-Dev_man", None, seed, None) for seed in (4, 5, 6)
         ],  # two of them wait for a slot
     ]
-    together = await asyncio.gather(*(spoken(speaker, *request) for request in requests))
+    together = await asyncio.gather(*(spoken(service, *request) for request in requests))
     assert max(sizes) == 4
     for request, audio in zip(requests, together, strict=True):
-        assert signal_to_error_db(await spoken(speaker, *request), audio) > 80
+        assert signal_to_error_db(await spoken(service, *request), audio) > 80
 
 
-async def test_streams_that_wait_for_text_or_a_listener_take_no_part(speaker, sizes, monkeypatch):
+async def test_streams_that_wait_for_text_or_a_listener_take_no_part(service, sizes, monkeypatch):
     monkeypatch.setattr("wyoming_vibevoice.text.preparer.STALL_PATIENCE_S", 1000)
     unfinished = TextFeed()
     unfinished.write("The front door is locked and th")
     async with (
-        aclosing(speaker.speak(unfinished, Wish())) as starved,
-        aclosing(speaker.speak(TextFeed.whole(LONG_TEXT), Wish())) as unread,
+        aclosing(service.speak(unfinished, SpeechRequest.of(service.settings))) as starved,
+        aclosing(
+            service.speak(TextFeed.whole(LONG_TEXT), SpeechRequest.of(service.settings))
+        ) as unread,
     ):
         await anext(starved), await anext(unread)
-        streams = speaker.engines[0].runner._streams
+        streams = service.engines[0].runner._streams
         await until(lambda: sum(s.unread_samples for s in list(streams)) >= (6 + 15) * FRAME)
-        await spoken(speaker, TEXT)
+        await spoken(service, TEXT)
         sizes.clear()
-        await spoken(speaker, TEXT)
+        await spoken(service, TEXT)
     assert set(sizes) == {1}
 
 
 @pytest.mark.parametrize("change", [{"cfg": 3.0}, {"steps": 8}])
-async def test_sampling_changes_in_mid_reply(speaker, change):
-    plain, sampling, frames = await spoken(speaker, LONG_TEXT), Sampling(5, 1.5, "ode"), []
-    reply = speaker.reply(TextFeed.whole(LONG_TEXT), Wish(), Take(1, sampling))
+async def test_sampling_changes_in_mid_reply(service, change):
+    plain, sampling, frames = await spoken(service, LONG_TEXT), Sampling(5, 1.5, "ode"), []
+    reply = service.reply(
+        TextFeed.whole(LONG_TEXT), SpeechRequest.of(service.settings, seed=1, sampling=sampling)
+    )
     async for event in reply.events():
         if isinstance(event, np.ndarray):
             frames.append(event)
@@ -91,9 +94,9 @@ async def test_sampling_changes_in_mid_reply(speaker, change):
 
 
 @pytest.mark.parametrize("stage", ["conditions", "decode"])
-async def test_out_of_memory_fails_the_newest_reply_only(speaker, monkeypatch, caplog, stage):
-    network, wanted = speaker.engines[0].model.network, await spoken(speaker, LONG_TEXT)
-    real, streams = getattr(network, stage), speaker.engines[0].runner._streams
+async def test_out_of_memory_fails_the_newest_reply_only(service, monkeypatch, caplog, stage):
+    network, wanted = service.engines[0].model.network, await spoken(service, LONG_TEXT)
+    real, streams = getattr(network, stage), service.engines[0].runner._streams
 
     def limited(rows, *rest):
         result = real(rows, *rest)  # late, when most has been written
@@ -102,18 +105,18 @@ async def test_out_of_memory_fails_the_newest_reply_only(speaker, monkeypatch, c
         return result
 
     monkeypatch.setattr(network, stage, limited)
-    older = asyncio.create_task(spoken(speaker, LONG_TEXT))
+    older = asyncio.create_task(spoken(service, LONG_TEXT))
     await until(lambda: streams)
     with pytest.raises(LimitError, match="out of memory: this reply did not fit"):
-        await spoken(speaker, LONG_TEXT, fresh=True)
-    assert len(await spoken(speaker, TEXT))  # it waits for the one slot that is left
+        await spoken(service, LONG_TEXT, fresh=True)
+    assert len(await spoken(service, TEXT))  # it waits for the one slot that is left
     assert signal_to_error_db(wanted, await older) > 80
     assert caplog.text.count("Out of memory") == 1
 
 
-async def test_a_reply_that_turns_to_nan_fails_alone(speaker):
-    wanted = await spoken(speaker, LONG_TEXT)
-    good = asyncio.create_task(spoken(speaker, LONG_TEXT))
+async def test_a_reply_that_turns_to_nan_fails_alone(service):
+    wanted = await spoken(service, LONG_TEXT)
+    good = asyncio.create_task(spoken(service, LONG_TEXT))
     with pytest.raises(SpeechError, match="not numbers"):
-        await spoken(speaker, TEXT, sampling=Sampling(5, np.nan, "ode"))
+        await spoken(service, TEXT, sampling=Sampling(5, np.nan, "ode"))
     assert signal_to_error_db(wanted, await good) > 80

@@ -11,17 +11,18 @@ from server_process import ServerProcess
 from wyoming.client import AsyncClient
 
 from tests.remotes import SECONDS_PER_CHAR
-from tests.support import PIPER_VOICE, spoken, until, who_speaks
+from tests.support import PIPER_VOICE, set_limits, spoken, until, who_speaks
 from tests.wyoming_client import ask, audio_of, outline, read_until, send
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.engines.piper_voice import Synthesis
 from wyoming_vibevoice.engines.remote.transcriber import transcribe
+from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import RemoteError, SpeechError
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address
-from wyoming_vibevoice.speech import member, reply, roster
-from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.limits import ReplyLimits
+from wyoming_vibevoice.speech.pool import engines, state
 
 SENTENCES = [
     "The front door is locked.",
@@ -42,12 +43,10 @@ def texts(server):
 async def test_the_next_engine_takes_over_at_the_sentence_that_was_cut(
     start, fake, fault, after_s, resumed, monkeypatch
 ):
-    monkeypatch.setattr(
-        "wyoming_vibevoice.model.runtime.listener.ListenerState.lead_s", lambda *_: 0
-    )
+    monkeypatch.setattr("wyoming_vibevoice.engines.request.Listener.lead_s", lambda *_: 0)
     first, second = await fake(**{fault: after_s}), await fake(voices={"other": ["en"]}, rate=16000)
-    speaker = await start(first, second, fallback_after_s=0.5 if fault == "hang_after_s" else 60)
-    audio = await spoken(speaker, TEXT)
+    service = await start(first, second, fallback_after_s=0.5 if fault == "hang_after_s" else 60)
+    audio = await spoken(service, TEXT)
     assert texts(second) == SENTENCES[resumed:]
     assert len(audio) / SAMPLE_RATE >= SECONDS_PER_CHAR * sum(map(len, SENTENCES))
     steps = np.abs(np.diff(audio))
@@ -58,63 +57,63 @@ async def test_the_stand_in_speaks_the_same_language_and_the_same_voice_if_it_ca
     first = await fake(voices={"anna": ["de"], "carl": ["en"], "yuki": ["ja"]}, drop_after_s=0)
     second = await fake(voices={"amy": ["en"], "berta": ["de"]})
     third = await fake(voices={"carl": ["en"]})
-    speaker = await start(first, second, third)
-    assert [v.name for v in await speaker.casting.voices() if "default" not in v.name] == [
+    service = await start(first, second, third)
+    assert [v.name for v in await service.resolver.voices() if "default" not in v.name] == [
         "anna",
         "carl",
         "yuki",
         "amy",
         "berta",
     ]
-    assert await who_speaks(speaker, "anna") == "berta"
-    assert await who_speaks(speaker, "carl") == "carl"
+    assert await who_speaks(service, "anna") == "berta"
+    assert await who_speaks(service, "carl") == "carl"
     assert len(third.requests) == 1
     with pytest.raises(RemoteError):
-        await who_speaks(speaker, "yuki")
+        await who_speaks(service, "yuki")
 
 
 async def test_a_failed_engine_rests_for_longer_each_time_and_comes_back(start, fake, monkeypatch):
     first, second = await fake(drop_after_s=0), await fake(voices={"other": ["en"]})
-    speaker = await start(first, second)
-    resting = speaker.roster.members[0]
-    for rest_s in (member.FIRST_REST_S, 2 * member.FIRST_REST_S):
+    service = await start(first, second)
+    resting = service.pool.states[0]
+    for rest_s in (state.FIRST_REST_S, 2 * state.FIRST_REST_S):
         monkeypatch.setattr(resting, "_rests_until", 0)
-        assert await who_speaks(speaker) == "other"
+        assert await who_speaks(service) == "other"
         assert resting._rest_s == rest_s
-    assert await who_speaks(speaker) == "other"
+    assert await who_speaks(service) == "other"
     assert len(first.requests) == 2
     first.drop_after_s, resting._rests_until = None, 0
-    assert await who_speaks(speaker) == "fake"
+    assert await who_speaks(service) == "fake"
 
 
 async def test_health_checks_find_a_remote_gone_and_back(start, fake, monkeypatch, caplog):
-    monkeypatch.setattr(roster, "HEALTH_CHECK_S", 0.02)
-    monkeypatch.setattr(roster, "FIRST_REMOTE_RETRY_S", 0.02)
+    monkeypatch.setattr(engines, "HEALTH_CHECK_S", 0.02)
+    monkeypatch.setattr(engines, "FIRST_REMOTE_RETRY_S", 0.02)
     first, second = await fake(), await fake(voices={"other": ["en"]})
-    speaker = await start(first, second)
+    service = await start(first, second)
     for times in (1, 2):
         await first.stop()
-        await until(lambda: speaker.roster.speaking.name == "r1")
-        assert await who_speaks(speaker, "fake") == "other"
-        assert "fake" in [voice.name for voice in await speaker.casting.voices()]
+        await until(lambda: service.pool.speaking.name == "r1")
+        assert await who_speaks(service, "fake") == "other"
+        assert "fake" in [voice.name for voice in await service.resolver.voices()]
         await first.start()
-        await until(lambda: speaker.roster.speaking.name == "r0")
-        assert await who_speaks(speaker) == "fake"
+        await until(lambda: service.pool.speaking.name == "r0")
+        assert await who_speaks(service) == "fake"
         assert caplog.text.count("speaks for now") == times
 
 
 async def test_a_stand_in_that_is_down_is_logged_once_each_time(start, fake, monkeypatch, caplog):
-    monkeypatch.setattr(roster, "HEALTH_CHECK_S", 0.02)
-    monkeypatch.setattr(roster, "FIRST_REMOTE_RETRY_S", 0.02)
+    monkeypatch.setattr(engines, "HEALTH_CHECK_S", 0.02)
+    monkeypatch.setattr(engines, "FIRST_REMOTE_RETRY_S", 0.02)
     spare = await fake(voices={"other": ["en"]})
-    stand_in = (await start(await fake(), spare)).roster.members[1]
+    fallback = (await start(await fake(), spare)).pool.states[1]
     for times in (1, 2):
         await spare.stop()
-        await until(lambda: stand_in.down)
+        await until(lambda: fallback.down)
         await asyncio.sleep(0.1)
-        assert caplog.text.count(f"Remote r1 cannot stand in: {stand_in.detail}") == times
+        assert caplog.text.count(f"Remote r1 cannot stand in: {fallback.detail}") == times
         await spare.start()
-        await until(lambda: stand_in.state == "ready")
+        await until(lambda: fallback.phase == "ready")
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
@@ -123,8 +122,8 @@ async def test_samples_that_are_not_numbers_are_a_failure_and_not_silence(
 ):
     monkeypatch.setattr(Synthesis, "say", lambda *_: np.full(SAMPLE_RATE, value, np.float32))
     spare = await fake()
-    speaker = await start(spare, data_dir=piper_data, engine="piper,r0")
-    assert await who_speaks(speaker) == "fake"
+    service = await start(spare, data_dir=piper_data, engine="piper,r0")
+    assert await who_speaks(service) == "fake"
     with pytest.raises(SpeechError, match="Piper produced samples that are not numbers"):
         await spoken(await start(data_dir=piper_data, engine="piper"), TEXT)
 
@@ -132,8 +131,8 @@ async def test_samples_that_are_not_numbers_are_a_failure_and_not_silence(
 async def test_a_late_engine_gets_its_time_if_nobody_does_better(start, fake):
     first = await fake(hang_after_s=0)
     second = await fake(voices={"other": ["en"]}, drop_after_s=0)
-    speaker = await start(first, second, fallback_after_s=0.5)
-    speaking = asyncio.create_task(who_speaks(speaker))
+    service = await start(first, second, fallback_after_s=0.5)
+    speaking = asyncio.create_task(who_speaks(service))
     await until(lambda: len(first.requests) == 2)
     first.hang_after_s = None
     assert await speaking == "fake"
@@ -141,8 +140,8 @@ async def test_a_late_engine_gets_its_time_if_nobody_does_better(start, fake):
 
 async def test_waiting_for_text_is_not_held_against_an_engine(start, fake):
     first, second = await fake(), await fake(voices={"other": ["en"]})
-    speaker, feed = await start(first, second, fallback_after_s=0.5), TextFeed()
-    speaking = asyncio.create_task(spoken(speaker, feed))
+    service, feed = await start(first, second, fallback_after_s=0.5), TextFeed()
+    speaking = asyncio.create_task(spoken(service, feed))
     for word in ("The ", "door ", "is ", "locked."):
         feed.write(word)
         await asyncio.sleep(0.3)
@@ -156,28 +155,30 @@ async def test_when_vibevoice_fails_in_a_passage_only_what_was_surely_heard_is_s
     start, fake, tiny, monkeypatch, frames
 ):
     spare = await fake()
-    speaker = await start(spare, model=tiny, engine="vibevoice,r0", precision="float32")
+    service = await start(spare, model=tiny, engine="vibevoice,r0", precision="float32")
     sentences = [f"This is sentence {word} of the reply." for word in "abcdefghijklmnopqrstuvw"]
-    audio, heard = speaker.speak(TextFeed.whole(" ".join(sentences)), Wish()), 0
+    audio, heard = (
+        service.speak(TextFeed.whole(" ".join(sentences)), SpeechRequest.of(service.settings)),
+        0,
+    )
     async with aclosing(audio):
         async for _ in audio:
             if (heard := heard + 1) == frames:
-                monkeypatch.setattr(speaker.engines[0].model.network, "decode", lambda *_: 1 / 0)
+                monkeypatch.setattr(service.engines[0].model.network, "decode", lambda *_: 1 / 0)
     skipped = len(sentences) - len(spare.requests)
     assert texts(spare) == sentences[skipped:]
     assert skipped == 0 if frames == 5 else 2 <= skipped <= 4  # of about six
 
 
-async def test_the_last_resort_is_an_apology_and_then_the_error(start, fake, monkeypatch):
-    monkeypatch.setattr(reply, "APOLOGY_WAIT_S", 0)
+async def test_the_last_resort_is_an_apology_and_then_the_error(start, fake):
     remote = await fake()
-    speaker = await start(remote, cache=True)
-    async with WyomingServer(speaker, Address("127.0.0.1", 0)) as server:
+    service = await start(remote, cache=True, limits=ReplyLimits(apology_wait_s=0))
+    async with WyomingServer(service, Address("127.0.0.1", 0)) as server:
         remote.drop_after_s = 0
         assert outline(await ask(server.uri, "synthesize", None, text=TEXT)) == ["error"]
         remote.drop_after_s = None
-        apology = await spoken(speaker, "Sorry, I cannot speak right now.", seed=None)
-        await until(lambda: speaker.studio.phrases.cache.size()[0])
+        apology = await spoken(service, "Sorry, I cannot speak right now.", seed=None)
+        await until(lambda: service.phrases.cache.size()[0])
         remote.drop_after_s = 0
         events = await ask(server.uri, "synthesize", None, text=TEXT)
     assert outline(events) == ["audio-start", "audio-chunk", "error"]
@@ -186,24 +187,24 @@ async def test_the_last_resort_is_an_apology_and_then_the_error(start, fake, mon
 
 async def test_a_remote_that_is_removed_finishes_its_reply(start, fake):
     first, second = await fake(hang_after_s=0.5), await fake(voices={"other": ["en"]})
-    speaker, other = await start(first), await start(second)
-    speaking = asyncio.create_task(spoken(speaker, TEXT))
+    service, other = await start(first), await start(second)
+    speaking = asyncio.create_task(spoken(service, TEXT))
     await until(lambda: first.spoken_s)
-    await speaker.configure(other.settings)
-    assert await who_speaks(speaker) == "other"
+    await service.configure(other.settings)
+    assert await who_speaks(service) == "other"
     first.hang_after_s = None
     await speaking
     assert texts(first) == SENTENCES
-    await until(lambda: not speaker.roster._retired)
+    await until(lambda: not service.pool._retired)
 
 
 async def test_a_reply_that_waits_for_an_engine_goes_on_when_a_reload_removes_it(start, fake):
     first, second = await fake(), await fake(voices={"other": ["en"]})
-    speaker = await start(first, second)
-    speaker.roster.members[0].state = "loading"
-    speaking = asyncio.create_task(who_speaks(speaker))
-    await until(lambda: speaker.studio.broadcasts._live)
-    await speaker.configure(replace(speaker.settings, engine="r1"))
+    service = await start(first, second)
+    service.pool.states[0].phase = "loading"
+    speaking = asyncio.create_task(who_speaks(service))
+    await until(lambda: service.syntheses._live)
+    await service.configure(replace(service.settings, engine="r1"))
     assert await asyncio.wait_for(speaking, 30) == "other"
 
 
@@ -211,8 +212,8 @@ async def test_behind_a_dead_remote_vibevoice_is_woken_but_not_waited_for_at_its
     start, fake, tiny, monkeypatch
 ):
     dead, spare = await fake(), await fake(voices={"other": ["en"]})
-    speaker = await start(dead, spare, model=tiny, engine="r0,vibevoice,r1", precision="float32")
-    remote, local, _ = speaker.roster.members
+    service = await start(dead, spare, model=tiny, engine="r0,vibevoice,r1", precision="float32")
+    remote, local, _ = service.pool.states
     load, go_on = local.engine.load, asyncio.Event()
 
     async def slow_load():
@@ -220,34 +221,34 @@ async def test_behind_a_dead_remote_vibevoice_is_woken_but_not_waited_for_at_its
         await load()
 
     monkeypatch.setattr(local.engine, "load", slow_load)
-    speaker.roster._set(remote, "retrying")
-    assert await asyncio.wait_for(who_speaks(speaker), 30) == "other"
+    service.pool._set(remote, "retrying")
+    assert await asyncio.wait_for(who_speaks(service), 30) == "other"
     go_on.set()
-    await until(lambda: local.state == "ready")
-    speaker.roster.put_to_sleep(local)
-    assert await who_speaks(speaker) == "en-Ada_woman"
+    await until(lambda: local.phase == "ready")
+    service.pool.put_to_sleep(local)
+    assert await who_speaks(service) == "en-Ada_woman"
 
 
 async def test_a_busy_piper_keeps_its_replies(start, piper_data, fake):
     values = {"engine": "piper,r0", "max_concurrent": 1, "fallback_after_s": 0.5}
-    speaker = await start(await fake(), data_dir=piper_data, **values)
+    service = await start(await fake(), data_dir=piper_data, **values)
     texts = [f"{n}, {TEXT.replace('.', ',')}" for n in range(2)]
-    speakers = await asyncio.gather(*(who_speaks(speaker, text=text) for text in texts))
+    speakers = await asyncio.gather(*(who_speaks(service, text=text) for text in texts))
     assert speakers == [PIPER_VOICE] * 2
 
 
 async def test_a_server_that_names_itself_as_its_remote_still_speaks(start, fake):
     real = await fake()
-    speaker = await start(real)
-    async with WyomingServer(speaker, Address("127.0.0.1", 0)) as server:
-        await speaker.configure((await start(server, real)).settings)
-        assert len(await spoken(speaker, TEXT))
+    service = await start(real)
+    async with WyomingServer(service, Address("127.0.0.1", 0)) as server:
+        await service.configure((await start(server, real)).settings)
+        assert len(await spoken(service, TEXT))
 
 
-async def hear_through_a_kill(speaker, kill):
+async def hear_through_a_kill(service, kill):
     """Reads nothing while it kills, and the text is long, so the remote cannot have finished."""
     async with (
-        WyomingServer(speaker, Address("127.0.0.1", 0)) as server,
+        WyomingServer(service, Address("127.0.0.1", 0)) as server,
         AsyncClient.from_uri(server.uri) as client,
     ):
         await send(client, "synthesize-start", context={"progress": True})
@@ -268,11 +269,11 @@ async def test_whisper_finds_every_sentence_after_the_remote_is_killed(
     start, start_piper, piper_data, whisper, kind, monkeypatch
 ):
     monkeypatch.setattr("wyoming_vibevoice.text.preparer.STALL_PATIENCE_S", 1000)
-    monkeypatch.setattr("wyoming_vibevoice.speech.feed.IDLE_S", 1000)
     with ServerProcess([f"--data-dir={piper_data}", "--engine=piper", "--no-cache"]) as ours:
         remote = ours if kind == "ours" else start_piper()
         await asyncio.to_thread(ours.wait_until_ready)
-        speaker = await start(remote, data_dir=piper_data, engine="r0,piper", voice=PIPER_VOICE)
-        audio = await hear_through_a_kill(speaker, remote.process.kill)
+        service = await start(remote, data_dir=piper_data, engine="r0,piper", voice=PIPER_VOICE)
+        set_limits(service, idle_s=1000)
+        audio = await hear_through_a_kill(service, remote.process.kill)
     heard = (await transcribe(whisper, audio, "en")).lower()
     assert re.search("door.*afternoon.*machine.*finished.*open", heard), heard

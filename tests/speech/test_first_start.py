@@ -6,35 +6,35 @@ import logging
 import pytest
 from filelock import FileLock
 
-from tests.support import PIPER_VOICE, local_settings, spoken, until, who_speaks
+from tests.support import PIPER_VOICE, local_settings, set_limits, spoken, until, who_speaks
 from wyoming_vibevoice.engines.piper import PiperEngine
 from wyoming_vibevoice.errors import UnavailableError
 from wyoming_vibevoice.files.catalogue import Catalogue
-from wyoming_vibevoice.speech import rendering, roster
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.pool import engines
+from wyoming_vibevoice.speech.service import SpeechService
 
 
 @pytest.fixture
 def start(hub, tiny, piper_data, monkeypatch, caplog):
-    monkeypatch.setattr(roster, "FIRST_RETRY_S", 0.01)
-    monkeypatch.setattr(roster, "LAST_RETRY_S", 0.05)
+    monkeypatch.setattr(engines, "FIRST_RETRY_S", 0.01)
+    monkeypatch.setattr(engines, "LAST_RETRY_S", 0.05)
     caplog.set_level(logging.INFO)
     catalogue = Catalogue(piper_data, None, hub.publish_model(tiny))
-    return lambda **values: Speaker(local_settings(piper_data, **values), catalogue)
+    return lambda **values: SpeechService(local_settings(piper_data, **values), catalogue)
 
 
-def vibevoice_is(speaker, state):
-    return until(lambda: speaker.roster.members[0].state == state)
+def vibevoice_is(service, state):
+    return until(lambda: service.pool.states[0].phase == state)
 
 
 async def test_piper_speaks_while_vibevoice_downloads(start, hub, caplog):
     hub.gate.clear()
-    async with start() as speaker:
-        assert await who_speaks(speaker, "en-Ada_woman") == PIPER_VOICE
+    async with start() as service:
+        assert await who_speaks(service, "en-Ada_woman") == PIPER_VOICE
         hub.gate.set()
-        await vibevoice_is(speaker, "ready")
-        assert await who_speaks(speaker) == "en-Ben_man"
-        assert await who_speaks(speaker, PIPER_VOICE) == PIPER_VOICE
+        await vibevoice_is(service, "ready")
+        assert await who_speaks(service) == "en-Ben_man"
+        assert await who_speaks(service, PIPER_VOICE) == PIPER_VOICE
     assert caplog.text.count("Piper speaks for now. VibeVoice is downloading") == 1
 
 
@@ -42,59 +42,59 @@ async def test_piper_speaks_while_another_process_downloads(start, piper_data, c
     folder = piper_data / "models" / "vibevoice" / ".partial"
     folder.mkdir(parents=True)
     with FileLock(folder / "config.json.lock"), FileLock(folder / "model.safetensors.lock"):
-        async with start() as speaker:
-            assert await who_speaks(speaker) == PIPER_VOICE
+        async with start() as service:
+            assert await who_speaks(service) == PIPER_VOICE
             await until(lambda: "Waiting for another download" in caplog.text)
 
 
 async def test_a_failed_download_is_told_once_with_its_cause_and_tried_again(start, hub, caplog):
     weights = hub.files.pop("model.safetensors")
-    async with start() as speaker:
+    async with start() as service:
         await until(lambda: hub.requests.count(("model.safetensors", None)) >= 3)
-        assert await who_speaks(speaker) == PIPER_VOICE
+        assert await who_speaks(service) == PIPER_VOICE
         [told] = [message for message in caplog.messages if "unavailable" in message]
         assert told.startswith("Piper speaks for now")
         assert told.endswith("/model.safetensors: the server answered HTTP 404")
         hub.files["model.safetensors"] = weights
-        await vibevoice_is(speaker, "ready")
-        assert await who_speaks(speaker) == "en-Ben_man"
+        await vibevoice_is(service, "ready")
+        assert await who_speaks(service) == "en-Ben_man"
 
 
 async def test_a_second_start_needs_no_network_and_no_stand_in(start, hub, piper_data, caplog):
     async with start():
         await until(lambda: len(list(piper_data.glob("models/vibevoice/voices/*.pt"))) == 6)
     hub.requests.clear()
-    async with start() as speaker:
-        assert await who_speaks(speaker, "de-Spk0_man") == "de-Spk0_man"
-        assert speaker.roster.members[1].state == "standby"
+    async with start() as service:
+        assert await who_speaks(service, "de-Spk0_man") == "de-Spk0_man"
+        assert service.pool.states[1].phase == "standby"
     assert hub.requests == []
 
 
 async def test_a_file_that_was_damaged_between_starts_is_repaired(start, piper_data, caplog):
-    async with start(engine="vibevoice") as speaker:
-        await speaker.roster.wait_for_engine()
+    async with start(engine="vibevoice") as service:
+        await service.pool.wait_for_engine()
     (piper_data / "models" / "vibevoice" / "tokenizer.json").write_text("{")
-    async with start(engine="vibevoice") as speaker:
-        assert await who_speaks(speaker) == "en-Ben_man"
+    async with start(engine="vibevoice") as service:
+        assert await who_speaks(service) == "en-Ben_man"
 
 
 async def test_naming_an_engine_turns_the_stand_in_off(start, hub):
     hub.files.clear()
-    async with start(engine="vibevoice") as speaker:
+    async with start(engine="vibevoice") as service:
         with pytest.raises(UnavailableError, match=r"VibeVoice is unavailable: .*HTTP 404"):
-            await spoken(speaker, "Hello.")
+            await spoken(service, "Hello.")
 
 
 async def test_a_reply_waits_for_the_engine_but_not_for_ever(start, hub, monkeypatch):
     hub.gate.clear()
-    async with start(engine="vibevoice") as speaker:
-        patient = asyncio.create_task(spoken(speaker, "Hello."))
-        await until(lambda: speaker.studio.broadcasts._live)
-        await vibevoice_is(speaker, "downloading")
+    async with start(engine="vibevoice") as service:
+        patient = asyncio.create_task(spoken(service, "Hello."))
+        await until(lambda: service.syntheses._live)
+        await vibevoice_is(service, "downloading")
         await asyncio.sleep(0.05)  # until the first reply is in its wait
-        monkeypatch.setattr(rendering, "ENGINE_WAIT_S", 0.01)
+        set_limits(service, engine_wait_s=0.01)
         with pytest.raises(UnavailableError, match="not ready yet: VibeVoice is downloading"):
-            await spoken(speaker, "Goodbye.")
+            await spoken(service, "Goodbye.")
         hub.gate.set()
         assert len(await patient)
 
@@ -102,6 +102,6 @@ async def test_a_reply_waits_for_the_engine_but_not_for_ever(start, hub, monkeyp
 async def test_without_piper_the_error_names_both_causes(start, hub, monkeypatch):
     monkeypatch.setattr(PiperEngine, "installed", staticmethod(lambda: False))
     hub.files.clear()
-    async with start() as speaker:
+    async with start() as service:
         with pytest.raises(UnavailableError, match=r"HTTP 404.*Piper is not installed"):
-            await spoken(speaker, "Hello.")
+            await spoken(service, "Hello.")

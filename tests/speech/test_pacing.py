@@ -11,10 +11,13 @@ from tests.remotes import tone
 from tests.support import spoken, until, who_speaks
 from wyoming_vibevoice.audio import silence
 from wyoming_vibevoice.audio.playback import Playback
-from wyoming_vibevoice.engines import Boundary, ListenerState
+from wyoming_vibevoice.engines import Boundary
+from wyoming_vibevoice.engines.request import Listener
 from wyoming_vibevoice.model.runtime.stream import FRAME_S
-from wyoming_vibevoice.speech import pacing, rehearsal, speedometer, upkeep
-from wyoming_vibevoice.speech.speedometer import Speedometer
+from wyoming_vibevoice.speech import pacing
+from wyoming_vibevoice.speech.phrases import prerender
+from wyoming_vibevoice.speech.pool import memory, rtf
+from wyoming_vibevoice.speech.pool.rtf import RtfEstimator
 
 TEXT = "Hello. The front door is locked. Rain is expected this afternoon. Bye now."
 
@@ -22,7 +25,7 @@ TEXT = "Hello. The front door is locked. Rain is expected this afternoon. Bye no
 def simulate(lengths_s, factor, guess=1.0, speed=1.0, silent_frames=0):
     """When each sentence began, and how long the listener was left silent inside it."""
     clock, playback, results = SimpleNamespace(now=0.0), Playback(), []
-    listener = ListenerState(playback=playback, speed=speed)
+    listener = Listener(playback=playback, speed=speed)
 
     async def engine(length_s):
         for frame in range(-silent_frames, round(length_s / FRAME_S)):
@@ -75,58 +78,58 @@ def test_the_hold_ends_before_a_speaker_gives_up(factor, limit_s):
 
 
 def test_slots_step_down_under_load_and_back_up_later():
-    meter = Speedometer()
+    meter = RtfEstimator()
     for replies, factor in ((1, 0.1), (2, 0.7), (4, 1.4)):
         assert meter.capacity(1, now=0) > 4
         meter.record(replies, 5 * factor, 5, now=0)
     assert (meter.capacity(1, now=0), meter.capacity(2, now=0)) == (2, 1)
     assert [meter.factor(n, now=0) for n in (1, 3, 5)] == pytest.approx([0.1, 0.7, 1.4])
-    assert meter.capacity(1, now=speedometer.LOAD_EXPIRES_S + 1) > 4
+    assert meter.capacity(1, now=rtf.LOAD_EXPIRES_S + 1) > 4
 
 
 @pytest.mark.parametrize(("alone", "replies"), [(0.3, 5), (0.55, 2), (0.8, 1), (3, 1)])
 def test_a_first_burst_is_limited_by_the_pace_of_one_reply(alone, replies):
-    meter = Speedometer()
+    meter = RtfEstimator()
     meter.record(1, alone, 1, now=0)
     assert meter.capacity(1, now=0) == replies
 
 
-def set_speed(monkeypatch, member, factor):
-    monkeypatch.setattr(member.speedometer, "_factors", lambda now: {1: factor})
+def set_speed(monkeypatch, state, factor):
+    monkeypatch.setattr(state.rtf, "_factors", lambda now: {1: factor})
 
 
 async def test_speed_is_measured_at_the_start_and_while_speaking(start, fake):
     remote = await fake(rtf=1.0)
-    [member] = (speaker := await start(remote, pacing=True)).roster.members
-    assert (measured := member.factor_alone) > 0.9  # sleeps are never short
+    [state] = (service := await start(remote, pacing=True)).pool.states
+    assert (measured := state.factor_alone) > 0.9  # sleeps are never short
     remote.rtf = 0
-    await spoken(speaker, f"{TEXT} " * 5)
-    assert 0 < member.factor_alone < measured
+    await spoken(service, f"{TEXT} " * 5)
+    assert 0 < state.factor_alone < measured
 
 
 async def test_a_strained_vibevoice_takes_fewer_steps_and_a_sentence_at_a_time(
     start, tiny, monkeypatch
 ):
-    speaker = await start(model=tiny, engine="vibevoice", pacing=True, cache=True, steps=10)
-    [member], calls = speaker.roster.members, []
-    speak = member.engine.speak
+    service = await start(model=tiny, engine="vibevoice", pacing=True, cache=True, steps=10)
+    [state], calls = service.pool.states, []
+    speak = state.engine.speak
 
-    def watched(text, voice, take, listener):
-        calls.append(call := [take.sampling.steps, ""])
+    def watched(text, voice, request, listener):
+        calls.append(call := [request.sampling.steps, ""])
 
         async def copied():
             async for piece in text:
                 call[1] += piece.text
                 yield piece
 
-        return speak(copied(), voice, take, listener)
+        return speak(copied(), voice, request, listener)
 
-    monkeypatch.setattr(member.engine, "speak", watched)
+    monkeypatch.setattr(state.engine, "speak", watched)
     for factor in (1.3, 0.5):
-        assert speaker.studio.phrases.cache.size()[0] == 0  # the lesser take was not kept
-        set_speed(monkeypatch, member, factor)
-        await spoken(speaker, TEXT)
-        await until(lambda: not speaker.studio.broadcasts._live)
+        assert service.phrases.cache.size()[0] == 0  # the lesser take was not kept
+        set_speed(monkeypatch, state, factor)
+        await spoken(service, TEXT)
+        await until(lambda: not service.syntheses._live)
     assert calls == [
         [5, "Hello. The front door is locked."],
         [5, " Rain is expected this afternoon. Bye now."],
@@ -137,33 +140,33 @@ async def test_a_strained_vibevoice_takes_fewer_steps_and_a_sentence_at_a_time(
 async def test_far_too_slow_gives_live_replies_to_the_next_engine_and_says_why(
     start, fake, tiny, monkeypatch, caplog
 ):
-    monkeypatch.setattr(rehearsal, "QUIET_S", 0.02)
-    monkeypatch.setattr(rehearsal, "FIRST_RETIME_S", 0)
+    monkeypatch.setattr(prerender, "QUIET_S", 0.02)
+    monkeypatch.setattr(prerender, "FIRST_RETIME_S", 0)
     factor = 4.0
     monkeypatch.setattr(
-        Speedometer, "_factors", lambda self, now: {1: factor if self is slow else 0}
+        RtfEstimator, "_factors", lambda self, now: {1: factor if self is slow else 0}
     )
-    monkeypatch.setattr(rehearsal, "stock_phrases", lambda language: ["Turned on the light"])
+    monkeypatch.setattr(prerender, "stock_phrases", lambda language: ["Turned on the light"])
     slow = None
-    speaker = await start(await fake(), model=tiny, engine="vibevoice,r0", pacing=True, cache=True)
-    member = speaker.roster.members[0]
-    slow = member.speedometer
-    speaker.roster.judge_speed(member)
-    assert await who_speaks(speaker) == "fake"
+    service = await start(await fake(), model=tiny, engine="vibevoice,r0", pacing=True, cache=True)
+    state = service.pool.states[0]
+    slow = state.rtf
+    service.pool.judge_speed(state)
+    assert await who_speaks(service) == "fake"
     assert "it takes 4.0 s for each second of speech. What would help is a GPU" in caplog.text
-    assert "too slow" in str(speaker.roster)
+    assert "too slow" in str(service.pool)
     # The apology, the stock phrase and the reply above are made in the wanted voice meanwhile.
-    await until(lambda: speaker.studio.phrases.cache.size()[0] == 3)
-    assert await who_speaks(speaker) == "en-Ada_woman"
+    await until(lambda: service.phrases.cache.size()[0] == 3)
+    assert await who_speaks(service) == "en-Ada_woman"
     factor = 0.5
-    await until(lambda: not member.too_slow)
-    assert await who_speaks(speaker, text=TEXT) == "en-Ada_woman"
+    await until(lambda: not state.too_slow)
+    assert await who_speaks(service, text=TEXT) == "en-Ada_woman"
 
 
 async def test_short_memory_leaves_one_turn_until_it_passes(start, tiny, monkeypatch):
-    monkeypatch.setattr(upkeep, "CHECK_S", 0.01)
-    [member] = (await start(model=tiny, engine="vibevoice", pacing=True)).roster.members
-    set_speed(monkeypatch, member, 0.1)
+    monkeypatch.setattr(memory, "CHECK_S", 0.01)
+    [state] = (await start(model=tiny, engine="vibevoice", pacing=True)).pool.states
+    set_speed(monkeypatch, state, 0.1)
     for free, turns in ((100e6, 1), (1e9, 4)):
-        monkeypatch.setattr(upkeep, "available_bytes", lambda free=free: free)
-        await until(lambda turns=turns: member._room().turns == turns)
+        monkeypatch.setattr(memory, "available_bytes", lambda free=free: free)
+        await until(lambda turns=turns: state._capacity().turns == turns)

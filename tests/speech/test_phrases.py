@@ -18,32 +18,33 @@ from tests.support import PIPER_VOICE, read_wav, run_command, spoken, until, who
 from tests.wyoming_client import ask, audio_of, stream_like_home_assistant
 from wyoming_vibevoice.audio import SAMPLE_RATE, silence
 from wyoming_vibevoice.engines import Boundary
+from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address
-from wyoming_vibevoice.speech import rehearsal, upkeep
-from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.feed import TextFeed
-from wyoming_vibevoice.speech.screening import flaw_of, transcript_errors
-from wyoming_vibevoice.speech.takes import Takes
+from wyoming_vibevoice.speech.phrases import prerender
+from wyoming_vibevoice.speech.phrases.takes import Takes
+from wyoming_vibevoice.speech.pool import memory
+from wyoming_vibevoice.speech.validation import flaw_of, transcript_errors
 from wyoming_vibevoice.store.cache import TakeCache
 
 TEXT = "Turned on the kitchen lights. Anything else?"
 
 
-async def kept(speaker):
-    await until(lambda: not speaker.studio.broadcasts._live)
-    return speaker.studio.phrases.cache.size()[0]
+async def kept(service):
+    await until(lambda: not service.syntheses._live)
+    return service.phrases.cache.size()[0]
 
 
-async def source_of(speaker, text=TEXT, voice=None):
-    reply = speaker.reply(TextFeed.whole(text), Wish(voice))
+async def source_of(service, text=TEXT, voice=None):
+    reply = service.reply(TextFeed.whole(text), SpeechRequest.of(service.settings, voice=voice))
     assert [event async for event in reply.events()]
-    await kept(speaker)
+    await kept(service)
     return reply.report.source
 
 
-async def takes_of(speaker, text, voice=None):
-    return await Takes.of(speaker.studio, text, (await speaker.casting.cast(Wish(voice))).voices[0])
+async def takes_of(service, text, voice=None):
+    return await Takes.of(service, text, (await service.resolver.resolve(voice)).voices[0])
 
 
 @pytest.fixture
@@ -55,19 +56,19 @@ def local(start, tiny):
 async def test_a_repeat_is_the_same_audio_on_the_streaming_path_and_after_a_restart(local):
     heard = []
     for chunks in ([TEXT], [TEXT[:9], TEXT[9:]]):
-        speaker = await local()
-        async with WyomingServer(speaker, Address("127.0.0.1", 0)) as server:
+        service = await local()
+        async with WyomingServer(service, Address("127.0.0.1", 0)) as server:
             async with AsyncClient.from_uri(server.uri) as client:
                 heard.append(audio_of(await stream_like_home_assistant(client, chunks)))
             heard.append(audio_of(await ask(server.uri, "synthesize", "audio-stop", text=TEXT)))
-        assert await kept(speaker) == 1
+        assert await kept(service) == 1
     assert all(np.array_equal(audio, heard[0]) for audio in heard)
 
 
 async def test_a_short_phrase_is_found_however_slowly_it_is_written(local):
-    speaker, feed = await local(), TextFeed()
-    first = await spoken(speaker, "Lights on", seed=None)
-    again = asyncio.create_task(spoken(speaker, feed, seed=None))
+    service, feed = await local(), TextFeed()
+    first = await spoken(service, "Lights on", seed=None)
+    again = asyncio.create_task(spoken(service, feed, seed=None))
     for part in ("Lights ", "o", "n"):
         feed.write(part)
         await asyncio.sleep(0.03)
@@ -76,51 +77,53 @@ async def test_a_short_phrase_is_found_however_slowly_it_is_written(local):
 
 
 async def test_whatever_changes_the_take_misses_the_cache(local, tiny, tmp_path):
-    speaker = await local()
-    usual = speaker.settings
-    assert [await source_of(speaker) for _ in range(2)] == ["made", "stored"]
+    service = await local()
+    usual = service.settings
+    assert [await source_of(service) for _ in range(2)] == ["made", "stored"]
     raw = replace(usual.sound, loudness=None)
     for change in ({"steps": 6}, {"cfg": 2}, {"solver": "sde"}, {"sound": raw}):
-        await speaker.configure(replace(usual, **change))
-        assert await source_of(speaker) == "made", change
-    await speaker.configure(replace(usual, sound=replace(usual.sound, speed=1.5)))
-    assert await source_of(speaker) == "stored"
-    assert await source_of(speaker, voice="en-Ben_man") == "made"
+        await service.configure(replace(usual, **change))
+        assert await source_of(service) == "made", change
+    await service.configure(replace(usual, sound=replace(usual.sound, speed=1.5)))
+    assert await source_of(service) == "stored"
+    assert await source_of(service, voice="en-Ben_man") == "made"
     (tmp_path / "pronunciations.txt").write_text("kitchen = galley")
-    assert await source_of(speaker) == "made"
+    assert await source_of(service) == "made"
     (tmp_path / "voices").mkdir()
     shutil.copy(tiny / "voices" / "en-Ben_man.pt", tmp_path / "voices" / "en-Ada_woman.pt")
-    assert await source_of(speaker) == "made"
+    assert await source_of(service) == "made"
     assert await source_of(await local(precision="int8")) == "made"
-    await speaker.configure(replace(usual, cache=False))
-    assert await source_of(speaker) == "made"
+    await service.configure(replace(usual, cache=False))
+    assert await source_of(service) == "made"
 
 
 async def test_cut_off_and_fallback_takes_are_never_kept(start, fake):
     first, second = await fake(), await fake(voices={"other": ["en"]})
-    speaker = await start(first, second, cache=True)
-    async with aclosing(speaker.speak(TextFeed.whole(TEXT), Wish())) as audio:
+    service = await start(first, second, cache=True)
+    async with aclosing(
+        service.speak(TextFeed.whole(TEXT), SpeechRequest.of(service.settings))
+    ) as audio:
         await anext(audio)
     for after_s in (1.6, 0):
         first.spoken_s, first.drop_after_s = 0, after_s
-        speaker.roster.members[0].note_success()
-        assert await who_speaks(speaker, text=TEXT) == "other"
-    assert await kept(speaker) == 0
+        service.pool.states[0].note_success()
+        assert await who_speaks(service, text=TEXT) == "other"
+    assert await kept(service) == 0
 
 
 async def test_a_take_for_which_a_remote_fell_back_is_not_kept(start, fake):
-    speaker = await start(await fake(program="vibevoice", faithful=False), cache=True)
-    assert await source_of(speaker) == await source_of(speaker) == "made"
+    service = await start(await fake(program="vibevoice", faithful=False), cache=True)
+    assert await source_of(service) == await source_of(service) == "made"
 
 
 async def test_a_take_is_kept_under_the_server_that_made_it(start, fake):
     old, new = await fake(hang_after_s=0.5), await fake()
-    speaker, moved = await start(old, cache=True), await start(new, cache=True)
-    speaking = asyncio.create_task(source_of(speaker))
+    service, moved = await start(old, cache=True), await start(new, cache=True)
+    speaking = asyncio.create_task(source_of(service))
     await until(lambda: old.spoken_s)
-    await speaker.configure(moved.settings)
+    await service.configure(moved.settings)
     old.hang_after_s = None
-    assert (await speaking, await source_of(speaker)) == ("made", "made")
+    assert (await speaking, await source_of(service)) == ("made", "made")
 
 
 async def test_a_remotes_phrases_play_after_a_start_while_it_is_off(start, fake):
@@ -131,14 +134,14 @@ async def test_a_remotes_phrases_play_after_a_start_while_it_is_off(start, fake)
 
 
 async def test_a_pin_outlasts_the_cache_the_settings_and_a_pronunciation(local, tmp_path):
-    speaker = await local()
-    takes = await takes_of(speaker, "Hue is on")
+    service = await local()
+    takes = await takes_of(service, "Hue is on")
     made = [await takes.make() for _ in range(2)]
-    usual = await spoken(speaker, "Hue is on", seed=None)
+    usual = await spoken(service, "Hue is on", seed=None)
     await takes.pin(made[1])
-    pinned = await spoken(speaker, "**Hue** is on.", seed=None)
+    pinned = await spoken(service, "**Hue** is on.", seed=None)
     assert not np.array_equal(pinned[:3000], usual[:3000])
-    speaker.studio.phrases.cache.clear()
+    service.phrases.cache.clear()
     (tmp_path / "pronunciations.txt").write_text("Hue = hyoo")
     other = await local(cache=False, steps=9)
     np.testing.assert_array_equal(await spoken(other, "Hue is on", seed=None), pinned)
@@ -148,8 +151,8 @@ async def test_damaged_stores_leave_nobody_silent(local, tmp_path, caplog):
     (tmp_path / "cache").mkdir()
     for name in ("cache/takes.db", "phrases.db"):
         (tmp_path / name).write_bytes(b"rubbish" * 1000)
-    speaker = await local()
-    assert [await source_of(speaker) for _ in range(2)] == ["made", "stored"]
+    service = await local()
+    assert [await source_of(service) for _ in range(2)] == ["made", "stored"]
     assert caplog.text.count("Speaking without pinned takes") == 1
     assert (tmp_path / "phrases.db").read_bytes() == b"rubbish" * 1000
 
@@ -182,8 +185,8 @@ def scripted(monkeypatch, engine, takes):
     """The engine gives those takes in turn. Returns the seeds that it was asked for."""
     seeds = []
 
-    async def speak(text, voice, take, listener):
-        seeds.append(take.seed)
+    async def speak(text, voice, request, listener):
+        seeds.append(request.seed)
         chars = sum([len(piece.text) async for piece in text])
         samples = takes[min(len(seeds), len(takes)) - 1]
         for start in range(0, len(samples), 3200):
@@ -195,11 +198,11 @@ def scripted(monkeypatch, engine, takes):
 
 
 async def test_an_implausible_short_take_is_never_heard(local, monkeypatch):
-    speaker = await local()
-    seeds = scripted(monkeypatch, speaker.engines[0], [tone(60), silence(1), tone(0.5)])
-    assert len(await spoken(speaker, "Okay.", seed=None, live=False)) == 0.5 * SAMPLE_RATE
-    await kept(speaker)
-    [take] = await (await takes_of(speaker, "Okay.")).listed()
+    service = await local()
+    seeds = scripted(monkeypatch, service.engines[0], [tone(60), silence(1), tone(0.5)])
+    assert len(await spoken(service, "Okay.", seed=None, live=False)) == 0.5 * SAMPLE_RATE
+    await kept(service)
+    [take] = await (await takes_of(service, "Okay.")).listed()
     assert (len(set(seeds)), take.seed) == (3, seeds[-1])
 
 
@@ -210,60 +213,60 @@ async def test_after_three_bad_takes_another_engine_speaks_or_the_last_is_played
     helped = await start(
         await fake(), model=tiny, engine="vibevoice,r0", cache=True, render_ahead=False
     )
-    for speaker, voice in ((alone, "en-Ada_woman"), (helped, "fake")):
-        scripted(monkeypatch, speaker.engines[0], [tone(60)])
-        assert await who_speaks(speaker, text="Okay.") == voice
-        assert await kept(speaker) == 0
+    for service, voice in ((alone, "en-Ada_woman"), (helped, "fake")):
+        scripted(monkeypatch, service.engines[0], [tone(60)])
+        assert await who_speaks(service, text="Okay.") == voice
+        assert await kept(service) == 0
 
 
 @pytest.fixture
 def quickly_quiet(monkeypatch):
-    monkeypatch.setattr(rehearsal, "QUIET_S", 0.02)
+    monkeypatch.setattr(prerender, "QUIET_S", 0.02)
 
 
 async def test_stock_and_own_phrases_are_rendered_ahead_for_the_voices_in_use(
     start, fake, quickly_quiet
 ):
     remote = await fake(voices={"amy": ["en"], "berta": ["de"]})
-    speaker = await start(remote, cache=True, voice="amy")
-    speaker.studio.phrases.book.add("Dinner at 7:30", "amy")
-    await spoken(speaker, "Guten Morgen.", "berta", seed=None)
-    await until(lambda: speaker.studio.phrases.cache.size()[0] >= 2 * 31 + 2)
+    service = await start(remote, cache=True, voice="amy")
+    service.phrases.book.add("Dinner at 7:30", "amy")
+    await spoken(service, "Guten Morgen.", "berta", seed=None)
+    await until(lambda: service.phrases.cache.size()[0] >= 2 * 31 + 2)
     for text, voice in [("Turned on the light", "amy"), ("Dinner at 7:30", "amy")]:
-        assert await source_of(speaker, text, voice) == "stored"
-    assert await source_of(speaker, rehearsal.stock_phrases("de")[0], "berta") == "stored"
+        assert await source_of(service, text, voice) == "stored"
+    assert await source_of(service, prerender.stock_phrases("de")[0], "berta") == "stored"
 
 
 async def test_a_lost_apology_is_made_again(start, fake, quickly_quiet, monkeypatch):
-    monkeypatch.setattr(rehearsal, "stock_phrases", lambda _: [])
-    monkeypatch.setattr(rehearsal, "RETRY_S", 0)
-    speaker = await start(await fake(), cache=True)
-    cache = speaker.studio.phrases.cache
+    monkeypatch.setattr(prerender, "stock_phrases", lambda _: [])
+    monkeypatch.setattr(prerender, "RETRY_S", 0)
+    service = await start(await fake(), cache=True)
+    cache = service.phrases.cache
     await until(lambda: cache.size()[0] == 1)
-    await asyncio.sleep(10 * rehearsal.QUIET_S)
+    await asyncio.sleep(10 * prerender.QUIET_S)
     cache.clear()
     await until(lambda: cache.size()[0] == 1)
-    assert await source_of(speaker, rehearsal.apology("en")) == "stored"
+    assert await source_of(service, prerender.apology("en")) == "stored"
 
 
 async def test_an_apology_that_cannot_be_kept_is_not_made_over_and_over(
     start, fake, quickly_quiet, monkeypatch
 ):
     refused = []
-    monkeypatch.setattr(rehearsal, "stock_phrases", lambda _: [])
+    monkeypatch.setattr(prerender, "stock_phrases", lambda _: [])
     monkeypatch.setattr(TakeCache, "put", lambda *take: refused.append(take))
     await start(await fake(), cache=True)
     await until(lambda: len(refused) >= 2)
-    await asyncio.sleep(25 * rehearsal.QUIET_S)
+    await asyncio.sleep(25 * prerender.QUIET_S)
     assert len(refused) == 2
 
 
 async def test_a_reply_stops_the_rendering_ahead(start, fake, quickly_quiet):
     remote = await fake(hang_after_s=0)
-    speaker = await start(remote, cache=True, max_concurrent=1)
+    service = await start(remote, cache=True, max_concurrent=1)
     await until(lambda: remote.requests)
     feed = TextFeed()
-    speaking = asyncio.create_task(spoken(speaker, feed))
+    speaking = asyncio.create_task(spoken(service, feed))
     await until(lambda: not remote.connections)
     feed.end()
     await speaking
@@ -272,48 +275,48 @@ async def test_a_reply_stops_the_rendering_ahead(start, fake, quickly_quiet):
 async def test_whisper_finds_the_take_that_says_the_right_words(
     start, piper_data, whisper, quickly_quiet, monkeypatch
 ):
-    speaker = await start(data_dir=piper_data, engine="piper", render_ahead=False)
+    service = await start(data_dir=piper_data, engine="piper", render_ahead=False)
     said = ["The weather is lovely.", "Ten minutes are left.", "Ten minutes are left."]
-    takes = [await spoken(speaker, text) for text in [*said, said[-1]]]
-    seeds = scripted(monkeypatch, speaker.engines[0], takes)
-    await speaker.configure(replace(speaker.settings, cache=True, stt=whisper))
-    wrong = await spoken(speaker, "10 minutes are left.", seed=None)
-    of_phrase = await takes_of(speaker, "10 minutes are left.", PIPER_VOICE)
+    takes = [await spoken(service, text) for text in [*said, said[-1]]]
+    seeds = scripted(monkeypatch, service.engines[0], takes)
+    await service.configure(replace(service.settings, cache=True, stt=whisper))
+    wrong = await spoken(service, "10 minutes are left.", seed=None)
+    of_phrase = await takes_of(service, "10 minutes are left.", PIPER_VOICE)
     while len(listed := await of_phrase.listed()) < 2 or listed[0].errors != 0:  # noqa: ASYNC110
         await asyncio.sleep(0.05)
     assert "weather" in listed[-1].heard
     made = len(seeds)
-    assert len(await spoken(speaker, "10 minutes are left.", seed=None)) != len(wrong)
+    assert len(await spoken(service, "10 minutes are left.", seed=None)) != len(wrong)
     assert len(seeds) == made
 
 
 async def test_an_idle_engine_is_unloaded_while_voices_and_phrases_still_answer(local, monkeypatch):
-    monkeypatch.setattr(upkeep, "CHECK_S", 0.02)
-    speaker = await local(precision="int8")
-    [member] = speaker.roster.members
-    await source_of(speaker)
-    network, tidied_in = weakref.ref(member.engine.model.network), []
-    monkeypatch.setattr(upkeep, "collect_and_return_memory", lambda: tidied_in.append(member.state))
-    await speaker.configure(replace(speaker.settings, idle_unload_s=1))
-    await until(lambda: "asleep" in tidied_in and member.task.done())
+    monkeypatch.setattr(memory, "CHECK_S", 0.02)
+    service = await local(precision="int8")
+    [state] = service.pool.states
+    await source_of(service)
+    network, tidied_in = weakref.ref(state.engine.model.network), []
+    monkeypatch.setattr(memory, "collect_and_return_memory", lambda: tidied_in.append(state.phase))
+    await service.configure(replace(service.settings, idle_unload_s=1))
+    await until(lambda: "asleep" in tidied_in and state.task.done())
     gc.collect()
     assert network() is None
-    assert len(await speaker.casting.voices()) == 6
-    assert await source_of(speaker) == "stored"
-    assert (member.state, speaker.roster.speaking) == ("asleep", member.engine)
-    assert await source_of(speaker, "Something else entirely, now.") == "made"
+    assert len(await service.resolver.voices()) == 6
+    assert await source_of(service) == "stored"
+    assert (state.phase, service.pool.speaking) == ("asleep", state.engine)
+    assert await source_of(service, "Something else entirely, now.") == "made"
 
 
 def test_the_first_model_of_a_process_is_freed_too(tiny, tmp_path):
     program = f"""
 import asyncio, gc, weakref
 from wyoming_vibevoice.settings import make_settings
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 
 async def main():
     values = dict(model={str(tiny)!r}, data_dir={str(tmp_path)!r}, engine="vibevoice")
-    async with Speaker(make_settings(values), serving=False) as speaker:
-        engine = await speaker.roster.wait_for_engine()
+    async with SpeechService(make_settings(values), serving=False) as service:
+        engine = await service.pool.wait_for_engine()
         network = weakref.ref(engine.model.network)
         frozen = gc.get_freeze_count()
         await engine.unload()

@@ -8,13 +8,13 @@ import pytest
 
 from tests.remotes import tone
 from tests.speech.test_phrases import source_of, takes_of
-from tests.support import spoken, until
+from tests.support import set_limits, spoken, until
 from wyoming_vibevoice.audio import SAMPLE_RATE, silence
 from wyoming_vibevoice.audio.recording import Recording
+from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import RequestError
-from wyoming_vibevoice.speech import lookahead, rehearsal
-from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.phrases import lookahead, prerender
 
 TEXT = "Good night. The lights are off, and the door is locked."
 PAUSED = TEXT.replace(". ", '. <break time="2s"/> ')
@@ -26,20 +26,20 @@ async def remote(fake):
 
 
 @pytest.fixture
-async def speaker(start, remote):
+async def service(start, remote):
     return await start(remote, cache=True, render_ahead=False)
 
 
 @pytest.fixture
-def pin(speaker, remote):
+def pin(service, remote):
     """Each pin has a pitch of its own, which it returns. What is made anew has 400 Hz."""
     pitches = itertools.count(600, 200)
 
     async def pin(text):
         remote.hertz = hertz = next(pitches)
-        takes = await takes_of(speaker, text)
+        takes = await takes_of(service, text)
         await takes.pin(await takes.make())
-        speaker.studio.phrases.cache.clear()
+        service.phrases.cache.clear()
         remote.hertz = 400
         return hertz
 
@@ -47,9 +47,8 @@ def pin(speaker, remote):
 
 
 @pytest.fixture
-def patient(monkeypatch):
-    monkeypatch.setattr(lookahead, "LULL_S", 600)
-    monkeypatch.setattr(lookahead, "HOLD_S", 600)
+def patient(service):
+    set_limits(service, pin_lull_s=600, pin_hold_s=600)
 
 
 def pitches(audio):
@@ -64,9 +63,9 @@ def longest_silence_s(audio):
     return np.diff(np.flatnonzero(abs(audio) > 1e-3)).max() / SAMPLE_RATE
 
 
-async def streamed(speaker, text):
+async def streamed(service, text):
     feed = TextFeed()
-    speaking = asyncio.create_task(spoken(speaker, feed, seed=None))
+    speaking = asyncio.create_task(spoken(service, feed, seed=None))
     for word in text.split(" "):
         feed.write(word + " ")
         await asyncio.sleep(0.03)
@@ -75,74 +74,74 @@ async def streamed(speaker, text):
 
 
 @pytest.mark.parametrize("text", [TEXT, PAUSED, f"<break/>{PAUSED}<break/><break/>"])
-async def test_a_pin_plays_whole_and_word_by_word(speaker, remote, pin, patient, text):
+async def test_a_pin_plays_whole_and_word_by_word(service, remote, pin, patient, text):
     hertz = await pin(text)
     asked = len(remote.requests)
-    whole = await spoken(speaker, text, seed=None)
+    whole = await spoken(service, text, seed=None)
     assert pitches(whole) == [hertz]
     assert (longest_silence_s(whole) > 1.9) == ("break" in text)
-    np.testing.assert_array_equal(await streamed(speaker, text), whole)
+    np.testing.assert_array_equal(await streamed(service, text), whole)
     assert len(remote.requests) == asked
 
 
-async def test_a_pin_plays_beside_breaks_and_the_rest_is_made(speaker, pin, patient):
+async def test_a_pin_plays_beside_breaks_and_the_rest_is_made(service, pin, patient):
     short, long = await pin("Good night."), await pin(PAUSED)
     for text, expected in [
         (f"Hello there. <break/> {PAUSED} <break/> Bye now.", [400, long, 400]),
         ("Good night. <break/> The lights are on.", [short, 400]),
         ("Good night. The lights are on.", [400]),
     ]:
-        assert pitches(await streamed(speaker, text)) == expected, text
+        assert pitches(await streamed(service, text)) == expected, text
 
 
-async def test_a_break_goes_into_the_pause_of_a_pin_that_was_made_without_it(speaker):
-    book = speaker.studio.phrases.book
+async def test_a_break_goes_into_the_pause_of_a_pin_that_was_made_without_it(service):
+    book = service.phrases.book
     night = [tone(0.5, hertz=600), silence(0.16), tone(0.06, hertz=600)]  # "nigh", and its "t"
     samples = np.concatenate([*night, silence(0.14), tone(2, hertz=800)])
     book.pin(TEXT, "fake", Recording(samples), None)
-    heard = await spoken(speaker, PAUSED, seed=None)
+    heard = await spoken(service, PAUSED, seed=None)
     assert pitches(heard[:SAMPLE_RATE]) == [600] and pitches(heard[SAMPLE_RATE:]) == [800]
     assert longest_silence_s(heard) > 1.9
     assert abs(heard[round(0.65 * SAMPLE_RATE) : SAMPLE_RATE]).max() > 0.05
     book.pin(TEXT, "fake", Recording(tone(3, hertz=600)), None)  # a cut would fall inside a word
-    assert pitches(await spoken(speaker, PAUSED, seed=None)) == [400]
+    assert pitches(await spoken(service, PAUSED, seed=None)) == [400]
 
 
-async def test_a_pin_keeps_its_break_when_a_pronunciation_moves_it(speaker, pin, tmp_path):
+async def test_a_pin_keeps_its_break_when_a_pronunciation_moves_it(service, pin, tmp_path):
     await pin(PAUSED)
-    before = await spoken(speaker, PAUSED, seed=None)
+    before = await spoken(service, PAUSED, seed=None)
     (tmp_path / "pronunciations.txt").write_text("night = night to one and all of you")
-    np.testing.assert_array_equal(await spoken(speaker, PAUSED, seed=None), before)
+    np.testing.assert_array_equal(await spoken(service, PAUSED, seed=None), before)
 
 
-async def test_each_spelling_plays_its_own_pin_and_any_other_the_latest(speaker, pin):
+async def test_each_spelling_plays_its_own_pin_and_any_other_the_latest(service, pin):
     own = {text: await pin(text) for text in ("It is 5.", "It is five.")}
     for text, hertz in (own | {"It is **5**": own["It is five."]}).items():
-        assert pitches(await spoken(speaker, text, seed=None)) == [hertz], text
+        assert pitches(await spoken(service, text, seed=None)) == [hertz], text
 
 
-async def test_text_that_leaves_the_pin_is_spoken_without_waiting(speaker, remote, pin, patient):
+async def test_text_that_leaves_the_pin_is_spoken_without_waiting(service, remote, pin, patient):
     await pin(TEXT)
     feed, asked = TextFeed(), len(remote.requests)
-    speaking = asyncio.create_task(spoken(speaker, feed, seed=None))
+    speaking = asyncio.create_task(spoken(service, feed, seed=None))
     feed.write("Good night. The cat is ")
     await until(lambda: len(remote.requests) > asked)
     feed.end()
     assert pitches(await speaking) == [400]
 
 
-@pytest.mark.parametrize("release", ["LULL_S", "HOLD_S", "flush"])
+@pytest.mark.parametrize("release", ["pin_lull_s", "pin_hold_s", "flush"])
 @pytest.mark.parametrize("whole", [False, True])
-async def test_a_writer_that_stops_is_heard(speaker, pin, patient, monkeypatch, release, whole):
+async def test_a_writer_that_stops_is_heard(service, pin, patient, release, whole):
     hertz, feed = await pin("Good night." if whole else TEXT), TextFeed()
     feed.write("Good night. \n")
     if release == "flush":
         feed.flush()
     else:
-        monkeypatch.setattr(lookahead, release, 0.05)
-    monkeypatch.setattr("wyoming_vibevoice.speech.feed.IDLE_S", 600)
+        set_limits(service, **{release: 0.05})
+    set_limits(service, idle_s=600)
     heard = []
-    async for samples in speaker.speak(feed, Wish()):
+    async for samples in service.speak(feed, SpeechRequest.of(service.settings)):
         heard.append(samples)
         if not feed.ended:
             feed.write("Sleep well, everyone.")
@@ -151,17 +150,17 @@ async def test_a_writer_that_stops_is_heard(speaker, pin, patient, monkeypatch, 
 
 
 @pytest.mark.parametrize("text", ["The kitchen is now at 21.", "The garage door is open now"])
-@pytest.mark.parametrize(("release", "patience_s"), [("LULL_S", 0.2), ("HOLD_S", 600)])
+@pytest.mark.parametrize(("release", "patience_s"), [("pin_lull_s", 0.2), ("pin_hold_s", 600)])
 async def test_a_whole_pin_plays_while_the_stream_stays_open(
-    speaker, pin, patient, monkeypatch, text, release, patience_s
+    service, pin, patient, monkeypatch, text, release, patience_s
 ):
-    monkeypatch.setattr(lookahead, release, 0.1)
+    set_limits(service, **{release: 0.1})
     monkeypatch.setattr(lookahead, "_QUIET_S", 0)
     monkeypatch.setattr("wyoming_vibevoice.text.preparer.STALL_PATIENCE_S", patience_s)
-    monkeypatch.setattr("wyoming_vibevoice.speech.feed.IDLE_S", 600)
+    set_limits(service, idle_s=600)
     hertz, feed, heard = await pin(text), TextFeed(), []
     feed.write(text)
-    async for samples in speaker.speak(feed, Wish()):
+    async for samples in service.speak(feed, SpeechRequest.of(service.settings)):
         heard.append(samples)
         feed.end()
     assert pitches(np.concatenate(heard)) == [hertz]
@@ -179,18 +178,18 @@ async def test_a_whole_pin_plays_while_the_stream_stays_open(
 )
 def test_the_pace_tells_early_that_a_pin_will_be_late(words, gaps, given_up_at):
     arrivals = [0, *itertools.accumulate(gaps)]
-    late = (at for n, at in enumerate(arrivals, 1) if lookahead.too_slow(arrivals[:n], words))
+    late = (at for n, at in enumerate(arrivals, 1) if lookahead.too_slow(arrivals[:n], words, 4))
     assert next(late, None) == pytest.approx(given_up_at)
 
 
 async def test_a_pin_that_will_be_late_is_not_waited_for(
-    speaker, remote, pin, patient, monkeypatch
+    service, remote, pin, patient, monkeypatch
 ):
     await pin(TEXT)
     monkeypatch.setattr(lookahead, "_PACE_S", 0)
     monkeypatch.setattr(lookahead, "_SLOWING", 1e9)
     feed, asked = TextFeed(), len(remote.requests)
-    speaking = asyncio.create_task(spoken(speaker, feed, seed=None))
+    speaking = asyncio.create_task(spoken(service, feed, seed=None))
     feed.write("Good night. The lights are ")
     await until(lambda: len(remote.requests) > asked)
     feed.end()
@@ -198,41 +197,41 @@ async def test_a_pin_that_will_be_late_is_not_waited_for(
 
 
 @pytest.mark.parametrize("mark", [",", ";", ":", " -", " —", "!"])
-async def test_a_break_after_a_mark_keeps_the_pin(speaker, pin, mark):
+async def test_a_break_after_a_mark_keeps_the_pin(service, pin, mark):
     plain = f"Attention please{mark} the gate is open."
     paused = plain.replace(" the", ' <break time="2s"/> the')
     samples = np.concatenate([tone(1, hertz=600), silence(0.15), tone(1, hertz=800)])
-    speaker.studio.phrases.book.pin(plain, "fake", Recording(samples), None)
-    heard = await spoken(speaker, paused, seed=None)
+    service.phrases.book.pin(plain, "fake", Recording(samples), None)
+    heard = await spoken(service, paused, seed=None)
     assert pitches(heard) == [600, 800] and longest_silence_s(heard) > 1.9
-    speaker.studio.phrases.book.remove(plain, "fake")
-    speaker.studio.phrases.book.pin(paused, "fake", Recording(samples), None)
-    assert pitches(await spoken(speaker, plain, seed=None)) == [600, 800]
+    service.phrases.book.remove(plain, "fake")
+    service.phrases.book.pin(paused, "fake", Recording(samples), None)
+    assert pitches(await spoken(service, plain, seed=None)) == [600, 800]
 
 
-async def test_a_capital_initial_or_a_last_stop_is_the_same_phrase(speaker, pin, patient):
+async def test_a_capital_initial_or_a_last_stop_is_the_same_phrase(service, pin, patient):
     hertz = await pin("The garage is open to us")
     for text in ("the garage is open to us.", "The Garage is open to us <break/>"):
-        assert pitches(await streamed(speaker, text)) == [hertz], text
+        assert pitches(await streamed(service, text)) == [hertz], text
     for text in ("The garage is open to us?", "The garage is open to US."):
-        assert pitches(await spoken(speaker, text, seed=None)) == [400], text
+        assert pitches(await spoken(service, text, seed=None)) == [400], text
 
 
-async def test_a_reply_with_a_break_becomes_one_take_that_sounds_as_it_did(speaker, remote):
-    heard, cache = await spoken(speaker, PAUSED, seed=None), speaker.studio.phrases.cache
+async def test_a_reply_with_a_break_becomes_one_take_that_sounds_as_it_did(service, remote):
+    heard, cache = await spoken(service, PAUSED, seed=None), service.phrases.cache
     await until(lambda: cache.size()[0] == 2)
-    takes, remote.hertz = await takes_of(speaker, PAUSED), 600
+    takes, remote.hertz = await takes_of(service, PAUSED), 600
     await asyncio.gather(takes.gather(), takes.gather())
     [take] = await takes.listed()
     await takes.pin(take.id)
     cache.clear()
-    np.testing.assert_allclose(await spoken(speaker, PAUSED, seed=None), heard, atol=1e-3)
+    np.testing.assert_allclose(await spoken(service, PAUSED, seed=None), heard, atol=1e-3)
 
 
-async def test_a_held_reply_ends_with_its_writer_or_its_listener(speaker, pin, patient):
+async def test_a_held_reply_ends_with_its_writer_or_its_listener(service, pin, patient):
     await pin(TEXT)
     feeds = [TextFeed(), TextFeed()]
-    failing, left = [asyncio.create_task(spoken(speaker, feed, seed=None)) for feed in feeds]
+    failing, left = [asyncio.create_task(spoken(service, feed, seed=None)) for feed in feeds]
     for feed in feeds:
         feed.write("Good night. The ")
     await asyncio.sleep(0.1)
@@ -241,19 +240,19 @@ async def test_a_held_reply_ends_with_its_writer_or_its_listener(speaker, pin, p
     with pytest.raises(RequestError, match="the writer broke"):
         await failing
     await asyncio.wait([left])
-    assert not speaker.studio.replies
+    assert not service.replies
     assert not [task for task in asyncio.all_tasks() if "Lookahead" in repr(task)]
 
 
 async def test_quiet_moments_render_each_stretch_and_note_what_old_pins_say(
     start, remote, monkeypatch
 ):
-    monkeypatch.setattr(rehearsal, "QUIET_S", 0.02)
-    monkeypatch.setattr(rehearsal, "stock_phrases", lambda _: [])
-    speaker = await start(remote, cache=True)
-    phrases = speaker.studio.phrases
+    monkeypatch.setattr(prerender, "QUIET_S", 0.02)
+    monkeypatch.setattr(prerender, "stock_phrases", lambda _: [])
+    service = await start(remote, cache=True)
+    phrases = service.phrases
     phrases.book.pin("It is 5.", "fake", Recording(tone(1)), None)
     phrases.book.add(PAUSED, "fake")
     await until(lambda: phrases.cache.size()[0] == 3)  # with the apology
-    assert await source_of(speaker, PAUSED) == "stored"
+    assert await source_of(service, PAUSED) == "stored"
     assert phrases.book.phrases()[0].spoken == "It is five."

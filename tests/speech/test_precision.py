@@ -9,14 +9,15 @@ import pytest
 
 from tests.support import local_settings, spoken, until, who_speaks
 from wyoming_vibevoice.engines import vibevoice
+from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import ModelError
 from wyoming_vibevoice.model.loaded import LoadedModel
-from wyoming_vibevoice.speech import precision, rehearsal, upkeep
-from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.feed import TextFeed
-from wyoming_vibevoice.speech.roster import Roster
-from wyoming_vibevoice.speech.speaker import Speaker
-from wyoming_vibevoice.speech.takes import Takes
+from wyoming_vibevoice.speech.phrases import prerender
+from wyoming_vibevoice.speech.phrases.takes import Takes
+from wyoming_vibevoice.speech.pool import memory, precision
+from wyoming_vibevoice.speech.pool.engines import EnginePool
+from wyoming_vibevoice.speech.service import SpeechService
 
 ADA = "en-Ada_woman"
 
@@ -29,10 +30,10 @@ class Machine:
     may_load: threading.Event = field(default_factory=threading.Event)
     checks: int = 0  # by upkeep
 
-    def time(self, member, **factors):
+    def time(self, state, **factors):
         """As a long reply would."""
         self.factors |= factors
-        member.speedometer.record(1, 1e6 * self.factors[self.loads[-1]], 1e6, 0)
+        state.rtf.record(1, 1e6 * self.factors[self.loads[-1]], 1e6, 0)
 
     async def idle(self):
         enough = self.checks + 3
@@ -41,7 +42,7 @@ class Machine:
 
 @pytest.fixture
 def machine(monkeypatch):
-    machine, models, measure = Machine(), weakref.WeakSet(), Roster.measure
+    machine, models, measure = Machine(), weakref.WeakSet(), EnginePool.measure
 
     def load(folder, settings, stop):
         assert not models, "two copies in memory"
@@ -52,20 +53,20 @@ def machine(monkeypatch):
         models.add(model := LoadedModel(folder, settings, stop))
         return model
 
-    async def measured(roster, member):
-        await measure(roster, member)
-        if not member.remote:
-            machine.time(member)
+    async def measured(pool, state):
+        await measure(pool, state)
+        if not state.remote:
+            machine.time(state)
 
     def available_bytes():
         machine.checks += 1
         return 8e9
 
     monkeypatch.setattr(vibevoice, "LoadedModel", load)
-    monkeypatch.setattr(Roster, "measure", measured)
-    monkeypatch.setattr(upkeep, "available_bytes", available_bytes)
-    monkeypatch.setattr(upkeep, "CHECK_S", 0.01)
-    monkeypatch.setattr(rehearsal, "QUIET_S", 0.01)
+    monkeypatch.setattr(EnginePool, "measure", measured)
+    monkeypatch.setattr(memory, "available_bytes", available_bytes)
+    monkeypatch.setattr(memory, "CHECK_S", 0.01)
+    monkeypatch.setattr(prerender, "QUIET_S", 0.01)
     machine.may_load.set()
     yield machine
     machine.may_load.set()
@@ -75,16 +76,16 @@ def machine(monkeypatch):
 def begin(machine, start, fake, tiny):
     async def begin(**more):
         values = {"model": tiny, "engine": "vibevoice,r0", "pacing": True, "render_ahead": False}
-        speaker = await start(await fake(), **values | more)
-        return speaker, speaker.roster.members[0]
+        service = await start(await fake(), **values | more)
+        return service, service.pool.states[0]
 
     return begin
 
 
-async def loaded(machine, member, *loads):
-    await until(lambda: len(machine.loads) >= len(loads) and member.state == "ready")
+async def loaded(machine, state, *loads):
+    await until(lambda: len(machine.loads) >= len(loads) and state.phase == "ready")
     await machine.idle()
-    assert (machine.loads, member.engine.model.precision) == (list(loads), loads[-1])
+    assert (machine.loads, state.engine.model.precision) == (list(loads), loads[-1])
 
 
 @pytest.mark.parametrize(
@@ -103,30 +104,30 @@ async def test_int4_is_tried_only_where_it_may_save_the_voice(
     machine, begin, int8, int4, values, loads, voice
 ):
     machine.factors = {"int8": int8, "int4": int4}
-    speaker, member = await begin(**values)
-    await loaded(machine, member, *loads)
-    assert await who_speaks(speaker) == voice
-    assert ("precision int4 or auto" in str(member)) == (values.get("precision") == "int8")
+    service, state = await begin(**values)
+    await loaded(machine, state, *loads)
+    assert await who_speaks(service) == voice
+    assert ("precision int4 or auto" in str(state)) == (values.get("precision") == "int8")
 
 
 async def test_a_single_command_never_changes_precision(machine, tiny, tmp_path):
     settings = local_settings(tmp_path, model=tiny, engine="vibevoice", pacing=True)
-    async with Speaker(settings, serving=False) as speaker:
-        await spoken(speaker, "Hello there.")
-        assert speaker.roster.members[0].too_slow and machine.loads == ["int8"]
+    async with SpeechService(settings, serving=False) as service:
+        await spoken(service, "Hello there.")
+        assert service.pool.states[0].too_slow and machine.loads == ["int8"]
 
 
 async def test_a_reply_ends_first_and_the_next_engine_speaks_during_the_change(
     machine, begin, caplog
 ):
     machine.factors["int8"] = 0.5
-    speaker, member = await begin()
-    reply = speaker.reply(feed := TextFeed(), Wish())
+    service, state = await begin()
+    reply = service.reply(feed := TextFeed(), SpeechRequest.of(service.settings))
     feed.write("The front door is locked. And the ")
     heard = asyncio.create_task(_hear(reply))
-    await until(lambda: member.users)
-    machine.time(member, int8=2.0)
-    speaker.roster.judge_speed(member)
+    await until(lambda: state.users)
+    machine.time(state, int8=2.0)
+    service.pool.judge_speed(state)
     await machine.idle()
     assert machine.loads == ["int8"]
 
@@ -135,24 +136,24 @@ async def test_a_reply_ends_first_and_the_next_engine_speaks_during_the_change(
     feed.end()
     assert (await heard).voice == ADA
     await until(lambda: machine.loads == ["int8", "int4"])
-    assert await who_speaks(speaker) == "fake"
+    assert await who_speaks(service) == "fake"
     machine.may_load.set()
-    await loaded(machine, member, "int8", "int4")
-    assert await who_speaks(speaker) == ADA
+    await loaded(machine, state, "int8", "int4")
+    assert await who_speaks(service) == ADA
     why = "int8 was too slow: it took 2.00 s for each second of speech"
-    assert member.engine.precision_reason == f"It runs in int4 because {why}."
+    assert state.engine.precision_reason == f"It runs in int4 because {why}."
     assert caplog.text.count(why) == 1
 
 
 async def test_with_no_other_engine_a_reply_waits_for_the_change(machine, begin):
     machine.factors["int8"] = 0.5
-    speaker, member = await begin(engine="vibevoice")
+    service, state = await begin(engine="vibevoice")
     machine.may_load.clear()
-    machine.time(member, int8=2.0)
-    speaker.roster.judge_speed(member)
+    machine.time(state, int8=2.0)
+    service.pool.judge_speed(state)
     await until(lambda: machine.loads == ["int8", "int4"])
-    voice = asyncio.create_task(who_speaks(speaker))
-    await until(lambda: speaker.studio.replies)
+    voice = asyncio.create_task(who_speaks(service))
+    await until(lambda: service.replies)
     machine.may_load.set()
     assert await voice == ADA
 
@@ -162,15 +163,15 @@ async def test_it_goes_back_after_a_busy_moment_but_not_on_a_slow_machine(
 ):
     monkeypatch.setattr(precision, "FIRST_WAIT_S", 0)
     machine.factors = {"int8": 1.75, "int4": 1.35}
-    _, member = await begin()
-    await loaded(machine, member, "int8", "int4")
+    _, state = await begin()
+    await loaded(machine, state, "int8", "int4")
     # Replies take fewer steps than a trial and decode frames together, so they are quicker.
-    member.speedometer.record(1, 0.9e6, 1e6, 0)
-    await until(lambda: member.factor_alone > 1.3)
-    await loaded(machine, member, "int8", "int4")
-    machine.time(member, int8=0.6, int4=0.5)
-    await loaded(machine, member, "int8", "int4", "int8")
-    assert "the usual choice" in member.engine.precision_reason
+    state.rtf.record(1, 0.9e6, 1e6, 0)
+    await until(lambda: state.factor_alone > 1.3)
+    await loaded(machine, state, "int8", "int4")
+    machine.time(state, int8=0.6, int4=0.5)
+    await loaded(machine, state, "int8", "int4", "int8")
+    assert "the usual choice" in state.engine.precision_reason
 
 
 async def test_a_machine_whose_speed_swings_changes_ever_more_rarely(machine, begin, monkeypatch):
@@ -180,24 +181,24 @@ async def test_a_machine_whose_speed_swings_changes_ever_more_rarely(machine, be
 
     monkeypatch.setattr(precision, "time", clock)
     machine.factors = {"int8": 2.0, "int4": 0.5}
-    _, member = await begin()
+    _, state = await begin()
     for waits, rounds in ((0.9, 1), (1, 2), (2.9, 2), (3, 3)):
         clock.now = waits * precision.FIRST_WAIT_S
-        await loaded(machine, member, *["int8", "int4"] * rounds)
+        await loaded(machine, state, *["int8", "int4"] * rounds)
 
 
 async def test_sleep_keeps_the_choice(machine, begin):
-    speaker, member = await begin()
-    speaker.roster.put_to_sleep(member)
-    assert await who_speaks(speaker) == ADA
-    await loaded(machine, member, "int8", "int4", "int4")
+    service, state = await begin()
+    service.pool.put_to_sleep(state)
+    assert await who_speaks(service) == ADA
+    await loaded(machine, state, "int8", "int4", "int4")
 
 
 async def test_int8_comes_back_if_int4_does_not_load(machine, begin, caplog):
     machine.broken = "int4"
-    speaker, member = await begin(engine="vibevoice")
-    await loaded(machine, member, "int8", "int4", "int8")
-    assert member.too_slow and await who_speaks(speaker) == ADA
+    service, state = await begin(engine="vibevoice")
+    await loaded(machine, state, "int8", "int4", "int8")
+    assert state.too_slow and await who_speaks(service) == ADA
     assert "VibeVoice stays in int8, as int4 failed: it broke" in caplog.text
 
 
@@ -206,21 +207,24 @@ async def test_int8_takes_play_in_int4_and_int4_takes_do_not_outlast_it(
 ):
     monkeypatch.setattr(precision, "FIRST_WAIT_S", 0)
     machine.factors["int8"] = 0.5
-    speaker, member = await begin(cache=True, steps=4)
+    service, state = await begin(cache=True, steps=4)
     old, new, made = "The door is locked.", "The lights are off.", "The oven is hot."
 
     async def sources(*texts):
-        reports = [await _hear(speaker.reply(TextFeed.whole(text), Wish())) for text in texts]
-        await until(lambda: not speaker.studio.broadcasts._live)
+        reports = [
+            await _hear(service.reply(TextFeed.whole(text), SpeechRequest.of(service.settings)))
+            for text in texts
+        ]
+        await until(lambda: not service.syntheses._live)
         return [report.source for report in reports]
 
     async def takes(text):
-        return await Takes.of(speaker.studio, text, (await speaker.casting.cast(Wish())).voices[0])
+        return await Takes.of(service, text, (await service.resolver.resolve()).voices[0])
 
     assert await sources(old) == ["made"]
-    machine.time(member, int8=2.0)
-    speaker.roster.judge_speed(member)
-    await loaded(machine, member, "int8", "int4")
+    machine.time(state, int8=2.0)
+    service.pool.judge_speed(state)
+    await loaded(machine, state, "int8", "int4")
     assert await sources(old, new) == ["stored", "made"]
     await (await takes(made)).make()
     assert await sources(new, made) == ["stored", "stored"]
@@ -228,8 +232,8 @@ async def test_int8_takes_play_in_int4_and_int4_takes_do_not_outlast_it(
     assert [take.id == further for take in await (await takes(old)).listed()] == [False, True]
     await (await takes(old)).pin(further)
 
-    machine.time(member, int8=0.6, int4=0.5)
-    await loaded(machine, member, "int8", "int4", "int8")
+    machine.time(state, int8=0.6, int4=0.5)
+    await loaded(machine, state, "int8", "int4", "int8")
     assert await sources(old, new, made) == ["stored", "made", "made"]
 
 

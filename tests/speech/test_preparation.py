@@ -7,14 +7,14 @@ import pytest
 
 from tests.support import local_settings, spoken
 from wyoming_vibevoice.audio import SAMPLE_RATE
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 
 
 @pytest.fixture
-async def speaker(tiny, piper_data, caplog):
+async def service(tiny, piper_data, caplog):
     caplog.set_level(logging.DEBUG, "wyoming_vibevoice.speech.reply")
-    async with Speaker(local_settings(piper_data, model=tiny)) as speaker:
-        yield speaker
+    async with SpeechService(local_settings(piper_data, model=tiny)) as service:
+        yield service
 
 
 def handed_over(caplog):
@@ -33,29 +33,29 @@ def handed_over(caplog):
     ],
 )
 async def test_the_language_is_the_requests_else_the_voices(
-    speaker, caplog, voice, language, words
+    service, caplog, voice, language, words
 ):
-    await spoken(speaker, "**-2 °C** 🙂", voice, language)
+    await spoken(service, "**-2 °C** 🙂", voice, language)
     assert handed_over(caplog) == words
 
 
-async def test_pronunciations_apply(speaker, piper_data, caplog):
+async def test_pronunciations_apply(service, piper_data, caplog):
     (piper_data / "pronunciations.txt").write_text("Hue = hyoo\n")
-    await spoken(speaker, "The hue bridge.")
+    await spoken(service, "The hue bridge.")
     assert handed_over(caplog) == "The hyoo bridge."
 
 
 @pytest.mark.parametrize("voice", ["en-Ada_woman", "en_US-ljspeech-medium"])
-async def test_a_break_is_real_silence_between_speech(speaker, voice):
-    audio = await spoken(speaker, 'Wait for it.<break time="2s"/>Here it is.', voice)
+async def test_a_break_is_real_silence_between_speech(service, voice):
+    audio = await spoken(service, 'Wait for it.<break time="2s"/>Here it is.', voice)
     longest_silence_s = np.diff(np.flatnonzero(audio)).max() / SAMPLE_RATE
     assert 2 <= longest_silence_s < 2.3
 
 
-async def test_a_break_alone_is_that_silence(speaker):
-    assert len(await spoken(speaker, '<break time="300ms"/>')) == 0.3 * SAMPLE_RATE
+async def test_a_break_alone_is_that_silence(service):
+    assert len(await spoken(service, '<break time="300ms"/>')) == 0.3 * SAMPLE_RATE
 
 
-async def test_a_foreign_script_gets_one_warning(speaker, caplog):
-    await spoken(speaker, "Свет включён. Дверь закрыта.", "en-Ada_woman")
+async def test_a_foreign_script_gets_one_warning(service, caplog):
+    await spoken(service, "Свет включён. Дверь закрыта.", "en-Ada_woman")
     assert caplog.text.count("en-Ada_woman cannot speak Cyrillic script") == 1

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from tests.support import cut, local_settings, spoken
 from wyoming_vibevoice.model.runtime import stream
 from wyoming_vibevoice.speech.feed import TextFeed
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.limits import ReplyLimits
+from wyoming_vibevoice.speech.service import SpeechService
 from wyoming_vibevoice.text import preparer
 
 TEXTS = [
@@ -22,23 +23,25 @@ TEXTS = [
 
 @pytest.fixture(scope="module", params=["float32", "int8"])
 def speaking(request, tiny):
-    """An event loop and a speaker that last through all of hypothesis's examples."""
-    speaker = Speaker(local_settings(tiny, model=tiny, engine="vibevoice", precision=request.param))
+    """An event loop and a service that last through all of hypothesis's examples."""
+    service = SpeechService(
+        local_settings(tiny, model=tiny, engine="vibevoice", precision=request.param),
+        limits=ReplyLimits(idle_s=1000),
+    )
     with pytest.MonkeyPatch.context() as patch, asyncio.Runner() as runner:
         # A real pause closes a passage on purpose; a busy test machine must not look like one.
         for name in ("JOIN_WAIT_S", "BURST_GAP_S"):
             patch.setattr(stream, name, 1000)
         for name in ("SENTENCE_PATIENCE_S", "STALL_PATIENCE_S"):
             patch.setattr(preparer, name, 1000)
-        patch.setattr("wyoming_vibevoice.speech.feed.IDLE_S", 1000)
-        runner.run(speaker.__aenter__())
-        yield runner, speaker
-        runner.run(speaker.__aexit__())
+        runner.run(service.__aenter__())
+        yield runner, service
+        runner.run(service.__aexit__())
 
 
-async def spoken_in_parts(speaker, parts):
+async def spoken_in_parts(service, parts):
     feed = TextFeed()
-    hearing = asyncio.create_task(spoken(speaker, feed))
+    hearing = asyncio.create_task(spoken(service, feed))
     for part in parts:
         feed.write(part)
         await asyncio.sleep(0.01)
@@ -49,20 +52,20 @@ async def spoken_in_parts(speaker, parts):
 @settings(max_examples=10)
 @given(st.sampled_from(TEXTS), st.lists(st.integers(0, 200), min_size=1, max_size=20))
 def test_a_text_cut_anywhere_gives_the_audio_of_the_whole_text(speaking, text, places):
-    runner, speaker = speaking
-    whole = runner.run(spoken(speaker, text))
-    in_parts = runner.run(spoken_in_parts(speaker, cut(text, places)))
+    runner, service = speaking
+    whole = runner.run(spoken(service, text))
+    in_parts = runner.run(spoken_in_parts(service, cut(text, places)))
     assert len(in_parts) == len(whole)
     # Not always to the bit: how many frames are decoded together depends on the listener's lead.
     assert signal_to_error_db(whole, in_parts) > 90
 
 
 def test_replies_at_the_same_time_do_not_change_each_other(speaking):
-    runner, speaker = speaking
+    runner, service = speaking
     requests = [(TEXTS[0], "en-Ben_man"), (TEXTS[0], "en-Ada_woman"), (TEXTS[3], "jp-Spk1_woman")]
 
     async def together():
-        return await asyncio.gather(*(spoken(speaker, *request) for request in requests))
+        return await asyncio.gather(*(spoken(service, *request) for request in requests))
 
     for request, audio in zip(requests, runner.run(together()), strict=True):
-        np.testing.assert_allclose(audio, runner.run(spoken(speaker, *request)), atol=1e-5)
+        np.testing.assert_allclose(audio, runner.run(spoken(service, *request)), atol=1e-5)

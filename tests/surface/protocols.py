@@ -17,7 +17,7 @@ from wyoming_vibevoice.server.http.stream import outlet, session, sockets
 from wyoming_vibevoice.server.wyoming import context
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address
-from wyoming_vibevoice.speech.member import State
+from wyoming_vibevoice.speech.pool.state import Phase
 from wyoming_vibevoice.speech.report import Source
 
 
@@ -32,7 +32,7 @@ async def wyoming(api):
         if read.__module__ == context.__name__ and not name.startswith("_"):
             read(Event("synthesize", {"context": Context()}))
 
-    async with WyomingServer(api.context.speaker, Address("127.0.0.1", 0)) as server:
+    async with WyomingServer(api.context.service, Address("127.0.0.1", 0)) as server:
         [info] = await ask(server.uri, "describe", "info")
         progress = {"progress": True}
         events = await ask(server.uri, "synthesize", "audio-stop", text="Hi.", context=progress)
@@ -117,7 +117,7 @@ async def http_answers(api):
         failure = await api.json("POST", path, {}, status=400)
         keys = (re.sub(r"^problems.*", "problems", key) for key in keys_of(failure))
         found |= {f"a failure under /{path.split('/')[1]}: {key}" for key in keys}
-    found |= {f"engines[].state = {state}" for state in get_args(State)}
+    found |= {f"engines[].state = {state}" for state in get_args(Phase)}
     found |= {f"verdict.level = {level}" for level in in_source(r'_verdict\(\s*"([\w-]+)"')}
 
     for route, operation in (await operations_of(api)).items():

@@ -13,7 +13,8 @@ from typing import Literal, NamedTuple
 
 from wyoming_vibevoice import __version__
 from wyoming_vibevoice.audio import SAMPLE_RATE
-from wyoming_vibevoice.engines import Boundary, Engine, ListenerState, Take
+from wyoming_vibevoice.engines import Boundary, Engine
+from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.errors import StoreError, explain
 from wyoming_vibevoice.files.catalogue import Catalogue
@@ -22,9 +23,14 @@ from wyoming_vibevoice.files.remote import RemoteFile
 from wyoming_vibevoice.files.voices import Voice, find_voice
 from wyoming_vibevoice.model.backends.choice import runs_on_gpu
 from wyoming_vibevoice.settings import Address, Settings
-from wyoming_vibevoice.speech.casting import rank_voices
-from wyoming_vibevoice.speech.fit import check_disk, memory_needed, no_room_for_int8, room_bytes
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.pool.fit import (
+    check_disk,
+    memory_needed,
+    no_room_for_int8,
+    room_bytes,
+)
+from wyoming_vibevoice.speech.service import SpeechService
+from wyoming_vibevoice.speech.voices import rank_voices
 from wyoming_vibevoice.store.book import PhraseBook
 from wyoming_vibevoice.text import Piece
 from wyoming_vibevoice.text.pronunciations import FILE_NAME, read_pronunciations
@@ -51,16 +57,16 @@ async def _examine(settings: Settings, mistake: object) -> AsyncIterator[Finding
     if mistake:
         yield Finding("FAIL", str(mistake))
     catalogue = Catalogue.of(settings)
-    speaker = Speaker(settings, catalogue, serving=False)
+    service = SpeechService(settings, catalogue, serving=False)
     ports = list(_ports(settings))
     memory = _memory(settings, beside_a_server=any(port.verdict != "ok" for port in ports))
     for finding in (*_machine(settings), memory, *ports, *_pronunciations(settings)):
         yield finding
-    for finding in _phrase_book(speaker.studio.phrases.book):
+    for finding in _phrase_book(service.phrases.book):
         yield finding
-    engines = [member.engine for member in speaker.roster.members if not member.remote]
-    known = len(engines) < len(speaker.engines) or find_voice(
-        await speaker.casting.voices(), settings.voice
+    engines = [state.engine for state in service.pool.states if not state.remote]
+    known = len(engines) < len(service.engines) or find_voice(
+        await service.resolver.voices(), settings.voice
     )
     if settings.voice and not known:
         yield Finding("FAIL", f"there is no voice {settings.voice!r}; `voices` lists them")
@@ -72,7 +78,7 @@ async def _examine(settings: Settings, mistake: object) -> AsyncIterator[Finding
             async for finding in _engine(engine, shared, settings):
                 yield finding
         except Exception as error:
-            optional = engine is not speaker.engines[0]
+            optional = engine is not service.engines[0]
             yield Finding("note" if optional else "FAIL", f"{engine.title}: {explain(error)}")
         finally:
             await engine.close()
@@ -168,7 +174,7 @@ async def _engine(
             usable.append(voice)
     if usable:
         yield Finding("ok", f"{engine.title}: {len(usable)} voice(s) load")
-        yield await _speed(engine, rank_voices(usable, "en", [settings.voice])[0])
+        yield await _speed(engine, rank_voices(usable, "en", [settings.voice])[0], settings)
     elif engine.voices():
         yield Finding("note", f"{engine.title}: no voice is ready; they download when needed")
     else:
@@ -208,10 +214,10 @@ async def _sentence() -> AsyncIterator[Piece]:
     yield Piece("The front door is locked and the kitchen lights are off.", ends_sentence=True)
 
 
-async def _speed(engine: Engine, voice: Voice) -> Finding:
+async def _speed(engine: Engine, voice: Voice, settings: Settings) -> Finding:
     await engine.prepare(voice)
-    started = time.perf_counter()
-    async with aclosing(engine.speak(_sentence(), voice, Take(seed=0), ListenerState())) as audio:
+    request, started = SpeechRequest.of(settings, seed=0), time.perf_counter()
+    async with aclosing(engine.speak(_sentence(), voice, request, Listener())) as audio:
         samples = sum([len(part) async for part in audio if not isinstance(part, Boundary)])
     factor = (time.perf_counter() - started) / (samples / SAMPLE_RATE)
     text = f"{engine.title} takes {factor:.2f} s for each second of speech"

@@ -11,8 +11,8 @@ from wyoming_vibevoice.cli.terminal import print_table
 from wyoming_vibevoice.cli.voices import chosen_voice
 from wyoming_vibevoice.errors import RequestError, SettingsError, SpeechError
 from wyoming_vibevoice.settings import Settings
-from wyoming_vibevoice.speech.speaker import Speaker
-from wyoming_vibevoice.speech.takes import Takes
+from wyoming_vibevoice.speech.phrases.takes import Takes
+from wyoming_vibevoice.speech.service import SpeechService
 from wyoming_vibevoice.store.book import PhraseBook
 from wyoming_vibevoice.store.cache import MAX_TAKES, TakeInfo
 
@@ -36,16 +36,16 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
         raise SettingsError("pin, and only pin, takes the number of a take")
     if not 0 <= options.new <= MAX_TAKES:
         raise SettingsError(f"--new must be from 0 to {MAX_TAKES} (got {options.new})")
-    speaker = Speaker(settings, serving=False)
+    service = SpeechService(settings, serving=False)
     try:
-        await _do(action, speaker, options)
+        await _do(action, service, options)
     finally:
-        await speaker.studio.close()
+        await service.close()
     return 0
 
 
-async def _do(action: str, speaker: Speaker, options: argparse.Namespace) -> None:
-    book, cache = speaker.studio.phrases.book, speaker.studio.phrases.cache
+async def _do(action: str, service: SpeechService, options: argparse.Namespace) -> None:
+    book, cache = service.phrases.book, service.phrases.cache
     if action == "list":
         rows = [(p.voice, "pinned" if p.pinned else "", _printable(p.text)) for p in book.phrases()]
         print_table([("voice", "take", "phrase"), *rows])
@@ -55,16 +55,16 @@ async def _do(action: str, speaker: Speaker, options: argparse.Namespace) -> Non
         cache.clear()
         print("Cleared. Home Assistant has a cache of its own: call tts.clear_cache there.")
     elif action in ("remove", "unpin"):
-        _forget(book, action, options.text, speaker.settings.voice)
+        _forget(book, action, options.text, service.settings.voice)
     else:
-        takes = await Takes.of(speaker.studio, options.text, await chosen_voice(speaker))
+        takes = await Takes.of(service, options.text, await chosen_voice(service))
         if action == "add":
             book.add(options.text, takes.voice.name)
         elif action == "pin":
             ids = {_number(take): take.id for take in await takes.listed()}
             await takes.pin(ids.get(options.take, options.take))
         else:
-            await _show_takes(speaker, takes, options.new, options.output)
+            await _show_takes(service, takes, options.new, options.output)
 
 
 def _forget(book: PhraseBook, action: str, text: str, voice: str | None) -> None:
@@ -84,11 +84,11 @@ def _forget(book: PhraseBook, action: str, text: str, voice: str | None) -> None
         raise RequestError(f"there is no such {what}{f' for {voice}' if voice else ''}")
 
 
-async def _show_takes(speaker: Speaker, takes: Takes, new: int, folder: Path | None) -> None:
+async def _show_takes(service: SpeechService, takes: Takes, new: int, folder: Path | None) -> None:
     await takes.gather()
     if new:
-        speaker.roster.start()
-        await speaker.roster.wait_for_engine()
+        service.pool.start()
+        await service.pool.wait_for_engine()
     for _ in range(new):
         if await takes.make() is None:
             raise SpeechError("the cache did not keep the take")

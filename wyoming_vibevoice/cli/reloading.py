@@ -8,7 +8,7 @@ from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.settings import Settings, SettingsSource
 from wyoming_vibevoice.settings.reload import GUARDS
 from wyoming_vibevoice.settings.watch import changes
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -19,8 +19,8 @@ _CUTS = {
 
 
 class Reloader:
-    def __init__(self, source: SettingsSource, speaker: Speaker) -> None:
-        self._source, self._speaker = source, speaker
+    def __init__(self, source: SettingsSource, service: SpeechService) -> None:
+        self._source, self._service = source, service
         self._wanted = asyncio.Event()
         self._turn = asyncio.Lock()
 
@@ -41,8 +41,8 @@ class Reloader:
 
     async def reload(self) -> None:
         async with self._turn:  # or an older reading could be applied last
-            reload = await asyncio.to_thread(self._source.reread, self._speaker.settings)
-            await self._speaker.configure(reload.settings)
+            reload = await asyncio.to_thread(self._source.reread, self._service.settings)
+            await self._service.configure(reload.settings)
         _LOGGER.info("Reloaded the settings, voices and pronunciations")
         if later := sorted(reload.waiting.difference(GUARDS)):
             _LOGGER.warning("A restart is needed to change %s", ", ".join(later))
@@ -61,7 +61,7 @@ class Reloader:
             )
 
     async def _watch(self) -> None:
-        settings = self._speaker.settings
+        settings = self._service.settings
         async with aclosing(changes(settings.data_dir, settings.voices_dir)) as saves:
             await anext(saves)
             if await asyncio.to_thread(self._saved_since, settings):  # while the server started

@@ -11,14 +11,12 @@ from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
 from wyoming_vibevoice.cli.audio_output import audio_output
 from wyoming_vibevoice.cli.text_input import add_text_flags, fragments, whole_text
 from wyoming_vibevoice.cli.voices import chosen_voice
-from wyoming_vibevoice.engines import Take
+from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.errors import SettingsError, VoiceError
 from wyoming_vibevoice.settings import Settings
-from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.feed import TextFeed
-from wyoming_vibevoice.speech.order import Manner
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -45,28 +43,28 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
         if settings.engine == "piper":
             raise SettingsError("--raw is VibeVoice's loop, and does not go with --engine piper")
         settings = replace(settings, engine="vibevoice")
-    speaker = Speaker(settings, serving=False)
-    wish = Wish(None, options.lang)
+    service = SpeechService(settings, serving=False)
+    request = SpeechRequest.of(settings, language=options.lang, seed=options.seed, live=False)
     with suppress(VoiceError):  # the engines say why they have none
-        voice = await chosen_voice(speaker)
+        voice = await chosen_voice(service)
         if settings.voice or not options.lang:
-            wish = Wish(voice.name, options.lang)
+            request = replace(request, voice=voice.name)
     sample_rate = SAMPLE_RATE if options.raw else settings.sound.sample_rate
 
     if this_task := asyncio.current_task():  # so that no half-written file stays behind
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, this_task.cancel)
     with audio_output(options.output, sample_rate) as write:
-        async with speaker:
-            await speaker.roster.wait_for_engine()
+        async with service:
+            await service.pool.wait_for_engine()
             speak = _speak_raw if options.raw else _speak
-            async with aclosing(speak(speaker, options.text, wish, options.seed)) as audio:
+            async with aclosing(speak(service, options.text, request)) as audio:
                 async for samples in audio:
                     await asyncio.to_thread(write, samples)
     return 0
 
 
 async def _speak(
-    speaker: Speaker, text: str, wish: Wish, seed: int | None
+    service: SpeechService, text: str, request: SpeechRequest
 ) -> AsyncGenerator[Samples]:
     feed = TextFeed()
 
@@ -81,7 +79,7 @@ async def _speak(
 
     writing = asyncio.create_task(write_feed())
     try:
-        async with aclosing(speaker.speak(feed, wish, Take(seed), Manner(live=False))) as audio:
+        async with aclosing(service.speak(feed, request)) as audio:
             async for samples in audio:
                 yield samples
     finally:
@@ -89,10 +87,13 @@ async def _speak(
 
 
 async def _speak_raw(
-    speaker: Speaker, text: str, wish: Wish, seed: int | None
+    service: SpeechService, text: str, request: SpeechRequest
 ) -> AsyncGenerator[Samples]:
     whole = await whole_text(text)
-    engine, voice = speaker.engines[0], (await speaker.casting.cast(wish)).voices[0]
+    engine, voice = (
+        service.engines[0],
+        (await service.resolver.resolve(request.voice, request.language)).voices[0],
+    )
     assert isinstance(engine, VibeVoiceEngine)
-    async for samples in engine.speak_raw(whole, voice, seed):
+    async for samples in engine.speak_raw(whole, voice, request.seed):
         yield samples

@@ -16,7 +16,7 @@ from wyoming_vibevoice.server.http.context import Context
 from wyoming_vibevoice.server.wyoming.discovery import announce
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address, Settings
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 from wyoming_vibevoice.tasks import cancel, first_of
 
 _LOGGER = logging.getLogger(__name__)
@@ -30,24 +30,24 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
     tune_memory_for_serving()
     descriptors.raise_limit()
     stopper = Stopper()
-    speaker = Speaker(settings)
-    reloader = Reloader(options.source, speaker)
-    context = Context(speaker, options.source, reloader.reload)
+    service = SpeechService(settings)
+    reloader = Reloader(options.source, service)
+    context = Context(service, options.source, reloader.reload)
     loop = asyncio.get_running_loop()
     for number in (signal.SIGHUP, signal.SIGUSR1):
         loop.add_signal_handler(number, reloader.ask)
 
     async with (
-        speaker,
-        Agent(speaker, settings.agent) as agent,
+        service,
+        Agent(service, settings.agent) as agent,
         serve_http(context, settings.http) as http,
-        WyomingServer(speaker, settings.uri) as wyoming,
+        WyomingServer(service, settings.uri) as wyoming,
     ):
         context.wyoming_uri, context.wyoming_counts = wyoming.uri, wyoming.counts
         descriptors.on_shortage(wyoming.dismiss_idle)
-        if not speaker.settings.cache:  # only now: with a port in use, the cache is another's
-            speaker.studio.phrases.cache.clear_soon()
-            await asyncio.to_thread(speaker.studio.phrases.cache.give_way)
+        if not service.settings.cache:  # only now: with a port in use, the cache is another's
+            service.phrases.cache.clear_soon()
+            await asyncio.to_thread(service.phrases.cache.give_way)
         _LOGGER.info("Listening for Wyoming on %s and for HTTP on http://%s", wyoming.uri, http)
         if agent.address:
             _LOGGER.info("The agent port is %s", agent.address)
@@ -55,9 +55,9 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
         if settings.zeroconf and isinstance(wyoming.address, Address):
             announcing = asyncio.create_task(announce(wyoming.address))
         reloading = asyncio.create_task(reloader.run())
-        await first_of(stopper.wait(), speaker.roster.wait_until_hopeless())
+        await first_of(stopper.wait(), service.pool.wait_until_hopeless())
         await cancel(announcing, reloading)
         if not stopper.asked:
-            raise UnavailableError(str(speaker.roster))
+            raise UnavailableError(str(service.pool))
         await stopper.stop(agent, wyoming, context)
     return 0

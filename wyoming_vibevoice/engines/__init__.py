@@ -5,19 +5,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from wyoming_vibevoice.audio import Samples
+from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.files.download import OnProgress
 from wyoming_vibevoice.files.voices import Voice
-from wyoming_vibevoice.model.network.solvers import Sampling
-from wyoming_vibevoice.model.runtime.listener import ListenerState as ListenerState
 from wyoming_vibevoice.text import Piece
-
-
-@dataclass(frozen=True)
-class Take:
-    """What makes one rendering of a text differ from another, for an engine that is `seeded`."""
-
-    seed: int | None = None
-    sampling: Sampling | None = None  # else as the settings say
 
 
 @dataclass(frozen=True)
@@ -35,7 +26,7 @@ class Engine(Protocol):
     name: str
     title: str
     default_voice: str
-    seeded: bool  # it heeds a `Take`
+    seeded: bool  # it heeds a request's seed and sampling
     flowing: bool  # sentences run into each other, so boundaries are few
     instant: bool  # it can speak without `load`
 
@@ -66,7 +57,7 @@ class Engine(Protocol):
         """Download and load a voice. That goes on if the caller stops waiting."""
 
     def speak(
-        self, text: AsyncIterator[Piece], voice: Voice, take: Take, listener: ListenerState
+        self, text: AsyncIterator[Piece], voice: Voice, request: SpeechRequest, listener: Listener
     ) -> AsyncGenerator[Output]:
         """Ends with a boundary for the whole text, or raises. Closing it cancels the work."""
 

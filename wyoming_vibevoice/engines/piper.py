@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wyoming_vibevoice.audio import SAMPLE_RATE
-from wyoming_vibevoice.engines import Boundary, ListenerState, Output, Take
+from wyoming_vibevoice.engines import Boundary, Output
+from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.engines.sentences import next_sentence
 from wyoming_vibevoice.engines.voice_cache import VoiceCache
 from wyoming_vibevoice.engines.worker import Worker
@@ -68,16 +69,14 @@ class PiperEngine:
         await self._voice_cache.get(voice)
 
     async def speak(
-        self, text: AsyncIterator[Piece], voice: Voice, take: Take, listener: ListenerState
+        self, text: AsyncIterator[Piece], voice: Voice, request: SpeechRequest, listener: Listener
     ) -> AsyncGenerator[Output]:
         synthesis = (await self._voice_cache.get(voice)).synthesis()
         upcoming, chars = spawn(next_sentence(text)), 0
         try:
             while sentence := await upcoming:
                 upcoming = spawn(next_sentence(text))
-                samples = await self._worker.run(
-                    listener.priority, partial(synthesis.say, sentence)
-                )
+                samples = await self._worker.run(request.priority, partial(synthesis.say, sentence))
                 if not chars and len(samples) < SHORT_OPENING_S * SAMPLE_RATE:
                     await asyncio.wait([upcoming], timeout=OPENING_HOLD_S)
                 chars += len(sentence)

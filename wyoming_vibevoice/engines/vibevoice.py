@@ -11,7 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from wyoming_vibevoice.audio import Samples
-from wyoming_vibevoice.engines import Boundary, ListenerState, Output, Take
+from wyoming_vibevoice.engines import Boundary, Output
+from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.engines.voice_cache import VoiceCache
 from wyoming_vibevoice.errors import DownloadError
 from wyoming_vibevoice.file_identity import identity
@@ -20,6 +21,8 @@ from wyoming_vibevoice.files.download import OnProgress, fetch
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.model.backends.choice import idle_gpu_notice
 from wyoming_vibevoice.model.loaded import LoadedModel
+from wyoming_vibevoice.model.network.solvers import Sampling
+from wyoming_vibevoice.model.runtime.listener import ListenerState
 from wyoming_vibevoice.model.runtime.runner import Delivery, Runner
 from wyoming_vibevoice.model.runtime.stream import Stream
 from wyoming_vibevoice.settings import Settings
@@ -29,6 +32,13 @@ from wyoming_vibevoice.text import Piece
 _LOGGER = logging.getLogger(__name__)
 
 LOADED_VOICES = 8  # about 10 MB each
+
+
+def _tell(state: ListenerState, sampling: Sampling, listener: Listener) -> None:
+    state.playback = replace(listener.playback)
+    state.speed, state.held_s = listener.speed, listener.held_s
+    if listener.sampling:
+        sampling.become(listener.sampling)
 
 
 class VibeVoiceEngine:
@@ -109,11 +119,12 @@ class VibeVoiceEngine:
         await self._voice_cache.get(voice)
 
     async def speak(
-        self, text: AsyncIterator[Piece], voice: Voice, take: Take, listener: ListenerState
+        self, text: AsyncIterator[Piece], voice: Voice, request: SpeechRequest, listener: Listener
     ) -> AsyncGenerator[Output]:
-        stream = self.model.stream(
-            await self._voice_cache.get(voice), take.seed, take.sampling, listener
-        )
+        prefix = await self._voice_cache.get(voice)
+        state, sampling = ListenerState(request.priority), replace(request.sampling)
+        _tell(state, sampling, listener)
+        stream = self.model.stream(prefix, request.seed, sampling, state)
         # Bounded by the runner, which pauses a stream whose audio is not being taken.
         deliveries: asyncio.Queue[Delivery] = asyncio.Queue()
         loop = asyncio.get_running_loop()
@@ -127,6 +138,7 @@ class VibeVoiceEngine:
                     yield delivery
                     with self.runner.editing():
                         stream.note_read(delivery)
+                        _tell(state, sampling, listener)
                 else:
                     yield Boundary(delivery.chars)
         finally:

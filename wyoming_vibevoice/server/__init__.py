@@ -7,7 +7,7 @@ import struct
 from contextlib import suppress
 
 from wyoming_vibevoice.errors import SettingsError
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 
 # For the kernel and for asyncio each: left alone, they would queue minutes for a deaf client.
 SEND_BUFFER_BYTES = 32 << 10
@@ -30,10 +30,10 @@ def _set_option(transport: asyncio.WriteTransport, option: int, value: bytes) ->
         transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, option, value)
 
 
-async def reloaded(speaker: Speaker) -> None:
-    """Returns once the settings have been replaced, which the roster announces."""
-    before = speaker.settings
-    await speaker.roster.changed.until(lambda: speaker.settings is not before)
+async def reloaded(service: SpeechService) -> None:
+    """Returns once the settings have been replaced, which the pool announces."""
+    before = service.settings
+    await service.pool.changed.until(lambda: service.settings is not before)
 
 
 def cannot_listen(flag: str, address: object, error: OSError) -> SettingsError:

@@ -9,7 +9,7 @@ from wyoming_vibevoice.server import cannot_listen
 from wyoming_vibevoice.server.descriptors import ACCEPTS_AT_ONCE, lengthen_queue
 from wyoming_vibevoice.settings import Address
 from wyoming_vibevoice.settings.access import admits
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 
 ASKED_AGAIN_S = 5.0  # a balancer that has not asked by then is gone
 NOTICE_S = 1.0  # for further balancers to ask too, and for clients on their way to arrive
@@ -21,9 +21,9 @@ LEAST_PERCENT = 1  # 0 would mean `drain`, and a full fleet would refuse what it
 class Agent:
     """Without an address it does nothing."""
 
-    def __init__(self, speaker: Speaker, address: Address | None) -> None:
+    def __init__(self, service: SpeechService, address: Address | None) -> None:
         self.address = address
-        self._speaker = speaker
+        self._service = service
         self._server: asyncio.Server | None = None
         self._draining = False
         self._asked = asyncio.Event()
@@ -54,17 +54,17 @@ class Agent:
             await asyncio.sleep(NOTICE_S)
 
     def _answer(self, host: str) -> str | None:
-        if not admits(self._speaker.settings.allow_clients, host):
+        if not admits(self._service.settings.allow_clients, host):
             return None
         self._asked.set()
-        roster = self._speaker.roster
+        pool = self._service.pool
         if self._draining:
             return "drain"
-        if not roster.speaking:
+        if not pool.speaking:
             return "down #no engine can speak"
-        first = roster.members[0]
+        first = pool.states[0]
         # A fallback has another voice, so other instances are better asked.
-        free = first.turns.free_share if roster.speaking is first.engine else 0
+        free = first.admission.free_share if pool.speaking is first.engine else 0
         # Only these two words undo a `drain` and a `down`, also those of an earlier process.
         return f"ready up {max(LEAST_PERCENT, round(100 * free))}%"
 

@@ -10,7 +10,6 @@ from wyoming_vibevoice.text import Pause, Piece
 from wyoming_vibevoice.text.preparer import Preparer
 
 MAX_REPLY_CHARS = 100_000
-IDLE_S = 2.0  # without words, between sentences: the reply then gives up its turn
 _SLICE_CHARS = 100  # prepared in one turn of the event loop
 
 
@@ -65,7 +64,7 @@ class TextFeed:
             self._unread.clear()
         self._changed.set()
 
-    async def pieces(self, preparer: Preparer) -> AsyncGenerator[Piece | Pause]:
+    async def pieces(self, preparer: Preparer, idle_s: float) -> AsyncGenerator[Piece | Pause]:
         """The prepared text.
 
         A lull in the writing ends the sentence, so that it gets heard, and a longer one gives a
@@ -86,7 +85,7 @@ class TextFeed:
                 ready = [] if await self._more_by(words_at + patience_s) else preparer.stall()
             else:
                 self.drained = True
-                if not await self._more_by(None if idle else words_at + IDLE_S):
+                if not await self._more_by(None if idle else words_at + idle_s):
                     ready, idle = [Pause(0)], True
                 self.drained = False
             for piece in ready:

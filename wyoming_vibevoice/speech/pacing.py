@@ -7,10 +7,11 @@ from contextlib import aclosing
 import numpy as np
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
-from wyoming_vibevoice.engines import Boundary, ListenerState, Output
+from wyoming_vibevoice.engines import Boundary, Output
+from wyoming_vibevoice.engines.request import Listener
 from wyoming_vibevoice.speech.estimates import expected_s
-from wyoming_vibevoice.speech.script import Script
-from wyoming_vibevoice.speech.speedometer import TOO_SLOW
+from wyoming_vibevoice.speech.pool.rtf import TOO_SLOW
+from wyoming_vibevoice.speech.segments import Segment
 from wyoming_vibevoice.text import Piece
 
 MAX_HOLD_S = 4.0  # of silence for the listener; some speakers give up after five
@@ -21,20 +22,20 @@ _MARGIN_S = 0.3  # of audio: it comes in frames, and not evenly
 _AUDIBLE_PEAK = 0.03
 
 
-class Stretch:
+class TextSpan:
     """The text that an engine gets in one go: all the rest, or else a sentence."""
 
-    def __init__(self, script: Script, start: int, *, one_sentence: bool) -> None:
-        self.script, self.start = script, start
+    def __init__(self, segment: Segment, start: int, *, one_sentence: bool) -> None:
+        self.segment, self.start = segment, start
         self.end: int | None = None  # known once the engine has read that far
         self._one_sentence = one_sentence
 
     async def pieces(self) -> AsyncIterator[Piece]:
         place = self.start
-        async for piece in self.script.read(self.start):
+        async for piece in self.segment.read(self.start):
             place += len(piece.text)
             if self._one_sentence and piece.ends_sentence:
-                self.end = place if self.script.stops_well_at(self.start, place) else None
+                self.end = place if self.segment.stops_well_at(self.start, place) else None
             yield piece
             if self.end:
                 return
@@ -42,7 +43,7 @@ class Stretch:
 
     @property
     def expected_s(self) -> float | None:
-        return expected_s(self.script.text(self.start, self.end)) if self.end else None
+        return expected_s(self.segment.text(self.start, self.end)) if self.end else None
 
 
 def lead_needed_s(remaining_s: float, factor: float, speed: float) -> float:
@@ -55,7 +56,7 @@ async def paced(
     outputs: AsyncGenerator[Output],
     length_s: Callable[[], float | None],
     factor: Callable[[], float],
-    listener: ListenerState,
+    listener: Listener,
 ) -> AsyncGenerator[Output]:
     """Of one sentence, whose length is None while it is still being written."""
     held: list[Samples] = []

@@ -30,7 +30,7 @@ class Report:
     text: str = field(default="", repr=False)  # private; its first few hundred characters
     engine: str | None = None  # that spoke last
     voice: str | None = None
-    wanted_voice: str | None = None  # which would have, had no other stood in
+    wanted_voice: str | None = None  # which would have, without a fallback
     source: Source | None = None
     fell_back: bool = False  # some of it was not in the voice that was wanted
     first_audio_s: float | None = None

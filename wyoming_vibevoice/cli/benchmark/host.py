@@ -19,9 +19,8 @@ from wyoming_vibevoice.model.loaded import LoadedModel
 from wyoming_vibevoice.model.runtime.bandwidth import floor_factor
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address, Settings
-from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.reply import Reply
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 
 _IDLE_S = 2.0
 
@@ -81,10 +80,10 @@ def _host(settings: Settings, pipe: Connection) -> None:
 
 async def _obey(settings: Settings, pipe: Connection) -> None:
     async with (
-        Speaker(settings) as speaker,
-        WyomingServer(speaker, Address("127.0.0.1", 0)) as server,
+        SpeechService(settings) as service,
+        WyomingServer(service, Address("127.0.0.1", 0)) as server,
     ):
-        hosted = Hosted(speaker, server.uri, settings.threads)
+        hosted = Hosted(service, server.uri, settings.threads)
         while True:
             method, arguments = await asyncio.to_thread(pipe.recv)
             try:
@@ -98,8 +97,8 @@ class Hosted:
 
     _engine: Engine
 
-    def __init__(self, speaker: Speaker, uri: str, threads: int) -> None:
-        self._speaker, self._uri, self._threads = speaker, uri, threads
+    def __init__(self, service: SpeechService, uri: str, threads: int) -> None:
+        self._service, self._uri, self._threads = service, uri, threads
 
     @property
     def _model(self) -> LoadedModel:
@@ -107,15 +106,15 @@ class Hosted:
         return self._engine.model
 
     async def start(self, launched_at: float) -> Started:
-        engine = self._engine = await self._speaker.roster.wait_for_engine()
+        engine = self._engine = await self._service.pool.wait_for_engine()
         ready_s, name = time.time() - launched_at, engine.name
         if isinstance(engine, VibeVoiceEngine):
             name = f"{engine.model.device} {engine.model.precision}"
-        voice = (await self._speaker.casting.cast(Wish())).voices[0]
+        voice = (await self._service.resolver.resolve()).voices[0]
         return Started(name, self._uri, voice.name, ready_s, peak_resident_bytes() / 1e6)
 
     async def set_steps(self, steps: int) -> None:
-        await self._speaker.configure(replace(self._speaker.settings, steps=steps))
+        await self._service.configure(replace(self._service.settings, steps=steps))
 
     async def resident_mb(self) -> float:
         return resident_bytes() / 1e6

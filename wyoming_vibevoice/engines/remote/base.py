@@ -8,10 +8,11 @@ from contextlib import aclosing
 from pathlib import Path
 
 from wyoming_vibevoice.audio import SAMPLE_RATE
-from wyoming_vibevoice.engines import Boundary, ListenerState, Output, Take
+from wyoming_vibevoice.engines import Boundary, Output
 from wyoming_vibevoice.engines.remote.faults import Fault, blaming
 from wyoming_vibevoice.engines.remote.memory import recall, remember
 from wyoming_vibevoice.engines.remote.voices import Listing, offered
+from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.files.download import OnProgress
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Remote
@@ -44,7 +45,7 @@ class RemoteEngine(ABC):
 
     @abstractmethod
     def _speak(
-        self, text: AsyncIterator[Piece], voice: Voice, listener: ListenerState
+        self, text: AsyncIterator[Piece], voice: Voice, request: SpeechRequest
     ) -> AsyncGenerator[Output]: ...
 
     def fingerprint(self) -> str:
@@ -75,13 +76,13 @@ class RemoteEngine(ABC):
             await asyncio.to_thread(remember, self.kept_in, self.fingerprint(), listing)
 
     async def speak(
-        self, text: AsyncIterator[Piece], voice: Voice, take: Take, listener: ListenerState
+        self, text: AsyncIterator[Piece], voice: Voice, request: SpeechRequest, listener: Listener
     ) -> AsyncGenerator[Output]:
         if not self._loaded:
             await self.load()
         counted, heard_s = _Counted(text), 0.0
         with blaming(self.title, self._secrets):
-            async with aclosing(self._speak(counted, voice, listener)) as outputs:
+            async with aclosing(self._speak(counted, voice, request)) as outputs:
                 async for output in outputs:
                     if isinstance(output, Boundary):
                         yield output

@@ -7,7 +7,7 @@ from http import HTTPStatus
 import aiohttp
 
 from wyoming_vibevoice.audio import Samples
-from wyoming_vibevoice.engines import Boundary, ListenerState, Output
+from wyoming_vibevoice.engines import Boundary, Output
 from wyoming_vibevoice.engines.remote.base import RemoteEngine, has_words
 from wyoming_vibevoice.engines.remote.endpoint import Endpoint, refusal
 from wyoming_vibevoice.engines.remote.faults import Fault
@@ -15,6 +15,7 @@ from wyoming_vibevoice.engines.remote.openai_listing import USUAL_MODEL, survey
 from wyoming_vibevoice.engines.remote.pcm import Format
 from wyoming_vibevoice.engines.remote.voices import Listing
 from wyoming_vibevoice.engines.remote.wav import WavDecoder
+from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.engines.sentences import next_sentence
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Remote
@@ -35,7 +36,7 @@ class OpenAiEngine(RemoteEngine):
         return listing
 
     async def _speak(
-        self, text: AsyncIterator[Piece], voice: Voice, listener: ListenerState
+        self, text: AsyncIterator[Piece], voice: Voice, request: SpeechRequest
     ) -> AsyncGenerator[Output]:
         chars = 0
         async with self._endpoint.session() as session:

@@ -14,7 +14,7 @@ from wyoming.tts import (
 )
 
 from wyoming_vibevoice.audio import Samples
-from wyoming_vibevoice.engines import Boundary, ListenerState, Output
+from wyoming_vibevoice.engines import Boundary, Output
 from wyoming_vibevoice.engines.remote.base import RemoteEngine, has_words
 from wyoming_vibevoice.engines.remote.faults import Fault
 from wyoming_vibevoice.engines.remote.link import Link, address, connect
@@ -22,6 +22,7 @@ from wyoming_vibevoice.engines.remote.pcm import Format, PcmDecoder
 from wyoming_vibevoice.engines.remote.progress import Progress
 from wyoming_vibevoice.engines.remote.voices import Listed, Listing, chosen_language
 from wyoming_vibevoice.engines.remote.wyoming_listing import describe
+from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.engines.sentences import next_sentence
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Remote
@@ -42,12 +43,12 @@ class WyomingEngine(RemoteEngine):
         return program.listing
 
     def _speak(
-        self, text: AsyncIterator[Piece], voice: Voice, listener: ListenerState
+        self, text: AsyncIterator[Piece], voice: Voice, request: SpeechRequest
     ) -> AsyncGenerator[Output]:
         language = chosen_language(self._remote, self._listed.get(voice.name, Listed(voice.name)))
         named = None if voice.name == self._unnamed_voice else SynthesizeVoice(voice.name, language)
         if self.flowing:
-            return _relayed(self._remote.url, text, named, listener)
+            return _relayed(self._remote.url, text, named, request)
         return _by_sentence(self._remote.url, text, named, self._streaming)
 
 
@@ -78,12 +79,12 @@ class _Request:
         opening: list[Piece],
         rest: AsyncIterator[Piece],
         progress: Progress,
-        listener: ListenerState,
+        asked: SpeechRequest,
     ) -> None:
         context = {
-            "priority": listener.priority.name.lower(),
-            "fresh": listener.fresh,
-            "relays": listener.relays + 1,
+            "priority": asked.priority.name.lower(),
+            "fresh": asked.fresh,
+            "relays": asked.relays + 1,
             "progress": True,
         }
         await self.link.send(SynthesizeStart(self.voice, context=context))
@@ -134,7 +135,7 @@ async def _by_sentence(
 
 
 async def _relayed(
-    uri: str, text: AsyncIterator[Piece], voice: SynthesizeVoice | None, listener: ListenerState
+    uri: str, text: AsyncIterator[Piece], voice: SynthesizeVoice | None, asked: SpeechRequest
 ) -> AsyncGenerator[Output]:
     opening = await _up_to_first_word(text)
     if not has_words(start := "".join(piece.text for piece in opening)):
@@ -143,7 +144,7 @@ async def _relayed(
     progress, decoder, latest = Progress(), PcmDecoder(), None
     async with connect(uri) as link:
         request = _Request(link, voice)
-        link.send_meanwhile(request.relay(opening, text, progress, listener))
+        link.send_meanwhile(request.relay(opening, text, progress, asked))
         async with aclosing(request.answer("synthesize-stopped")) as events:
             async for event in events:
                 if event.type == "audio-chunk" and event.payload:

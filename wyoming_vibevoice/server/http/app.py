@@ -78,17 +78,17 @@ async def serve_http(context: Context, address: Address) -> AsyncIterator[Addres
 async def hand_over_http(context: Context) -> None:
     """Wait for the requests in progress, and for broken sessions that may yet be resumed."""
     context.handing_over.set()
-    studio = context.speaker.studio
-    while context.handlers or studio.replies:
-        await studio.replies_changed.until(lambda: not studio.replies)
+    service = context.service
+    while context.handlers or service.replies:
+        await service.replies_changed.until(lambda: not service.replies)
         await _handlers_done(context)
 
 
 async def drain_http(context: Context) -> None:
     """Take no more requests, and wait until every reply has been spoken and sent."""
     context.draining.set()
-    studio = context.speaker.studio
-    await studio.replies_changed.until(lambda: not studio.replies)
+    service = context.service
+    await service.replies_changed.until(lambda: not service.replies)
     await _handlers_done(context)
 
 

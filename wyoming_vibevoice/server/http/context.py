@@ -10,12 +10,12 @@ from aiohttp import web
 from wyoming_vibevoice.errors import ShutdownError
 from wyoming_vibevoice.server.wyoming.counts import ConnectionCounts
 from wyoming_vibevoice.settings import SettingsSource
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 
 
 @dataclass
 class Context:
-    speaker: Speaker
+    service: SpeechService
     source: SettingsSource
     reload: Callable[[], Awaitable[None]]  # applies what has been saved, or raises SettingsError
     # A balancer sends clients elsewhere now: serve all, and end each session between two replies.

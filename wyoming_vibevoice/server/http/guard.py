@@ -45,7 +45,7 @@ async def fail_when_shut_out(request: web.Request) -> None:
     """Raises the refusal as soon as the settings no longer admit a request that is under way."""
     while True:
         _check(request)
-        await reloaded(request.app[CONTEXT].speaker)
+        await reloaded(request.app[CONTEXT].service)
 
 
 def is_public(path: str) -> bool:
@@ -126,7 +126,7 @@ def _is_proxied(request: web.Request) -> bool:
 
 
 def _settings(request: web.Request) -> Settings:
-    return request.app[CONTEXT].speaker.settings
+    return request.app[CONTEXT].service.settings
 
 
 def _names_loopback(request: web.Request) -> bool:

@@ -23,14 +23,14 @@ from wyoming.tts import SynthesizeStopped
 from wyoming_vibevoice.audio import SAMPLE_BYTES, to_pcm
 from wyoming_vibevoice.errors import LimitError, RequestError, ShutdownError, SpeechError, explain
 from wyoming_vibevoice.server import reset_connection
-from wyoming_vibevoice.server.wyoming.context import manner_of, wants_progress
+from wyoming_vibevoice.server.wyoming.context import request_of, wants_progress
 from wyoming_vibevoice.server.wyoming.feed import WatchedFeed
 from wyoming_vibevoice.server.wyoming.info import describe
-from wyoming_vibevoice.server.wyoming.reading import read_event, text_of, wish_of
+from wyoming_vibevoice.server.wyoming.reading import read_event, text_of, voice_of
 from wyoming_vibevoice.speech.events import Progress
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.reply import Reply
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 from wyoming_vibevoice.tasks import cancel
 
 _LOGGER = logging.getLogger(__name__)
@@ -54,9 +54,9 @@ class _Request:
 
 class Connection:
     def __init__(
-        self, speaker: Speaker, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+        self, service: SpeechService, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
-        self._speaker = speaker
+        self._service = service
         self._reader = reader
         self._writer = writer
         self._socket = writer.get_extra_info("socket")
@@ -151,7 +151,7 @@ class Connection:
         request = self._open_request
         match event.type:
             case "describe":
-                await self._send(await describe(self._speaker.studio))
+                await self._send(await describe(self._service))
             case "ping":
                 await self._send(Pong(_echo(event)))
             case "synthesize" if request:
@@ -172,11 +172,12 @@ class Connection:
                 raise RequestError(f"{event.type} came without synthesize-start")
 
     async def _begin(self, request: _Request, event: Event) -> None:
-        wish = wish_of(event)
+        voice, language = voice_of(event)
         if self._request:
             await self._request.task  # replies on one connection go out in turn
         if not self._outcome.done():
-            reply = request.reply = self._speaker.reply(request.feed, wish, manner=manner_of(event))
+            asked = request_of(event, self._service.settings, voice, language)
+            reply = request.reply = self._service.reply(request.feed, asked)
             request.format = (reply.sample_rate, SAMPLE_BYTES, 1)
             request.task = asyncio.create_task(self._speak(request, reply, wants_progress(event)))
             self._request = request

@@ -2,16 +2,24 @@
 
 from wyoming.event import Event
 
+from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.priority import Priority
-from wyoming_vibevoice.speech.order import Manner
+from wyoming_vibevoice.settings import Settings
 
 _PRIORITIES = {priority.name.lower(): priority for priority in Priority}
 
 
-def manner_of(event: Event) -> Manner:
+def request_of(
+    event: Event, settings: Settings, voice: str | None, language: str | None
+) -> SpeechRequest:
     priority, relays = _asked(event, "priority"), _asked(event, "relays")
-    return Manner(
-        _PRIORITIES.get(priority, Priority.REPLY) if isinstance(priority, str) else Priority.REPLY,
+    return SpeechRequest.of(
+        settings,
+        voice=voice,
+        language=language,
+        priority=_PRIORITIES.get(priority, Priority.REPLY)
+        if isinstance(priority, str)
+        else Priority.REPLY,
         fresh=_asked(event, "fresh") is True,
         relays=max(0, relays) if isinstance(relays, int) else 0,
         door="wyoming",

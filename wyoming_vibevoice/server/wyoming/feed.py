@@ -11,10 +11,10 @@ from wyoming_vibevoice.text.preparer import Preparer
 class WatchedFeed(TextFeed):
     used_up = False
 
-    async def pieces(self, preparer: Preparer) -> AsyncGenerator[Piece | Pause]:
+    async def pieces(self, preparer: Preparer, idle_s: float) -> AsyncGenerator[Piece | Pause]:
         """A lull gives a pause, and a reply reads past one once it has spoken up to it."""
         self.used_up = True
-        async with aclosing(super().pieces(preparer)) as pieces:
+        async with aclosing(super().pieces(preparer, idle_s)) as pieces:
             async for piece in pieces:
                 self.used_up = False
                 yield piece

@@ -4,7 +4,7 @@ from wyoming.info import Attribution, Info, TtsProgram, TtsVoice
 
 from wyoming_vibevoice import __version__
 from wyoming_vibevoice.engines.remote.wyoming_listing import OUR_DEFAULT, OUR_PROGRAM
-from wyoming_vibevoice.speech.studio import Studio
+from wyoming_vibevoice.speech.service import SpeechService
 
 DISK_WAIT_S = 1.0  # Home Assistant gives up after 2 s
 # Under load, every look at a file waits for the interpreter, and replies keep the list fresh.
@@ -15,12 +15,12 @@ _MAKERS = {
 }
 
 
-async def describe(studio: Studio) -> Info:
-    if studio.replies:
-        voices = await studio.casting.voices(BUSY_DISK_WAIT_S, BUSY_MAX_AGE_S)
+async def describe(service: SpeechService) -> Info:
+    if service.replies:
+        voices = await service.resolver.voices(BUSY_DISK_WAIT_S, BUSY_MAX_AGE_S)
     else:
-        voices = await studio.casting.voices(DISK_WAIT_S)
-    default = studio.casting.default_voice(voices)
+        voices = await service.resolver.voices(DISK_WAIT_S)
+    default = service.resolver.default_voice(voices)
     program = TtsProgram(
         name=OUR_PROGRAM,
         description="Natural, local, streaming speech",

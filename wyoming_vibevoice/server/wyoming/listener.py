@@ -16,7 +16,7 @@ from wyoming_vibevoice.server.wyoming.counts import ConnectionCounts, Reason
 from wyoming_vibevoice.server.wyoming.reading import MAX_MESSAGE_BYTES
 from wyoming_vibevoice.settings import Address
 from wyoming_vibevoice.settings.access import admits
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 from wyoming_vibevoice.tasks import cancel
 
 MAX_CONNECTIONS = 256
@@ -25,10 +25,10 @@ STALLED_S = 3.0  # after which a request that gets no text gives way to a new co
 
 
 class WyomingServer:
-    def __init__(self, speaker: Speaker, address: Address | Path) -> None:
+    def __init__(self, service: SpeechService, address: Address | Path) -> None:
         self.address = address
         self.counts = ConnectionCounts()
-        self._speaker = speaker
+        self._service = service
         self._connections: dict[Connection, asyncio.Task[None]] = {}
 
     @property
@@ -92,7 +92,7 @@ class WyomingServer:
             raw = writer.get_extra_info("socket")
             raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         hold_little(writer.transport)
-        connection = Connection(self._speaker, reader, writer)
+        connection = Connection(self._service, reader, writer)
         if not self._admits(connection.peer):
             self._dismiss(connection, "not-allowed")
         elif sum(not other.leaving for other in self._connections) >= MAX_CONNECTIONS:
@@ -134,7 +134,7 @@ class WyomingServer:
         """A narrower `allow_clients` also applies to those who are connected."""
         while True:
             self._dismiss_unwelcome()
-            await reloaded(self._speaker)
+            await reloaded(self._service)
 
     def _dismiss_unwelcome(self) -> None:
         for connection in self._connections:
@@ -142,7 +142,7 @@ class WyomingServer:
                 self._dismiss(connection, "not-allowed")
 
     def _admits(self, peer: tuple[str, int] | None) -> bool:
-        allowed = self._speaker.settings.allow_clients
+        allowed = self._service.settings.allow_clients
         # A unix socket is guarded by its file's permissions.
         if not allowed or isinstance(self.address, Path):
             return True

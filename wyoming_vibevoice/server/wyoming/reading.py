@@ -8,7 +8,6 @@ from wyoming.event import Event
 
 from wyoming_vibevoice.errors import LimitError, RequestError
 from wyoming_vibevoice.events import read_limited
-from wyoming_vibevoice.speech.casting import Wish
 
 MAX_MESSAGE_BYTES = 1 << 20
 MAX_NAME_CHARS = 256
@@ -35,9 +34,10 @@ def text_of(event: Event) -> str:
     return str(_checked(_TEXT, event)["text"])
 
 
-def wish_of(event: Event) -> Wish:
+def voice_of(event: Event) -> tuple[str | None, str | None]:
+    """Its name and its language."""
     voice = _checked(_VOICE, event).get("voice") or {}
-    return Wish(voice.get("name"), voice.get("language"))
+    return voice.get("name"), voice.get("language")
 
 
 def _checked(schema: vol.Schema, event: Event) -> Any:

@@ -4,67 +4,67 @@ import statistics
 
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.server.http.routes import Values
-from wyoming_vibevoice.speech.member import FEWEST_STEPS, Member
-from wyoming_vibevoice.speech.roster import Roster
-from wyoming_vibevoice.speech.speedometer import STRAINED, TOO_SLOW
+from wyoming_vibevoice.speech.pool.engines import EnginePool
+from wyoming_vibevoice.speech.pool.rtf import STRAINED, TOO_SLOW
+from wyoming_vibevoice.speech.pool.state import FEWEST_STEPS, EngineState
 
 
-def engine_facts(member: Member) -> Values:
-    engine = member.engine
+def engine_facts(state: EngineState) -> Values:
+    engine = state.engine
     # Only a loaded engine knows its slots.
     loaded = engine if isinstance(engine, VibeVoiceEngine) and engine.slots else None
     return {
         "name": engine.name,
         "title": engine.title,
-        "remote": member.remote is not None,
-        "state": member.state,
-        "detail": member.detail,
-        "progress": member.progress if member.state == "downloading" else None,
+        "remote": state.remote is not None,
+        "state": state.phase,
+        "detail": state.detail,
+        "progress": state.progress if state.phase == "downloading" else None,
         "device": loaded and loaded.model.device,
         "precision": loaded and loaded.model.precision,
         "precision_reason": loaded and loaded.precision_reason,
-        "rtf": member.factor or None,
-        "too_slow": member.too_slow,
-        "running": len(member.turns.running),
-        "waiting": member.turns.waiting,
+        "rtf": state.factor or None,
+        "too_slow": state.too_slow,
+        "running": len(state.admission.running),
+        "waiting": state.admission.waiting,
     }
 
 
-def speaking_facts(roster: Roster) -> Values:
-    speaking, passed_over = roster.speaking, []
-    for member in roster.members:
-        if member.engine is speaking:
+def speaking_facts(pool: EnginePool) -> Values:
+    speaking, passed_over = pool.speaking, []
+    for state in pool.states:
+        if state.engine is speaking:
             break
-        passed_over.append(str(member))
+        passed_over.append(str(state))
     why = "; ".join(passed_over) or "It is the first choice"
     return {"engine": speaking and speaking.name, "why": f"{why.rstrip('.')}."}
 
 
-def verdict(roster: Roster, replies: list[Values]) -> Values:
+def verdict(pool: EnginePool, replies: list[Values]) -> Values:
     """On the engine of first choice, since the others only stand in."""
-    member = roster.members[0]
-    title, factor = member.engine.title, member.factor_alone
+    state = pool.states[0]
+    title, factor = state.engine.title, state.factor_alone
     # An engine that gives whole sentences, as Piper does, is timed only by its replies.
-    factors = [r["rtf"] for r in replies if r["rtf"] and r["engine"] == member.engine.name]
+    factors = [r["rtf"] for r in replies if r["rtf"] and r["engine"] == state.engine.name]
     factor = factor or (statistics.median(factors) if factors else 0.0)
     pace = f"it takes {factor:.2f} s for each second of speech"
-    load = factor * member.settings.sound.speed
-    if member.down:
+    load = factor * state.settings.sound.speed
+    if state.down:
         advice = "The server's log has more, and `wyoming-vibevoice doctor` checks its files."
-        if member.state == "retrying":
-            what = "that server" if member.remote else "this machine's network and disk"
+        if state.phase == "retrying":
+            what = "that server" if state.remote else "this machine's network and disk"
             advice = f"Check {what}. It is tried again by itself."
-        if not member.remote and "too little" in member.detail:  # memory or disk
+        if not state.remote and "too little" in state.detail:  # memory or disk
             advice = "Free some, add a remote engine, or set engine to piper, which needs far less."
-        return _verdict("unavailable", f"{str(member).rstrip('.')}.", [advice])
+        return _verdict("unavailable", f"{str(state).rstrip('.')}.", [advice])
     if not factor:
         return _verdict("unknown", f"The speed of {title} has not been measured yet.", [])
-    if member.too_slow or load > TOO_SLOW:
+    if state.too_slow or load > TOO_SLOW:
         summary = f"{title} is too slow for live replies: {pace}."
-        return _verdict("too-slow", summary, _advice(member))
+        return _verdict("too-slow", summary, _advice(state))
     if load > STRAINED:
         summary = f"{title} barely keeps up, so replies may start late: {pace}."
-        return _verdict("strained", summary, _advice(member))
+        return _verdict("strained", summary, _advice(state))
     return _verdict("good", f"{title} keeps up: {pace}.", [])
 
 
@@ -72,9 +72,9 @@ def _verdict(level: str, summary: str, advice: list[str]) -> Values:
     return {"level": level, "summary": summary, "advice": advice}
 
 
-def _advice(member: Member) -> list[str]:
-    settings, seeded = member.settings, member.engine.seeded
-    precision = settings.precision if member.precision else None
+def _advice(state: EngineState) -> list[str]:
+    settings, seeded = state.settings, state.engine.seeded
+    precision = settings.precision if state.precision else None
     remedies = {
         "Set speed back to 1.": settings.sound.speed > 1,
         f"Lower steps to {FEWEST_STEPS}.": seeded and settings.steps > FEWEST_STEPS,
@@ -84,8 +84,8 @@ def _advice(member: Member) -> list[str]:
         ),
         "Turn pacing on, so that replies have no gaps.": not settings.pacing,
         "Turn the cache on, so that repeated replies start at once.": not settings.cache,
-        "Use a faster remote.": member.remote,
-        "Use a GPU, or a remote engine that has one.": not member.remote,
-        "Or set engine to piper, which is far lighter.": member.engine.name != "piper",
+        "Use a faster remote.": state.remote,
+        "Use a GPU, or a remote engine that has one.": not state.remote,
+        "Or set engine to piper, which is far lighter.": state.engine.name != "piper",
     }
     return [remedy for remedy, applies in remedies.items() if applies]

@@ -10,11 +10,11 @@ from wyoming_vibevoice.server.http.routes import Route, Values
 
 
 async def _health(request: web.Request, _: Values) -> web.Response:
-    roster = request.app[CONTEXT].speaker.roster
-    speaking = roster.speaking
+    pool = request.app[CONTEXT].service.pool
+    speaking = pool.speaking
     health: Values = {"ready": speaking is not None}
     if may_see_details(request):  # the message may name paths and other machines
-        health |= {"engine": speaking.name if speaking else None, "message": str(roster)}
+        health |= {"engine": speaking.name if speaking else None, "message": str(pool)}
     status = HTTPStatus.OK if speaking else HTTPStatus.SERVICE_UNAVAILABLE
     return web.json_response(health, status=status)
 

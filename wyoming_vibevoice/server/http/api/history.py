@@ -5,7 +5,7 @@ from collections import deque
 
 from wyoming_vibevoice.server.http.routes import Values
 from wyoming_vibevoice.speech.report import Report
-from wyoming_vibevoice.speech.studio import Studio
+from wyoming_vibevoice.speech.service import SpeechService
 
 KEPT_REPLIES = 50
 # By name, so that nothing added to a report becomes public by itself.
@@ -18,27 +18,27 @@ _FIELDS = (
 
 
 class History:
-    def __init__(self, studio: Studio) -> None:
-        self._studio = studio
+    def __init__(self, service: SpeechService) -> None:
+        self._service = service
         self._replies: deque[Values] = deque(maxlen=KEPT_REPLIES)
 
     def add(self, report: Report) -> None:
         self._replies.appendleft(
             {name: getattr(report, name) for name in _FIELDS}
             | {"priority": report.priority.name.lower(), "ended_at": time.time()}
-            | {"text": report.text if self._studio.settings.keep_text else None}
+            | {"text": report.text if self._service.settings.keep_text else None}
         )
 
     def replies(self, *, with_text: bool) -> list[Values]:
         """The latest first."""
-        hidden = {} if with_text and self._studio.settings.keep_text else {"text": None}
+        hidden = {} if with_text and self._service.settings.keep_text else {"text": None}
         return [reply | hidden for reply in self._replies]
 
     async def forget_texts(self) -> None:
-        """Whenever `keep_text` is turned off. The roster announces each reload."""
-        studio = self._studio
+        """Whenever `keep_text` is turned off. The pool announces each reload."""
+        service = self._service
         while True:
-            await studio.roster.changed.until(lambda: studio.settings.keep_text)
-            await studio.roster.changed.until(lambda: not studio.settings.keep_text)
+            await service.pool.changed.until(lambda: service.settings.keep_text)
+            await service.pool.changed.until(lambda: not service.settings.keep_text)
             for reply in self._replies:
                 reply["text"] = None

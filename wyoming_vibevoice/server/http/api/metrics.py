@@ -98,13 +98,13 @@ class _State(Collector):
     """Is read at each scrape, on the event loop."""
 
     def __init__(self, context: Context) -> None:
-        self._context, self._studio = context, context.speaker.studio
+        self._context, self._service = context, context.service
         self._gpu_bytes = 0  # outlasts a model that is unloaded
 
     def collect(self) -> Iterator[Metric]:
-        speaking = self._studio.roster.speaking
+        speaking = self._service.pool.speaking
         yield _gauge("ready", "Whether any engine can speak.", speaking is not None)
-        yield _gauge("active_streams", "Replies in progress.", self._studio.replies)
+        yield _gauge("active_streams", "Replies in progress.", self._service.replies)
         yield from self._connections()
         yield from self._engines()
         yield from self._memory()
@@ -119,16 +119,16 @@ class _State(Collector):
         yield family
 
     def _engines(self) -> Iterator[Metric]:
-        members = self._studio.roster.members
+        states = self._service.pool.states
         for name, about, values in (
-            ("up", "Whether it can speak.", [m.state in _ABLE for m in members]),
-            ("too_slow", "Whether it is too slow for live replies.", [m.too_slow for m in members]),
-            ("streams", "Replies that it is speaking.", [len(m.turns.running) for m in members]),
-            ("queue", "Replies that wait for a turn.", [m.turns.waiting for m in members]),
+            ("up", "Whether it can speak.", [m.phase in _ABLE for m in states]),
+            ("too_slow", "Whether it is too slow for live replies.", [m.too_slow for m in states]),
+            ("streams", "Replies that it is speaking.", [len(m.admission.running) for m in states]),
+            ("queue", "Replies that wait for a turn.", [m.admission.waiting for m in states]),
         ):
             family = GaugeMetricFamily(f"vibevoice_engine_{name}", about, labels=["engine"])
-            for member, value in zip(members, values, strict=True):
-                family.add_metric([member.engine.name], value)
+            for state, value in zip(states, values, strict=True):
+                family.add_metric([state.engine.name], value)
             yield family
 
     def _memory(self) -> Iterator[Metric]:
@@ -136,8 +136,8 @@ class _State(Collector):
         peak = max(resident, machine.peak_resident_bytes())  # the kernel updates it lazily
         yield _gauge("memory_bytes", "Resident memory.", resident)
         yield _gauge("memory_peak_bytes", "The most resident memory so far.", peak)
-        for member in self._studio.roster.members:
-            engine = member.engine
+        for state in self._service.pool.states:
+            engine = state.engine
             # Only a loaded engine knows its slots.
             if isinstance(engine, VibeVoiceEngine) and engine.slots and _on_cuda(engine):
                 self._gpu_bytes = max(self._gpu_bytes, engine.model.gpu_bytes())
@@ -159,16 +159,16 @@ _REPLIES = web.AppKey("metrics of replies", _Replies)
 
 def setup(app: web.Application) -> None:
     disable_created_metrics()  # type: ignore[no-untyped-call]
-    studio = app[CONTEXT].speaker.studio
+    service = app[CONTEXT].service
     registry = app[_REGISTRY] = CollectorRegistry()
     replies = app[_REPLIES] = _Replies(registry)
     registry.register(_State(app[CONTEXT]))
-    studio.on_report.append(replies.add)
+    service.on_report.append(replies.add)
 
 
 async def _metrics(request: web.Request, _: Values) -> web.Response:
-    for member in request.app[CONTEXT].speaker.roster.members:
-        request.app[_REPLIES].expect(member.engine.name)
+    for state in request.app[CONTEXT].service.pool.states:
+        request.app[_REPLIES].expect(state.engine.name)
     body = generate_latest(request.app[_REGISTRY])
     return web.Response(body=body, headers={"Content-Type": _TEXT_FORMAT})
 

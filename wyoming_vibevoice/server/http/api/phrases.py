@@ -16,10 +16,9 @@ from wyoming_vibevoice.server.http.context import CONTEXT
 from wyoming_vibevoice.server.http.errors import Refusal
 from wyoming_vibevoice.server.http.routes import Route, Values, text_up_to
 from wyoming_vibevoice.settings.checks import Between, switch
-from wyoming_vibevoice.speech.breaks import as_heard, prepared, without_breaks
-from wyoming_vibevoice.speech.casting import Wish
-from wyoming_vibevoice.speech.studio import Studio
-from wyoming_vibevoice.speech.takes import Takes
+from wyoming_vibevoice.speech.phrases.breaks import as_heard, prepared, without_breaks
+from wyoming_vibevoice.speech.phrases.takes import Takes
+from wyoming_vibevoice.speech.service import SpeechService
 from wyoming_vibevoice.store.book import MAX_CHARACTERS, Phrase
 from wyoming_vibevoice.store.cache import TakeCache
 from wyoming_vibevoice.tasks import first_of
@@ -33,22 +32,22 @@ def cache_facts(cache: TakeCache) -> Values:
     return {"takes": takes, "bytes": size, "max_bytes": cache.max_bytes}
 
 
-def _studio(request: web.Request) -> Studio:
-    return request.app[CONTEXT].speaker.studio
+def _service(request: web.Request) -> SpeechService:
+    return request.app[CONTEXT].service
 
 
 async def _takes_of(request: web.Request, values: Values) -> Takes:
-    studio = _studio(request)
-    return await Takes.of(studio, values["text"], await named_voice(studio, values.get("voice")))
+    service = _service(request)
+    return await Takes.of(service, values["text"], await named_voice(service, values.get("voice")))
 
 
 async def _book_key(request: web.Request, values: Values) -> tuple[str, str]:
     """Its voice need not exist any more."""
-    return values["text"], values.get("voice") or (await named_voice(_studio(request), None)).name
+    return values["text"], values.get("voice") or (await named_voice(_service(request), None)).name
 
 
 async def _list(request: web.Request, _: Values) -> web.Response:
-    stored, voices = _studio(request).phrases, await _studio(request).casting.voices()
+    stored, voices = _service(request).phrases, await _service(request).resolver.voices()
 
     def read() -> Values:
         pins = stored.pins.of_voices({voice.name: voice.languages[0] for voice in voices})
@@ -71,12 +70,12 @@ def _with_seed_as_text(values: Values) -> Values:
 
 async def _add(request: web.Request, values: Values) -> web.Response:
     takes = await _takes_of(request, values)
-    await asyncio.to_thread(_studio(request).phrases.book.add, values["text"], takes.voice.name)
+    await asyncio.to_thread(_service(request).phrases.book.add, values["text"], takes.voice.name)
     return await _list(request, {})
 
 
 async def _remove(request: web.Request, values: Values) -> web.Response:
-    book = _studio(request).phrases.book
+    book = _service(request).phrases.book
     text, voice = await _book_key(request, values)
     if not await asyncio.to_thread(book.remove, text, voice, values.get("revision")):
         raise Refusal("not-found", "there is no phrase with that text and voice")
@@ -89,7 +88,7 @@ async def _pin(request: web.Request, values: Values) -> web.Response:
 
 
 async def _unpin(request: web.Request, values: Values) -> web.Response:
-    book = _studio(request).phrases.book
+    book = _service(request).phrases.book
     text, voice = await _book_key(request, values)
     if not await asyncio.to_thread(book.unpin, text, voice, values.get("revision")):
         raise Refusal("not-found", "no take is pinned for that text and voice")
@@ -97,7 +96,7 @@ async def _unpin(request: web.Request, values: Values) -> web.Response:
 
 
 async def _clear_cache(request: web.Request, _: Values) -> web.Response:
-    cache = _studio(request).phrases.cache
+    cache = _service(request).phrases.cache
     await asyncio.to_thread(cache.clear)
     return await _list(request, {})
 
@@ -143,7 +142,7 @@ async def _make_take(request: web.Request, values: Values) -> web.Response:
         except RemoteError as error:
             _LOGGER.warning("A take was not checked: %s", error)
 
-    with _studio(request).busy():  # holds off rehearsal, and a shutdown within its grace
+    with _service(request).busy():  # holds off rehearsal, and a shutdown within its grace
         await first_of(make(), request.app[CONTEXT].closing.wait())
     if not made:
         raise ShutdownError
@@ -158,11 +157,14 @@ async def _with_take(request: web.Request, values: Values) -> Takes:
 
 
 async def _audio(request: web.Request, values: Values) -> web.Response:
-    studio, (recording, recorded_as) = _studio(request), await _recording(request, values)
+    service, (recording, recorded_as) = _service(request), await _recording(request, values)
     samples, rate = recording.samples, SAMPLE_RATE
     if values.get("as_reply"):
-        cast, sound = await studio.casting.cast(Wish(values.get("voice"))), studio.settings.sound
-        pieces = prepared(values["text"], await studio.preparer(cast.language))
+        candidates, sound = (
+            await service.resolver.resolve(values.get("voice")),
+            service.settings.sound,
+        )
+        pieces = prepared(values["text"], await service.preparer(candidates.language))
         samples = await asyncio.to_thread(as_heard, recording, pieces, recorded_as, sound)
         rate = sound.sample_rate
     pcm = await asyncio.to_thread(to_pcm, samples)
@@ -173,7 +175,7 @@ async def _recording(request: web.Request, values: Values) -> tuple[Recording, s
     """With the wording that a pin was made from."""
     if "take" in values:
         return await (await _with_take(request, values)).recording(values["take"]), None
-    book, key = _studio(request).phrases.book, await _book_key(request, values)
+    book, key = _service(request).phrases.book, await _book_key(request, values)
     if own := await asyncio.to_thread(book.pinned, *key):
         phrase = await asyncio.to_thread(book.phrase, *key)
         return own, phrase.spoken if phrase else None

@@ -40,7 +40,7 @@ _ENTRY = vol.Schema(
 
 
 def _path(request: web.Request) -> Path:
-    return request.app[CONTEXT].speaker.settings.data_dir / FILE_NAME
+    return request.app[CONTEXT].service.settings.data_dir / FILE_NAME
 
 
 async def _get(request: web.Request, _: Values) -> web.Response:

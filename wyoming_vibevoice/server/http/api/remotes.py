@@ -59,7 +59,7 @@ def _bad(path: Sequence[Any], problem: str) -> BadSetting:
 
 async def _test(request: web.Request, values: Values) -> web.Response:
     context, tests = request.app[CONTEXT], request.app[_TESTS]
-    saved = await asyncio.to_thread(context.source.read_or, context.speaker.settings)
+    saved = await asyncio.to_thread(context.source.read_or, context.service.settings)
     try:
         remote = _with_secrets(check("remotes", [values])[0], saved.remotes, [])
     except BadSetting as error:

@@ -22,7 +22,7 @@ _FORM = json_schema(SCHEMA)
 
 async def _get(request: web.Request, _: Values) -> web.Response:
     context = request.app[CONTEXT]
-    described = await asyncio.to_thread(_described, context.source, context.speaker.settings)
+    described = await asyncio.to_thread(_described, context.source, context.service.settings)
     return web.json_response(described)
 
 
@@ -75,7 +75,7 @@ def _save(context: Context, values: Values, revision: str) -> None:
     source = context.source
     if locked := {name: why for name in values if (why := _why_locked(source, name))}:
         raise _refusal("forbidden", locked)
-    saved = source.read_or(context.speaker.settings)
+    saved = source.read_or(context.service.settings)
     changes, problems = {}, dict[str, str]()
     for name, value in list(values.items())[: len(NAMES) + 1]:  # one more is sure to be wrong
         try:

@@ -41,15 +41,15 @@ _STATE = web.AppKey("status", _State)
 
 
 def setup(app: web.Application) -> None:
-    studio = app[CONTEXT].speaker.studio
-    history = History(studio)
+    service = app[CONTEXT].service
+    history = History(service)
     app[_STATE] = _State(history)
 
     async def keep_history(_: web.Application) -> AsyncIterator[None]:
-        studio.on_report.append(history.add)
+        service.on_report.append(history.add)
         forgetting = asyncio.create_task(history.forget_texts())
         yield
-        studio.on_report.remove(history.add)
+        service.on_report.remove(history.add)
         await cancel(forgetting)
 
     app.cleanup_ctx.append(keep_history)
@@ -57,20 +57,20 @@ def setup(app: web.Application) -> None:
 
 async def _facts(app: web.Application, *, with_text: bool = True) -> Values:
     context, state = app[CONTEXT], app[_STATE]
-    studio, roster = context.speaker.studio, context.speaker.roster
-    memory, cache = await asyncio.to_thread(lambda: (_memory(), cache_facts(studio.phrases.cache)))
+    service, pool = context.service, context.service.pool
+    memory, cache = await asyncio.to_thread(lambda: (_memory(), cache_facts(service.phrases.cache)))
     hosts = await asyncio.to_thread(_hosts, uri := context.wyoming_uri)
     return {
         "version": __version__,
         "uptime_s": round(time.monotonic() - state.started_at),
-        "ready": roster.speaking is not None,
-        "speaking": speaking_facts(roster),
-        "verdict": verdict(roster, state.history.replies(with_text=False)),
-        "engines": [engine_facts(member) for member in roster.members],
-        "active": studio.replies,
+        "ready": pool.speaking is not None,
+        "speaking": speaking_facts(pool),
+        "verdict": verdict(pool, state.history.replies(with_text=False)),
+        "engines": [engine_facts(state) for state in pool.states],
+        "active": service.replies,
         "memory": memory,
         "cache": cache,
-        "wyoming": {"uri": uri, "hosts": hosts, "zeroconf": studio.settings.zeroconf},
+        "wyoming": {"uri": uri, "hosts": hosts, "zeroconf": service.settings.zeroconf},
         "replies": state.history.replies(with_text=with_text),
     }
 
@@ -127,7 +127,7 @@ async def _send_events(request: web.Request, response: web.StreamResponse) -> No
 async def _diagnostics(request: web.Request, _: Values) -> web.Response:
     report = {
         "system": await asyncio.to_thread(_system),
-        "settings": shown_values(request.app[CONTEXT].speaker.settings),
+        "settings": shown_values(request.app[CONTEXT].service.settings),
         "status": await _facts(request.app, with_text=False),
     }
     saved_as = 'attachment; filename="wyoming-vibevoice-diagnostics.json"'

@@ -10,8 +10,7 @@ from wyoming_vibevoice.errors import VoiceError
 from wyoming_vibevoice.files.voices import Voice, find_voice
 from wyoming_vibevoice.server.http.context import CONTEXT
 from wyoming_vibevoice.server.http.routes import Fields, Route, Values, text_up_to
-from wyoming_vibevoice.speech.casting import Wish
-from wyoming_vibevoice.speech.studio import Studio
+from wyoming_vibevoice.speech.service import SpeechService
 from wyoming_vibevoice.text.library import Library
 from wyoming_vibevoice.text.preparer import Preparer, sentences
 
@@ -22,28 +21,28 @@ VOICE: Fields = {vol.Optional("voice", description="as /api/voices lists it"): t
 _PREVIEWS = ThreadPoolExecutor(1, "preview")
 
 
-async def named_voice(studio: Studio, name: str | None) -> Voice:
+async def named_voice(service: SpeechService, name: str | None) -> Voice:
     """The default for no name. No other stands in for an unknown one."""
-    voices, default = await voices_and_default(studio)
+    voices, default = await voices_and_default(service)
     if not (voice := find_voice(voices, name) if name else default):
         raise VoiceError("voice is not one that this server has" if name else "there are no voices")
     return voice
 
 
-async def voices_and_default(studio: Studio) -> tuple[list[Voice], Voice | None]:
-    await studio.wait_for_voices()
-    voices = await studio.casting.voices()
-    return voices, studio.casting.default_voice(voices)
+async def voices_and_default(service: SpeechService) -> tuple[list[Voice], Voice | None]:
+    await service.wait_for_voices()
+    voices = await service.resolver.voices()
+    return voices, service.resolver.default_voice(voices)
 
 
 async def _config(request: web.Request, _: Values) -> web.Response:
-    voices, default = await voices_and_default(request.app[CONTEXT].speaker.studio)
+    voices, default = await voices_and_default(request.app[CONTEXT].service)
     names = sorted(voice.name for voice in voices)
     return web.json_response({"voices": names, "default_voice": default and default.name})
 
 
 async def _voices(request: web.Request, _: Values) -> web.Response:
-    voices, default = await voices_and_default(request.app[CONTEXT].speaker.studio)
+    voices, default = await voices_and_default(request.app[CONTEXT].service)
     listed = await asyncio.to_thread(lambda: [_described(v, v == default) for v in voices])
     return web.json_response({"voices": listed})
 
@@ -61,12 +60,12 @@ def _described(voice: Voice, is_default: bool) -> Values:
 
 
 async def _preview(request: web.Request, values: Values) -> web.Response:
-    studio = request.app[CONTEXT].speaker.studio
-    voice = (await named_voice(studio, values["voice"])).name if values.get("voice") else None
-    await studio.wait_for_voices()
-    cast = await studio.casting.cast(Wish(voice, values.get("lang") or None))
+    service = request.app[CONTEXT].service
+    voice = (await named_voice(service, values["voice"])).name if values.get("voice") else None
+    await service.wait_for_voices()
+    candidates = await service.resolver.resolve(voice, values.get("lang") or None)
     return await asyncio.get_running_loop().run_in_executor(
-        _PREVIEWS, _read_out, studio.library, values["text"], cast.language
+        _PREVIEWS, _read_out, service.library, values["text"], candidates.language
     )
 
 

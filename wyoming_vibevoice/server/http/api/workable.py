@@ -14,7 +14,7 @@ from wyoming_vibevoice.model.backends.requirements import (
 from wyoming_vibevoice.server.http.routes import Values
 from wyoming_vibevoice.settings import Settings, Sound
 from wyoming_vibevoice.settings.schema import check, defaults
-from wyoming_vibevoice.speech import fit
+from wyoming_vibevoice.speech.pool import fit
 
 _SOUND = tuple(field.name for field in fields(Sound))
 

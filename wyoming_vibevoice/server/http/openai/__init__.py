@@ -12,7 +12,7 @@ from aiohttp import web
 
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.audio.encoders import FORMATS, Encoder, make_encoder
-from wyoming_vibevoice.engines import Take
+from wyoming_vibevoice.engines.request import SpeechRequest, sampling_of
 from wyoming_vibevoice.errors import VoiceError
 from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.server.http.api.voices import voices_and_default
@@ -25,9 +25,7 @@ from wyoming_vibevoice.server.http.parameters import COMMON, NAME, SETTING, abou
 from wyoming_vibevoice.server.http.routes import BadParameter, Route, Values, body_of, checked
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.settings.checks import Between, one_of
-from wyoming_vibevoice.speech.casting import Wish
 from wyoming_vibevoice.speech.feed import TextFeed
-from wyoming_vibevoice.speech.order import Manner, sampling_of
 from wyoming_vibevoice.speech.reply import Reply
 from wyoming_vibevoice.tasks import first_of
 
@@ -71,13 +69,12 @@ async def _speech(request: web.Request, _: Values) -> web.StreamResponse:
 
 
 async def _speak(request: web.Request, values: Values, body: Body) -> None:
-    speaker, feed = request.app[CONTEXT].speaker, TextFeed.whole(values["input"])
+    service, feed = request.app[CONTEXT].service, TextFeed.whole(values["input"])
     name, language = values.get("voice"), values.get("lang") or None
-    voice = await voice_for(speaker, name["id"] if isinstance(name, dict) else name, language)
+    voice = await voice_for(service, name["id"] if isinstance(name, dict) else name, language)
     encoder = await asyncio.to_thread(_encoder, values["response_format"], values.get("speed"))
     body.announce(encoder.content_type)
-    take, manner = _take(values, speaker.settings), _manner(values, speaker.settings)
-    reply = speaker.reply(feed, Wish(voice, language), take, manner)
+    reply = service.reply(feed, _speech_request(values, voice, language, service.settings))
     async with aclosing(_encoded(reply, encoder, values["response_format"])) as pieces:
         async for piece in pieces:
             await body.send(piece)
@@ -112,17 +109,24 @@ def _encoder(format: str, speed: float | None) -> Encoder:
     return make_encoder(format, SAMPLE_RATE)
 
 
-def _take(values: Values, settings: Settings) -> Take:
-    asked = {name: values[name] for name in ("cfg", "steps") if name in values}
-    return Take(values.get("seed"), replace(sampling_of(settings), **asked))
-
-
-def _manner(values: Values, settings: Settings) -> Manner:
+def _speech_request(
+    values: Values, voice: str | None, language: str | None, settings: Settings
+) -> SpeechRequest:
+    sampling = {name: values[name] for name in ("cfg", "steps") if name in values}
     playable = SETTING["speed"]
     speed = min(max(values.get("speed", settings.sound.speed), playable.low), playable.high)
     sound = replace(settings.sound, speed=float(speed), sample_rate=SAMPLE_RATE, chunk_ms=None)
-    priority = Priority[values.get("priority", "reply").upper()]
-    return Manner(priority, sound=sound, door="openai", apologises=False)  # a status does better
+    return SpeechRequest.of(
+        settings,
+        voice=voice,
+        language=language,
+        seed=values.get("seed"),
+        sampling=replace(sampling_of(settings), **sampling),
+        sound=sound,
+        priority=Priority[values.get("priority", "reply").upper()],
+        apologises=False,  # a status does better
+        door="openai",
+    )
 
 
 def _parameter_of(error: Exception) -> str | None:
@@ -137,7 +141,7 @@ async def _models(request: web.Request, _: Values) -> web.Response:
 
 
 async def _voices(request: web.Request, _: Values) -> web.Response:
-    voices, default = await voices_and_default(request.app[CONTEXT].speaker.studio)
+    voices, default = await voices_and_default(request.app[CONTEXT].service)
     voices.sort(key=lambda voice: voice != default)  # clients take the first if they know none
     listed = [{"id": v.name, "name": v.label, "languages": v.languages} for v in voices]
     return web.json_response({"voices": listed})

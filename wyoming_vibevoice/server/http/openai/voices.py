@@ -2,8 +2,7 @@
 
 from wyoming_vibevoice.errors import VoiceError
 from wyoming_vibevoice.files.voices import Voice, find_voice
-from wyoming_vibevoice.speech.casting import Wish
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 
 _USUAL = "alloy"  # what clients send when nobody has chosen
 # By the ending of our voices' names. The order decides who gets which, so only append.
@@ -14,10 +13,10 @@ _NAMES = {
 OPENAI_VOICES = (_USUAL, *_NAMES["_woman"], *_NAMES["_man"])
 
 
-async def voice_for(speaker: Speaker, name: str | None, language: str | None) -> str | None:
-    """None leaves the choice to the speaker, which also tells why if it has no voices at all."""
-    await speaker.studio.wait_for_voices()
-    if not name or not (voices := await speaker.casting.all_voices()):
+async def voice_for(service: SpeechService, name: str | None, language: str | None) -> str | None:
+    """None leaves the choice to the service, which also tells why if it has no voices at all."""
+    await service.wait_for_voices()
+    if not name or not (voices := await service.resolver.all_voices()):
         return None
     if own := find_voice(voices, name):
         return own.name
@@ -25,7 +24,7 @@ async def voice_for(speaker: Speaker, name: str | None, language: str | None) ->
         raise VoiceError(
             f"voice must be one that /v1/audio/voices lists, or one of {', '.join(OPENAI_VOICES)}"
         )
-    usual = speaker.casting.choose(Wish(language=language), voices).voices
+    usual = service.resolver.choose(voices, language=language).voices
     return stand_in(name.lower(), usual[0], voices).name if usual else None
 
 

@@ -16,17 +16,20 @@ from wyoming_vibevoice.server.http.stream.outlet import Outlet
 from wyoming_vibevoice.server.http.stream.parameters import Parameters
 from wyoming_vibevoice.speech.events import Event, Progress, Sentence, Voiced
 from wyoming_vibevoice.speech.feed import TextFeed
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 
 
 class Delivery:
     def __init__(
-        self, speaker: Speaker, outlet: Outlet, parameters: Parameters, number: int, id: str | None
+        self,
+        service: SpeechService,
+        outlet: Outlet,
+        parameters: Parameters,
+        number: int,
+        id: str | None,
     ) -> None:
-        settings, self.feed = speaker.settings, TextFeed()
-        self._reply = speaker.reply(
-            self.feed, parameters.wish, parameters.take(settings), parameters.manner(settings)
-        )
+        settings, self.feed = service.settings, TextFeed()
+        self._reply = service.reply(self.feed, parameters.request(settings))
         self.id = self._reply.report.id = id or self._reply.report.id
         self._outlet, self._parameters, self._number = outlet, parameters, number
         self._settings = settings

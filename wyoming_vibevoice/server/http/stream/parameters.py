@@ -8,15 +8,13 @@ import voluptuous as vol
 
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.audio.encoders import check_format
-from wyoming_vibevoice.engines import Take
+from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.server.http.parameters import COMMON, NAME, SETTING, about
 from wyoming_vibevoice.server.http.routes import BadParameter, Values, checked
 from wyoming_vibevoice.settings import Settings, Sound
 from wyoming_vibevoice.settings.checks import Between, one_of, switch
-from wyoming_vibevoice.speech.casting import Wish
-from wyoming_vibevoice.speech.order import Manner
 
 PACED_CHUNK_MS = 40
 
@@ -83,20 +81,23 @@ class Parameters:
         check_format(new.format, new.sample_rate, new.bitrate)
         return new
 
-    @property
-    def wish(self) -> Wish:
-        return Wish(self.voice, self.lang, self.engine)
-
-    def take(self, settings: Settings) -> Take:
-        return Take(self.seed, self.sampling(settings))
+    def request(self, settings: Settings) -> SpeechRequest:
+        return SpeechRequest.of(
+            settings,
+            voice=self.voice,
+            language=self.lang,
+            engine=self.engine,
+            seed=self.seed,
+            sampling=self.sampling(settings),
+            sound=self.sound(settings),
+            priority=Priority[self.priority.upper()],
+            fresh=self.fresh,
+            door="websocket",
+        )
 
     def sampling(self, settings: Settings) -> Sampling:
         cfg = settings.cfg if self.cfg is None else self.cfg
         return Sampling(self.steps or settings.steps, cfg, settings.solver)
-
-    def manner(self, settings: Settings) -> Manner:
-        priority = Priority[self.priority.upper()]
-        return Manner(priority, fresh=self.fresh, sound=self.sound(settings), door="websocket")
 
     def sound(self, settings: Settings) -> Sound:
         return replace(

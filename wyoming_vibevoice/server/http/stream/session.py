@@ -47,7 +47,7 @@ class Session:
         self.outlet = Outlet(numbered=numbered)
         self.received = 0  # JSON messages
         self.failure: Failure | None = None  # of its one reply, if it has only one
-        self._context, self._speaker = context, context.speaker
+        self._context, self._service = context, context.service
         self._parameters = Parameters()
         self._one_text = False
         self._microphone: Microphone | None = None
@@ -150,21 +150,21 @@ class Session:
                 self._end_text()
 
     async def init(self, values: Values) -> None:
-        new = self._parameters.changed(values, self._speaker.settings)
+        new = self._parameters.changed(values, self._service.settings)
         self._expected_until = time.monotonic() + EXPECTED_S
         await self._get_ready_for(new)
         self._parameters = new
         self.outlet.event("ready", {"session": self.id, "parameters": asdict(new)})
         if values.get("voice"):
-            await self._speaker.studio.wait_for_voices()
-            if not find_voice(await self._speaker.casting.voices(), new.voice):
+            await self._service.wait_for_voices()
+            if not find_voice(await self._service.resolver.voices(), new.voice):
                 unknown = VoiceError(f"voice {new.voice!r} is unknown, so the closest speaks")
                 self.warn(unknown)
 
     async def _update(self, name: str, value: object) -> None:
         if value in (None, ""):
             raise BadParameter("value", "is missing")
-        new = self._parameters.changed({name: value}, self._speaker.settings)
+        new = self._parameters.changed({name: value}, self._service.settings)
         await self._get_ready_for(new)
         for reply in self._replies:
             reply.update(name, new)
@@ -176,7 +176,7 @@ class Session:
         if new.format != old.format:
             await asyncio.to_thread(preload, new.format)
         if new.speed not in (old.speed, 1):
-            await asyncio.to_thread(Chain, new.sound(self._speaker.settings))
+            await asyncio.to_thread(Chain, new.sound(self._service.settings))
         if not new.barge_in:
             self._microphone = None
         elif not self._microphone or self._microphone.rate != new.mic_rate:
@@ -198,7 +198,7 @@ class Session:
     def _begin(self, id: str | None) -> Delivery:
         self._count += 1
         self._expected_until = 0.0
-        reply = Delivery(self._speaker, self.outlet, self._parameters, self._count, id)
+        reply = Delivery(self._service, self.outlet, self._parameters, self._count, id)
         if self._context.draining.is_set():
             self._fail(reply, ShutdownError())
         elif len(self._replies) > MAX_WAITING_REPLIES:

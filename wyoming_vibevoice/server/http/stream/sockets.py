@@ -134,7 +134,7 @@ class Sockets:
         """False if the client may come back for more."""
         try:
             await first_of(
-                _listen(session, socket, proxied=bool(self._context.speaker.settings.ingress)),
+                _listen(session, socket, proxied=bool(self._context.service.settings.ingress)),
                 _pour(session, socket),
                 _ping(socket),
                 _finish(session),

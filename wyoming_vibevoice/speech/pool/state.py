@@ -1,4 +1,4 @@
-"""One engine on the roster: its state, its health, its speed, and the room that follows."""
+"""One engine in the pool: its state, its health, its speed, and the capacity that follows."""
 
 import asyncio
 import logging
@@ -10,9 +10,9 @@ from wyoming_vibevoice.engines import Engine
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.priority import SPARE_SLOTS
 from wyoming_vibevoice.settings import Remote, Settings
-from wyoming_vibevoice.speech.precision import AutoPrecision
-from wyoming_vibevoice.speech.speedometer import FAST_ENOUGH_AGAIN, STRAINED, TOO_SLOW, Speedometer
-from wyoming_vibevoice.speech.turns import Room, Turns
+from wyoming_vibevoice.speech.pool.admission import AdmissionQueue, Capacity
+from wyoming_vibevoice.speech.pool.precision import AutoPrecision
+from wyoming_vibevoice.speech.pool.rtf import FAST_ENOUGH_AGAIN, STRAINED, TOO_SLOW, RtfEstimator
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ LAST_REST_S = 300.0
 FEWEST_STEPS = 4  # nobody has reported on the sound of fewer
 
 # "retrying" waits for a download or another server; "failed" most likely needs the user.
-State = Literal[
+Phase = Literal[
     "standby", "loading", "downloading", "ready", "asleep", "waking", "retrying", "failed"
 ]
 
@@ -34,16 +34,16 @@ class VoiceNotes:
     stretch: float = 1.0  # of its speech, against what its text suggests
 
 
-class Member:
+class EngineState:
     def __init__(self, engine: Engine, settings: Settings, remote: Remote | None = None) -> None:
         self.engine, self.settings, self.remote = engine, settings, remote
-        self.state: State = "standby"
+        self.phase: Phase = "standby"
         self.detail = ""
         self.progress: float | None = None  # of the file that it is downloading
         self.listed = False  # it has told its voices since the start
         self.task: asyncio.Task[None] | None = None  # that brings it up
-        self.turns = Turns(self._room)
-        self.speedometer = Speedometer()
+        self.admission = AdmissionQueue(self._capacity)
+        self.rtf = RtfEstimator()
         self.too_slow = False
         self.precision = AutoPrecision(engine) if isinstance(engine, VibeVoiceEngine) else None
         self.short_of_memory = False
@@ -55,11 +55,11 @@ class Member:
 
     @property
     def down(self) -> bool:
-        return self.state in ("retrying", "failed")
+        return self.phase in ("retrying", "failed")
 
     @property
     def usable(self) -> bool:
-        return self.state == "ready" or (self.engine.instant and self.state != "failed")
+        return self.phase == "ready" or (self.engine.instant and self.phase != "failed")
 
     @property
     def resting(self) -> bool:
@@ -69,11 +69,11 @@ class Member:
     @property
     def factor(self) -> float:
         """At its present load."""
-        return self.speedometer.factor(max(1, len(self.turns.running)), time.monotonic())
+        return self.rtf.factor(max(1, len(self.admission.running)), time.monotonic())
 
     @property
     def factor_alone(self) -> float:
-        return self.speedometer.factor(1, time.monotonic())
+        return self.rtf.factor(1, time.monotonic())
 
     def strained(self, speed: float) -> bool:
         return self.settings.pacing and self.factor * speed > STRAINED
@@ -100,7 +100,7 @@ class Member:
         title = self.engine.title
         if self.down:
             return f"{title} is unavailable: {self.detail}"
-        if self.too_slow and self.state in ("ready", "asleep"):
+        if self.too_slow and self.phase in ("ready", "asleep"):
             advice = (
                 "a faster remote" if self.remote else "a GPU, or a --remote engine that has one"
             )
@@ -110,9 +110,9 @@ class Member:
                 f"{title} is too slow for live replies: it takes {self.factor_alone:.1f} s "
                 f"for each second of speech. What would help is {advice}"
             )
-        return f"{title} is {self.state} {self.detail}".rstrip()
+        return f"{title} is {self.phase} {self.detail}".rstrip()
 
-    def _room(self) -> Room:
+    def _capacity(self) -> Capacity:
         settings = self.settings
         limits: list[tuple[float, str]] = [
             (settings.max_concurrent, f"--max-concurrent is {settings.max_concurrent}")
@@ -120,7 +120,7 @@ class Member:
         if slots := self.engine.slots:
             limits.append((slots, f"there is memory for {slots} at once"))
         if settings.pacing:
-            capacity = self.speedometer.capacity(settings.sound.speed, time.monotonic())
+            capacity = self.rtf.capacity(settings.sound.speed, time.monotonic())
             limits.append((capacity, f"it keeps up with {capacity} at once"))
             if self.short_of_memory:
                 limits.append((1, "memory is short"))
@@ -128,4 +128,4 @@ class Member:
         if turns != self._told_turns:
             self._told_turns = int(turns)
             _LOGGER.info("%s now speaks %d at once: %s", self.engine.title, turns, reason)
-        return Room(int(turns), slots or int(turns) + SPARE_SLOTS, settings.max_queue, reason)
+        return Capacity(int(turns), slots or int(turns) + SPARE_SLOTS, settings.max_queue, reason)

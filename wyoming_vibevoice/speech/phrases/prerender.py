@@ -6,22 +6,23 @@ import math
 import time
 from collections.abc import Hashable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wyoming_vibevoice.errors import DownloadError, SpeechError, StoreError, explain
 from wyoming_vibevoice.files.download import fetch
 from wyoming_vibevoice.files.stock_phrases import apology, stock_phrases
 from wyoming_vibevoice.files.voices import Voice, find_voice
-from wyoming_vibevoice.speech.casting import Wish
-from wyoming_vibevoice.speech.member import Member
-from wyoming_vibevoice.speech.studio import Studio
-from wyoming_vibevoice.speech.takes import Takes
+from wyoming_vibevoice.speech.phrases.takes import Takes
+from wyoming_vibevoice.speech.pool.state import EngineState
 from wyoming_vibevoice.tasks import first_of
+
+if TYPE_CHECKING:
+    from wyoming_vibevoice.speech.service import SpeechService
 
 _LOGGER = logging.getLogger(__name__)
 
 QUIET_S = 5.0  # without a reply, before any of this begins
-REHEARSED_CHARS = 60  # a longer reply is unlikely to be wanted again
+PRERENDERED_CHARS = 60  # a longer reply is unlikely to be wanted again
 MAX_RECENT_PHRASES = 64
 MAX_VOICES_IN_USE = 3  # whose stock phrases are rendered, besides the default's
 FIRST_RETIME_S = 30.0  # doubles each time
@@ -29,10 +30,10 @@ LAST_RETIME_S = 3600.0
 RETRY_S = 600.0  # after a failure
 
 
-class Rehearsal:
-    def __init__(self, studio: Studio) -> None:
+class Prerenderer:
+    def __init__(self, service: "SpeechService") -> None:
         self._working = False
-        self._studio = studio
+        self._service = service
         self._recent: dict[tuple[str, Voice], None] = {}  # oldest first, like the next
         self._voices_in_use: dict[Voice, None] = {}
         self._plan: list[tuple[str, Voice]] = []
@@ -40,29 +41,29 @@ class Rehearsal:
         self._may_restore_at = 0.0
         self._planned_for: Hashable = None
         self._plan_expires_at = math.inf
-        self._retime_at: dict[Member, tuple[float, float]] = {}  # and the wait before that
-        studio.on_phrase = self._note
+        self._retime_at: dict[EngineState, tuple[float, float]] = {}  # and the wait before that
+        service.on_phrase = self._note
 
-    def needs(self, member: Member) -> bool:
-        due_at, _ = self._retime_at.get(member, (math.inf, 0))
+    def needs(self, state: EngineState) -> bool:
+        due_at, _ = self._retime_at.get(state, (math.inf, 0))
         return self._working or time.monotonic() >= due_at
 
     async def run(self) -> None:
-        studio = self._studio
+        service = self._service
         while True:
-            await studio.replies_changed.until(lambda: not studio.replies)
-            if not await studio.replies_changed.until(lambda: studio.replies, QUIET_S):
+            await service.replies_changed.until(lambda: not service.replies)
+            if not await service.replies_changed.until(lambda: service.replies, QUIET_S):
                 try:
                     await first_of(
-                        self._work(), studio.replies_changed.until(lambda: studio.replies)
+                        self._work(), service.replies_changed.until(lambda: service.replies)
                     )
                 except Exception as error:
-                    studio.casting.warn_once(f"Background work failed: {explain(error)}")
+                    service.resolver.warn_once(f"Background work failed: {explain(error)}")
                 self._working = False
 
     def _note(self, phrase: str, voice: Voice) -> None:
         _remember(self._voices_in_use, voice, MAX_VOICES_IN_USE)
-        if len(phrase) <= REHEARSED_CHARS:
+        if len(phrase) <= PRERENDERED_CHARS:
             _remember(self._recent, (phrase, voice), MAX_RECENT_PHRASES)
 
     async def _work(self) -> None:
@@ -72,10 +73,10 @@ class Rehearsal:
         while self._recent or self._plan:
             self._working = True
             if job := next(iter(self._recent), None):
-                await self._rehearse(*job, spoken=True)
+                await self._prerender(*job, spoken=True)
                 self._recent.pop(job, None)
             else:
-                await self._rehearse(*self._plan[0], spoken=False)
+                await self._prerender(*self._plan[0], spoken=False)
                 del self._plan[0]
         await self._restore_apologies()
 
@@ -86,56 +87,58 @@ class Rehearsal:
         lost = [job for job in self._apologies if await self._is_lost(*job)]
         for job in lost:
             self._working = True
-            await self._rehearse(*job, spoken=False)
+            await self._prerender(*job, spoken=False)
         if lost:  # a cache that cannot keep them must not keep the engine busy
             self._may_restore_at = time.monotonic() + RETRY_S
 
     async def _is_lost(self, text: str, voice: Voice) -> bool:
-        member = self._studio.roster.member(voice)
-        if not (member and member.usable) or member.resting:
+        state = self._service.pool.state(voice)
+        if not (state and state.usable) or state.resting:
             return False
-        takes = await Takes.of(self._studio, text, voice)
+        takes = await Takes.of(self._service, text, voice)
         return not (await takes.listed() or await takes.pinned())
 
-    async def _rehearse(self, text: str, voice: Voice, *, spoken: bool) -> None:
-        studio = self._studio
-        member = studio.roster.member(voice)
-        if not (member and member.usable and studio.settings.cache):
+    async def _prerender(self, text: str, voice: Voice, *, spoken: bool) -> None:
+        service = self._service
+        state = service.pool.state(voice)
+        if not (state and state.usable and service.settings.cache):
             return
         try:
-            takes = await (Takes.of_spoken if spoken else Takes.of)(studio, text, voice)
-            ahead = studio.settings.render_ahead and not member.resting
+            takes = await (Takes.of_spoken if spoken else Takes.of)(service, text, voice)
+            ahead = service.settings.render_ahead and not state.resting
             for stretch in [] if await takes.pinned() else takes.stretches:
-                takes = await Takes.of_spoken(studio, stretch, voice)
+                takes = await Takes.of_spoken(service, stretch, voice)
                 if not await takes.pinned() and (ahead or await takes.listed()):
                     await takes.perfect()
         except SpeechError as error:
             self._plan_expires_at = time.monotonic() + RETRY_S
-            studio.casting.warn_once(f"A phrase was not rendered or checked: {error}")
+            service.resolver.warn_once(f"A phrase was not rendered or checked: {error}")
 
     async def _make_plan(self) -> None:
         """Anew whenever something has changed that it, or a take, depends on."""
-        studio, settings = self._studio, self._studio.settings
-        voices = await studio.casting.voices()
-        casts = [await studio.casting.cast(Wish(v.name)) for v in self._voices_in_use]
-        casts.insert(0, await studio.casting.cast(Wish()))
-        in_use = list(dict.fromkeys(cast.voices[0] for cast in casts if cast.voices))
+        service, settings = self._service, self._service.settings
+        voices = await service.resolver.voices()
+        casts = [await service.resolver.resolve(v.name) for v in self._voices_in_use]
+        casts.insert(0, await service.resolver.resolve())
+        in_use = list(
+            dict.fromkeys(candidates.voices[0] for candidates in casts if candidates.voices)
+        )
         own: list[tuple[str, str]] = []
         with suppress(StoreError):  # replies report it
-            own = [(p.text, p.voice) for p in await asyncio.to_thread(studio.phrases.book.phrases)]
+            own = [(p.text, p.voice) for p in await asyncio.to_thread(service.phrases.book.phrases)]
         facts = (
             *(settings, frozenset(in_use), tuple(voices), tuple(own)),
-            *((member.usable, member.engine.reduced) for member in studio.roster.members),
-            await asyncio.to_thread(studio.library.version),
+            *((state.usable, state.engine.reduced) for state in service.pool.states),
+            await asyncio.to_thread(service.library.version),
         )
         if facts == self._planned_for and time.monotonic() < self._plan_expires_at:
             return
         self._plan_expires_at = math.inf
         with suppress(StoreError):  # on a read-only disk, say; such pins are only left unmarked
             languages = {voice.name: voice.languages[0] for voice in voices}
-            await asyncio.to_thread(studio.phrases.pins.note_wordings, languages)
-        for cast in casts:
-            await self._fetch_a_stand_in(cast.voices)
+            await asyncio.to_thread(service.phrases.pins.note_wordings, languages)
+        for candidates in casts:
+            await self._fetch_a_fallback(candidates.voices)
         self._plan, self._apologies = [], []
         if settings.render_ahead and settings.cache:
             self._apologies, stock = await asyncio.to_thread(_stock, in_use)
@@ -143,42 +146,42 @@ class Rehearsal:
             self._plan = self._apologies + users + stock
         self._planned_for = facts
 
-    async def _fetch_a_stand_in(self, voices: list[Voice]) -> None:
+    async def _fetch_a_fallback(self, voices: list[Voice]) -> None:
         """A fallback that had first to download its voice would come too late."""
         for voice in voices:
-            if (member := self._studio.roster.member(voice)) and member.engine.instant:
+            if (state := self._service.pool.state(voice)) and state.engine.instant:
                 try:
                     await fetch(voice.downloads)
                 except DownloadError as error:
                     self._plan_expires_at = time.monotonic() + RETRY_S
-                    _LOGGER.debug("The stand-in %s is not at hand: %s", voice.name, error)
+                    _LOGGER.debug("The fallback voice %s is not at hand: %s", voice.name, error)
                 return
 
     async def _time_slow_engines_again(self) -> None:
         """No live reply goes to them, and the load that slowed them may have passed."""
-        roster, now = self._studio.roster, time.monotonic()
-        slow = [member for member in roster.members if member.too_slow and not member.down]
+        pool, now = self._service.pool, time.monotonic()
+        slow = [state for state in pool.states if state.too_slow and not state.down]
         first = (now + FIRST_RETIME_S, FIRST_RETIME_S)
-        self._retime_at = {member: self._retime_at.get(member, first) for member in slow}
-        for member, (due_at, wait_s) in list(self._retime_at.items()):
+        self._retime_at = {state: self._retime_at.get(state, first) for state in slow}
+        for state, (due_at, wait_s) in list(self._retime_at.items()):
             if now < due_at:
                 continue
-            if member.state == "asleep" and self._studio.replied_at > member.used_at:
-                roster.wake(member)  # else it would never be needed, and so never be timed
-            elif member.state == "ready":
+            if state.phase == "asleep" and self._service.replied_at > state.used_at:
+                pool.wake(state)  # else it would never be needed, and so never be timed
+            elif state.phase == "ready":
                 self._working, wait_s = True, min(2 * wait_s, LAST_RETIME_S)
-                self._retime_at[member] = (now + wait_s, wait_s)
-                await roster.measure(member)
-                roster.judge_speed(member)
+                self._retime_at[state] = (now + wait_s, wait_s)
+                await pool.measure(state)
+                pool.judge_speed(state)
 
     async def _time_int4_again(self) -> None:
-        for member in self._studio.roster.members:
-            precision, speed = member.precision, member.settings.sound.speed
-            ready = member.state == "ready"
-            if ready and precision and precision.wants_trial(member.factor_alone * speed):
+        for state in self._service.pool.states:
+            precision, speed = state.precision, state.settings.sound.speed
+            ready = state.phase == "ready"
+            if ready and precision and precision.wants_trial(state.factor_alone * speed):
                 self._working = True
-                await self._studio.roster.measure(member)
-                precision.note_trial(member.factor_alone * speed)
+                await self._service.pool.measure(state)
+                precision.note_trial(state.factor_alone * speed)
 
 
 def _stock(voices: list[Voice]) -> tuple[list[tuple[str, Voice]], list[tuple[str, Voice]]]:

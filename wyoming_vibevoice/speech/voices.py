@@ -20,24 +20,17 @@ _SUBSTITUTES = 2  # of one engine: too few to keep anyone waiting
 
 
 @dataclass(frozen=True)
-class Wish:
-    voice: str | None = None
-    language: str | None = None
-    engine: str | None = None  # the only one that may speak
-
-
-@dataclass(frozen=True)
-class Cast:
-    """A voice that two engines have stands in it twice."""
+class VoiceCandidates:
+    """A voice that two engines have is listed twice."""
 
     language: str | None  # of the text
     name: str | None  # of the voice that is wanted, which may not exist
     voices: list[Voice]
-    remark: str = ""  # on a wish that could not be followed to the letter
+    remark: str = ""  # on a request that could not be followed to the letter
 
     @property
     def wanted(self) -> list[Voice]:
-        """The others only stand in."""
+        """The others are fallbacks."""
         return [voice for voice in self.voices if voice.name == self.voices[0].name]
 
 
@@ -65,7 +58,7 @@ def _speaks(voice: Voice, language: str) -> bool:
     return base_language(language) in map(base_language, voice.languages)
 
 
-class Casting:
+class VoiceResolver:
     def __init__(self, catalogue: Catalogue) -> None:
         self.engines: list[Engine] = []  # in their order of preference
         self.default: str | None = None
@@ -101,19 +94,28 @@ class Casting:
 
     def default_voice(self, voices: list[Voice]) -> Voice | None:
         """What speaks a request that names nothing, while its engine is up."""
-        return next(iter(self.choose(Wish(), voices).voices), None)
+        return next(iter(self.choose(voices).voices), None)
 
-    async def cast(self, wish: Wish) -> Cast:
-        return self.choose(wish, await self.all_voices())
+    async def resolve(
+        self, name: str | None = None, language: str | None = None, engine: str | None = None
+    ) -> VoiceCandidates:
+        return self.choose(await self.all_voices(), name, language, engine)
 
-    def choose(self, wish: Wish, voices: list[Voice]) -> Cast:
-        voices = [voice for voice in voices if wish.engine in (None, voice.engine)]
-        name = wish.voice or (None if wish.language else self.default)
+    def choose(
+        self,
+        voices: list[Voice],
+        name: str | None = None,
+        language: str | None = None,
+        engine: str | None = None,
+    ) -> VoiceCandidates:
+        """With an `engine`, only that one may speak."""
+        voices, asked = [voice for voice in voices if engine in (None, voice.engine)], language
+        language, usual = self._language(voices, name, asked), self._language(voices, None, None)
+        name = name or (None if asked else self.default)
         named = find_voice(voices, name)
-        language, usual = self._language(wish, voices), self._language(Wish(), voices)
         first = named or next(iter(self._closest(voices, language or usual)), None)
         if not first:
-            return Cast(language, name, [])
+            return VoiceCandidates(language, name, [])
         # If nothing speaks the language, any voice is as good as the first.
         tongue = language if language and _speaks(first, language) else first.languages[0]
         chosen = [voice for voice in voices if voice.name == first.name]
@@ -125,8 +127,8 @@ class Casting:
             remark = "A request named no voice"
         elif not named:
             remark = f"There is no voice {name[:80]!r}"
-        language = wish.language or language or first.languages[0]
-        return Cast(language, name, list(dict.fromkeys([first, *chosen])), remark)
+        language = asked or language or first.languages[0]
+        return VoiceCandidates(language, name, list(dict.fromkeys([first, *chosen])), remark)
 
     def warn_once(self, message: str) -> None:
         if message not in self._warned:
@@ -135,12 +137,12 @@ class Casting:
             self._warned.add(message)
             _LOGGER.warning("%s", message)
 
-    def _language(self, wish: Wish, voices: list[Voice]) -> str | None:
-        for name in (wish.voice, None if wish.language else self.default):
+    def _language(self, voices: list[Voice], wanted: str | None, asked: str | None) -> str | None:
+        for name in (wanted, None if asked else self.default):
             voice = find_voice(voices, name)
             if tags := voice.languages if voice else self._catalogue.languages_of(name or ""):
-                return tags[0] if voice else wish.language or tags[0]
-        return wish.language
+                return tags[0] if voice else asked or tags[0]
+        return asked
 
     def _closest(self, voices: list[Voice], language: str | None) -> list[Voice]:
         """The best few of each engine in turn, but all speakers of the language first."""

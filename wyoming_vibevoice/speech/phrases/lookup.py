@@ -10,13 +10,13 @@ import numpy as np
 from wyoming_vibevoice import __version__
 from wyoming_vibevoice.audio.recording import Recording
 from wyoming_vibevoice.engines import Boundary, Engine, Output
+from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Settings
-from wyoming_vibevoice.speech.casting import Cast, Casting
-from wyoming_vibevoice.speech.order import Order
-from wyoming_vibevoice.speech.pins import Pins
-from wyoming_vibevoice.speech.rendering import Rendering
+from wyoming_vibevoice.speech.fallback import FallbackSynthesis
+from wyoming_vibevoice.speech.phrases.pins import Pins
+from wyoming_vibevoice.speech.voices import VoiceCandidates, VoiceResolver
 from wyoming_vibevoice.store.book import PhraseBook
 from wyoming_vibevoice.store.cache import TakeCache
 from wyoming_vibevoice.text.library import Library
@@ -41,7 +41,9 @@ def replay(recording: Recording, chars: int) -> Iterator[Output]:
         start = end
 
 
-def take_key(phrase: str, voice: Voice, order: Order, engine: Engine, *, reduced: bool) -> str:
+def take_key(
+    phrase: str, voice: Voice, request: SpeechRequest, engine: Engine, *, reduced: bool
+) -> str:
     """All that changes a take. The audio chain comes after the cache, so it is left out."""
     facts = (
         *(__version__, engine.name, engine.fingerprint() + " reduced" * reduced),
@@ -50,8 +52,8 @@ def take_key(phrase: str, voice: Voice, order: Order, engine: Engine, *, reduced
         voice.version and identity(voice.path.with_name(f"{voice.path.name}.json"))
         if voice.path
         else None,
-        (order.take.seed, astuple(order.sampling)) if engine.seeded else None,
-        order.sound.loudness is None,
+        (request.seed, astuple(request.sampling)) if engine.seeded else None,
+        request.sound.loudness is None,
         phrase,
     )
     return hashlib.sha256(ascii(facts).encode()).hexdigest()
@@ -60,43 +62,47 @@ def take_key(phrase: str, voice: Voice, order: Order, engine: Engine, *, reduced
 class Phrases:
     """The plain methods read files, so keep them off the event loop."""
 
-    def __init__(self, settings: Settings, casting: Casting, library: Library) -> None:
+    def __init__(self, settings: Settings, resolver: VoiceResolver, library: Library) -> None:
         self.cache = TakeCache(settings.data_dir, settings.cache_mb * 1_000_000)
         self.book = PhraseBook(settings.data_dir)
-        self.pins = Pins(self.book, library, casting.warn_once)
-        self._casting = casting
+        self.pins = Pins(self.book, library, resolver.warn_once)
+        self._resolver = resolver
 
-    async def find(self, phrase: str, cast: Cast, order: Order) -> Recording | None:
-        if order.manner.fresh:
+    async def find(
+        self, phrase: str, candidates: VoiceCandidates, request: SpeechRequest
+    ) -> Recording | None:
+        if request.fresh:
             return None
-        return await asyncio.to_thread(self._find, phrase, cast, order)
+        return await asyncio.to_thread(self._find, phrase, candidates, request)
 
-    def keys(self, phrase: str, voice: Voice, order: Order) -> list[str]:
+    def keys(self, phrase: str, voice: Voice, request: SpeechRequest) -> list[str]:
         """Of the takes that may be played, best first. Reduced ones, only while the engine is."""
-        engine = next((e for e in self._casting.engines if e.name == voice.engine), None)
+        engine = next((e for e in self._resolver.engines if e.name == voice.engine), None)
         if engine is None:
             return []  # a reload has just removed it
         kinds = (False, True) if engine.reduced else (False,)
-        return [take_key(phrase, voice, order, engine, reduced=reduced) for reduced in kinds]
+        return [take_key(phrase, voice, request, engine, reduced=reduced) for reduced in kinds]
 
-    def keep(self, rendering: Rendering, outputs: list[Output]) -> int | None:
+    def keep(self, synthesis: FallbackSynthesis, outputs: list[Output]) -> int | None:
         """Under the engine that made it, though a reload may have given its name to another."""
-        phrase, voice, engine = rendering.script.phrase, rendering.voice, rendering.engine
+        phrase, voice, engine = synthesis.segment.phrase, synthesis.voice, synthesis.engine
         if not (phrase and voice and engine):
             return None
-        key = take_key(phrase, voice, rendering.order, engine, reduced=rendering.reduced)
-        return self.cache.put(key, recording_of(outputs), rendering.seed)
+        key = take_key(phrase, voice, synthesis.request, engine, reduced=synthesis.reduced)
+        return self.cache.put(key, recording_of(outputs), synthesis.seed)
 
     def close(self) -> None:
         self.cache.close()
         self.book.close()
 
-    def _find(self, phrase: str, cast: Cast, order: Order) -> Recording | None:
-        if pinned := self.pins.match(self.pins.of_reply(cast, order), phrase):
+    def _find(
+        self, phrase: str, candidates: VoiceCandidates, request: SpeechRequest
+    ) -> Recording | None:
+        if pinned := self.pins.match(self.pins.of_reply(candidates, request), phrase):
             return pinned.recording
-        if order.settings.cache:
-            for voice in cast.wanted:
-                for key in self.keys(phrase, voice, order):
+        if request.settings.cache:
+            for voice in candidates.wanted:
+                for key in self.keys(phrase, voice, request):
                     if found := self.cache.best(key):
                         return found
         return None

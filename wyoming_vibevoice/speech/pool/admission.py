@@ -16,7 +16,7 @@ MAX_RETRY_AFTER_S = 60
 _LEARNING_RATE = 0.25
 
 
-class Room(NamedTuple):
+class Capacity(NamedTuple):
     turns: int  # for one priority and those above it
     slots: int  # for all together
     queue: int
@@ -34,9 +34,9 @@ class Turn:
     admitted: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
 
-class Turns:
-    def __init__(self, room: Callable[[], Room]) -> None:
-        self._room = room
+class AdmissionQueue:
+    def __init__(self, capacity: Callable[[], Capacity]) -> None:
+        self._capacity = capacity
         self._running: list[Turn] = []
         self._waiting: list[Turn] = []  # the next one first
         self._usual_s = 2.0  # how long a turn lasts
@@ -53,14 +53,14 @@ class Turns:
     def free_share(self) -> float:
         """Of the turns that a new reply could have, which background work does not take."""
         taken = sum(w.priority <= Priority.REPLY for w in (*self._running, *self._waiting))
-        return max(0.0, 1 - taken / self._room().turns)
+        return max(0.0, 1 - taken / self._capacity().turns)
 
     @property
     def short_of_slots(self) -> bool:
-        return bool(self._waiting) and len(self._running) >= self._room().slots
+        return bool(self._waiting) and len(self._running) >= self._capacity().slots
 
     def has_room_for(self, priority: Priority) -> bool:
-        return not self._waiting and self._fits(priority, self._room())
+        return not self._waiting and self._fits(priority, self._capacity())
 
     def park(self, turn: Turn, parked: bool) -> None:
         turn.parked = parked
@@ -94,22 +94,25 @@ class Turns:
         """Call it also when the room may have changed."""
         if not self._waiting:
             return
-        room = self._room()
-        while self._waiting and self._fits(self._waiting[0].priority, room):
+        capacity = self._capacity()
+        while self._waiting and self._fits(self._waiting[0].priority, capacity):
             self._running.append(waiter := self._waiting.pop(0))
             waiter.admitted.set_result(None)
-        while len(self._waiting) > room.queue:
+        while len(self._waiting) > capacity.queue:
             self._waiting.pop().admitted.set_result(None)
 
-    def _fits(self, priority: Priority, room: Room) -> bool:
+    def _fits(self, priority: Priority, capacity: Capacity) -> bool:
         running = self.running
         if priority == Priority.BACKGROUND and priority in running:
             return False  # more of them could fill the slots that are kept for alerts
-        return len(self._running) < room.slots and sum(p <= priority for p in running) < room.turns
+        return (
+            len(self._running) < capacity.slots
+            and sum(p <= priority for p in running) < capacity.turns
+        )
 
     def _refusal(self, kind: type[BusyError], cause: str, priority: Priority) -> BusyError:
-        room = self._room()
-        retry_s = math.ceil(self._usual_s * (1 + len(self._waiting) / room.turns))
+        capacity = self._capacity()
+        retry_s = math.ceil(self._usual_s * (1 + len(self._waiting) / capacity.turns))
         alone = priority == Priority.BACKGROUND and priority in self.running
-        reason = "background replies go one at a time" if alone else room.reason
+        reason = "background replies go one at a time" if alone else capacity.reason
         return kind(f"{cause} ({reason})", max(1, min(retry_s, MAX_RETRY_AFTER_S)))

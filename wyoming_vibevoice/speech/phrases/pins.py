@@ -7,10 +7,10 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 from wyoming_vibevoice.audio.recording import Recording
+from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import StoreError
-from wyoming_vibevoice.speech.breaks import prepared, split, without_breaks, wording_of
-from wyoming_vibevoice.speech.casting import Cast
-from wyoming_vibevoice.speech.order import Order
+from wyoming_vibevoice.speech.phrases.breaks import prepared, split, without_breaks, wording_of
+from wyoming_vibevoice.speech.voices import VoiceCandidates
 from wyoming_vibevoice.store.book import Phrase, PhraseBook
 from wyoming_vibevoice.text import Piece
 from wyoming_vibevoice.text.library import Library
@@ -67,12 +67,12 @@ class Pins:
                     self._warn(f"Speaking without pinned takes: {error}")
             return self._known.get((voice, language), {})
 
-    def of_reply(self, cast: Cast, order: Order) -> list[VoicePins]:
-        if order.manner.fresh or order.take.seed is not None:
+    def of_reply(self, candidates: VoiceCandidates, request: SpeechRequest) -> list[VoicePins]:
+        if request.fresh or request.seed is not None:
             return []
         # A pin outlives its voice's file or server, so it is looked up by the name asked for.
-        names = dict.fromkeys(filter(None, [cast.name, *(v.name for v in cast.wanted)]))
-        return [pins for name in names if (pins := self.of_voice(name, cast.language))]
+        names = dict.fromkeys(filter(None, [candidates.name, *(v.name for v in candidates.wanted)]))
+        return [pins for name in names if (pins := self.of_voice(name, candidates.language))]
 
     def match(self, among: list[VoicePins], wording: str, written: str = "") -> Match | None:
         """A text that is written just like a pin gets that one, and not another spelling's."""

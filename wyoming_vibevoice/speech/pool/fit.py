@@ -21,7 +21,7 @@ MEMORY_BYTES = {
     **{"int4": 0.88e9, "int8": 1.05e9},
     **{"bfloat16": 2.2e9, "float16": 2.2e9, "float32": 3.6e9},
 }
-STAND_IN_BYTES = 0.6e9  # Piper speaks during the download, and is still there for the load
+FALLBACK_BYTES = 0.6e9  # Piper speaks during the download, and is still there for the load
 RECOVERY_BYTES = 0.3e9  # so that a machine on the edge does not pass by chance at a later try
 VOICES_DISK_BYTES = 0.2e9  # VibeVoice's, and one of Piper's
 CONVERTED_DISK_BYTES = {"int4": 0.59e9, "int8": 0.76e9}
@@ -64,8 +64,8 @@ class Fit:
         self._passed = True
         return self._why_int4
 
-    async def _check_memory(self, settings: Settings, stand_in: bool) -> str | None:
-        extra = stand_in * STAND_IN_BYTES + self._was_short * RECOVERY_BYTES
+    async def _check_memory(self, settings: Settings, fallback: bool) -> str | None:
+        extra = fallback * FALLBACK_BYTES + self._was_short * RECOVERY_BYTES
         wanted, least = (size + extra for size in memory_needed(settings))
         spare = " (with some to spare, as it was short before)" * self._was_short
         looks = [await asyncio.to_thread(room_bytes)]

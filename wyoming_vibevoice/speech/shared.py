@@ -5,29 +5,28 @@ import time
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Hashable
 from contextlib import aclosing
-from dataclasses import astuple, replace
+from dataclasses import astuple
 
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.audio.playback import Playback
 from wyoming_vibevoice.engines import Boundary, Output
-from wyoming_vibevoice.speech.casting import Cast
-from wyoming_vibevoice.speech.order import Order
-from wyoming_vibevoice.speech.rendering import GiveWay, Rendering
+from wyoming_vibevoice.engines.request import SpeechRequest
+from wyoming_vibevoice.speech.fallback import FallbackSynthesis, GiveWay
+from wyoming_vibevoice.speech.voices import VoiceCandidates
 from wyoming_vibevoice.tasks import Change, cancel
 
-DEAF_S = 2.0
 PARK_S = 0.25  # without a read; a listener in real time reads more often
 _WHOLE_SENTENCE_SAMPLES = SAMPLE_RATE // 2
 
-Keep = Callable[[Rendering, list[Output]], Awaitable[None]]
+Keep = Callable[[FallbackSynthesis, list[Output]], Awaitable[None]]
 
 
-class Broadcast:
+class SharedSynthesis:
     """It goes at the pace of its quickest listener, and stops when the last has left."""
 
-    def __init__(self, rendering: Rendering, keep: Keep) -> None:
-        self.rendering = rendering
-        self.terms = _terms(rendering.cast, rendering.order)
+    def __init__(self, synthesis: FallbackSynthesis, keep: Keep) -> None:
+        self.synthesis = synthesis
+        self.terms = _terms(synthesis.candidates, synthesis.request)
         self.changed = Change()
         self.ended = False
         self._failure: BaseException | None = None
@@ -48,24 +47,24 @@ class Broadcast:
     async def begin(self) -> None:
         await self.changed.until(lambda: self.begun)
 
-    def change(self, order: Order) -> None:
+    def change(self, request: SpeechRequest) -> None:
         """Only for a listener who has it alone, and keeps it so."""
         if (
             len(self._playbacks) == 1
             and not self.ended
-            and (self.terms is None or _terms(self.rendering.cast, order) != self.terms)
+            and (self.terms is None or _terms(self.synthesis.candidates, request) != self.terms)
         ):
             self.terms = None
-            self.rendering.change(order)
+            self.synthesis.change(request)
 
     def join(self, playback: Playback) -> None:
         self._heard[id(playback)], self._playbacks[id(playback)] = 0, playback
-        self.rendering.listener.playback = next(iter(self._playbacks.values()))
+        self.synthesis.listener.playback = next(iter(self._playbacks.values()))
 
     async def leave(self, playback: Playback) -> None:
         del self._heard[id(playback)], self._playbacks[id(playback)]
         if self._playbacks:
-            self.rendering.listener.playback = next(iter(self._playbacks.values()))
+            self.synthesis.listener.playback = next(iter(self._playbacks.values()))
         elif not self.ended:
             await cancel(self.task)
 
@@ -94,12 +93,15 @@ class Broadcast:
         """False if every listener ran dry a while ago, and other replies need the slot."""
         if await self.changed.until(self._is_taken, PARK_S):
             return True
-        self.rendering.park(True)
+        self.synthesis.park(True)
         while not await self.changed.until(self._is_taken, PARK_S):
             dry_at = max((playback.dry_at for playback in self._playbacks.values()), default=0)
-            if time.monotonic() - dry_at >= DEAF_S and self.rendering.keeps_others_waiting:
+            if (
+                time.monotonic() - dry_at >= self.synthesis.limits.deaf_s
+                and self.synthesis.keeps_others_waiting
+            ):
                 return False
-        self.rendering.park(False)
+        self.synthesis.park(False)
         return True
 
     def _is_taken(self) -> bool:
@@ -107,14 +109,14 @@ class Broadcast:
 
     async def _run(self, keep: Keep) -> None:
         try:
-            async with aclosing(self.rendering.outputs()) as outputs:
+            async with aclosing(self.synthesis.outputs()) as outputs:
                 async for output in outputs:
                     self._add(output)
                     if not isinstance(output, Boundary) and len(output) > _WHOLE_SENTENCE_SAMPLES:
                         continue  # its boundary follows, and is the better place to wait
                     while not await self._all_is_taken():
                         self._add(await outputs.athrow(GiveWay()))
-                    if not self.rendering.script.may_be_phrase:
+                    if not self.synthesis.segment.may_be_phrase:
                         self._dropped = self._made
                         self._outputs.clear()
         except BaseException as error:
@@ -124,46 +126,43 @@ class Broadcast:
         finally:
             self.ended = True
             self.changed.announce()
-        if not self._failure and self.rendering.script.phrase:
-            await keep(self.rendering, list(self._outputs))
+        if not self._failure and self.synthesis.segment.phrase:
+            await keep(self.synthesis, list(self._outputs))
 
 
-class Broadcasts:
+class SharedSyntheses:
     def __init__(self, keep: Keep) -> None:
         """`keep` gets each phrase that was rendered to its end."""
         self._keep = keep
-        self._live: list[Broadcast] = []  # oldest first; one stays until it has been kept
+        self._live: list[SharedSynthesis] = []  # oldest first; one stays until it has been kept
 
-    def start(self, rendering: Rendering) -> Broadcast:
-        self._live.append(broadcast := Broadcast(rendering, self._keep))
-        broadcast.task.add_done_callback(lambda _: self._live.remove(broadcast))
-        return broadcast
+    def start(self, synthesis: FallbackSynthesis) -> SharedSynthesis:
+        self._live.append(shared := SharedSynthesis(synthesis, self._keep))
+        shared.task.add_done_callback(lambda _: self._live.remove(shared))
+        return shared
 
-    def find(self, phrase: str, cast: Cast, order: Order) -> Broadcast | None:
-        if (terms := _terms(cast, order)) is None:
+    def find(
+        self, phrase: str, candidates: VoiceCandidates, request: SpeechRequest
+    ) -> SharedSynthesis | None:
+        if (terms := _terms(candidates, request)) is None:
             return None
-        alike = (b for b in self._live if b.rendering.script.phrase == phrase and b.terms == terms)
+        alike = (b for b in self._live if b.synthesis.segment.phrase == phrase and b.terms == terms)
         return next(
-            (b for b in alike if b.joinable and (order.settings.cache or not b.ended)), None
+            (b for b in alike if b.joinable and (request.settings.cache or not b.ended)), None
         )
 
     async def close(self) -> None:
         await cancel(*(b.task for b in self._live if not b.ended))
         if self._live:
-            await asyncio.wait([broadcast.task for broadcast in self._live])
+            await asyncio.wait([shared.task for shared in self._live])
 
 
-def _terms(cast: Cast, order: Order) -> Hashable | None:
+def _terms(candidates: VoiceCandidates, request: SpeechRequest) -> Hashable | None:
     """Equal where two orders would be rendered alike. None if it is not to be shared."""
-    if order.manner.fresh:
+    if request.fresh:
         return None
-    sound, manner = order.sound, replace(order.manner, sound=None)
-    sampling = astuple(order.sampling)
     return (
-        tuple(cast.voices),
-        order.take.seed,
-        sampling,
-        manner,
-        sound.speed,
-        sound.loudness is None,
+        *(tuple(candidates.voices), request.seed, astuple(request.sampling)),
+        *(request.priority, request.live, request.relays),
+        *(request.sound.speed, request.sound.loudness is None),
     )

@@ -7,31 +7,30 @@ from itertools import pairwise
 from typing import Self
 
 from wyoming_vibevoice.audio.recording import Recording
-from wyoming_vibevoice.speech.breaks import wording_of
-from wyoming_vibevoice.speech.casting import Cast
+from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.speech.feed import TextFeed
-from wyoming_vibevoice.speech.order import Order
-from wyoming_vibevoice.speech.pins import Pins, VoicePins, likeness
+from wyoming_vibevoice.speech.limits import ReplyLimits
+from wyoming_vibevoice.speech.phrases.breaks import wording_of
+from wyoming_vibevoice.speech.phrases.pins import Pins, VoicePins, likeness
+from wyoming_vibevoice.speech.voices import VoiceCandidates
 from wyoming_vibevoice.store.book import MAX_CHARACTERS
 from wyoming_vibevoice.tasks import cancel, spawn
 from wyoming_vibevoice.text import Pause, Piece
 
-LULL_S = 1.0  # without more text, once the preparer has let go of the last word
-HOLD_S = 4.0  # in all
 _PACE_S = 0.5  # until the writer's pace can be told
 _SLOWING = 1.15  # allowed for, so that a close call is given up early and not at the end
 _QUIET_S = 0.5  # a writer is then not in the middle of a word
 _GLANCE_S = 0.02  # between looks at whether the feed has drained
 
 
-def too_slow(arrivals: list[float], words: int) -> bool:
-    """Whether a phrase of so many words would outlast HOLD_S, given when those so far came."""
+def too_slow(arrivals: list[float], words: int, hold_s: float) -> bool:
+    """Whether a phrase of so many words would outlast `hold_s`, given when those so far came."""
     gaps = sorted(later - earlier for earlier, later in pairwise(arrivals))
     elapsed_s, usual = sum(gaps), gaps[:-1]  # one hitch says nothing about the pace
     to_come = words - len(arrivals) - 1  # the preparer has the next one already
     if elapsed_s < _PACE_S or not usual or to_come <= 0:
         return False
-    return elapsed_s + to_come * _SLOWING * sum(usual) / len(usual) > HOLD_S
+    return elapsed_s + to_come * _SLOWING * sum(usual) / len(usual) > hold_s
 
 
 class Lookahead:
@@ -42,11 +41,12 @@ class Lookahead:
         source: AsyncIterator[Piece | Pause],
         feed: TextFeed,
         pins: Pins,
-        cast: Cast,
-        order: Order,
+        candidates: VoiceCandidates,
+        request: SpeechRequest,
+        limits: ReplyLimits,
     ) -> None:
         self._source, self._feed, self._pins = source, feed, pins
-        self._cast, self._order = cast, order
+        self._candidates, self._request, self._limits = candidates, request, limits
         self._held: deque[Piece | Pause] = deque()
         # A task, because a timeout around the source itself would end it.
         self._reading: asyncio.Task[Piece | Pause | None] | None = None
@@ -70,7 +70,7 @@ class Lookahead:
     async def pinned(self, first: Piece) -> Recording | None:
         """The audio for the stretch that begins with `first`, the piece that was given last."""
         if not self._parts:
-            among = await asyncio.to_thread(self._pins.of_reply, self._cast, self._order)
+            among = await asyncio.to_thread(self._pins.of_reply, self._candidates, self._request)
             if among:
                 await self._match(first, among)
         return self._parts.popleft() if self._parts else None
@@ -108,7 +108,7 @@ class Lookahead:
             if not possible:
                 return whole
             fewest = min(words[each] for each in possible)
-            if not self._feed.ended and too_slow(arrivals, fewest):
+            if not self._feed.ended and too_slow(arrivals, fewest, self._limits.pin_hold_s):
                 return whole
             all_written = len(arrivals) + 1 >= fewest
             if len(pieces) > len(self._held) and not await self._hold_another(
@@ -126,7 +126,10 @@ class Lookahead:
         feed = self._feed
         while not reading.done():
             now = asyncio.get_running_loop().time()
-            hold_s, lull_s = began_at + HOLD_S - now, max(began_at, feed.written_at) + LULL_S - now
+            hold_s, lull_s = (
+                began_at + self._limits.pin_hold_s - now,
+                max(began_at, feed.written_at) + self._limits.pin_lull_s - now,
+            )
             if feed.ended:
                 await asyncio.wait([reading])
             elif hold_s > 0 and (lull_s > 0 or not feed.drained):

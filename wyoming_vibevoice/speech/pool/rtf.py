@@ -36,7 +36,7 @@ class _Tally:
     at: float = 0.0
 
 
-class Speedometer:
+class RtfEstimator:
     def __init__(self) -> None:
         self._tallies: dict[int, _Tally] = {}  # by the replies spoken at once
 

@@ -4,15 +4,15 @@ from functools import partial
 import pytest
 
 from tests.support import local_settings, who_speaks
-from wyoming_vibevoice.speech.speaker import Speaker
+from wyoming_vibevoice.speech.service import SpeechService
 
 
 @pytest.fixture
-async def cast(tiny, tmp_path):
+async def speaks(tiny, tmp_path):
     (tmp_path / "voices").mkdir()
     settings = local_settings(tmp_path, model=tiny, voice="en-Ben_man", precision="float32")
-    async with Speaker(settings) as speaker:
-        yield partial(who_speaks, speaker)
+    async with SpeechService(settings) as service:
+        yield partial(who_speaks, service)
 
 
 @pytest.mark.parametrize(
@@ -33,18 +33,18 @@ async def cast(tiny, tmp_path):
     ],
 )
 async def test_the_closest_voice_speaks_with_one_warning(
-    cast, caplog, voice, language, chosen, warning
+    speaks, caplog, voice, language, chosen, warning
 ):
-    assert [await cast(voice, language) for _ in range(2)] == [chosen] * 2
-    told = [record.message for record in caplog.records if record.module == "casting"]
+    assert [await speaks(voice, language) for _ in range(2)] == [chosen] * 2
+    told = [record.message for record in caplog.records if record.module == "voices"]
     assert len(told) == bool(warning)
     assert warning in "".join(told)
 
 
-async def test_a_dropped_in_voice_works_at_once_and_after_a_repair(cast, tiny, tmp_path, caplog):
+async def test_a_dropped_in_voice_works_at_once_and_after_a_repair(speaks, tiny, tmp_path, caplog):
     path = tmp_path / "voices" / "de-Mine.pt"
     path.write_text("half copied")
-    assert await cast("de-Mine") == "de-Spk0_man"
+    assert await speaks("de-Mine") == "de-Spk0_man"
     assert f"cannot use the voice file {path}" in caplog.text
     shutil.copy(tiny / "voices" / "en-Ada_woman.pt", path)
-    assert await cast("de-Mine") == "de-Mine"
+    assert await speaks("de-Mine") == "de-Mine"

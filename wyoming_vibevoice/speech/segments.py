@@ -14,7 +14,7 @@ MAX_PHRASE_CHARS = 2000  # a longer text is neither stored nor shared
 _SHORT_CHARS = 100  # no few words are longer
 
 
-class Script:
+class Segment:
     """Places in it are counted in characters of the spoken text."""
 
     def __init__(self) -> None:
@@ -33,11 +33,11 @@ class Script:
     @classmethod
     def of(cls, phrase: str) -> Self:
         """Of a short text that is in its spoken form already."""
-        script = cls()
+        segment = cls()
         for piece in whole_pieces(phrase, Preparer(None)):
-            script._add(piece)
-        script._finish()
-        return script
+            segment._add(piece)
+        segment._finish()
+        return segment
 
     def fill(self, first: Piece, rest: AsyncIterator[Piece | Pause]) -> None:
         """In the background, until `aclose`."""

@@ -22,6 +22,22 @@ class BadTakeError(SpeechError):
     pass
 
 
+def implausible(samples: Samples, text: str) -> str | None:
+    """Why that audio cannot be the text spoken, by any voice at any speed. None if it may be.
+
+    The reason completes "The engine gave ...". Replies, probes and the cache share this check.
+    """
+    if not np.isfinite(samples).all():
+        return "samples that are not numbers"
+    if not any(map(str.isalnum, text)):
+        return None
+    if not len(samples) or np.abs(samples).max() < 0.001:
+        return "silence"
+    if (seconds := len(samples) / SAMPLE_RATE) < 0.1 * (expected_s(text) - EDGES_S):
+        return f"only {seconds:.2f} s of audio for {len(text.strip())} characters"
+    return None
+
+
 def longest_take_s(text: str) -> float:
     """With the silence around it."""
     return _longest_speech_s(text) + _MAX_EDGE_SILENCE_S

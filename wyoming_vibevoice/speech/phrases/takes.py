@@ -3,30 +3,36 @@
 import asyncio
 import threading
 from contextlib import aclosing
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.audio.recording import Recording
-from wyoming_vibevoice.engines import Take
 from wyoming_vibevoice.engines.remote.transcriber import transcribe
+from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import RequestError, VoiceError
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.priority import Priority
-from wyoming_vibevoice.speech.breaks import BREAK, join, prepared, without_breaks, wording_of
-from wyoming_vibevoice.speech.casting import Cast
-from wyoming_vibevoice.speech.order import Manner, Order
-from wyoming_vibevoice.speech.phrases import recording_of, take_key
-from wyoming_vibevoice.speech.pins import Match
-from wyoming_vibevoice.speech.rendering import Rendering
-from wyoming_vibevoice.speech.screening import BadTakeError, transcript_errors
-from wyoming_vibevoice.speech.script import Script
-from wyoming_vibevoice.speech.studio import Studio
+from wyoming_vibevoice.speech.fallback import FallbackSynthesis
+from wyoming_vibevoice.speech.phrases.breaks import (
+    BREAK,
+    join,
+    prepared,
+    without_breaks,
+    wording_of,
+)
+from wyoming_vibevoice.speech.phrases.lookup import recording_of, take_key
+from wyoming_vibevoice.speech.phrases.pins import Match
+from wyoming_vibevoice.speech.segments import Segment
+from wyoming_vibevoice.speech.validation import BadTakeError, transcript_errors
+from wyoming_vibevoice.speech.voices import VoiceCandidates
 from wyoming_vibevoice.store.cache import TakeInfo
 
+if TYPE_CHECKING:
+    from wyoming_vibevoice.speech.service import SpeechService
+
 MAX_CHECKED_TAKES = 4  # the listener may be the one who is wrong, so the search has an end
-_UNHURRIED = Manner(Priority.BACKGROUND, live=False, fresh=True)
 _GATHERING = threading.Lock()  # a page asks twice at once
 
 
@@ -34,28 +40,32 @@ class Takes:
     """Those of one phrase by one voice, with the settings as they are."""
 
     def __init__(
-        self, studio: Studio, text: str, wording: str, voice: Voice, keys: list[str]
+        self, service: "SpeechService", text: str, wording: str, voice: Voice, keys: list[str]
     ) -> None:
         self.phrase, self.stretches, self.voice = (
             without_breaks(wording),
             wording.split(BREAK),
             voice,
         )
-        self._studio, self._text, self._wording, self._keys = studio, text, wording, keys
-        self._settings, self._cache = studio.settings, studio.phrases.cache
+        self._service, self._text, self._wording, self._keys = service, text, wording, keys
+        self._settings, self._cache = service.settings, service.phrases.cache
 
     @classmethod
-    async def of(cls, studio: Studio, text: str, voice: Voice) -> Self:
-        if not (wording := wording_of(prepared(text, await studio.preparer(voice.languages[0])))):
+    async def of(cls, service: "SpeechService", text: str, voice: Voice) -> Self:
+        if not (wording := wording_of(prepared(text, await service.preparer(voice.languages[0])))):
             raise RequestError("the phrase has nothing to say")
-        return await cls.of_spoken(studio, wording, voice, text)
+        return await cls.of_spoken(service, wording, voice, text)
 
     @classmethod
-    async def of_spoken(cls, studio: Studio, wording: str, voice: Voice, text: str = "") -> Self:
-        keys = await asyncio.to_thread(studio.phrases.keys, wording, voice, Order(studio.settings))
+    async def of_spoken(
+        cls, service: "SpeechService", wording: str, voice: Voice, text: str = ""
+    ) -> Self:
+        keys = await asyncio.to_thread(
+            service.phrases.keys, wording, voice, SpeechRequest.of(service.settings)
+        )
         if not keys:
             raise VoiceError(f"the engine of {voice.name} is no longer in use")
-        return cls(studio, text or wording, wording, voice, keys)
+        return cls(service, text or wording, wording, voice, keys)
 
     @property
     def play_unpinned(self) -> bool:
@@ -97,10 +107,13 @@ class Takes:
         """A reply with breaks is stored by the stretch. Make a take of that, if there is room."""
         if len(self.stretches) == 1 or await self.pinned():
             return
-        cast, order = Cast(self.voice.languages[0], None, [self.voice]), Order(self._settings)
+        candidates, request = (
+            VoiceCandidates(self.voice.languages[0], None, [self.voice]),
+            SpeechRequest.of(self._settings),
+        )
         parts = []
         for stretch in self.stretches:
-            if not (part := await self._studio.phrases.find(stretch, cast, order)):
+            if not (part := await self._service.phrases.find(stretch, candidates, request)):
                 return
             parts.append(part)
 
@@ -110,12 +123,12 @@ class Takes:
                 if self._copy_of(whole) is None and self._cache.replaced_next(key) is None:
                     self._cache.put(key, whole, None)
 
-        if self._studio.settings.cache:
+        if self._service.settings.cache:
             await asyncio.to_thread(keep)
 
     async def match(self) -> Match | None:
         """The pin that a reply of this text plays, which may be another spelling's."""
-        pins, voice = self._studio.phrases.pins, self.voice
+        pins, voice = self._service.phrases.pins, self.voice
         among = await asyncio.to_thread(pins.of_voice, voice.name, voice.languages[0])
         return await asyncio.to_thread(pins.match, [among], self._wording, self._text)
 
@@ -125,31 +138,38 @@ class Takes:
     async def pin(self, take: int, revision: str | None = None) -> None:
         recording = await self.recording(take)
         seed = next((info.seed for info in await self.listed() if info.id == take), None)
-        book, name = self._studio.phrases.book, self.voice.name
+        book, name = self._service.phrases.book, self.voice.name
         await asyncio.to_thread(
             book.pin, self._text, name, recording, seed, self._wording, revision
         )
 
     async def make(self) -> int | None:
-        """None if the cache did not take it. No other voice stands in."""
-        studio, voice, wording = self._studio, self.voice, self._wording
-        cast, order = (
-            Cast(voice.languages[0], None, [voice]),
-            Order(self._settings, Take(), _UNHURRIED),
+        """None if the cache did not take it. There is no fallback."""
+        service, voice, wording = self._service, self.voice, self._wording
+        candidates, request = (
+            VoiceCandidates(voice.languages[0], None, [voice]),
+            SpeechRequest.of(self._settings, priority=Priority.BACKGROUND, live=False, fresh=True),
         )
         parts, reduced = [], False
         for stretch in self.stretches:
-            rendering = Rendering(studio.roster, studio.casting, cast, Script.of(stretch), order)
-            async with aclosing(rendering.outputs()) as outputs:
+            synthesis = FallbackSynthesis(
+                service.pool,
+                service.resolver,
+                candidates,
+                Segment.of(stretch),
+                request,
+                service.limits,
+            )
+            async with aclosing(synthesis.outputs()) as outputs:
                 parts.append(recording_of([output async for output in outputs]))
-            if not (rendering.faithful and rendering.engine):
+            if not (synthesis.faithful and synthesis.engine):
                 raise BadTakeError(f"{voice.name} made no plausible take of the phrase")
-            engine, reduced = rendering.engine, reduced or rendering.reduced
+            engine, reduced = synthesis.engine, reduced or synthesis.reduced
         # The engine may have started only now, or changed its precision.
-        self._keys = await asyncio.to_thread(studio.phrases.keys, wording, voice, order)
-        key = await asyncio.to_thread(take_key, wording, voice, order, engine, reduced=reduced)
-        seed = rendering.seed if len(parts) == 1 else None
-        if self._settings.cache and not studio.settings.cache:  # turned off in the meantime
+        self._keys = await asyncio.to_thread(service.phrases.keys, wording, voice, request)
+        key = await asyncio.to_thread(take_key, wording, voice, request, engine, reduced=reduced)
+        seed = synthesis.seed if len(parts) == 1 else None
+        if self._settings.cache and not service.settings.cache:  # turned off in the meantime
             return None
         return await asyncio.to_thread(self._cache.put, key, join(parts, wording), seed)
 
@@ -161,7 +181,7 @@ class Takes:
                 samples = (await self.recording(take.id)).samples
                 heard = await transcribe(self._settings.stt, samples, language)
                 errors = transcript_errors(
-                    self.phrase, await self._studio.spoken_form(heard, language)
+                    self.phrase, await self._service.spoken_form(heard, language)
                 )
                 await asyncio.to_thread(self._cache.judge, take.id, heard, errors)
 

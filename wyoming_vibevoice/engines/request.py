@@ -1,0 +1,61 @@
+"""What a client asked for, as every part from the front door to the engine sees it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from wyoming_vibevoice.audio.playback import Playback
+from wyoming_vibevoice.model.network.solvers import Sampling
+from wyoming_vibevoice.priority import Priority
+from wyoming_vibevoice.settings import Settings, Sound
+
+
+def sampling_of(settings: Settings) -> Sampling:
+    return Sampling(settings.steps, settings.cfg, settings.solver)
+
+
+@dataclass(frozen=True)
+class SpeechRequest:
+    settings: Settings  # that the reply began with
+    sampling: Sampling  # like the seed, only for an engine that is `seeded`
+    sound: Sound
+    voice: str | None = None
+    language: str | None = None
+    engine: str | None = None  # the only one that may speak
+    seed: int | None = None
+    priority: Priority = Priority.REPLY
+    live: bool = True  # someone hears it as it comes
+    fresh: bool = False  # neither stored nor shared audio will do, and it is not stored
+    relays: int = 0  # servers of ours that it has come through
+    apologises: bool = True  # before an error
+    door: str = "command"  # through which it was asked for
+
+    @classmethod
+    def of(cls, settings: Settings, **asked: Any) -> Self:
+        """What is not asked for, or is None, follows the settings."""
+        # The server that the listener asked does the rest of a relayed reply's processing.
+        sound = Sound(loudness=settings.sound.loudness) if asked.get("relays") else settings.sound
+        given = {name: value for name, value in asked.items() if value is not None}
+        return cls(settings, **{"sampling": sampling_of(settings), "sound": sound, **given})
+
+    @property
+    def urgent(self) -> bool:
+        """Lateness matters."""
+        return self.live and self.priority != Priority.BACKGROUND
+
+    @property
+    def paced(self) -> bool:
+        return self.urgent and self.settings.pacing and not self.relays
+
+
+@dataclass(slots=True)
+class Listener:
+    """How the one who waits for an engine's audio is doing. It belongs to the event loop."""
+
+    playback: Playback = field(default_factory=Playback)
+    speed: float = 1.0  # at which it is played
+    held_s: float = 0.0  # of the engine's audio, kept back from the listener for now
+    sampling: Sampling | None = None  # that it has changed to since `speak` was called
+
+    def lead_s(self, now: float) -> float:
+        """How long it could play on if nothing more were made."""
+        return max(0.0, self.playback.dry_at - now) + self.held_s / self.speed

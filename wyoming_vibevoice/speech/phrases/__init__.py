@@ -1,0 +1,1 @@
+"""Stored phrases: finding them, their pins and takes, and rendering them ahead."""

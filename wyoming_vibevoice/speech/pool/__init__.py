@@ -1,0 +1,1 @@
+"""The engines as a whole: their state, admission, measured speed and memory."""

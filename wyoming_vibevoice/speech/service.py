@@ -1,0 +1,193 @@
+"""The door to this package: what all replies share, and each front door's replies."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import aclosing, contextmanager
+from typing import Self
+
+import numpy as np
+
+from wyoming_vibevoice.audio import Samples
+from wyoming_vibevoice.audio.chain import Chain
+from wyoming_vibevoice.audio.recording import Recording
+from wyoming_vibevoice.engines import Engine, Output
+from wyoming_vibevoice.engines.request import SpeechRequest, sampling_of
+from wyoming_vibevoice.files.catalogue import Catalogue
+from wyoming_vibevoice.files.stock_phrases import apology
+from wyoming_vibevoice.files.voices import Voice
+from wyoming_vibevoice.settings import Settings
+from wyoming_vibevoice.speech.fallback import FallbackSynthesis
+from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.limits import ReplyLimits
+from wyoming_vibevoice.speech.phrases.lookup import Phrases
+from wyoming_vibevoice.speech.phrases.prerender import Prerenderer
+from wyoming_vibevoice.speech.pool.engines import EnginePool
+from wyoming_vibevoice.speech.pool.limits import PoolLimits
+from wyoming_vibevoice.speech.pool.memory import reclaim_memory
+from wyoming_vibevoice.speech.reply import Reply
+from wyoming_vibevoice.speech.report import Report
+from wyoming_vibevoice.speech.segments import Segment
+from wyoming_vibevoice.speech.shared import SharedSyntheses, SharedSynthesis
+from wyoming_vibevoice.speech.voices import VoiceCandidates, VoiceResolver
+from wyoming_vibevoice.tasks import Change, SharedCalls, cancel, spawn
+from wyoming_vibevoice.text.library import Library, Rules
+from wyoming_vibevoice.text.preparer import Preparer, spoken_form
+
+
+class SpeechService:
+    """Entering it starts the engines in the background."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        catalogue: Catalogue | None = None,
+        *,
+        serving: bool = True,
+        limits: ReplyLimits | None = None,
+        pool_limits: PoolLimits | None = None,
+    ) -> None:
+        """Unless it is `serving`, it measures nothing and does no work of its own."""
+        catalogue = catalogue or Catalogue.of(settings)
+        self.limits = limits or ReplyLimits()
+        self.library = Library(settings.data_dir)
+        self.resolver = VoiceResolver(catalogue)
+        self.pool = EnginePool(catalogue, self.resolver, pool_limits or PoolLimits(), live=serving)
+        self.phrases = Phrases(settings, self.resolver, self.library)
+        self.syntheses = SharedSyntheses(self._keep)
+        self.replies = 0  # in progress
+        self.replied_at = 0.0
+        self.replies_changed = Change()
+        self.on_phrase: Callable[[str, Voice], None] = lambda phrase, voice: None
+        self.on_report: list[Callable[[Report], None]] = []  # each gets every reply that ends
+        self._rules = SharedCalls(self.library.rules)
+        self._begin = SharedCalls(self._candidates_and_rules)
+        self.settings = settings
+        self._serving = serving
+        self._tasks: list[asyncio.Task[None]] = []
+        self._apply(settings)
+
+    @property
+    def engines(self) -> list[Engine]:
+        return self.resolver.engines
+
+    async def __aenter__(self) -> Self:
+        await _check_sound(self.settings)
+        self.pool.start()
+        self._tasks.append(spawn(self._read_ahead()))
+        if self._serving:
+            prerenderer = Prerenderer(self)
+            self._tasks += map(
+                asyncio.create_task, (prerenderer.run(), reclaim_memory(self, prerenderer))
+            )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await cancel(*self._tasks)
+        await self.close()
+
+    async def configure(self, settings: Settings) -> None:
+        """Running replies keep the settings that they began with."""
+        await _check_sound(settings)
+        self._apply(settings)
+        await asyncio.to_thread(self.phrases.cache.trim)
+        await self._read_ahead()
+
+    def reply(self, feed: TextFeed, request: SpeechRequest) -> Reply:
+        return Reply(self, feed, request)
+
+    async def speak(self, feed: TextFeed, request: SpeechRequest) -> AsyncGenerator[Samples]:
+        """A reply's audio alone."""
+        async with aclosing(self.reply(feed, request).events()) as events:
+            async for event in events:
+                if isinstance(event, np.ndarray):
+                    yield event
+
+    async def _read_ahead(self) -> None:
+        """Spares the next reply the wait for its language's files, and logs their mistakes."""
+        candidates = await self.resolver.resolve()
+        await asyncio.to_thread(self.library.rules, candidates.language)
+
+    def _apply(self, settings: Settings) -> None:
+        if self.settings.cache and not settings.cache:
+            self.phrases.cache.clear_soon()
+        self.settings = settings
+        self.phrases.cache.max_bytes = settings.cache_mb * 1_000_000
+        self.pool.configure(settings)
+
+    async def close(self) -> None:
+        await self.syntheses.close()
+        await self.pool.close()
+        await asyncio.to_thread(self.phrases.close)
+
+    @contextmanager
+    def busy(self) -> Iterator[None]:
+        self.replies += 1
+        self.replies_changed.announce()
+        try:
+            yield
+        finally:
+            self.replies -= 1
+            self.replied_at = time.monotonic()
+            self.replies_changed.announce()
+
+    async def wait_for_voices(self) -> None:
+        await self.pool.wait_for_voices()
+
+    async def begin(self, request: SpeechRequest) -> tuple[VoiceCandidates, Preparer]:
+        await self.wait_for_voices()
+        candidates, rules = await self._begin(request.voice, request.language, request.engine)
+        return candidates, Preparer(*rules)
+
+    async def preparer(self, language: str | None) -> Preparer:
+        return Preparer(*await self._rules(language))
+
+    async def spoken_form(self, text: str, language: str | None) -> str:
+        return spoken_form(text, await self.preparer(language))
+
+    def shared(
+        self, segment: Segment, candidates: VoiceCandidates, request: SpeechRequest
+    ) -> SharedSynthesis:
+        return self.syntheses.start(
+            FallbackSynthesis(self.pool, self.resolver, candidates, segment, request, self.limits)
+        )
+
+    async def apology(
+        self, candidates: VoiceCandidates, request: SpeechRequest
+    ) -> Recording | None:
+        """In the language of the reply, by any of its voices."""
+        if not (text := await asyncio.to_thread(apology, candidates.language or "")):
+            return None
+        phrase, usual = (
+            await self.spoken_form(text, candidates.language),
+            SpeechRequest.of(request.settings),
+        )
+        for voice in candidates.voices:
+            if found := await self.phrases.find(
+                phrase, VoiceCandidates(candidates.language, None, [voice]), usual
+            ):
+                return found
+        return None
+
+    def _candidates_and_rules(self, *asked: str | None) -> tuple[VoiceCandidates, Rules]:
+        """In one trip to a thread, since each costs a stored phrase most of a millisecond."""
+        candidates = self.resolver.choose(self.resolver.list_voices(), *asked)
+        return candidates, self.library.rules(candidates.language)
+
+    async def _keep(self, synthesis: FallbackSynthesis, outputs: list[Output]) -> None:
+        request, phrase, voice = synthesis.request, synthesis.segment.phrase, synthesis.voice
+        if request.fresh or not (request.settings.cache and phrase and voice):
+            return
+        if not self.settings.cache:  # it was turned off during the reply
+            return
+        if synthesis.faithful:
+            await asyncio.to_thread(self.phrases.keep, synthesis, outputs)
+            if not self.settings.cache:  # or even during that write
+                self.phrases.cache.clear_soon()
+        if request.seed is None and request.sampling == sampling_of(request.settings):
+            self.on_phrase(phrase, synthesis.candidates.voices[0])
+
+
+async def _check_sound(settings: Settings) -> None:
+    """Building a chain imports what it needs, and shows if that is missing."""
+    await asyncio.to_thread(Chain, settings.sound)
