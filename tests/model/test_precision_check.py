@@ -79,7 +79,7 @@ def test_outliers_spoil_the_audio_and_raising_a_layer_or_two_mends_it(
     wanted = first_frames(tiny_copy, "float32")
     unmended_db = signal_to_error_db(wanted, first_frames(tiny_copy, precision))
     mended_db = signal_to_error_db(wanted, first_frames(tiny_copy, precision, result.raised))
-    assert mended_db > max(20, unmended_db + 8)
+    assert unmended_db < 17 and mended_db > 22
 
 
 def test_a_weight_that_is_no_number_fails_and_nothing_is_raised_for_it(tiny_copy):
