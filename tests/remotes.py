@@ -24,6 +24,7 @@ from wyoming_vibevoice.text import Piece
 
 SECONDS_PER_CHAR = 0.05
 CHUNK_S = 0.1
+TRICKLE_CHUNK_S = 0.08
 _SENTENCE_END = re.compile(r"[.!?](?=\s)")
 
 
@@ -108,9 +109,48 @@ class Request:
         return "".join(self.chunks)
 
 
+@dataclass(eq=False, kw_only=True)
+class FakeVoice:
+    """How both kinds of fake server say a sentence. Its fields may be changed at any time.
+
+    A `fault` is one of these: "zeros" of the right length; "one byte"; "short", which is 0.1 s;
+    "trickle", which is 80 ms every `trickle_s`; "error", although it lists its voices.
+    """
+
+    rate: int = SAMPLE_RATE
+    hertz: int = 400
+    rtf: float = 0.0
+    delay_s: float = 0.0  # before each sentence's first audio
+    whole: bool = False  # it sends nothing of a sentence until it has made all
+    fault: str | None = None
+    fault_in: str = ""  # only the sentences that contain this have the fault
+    trickle_s: float = 2.0
+    error: str = "the voice is broken"
+
+    def fault_of(self, sentence):
+        return self.fault if self.fault_in in sentence else None
+
+    def samples_for(self, sentence):
+        return tone_for(sentence, self.rate, self.hertz)
+
+    async def chunks_of(self, sentence):
+        """Of 16-bit samples, each when it is due."""
+        fault, pcm = self.fault_of(sentence), to_pcm(self.samples_for(sentence))
+        faulty = {"zeros": bytes(len(pcm)), "one byte": b"\1", "short": pcm[: self.rate // 10 * 2]}
+        pcm = faulty.get(fault, pcm)
+        step = 2 * round((TRICKLE_CHUNK_S if fault == "trickle" else CHUNK_S) * self.rate)
+        await asyncio.sleep(self.delay_s + self.whole * self.rtf * len(pcm) / 2 / self.rate)
+        for start in range(0, len(pcm), step):
+            chunk = pcm[start : start + step]
+            await asyncio.sleep(0 if self.whole else self.rtf * len(chunk) / 2 / self.rate)
+            yield chunk
+            if fault == self.fault == "trickle":
+                await asyncio.sleep(self.trickle_s)
+
+
 @dataclass(eq=False)
-class FakeVoiceServer(ScriptedServer):
-    """A Wyoming server that says `tone_for` each sentence. Its fields may be changed at any time.
+class FakeVoiceServer(FakeVoice, ScriptedServer):
+    """A Wyoming server that says `tone_for` each sentence.
 
     The `_after_s` fields count `spoken_s`, the audio of all requests so far; 0 acts before any.
     Named "vibevoice", it is taken for one of ours, and reports progress if asked.
@@ -120,13 +160,9 @@ class FakeVoiceServer(ScriptedServer):
     program: str = "fake"
     default: str | None = None
     streaming: bool = True
-    rate: int = SAMPLE_RATE
-    hertz: int = 400
-    rtf: float = 0.0
     hang_after_s: float | None = None
     error_after_s: float | None = None
     drop_after_s: float | None = None
-    error: str = "the voice is broken"
     describes: bool = True  # false leaves `describe` unanswered
     progress: bool = True
     faithful: bool = True
@@ -135,7 +171,7 @@ class FakeVoiceServer(ScriptedServer):
     requests: list[Request] = field(default_factory=list)
 
     def __post_init__(self):
-        super().__init__(self._converse, self.path)
+        ScriptedServer.__init__(self, self._converse, self.path)
 
     async def _converse(self, reader, writer):
         request = speaking = None
@@ -187,23 +223,21 @@ class FakeVoiceServer(ScriptedServer):
             writer.close()
 
     async def _say(self, sentence, writer):
-        samples, step = tone_for(sentence, self.rate, self.hertz), round(CHUNK_S * self.rate)
-        for start in range(0, len(samples), step):
-            chunk = samples[start : start + step]
-            await asyncio.sleep(self.rtf * len(chunk) / self.rate)
-            await self._misbehave(writer)
-            self.spoken_s += len(chunk) / self.rate
-            await send(writer, AudioChunk(self.rate, 2, 1, to_pcm(chunk)))
+        async with aclosing(self.chunks_of(sentence)) as chunks:
+            async for chunk in chunks:
+                await self._misbehave(sentence, writer)
+                self.spoken_s += len(chunk) / 2 / self.rate
+                await send(writer, AudioChunk(self.rate, 2, 1, chunk))
 
-    async def _misbehave(self, writer):
+    async def _misbehave(self, sentence, writer):
         def due(after_s):
             return after_s is not None and self.spoken_s >= after_s - 1e-6
 
         while due(self.hang_after_s):  # noqa: ASYNC110
             await asyncio.sleep(0.01)
-        if due(self.error_after_s):
+        if errs := due(self.error_after_s) or self.fault_of(sentence) == "error":
             await send(writer, Error(self.error))
-        if due(self.error_after_s) or due(self.drop_after_s):
+        if errs or due(self.drop_after_s):
             raise ConnectionError
 
 
@@ -219,12 +253,12 @@ async def _sentences(request):
             await request.changed.wait()
 
 
-class FakeOpenAiServer:
+class FakeOpenAiServer(FakeVoice):
     """Use it in `async with`. `routes` has the JSON, or the handler, for each path."""
 
-    def __init__(self, routes=None, rate=SAMPLE_RATE):
+    def __init__(self, routes=None, **voice):
+        super().__init__(**voice)
         self.routes = {"/v1/audio/speech": self._speak} | (routes or {})
-        self.rate = rate
         self.seen = []  # every HTTP request
         self.requests = []  # the JSON of those that ask for speech
 
@@ -249,11 +283,17 @@ class FakeOpenAiServer:
         return await route(request) if callable(route) else web.json_response(route)
 
     async def _speak(self, request):
-        body = wav_start(self.rate) + to_pcm(tone_for((await request.json())["input"], self.rate))
+        sentence = (await request.json())["input"]
+        if self.fault_of(sentence) == "error":
+            return web.json_response({"detail": self.error}, status=500)
         response = web.StreamResponse(headers={"Content-Type": "audio/wav"})
-        await response.prepare(request)
-        for start in range(0, len(body), 4801):
-            await response.write(body[start : start + 4801])
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            await response.write(wav_start(self.rate))
+            async with aclosing(self.chunks_of(sentence)) as chunks:
+                async for chunk in chunks:
+                    await response.write(chunk[:1])  # a network cuts anywhere
+                    await response.write(chunk[1:])
         return response
 
 
