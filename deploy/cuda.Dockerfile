@@ -5,9 +5,14 @@ FROM python:3.11-slim-bookworm
 
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 
+# Triton builds the GPU's fused kernels with it, at the first start.
+# hadolint ignore=DL3008
+RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev \
+    && rm -rf /var/lib/apt/lists/*
+
 # Several GB, so in a layer that a change of the source leaves alone.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cu130
-RUN pip install torch==2.13.0 --index-url "$TORCH_INDEX"
+RUN pip install torch==2.11.0 --index-url "$TORCH_INDEX"
 
 # The source stays in the image: with Piper, the whole is under the GPL.
 WORKDIR /usr/src/wyoming-vibevoice

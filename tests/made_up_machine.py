@@ -19,6 +19,7 @@ int cuInit(unsigned flags) { %(start)s; started = 1; return %(count)d ? 0 : 100;
 int cuDriverGetVersion(int *version) { *version = %(cuda)d; return 0; }
 int cuDeviceGetCount(int *count) { *count = %(count)d; return started ? 0 : 3; }
 int cuDeviceGet(int *card, int index) { *card = index; return 0; }
+int cuDeviceTotalMem_v2(size_t *size, int card) { *size = %(gb)d000000000; return 0; }
 int cuDeviceGetAttribute(int *value, int attribute, int card) {
     *value = attribute == 75 ? cards[card] / 10 : attribute == 76 ? cards[card] %% 10 : 0;
     return 0;
@@ -46,12 +47,12 @@ class MadeUpMachine:
         inherited = os.environ.get("LD_LIBRARY_PATH")  # some Pythons need theirs
         self.env["LD_LIBRARY_PATH"] = ":".join(filter(None, [str(self._libraries), inherited]))
 
-    def install_driver(self, cards, cuda=13000, start=""):
+    def install_driver(self, cards, cuda=13000, start="", gb=8):
         """`cards` are compute capabilities, as 86 for 8.6. `start` is C that runs in cuInit."""
         if not shutil.which("cc"):
             pytest.skip("the made-up driver needs a C compiler")
         values = {"cards": "".join(f"{card}," for card in cards), "count": len(cards)}
-        source = DRIVER % (values | {"cuda": cuda, "start": start})
+        source = DRIVER % (values | {"cuda": cuda, "start": start, "gb": gb})
         command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", self._libraries / "libcuda.so.1"]
         subprocess.run(command, input=source, text=True, check=True)
 

@@ -15,6 +15,10 @@ class ModelError(SpeechError):
     code = "bad-model"
 
 
+class DeviceLostError(ModelError):
+    """A GPU that worked no longer does, and only a new process can have it back."""
+
+
 class VoiceError(SpeechError):
     code = "bad-voice"
 

@@ -12,14 +12,18 @@ from goldens import signal_to_error_db
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from recorded_graph import recorded_capture
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
+from tests.model.support import noise
 from tests.support import local_settings
-from wyoming_vibevoice.errors import ModelError
+from wyoming_vibevoice.errors import ModelError, SpeechError
 from wyoming_vibevoice.model.backends.torch.backend import TorchBackend
 from wyoming_vibevoice.model.loaded import LoadedModel
 from wyoming_vibevoice.model.loading.checkpoint import Checkpoint
 from wyoming_vibevoice.model.loading.voice import VoicePrefix
-from wyoming_vibevoice.model.network.solvers import Sampling
+from wyoming_vibevoice.model.network.sampler import sample
+from wyoming_vibevoice.model.network.solvers import Sampling, fewer_steps, plan
 from wyoming_vibevoice.model.network.vibevoice import Network
 from wyoming_vibevoice.model.runtime import warmup
 from wyoming_vibevoice.model.runtime.batch import Batch
@@ -47,7 +51,7 @@ def batch(request, model, tiny):
     return Batch(model.network, 4, 512, recorded_capture if "fixed" in request.param else None)
 
 
-def speak(batch, voices, scripts):
+def speak(batch, voices, scripts, capturing=False):
     """Follow each numbered script in the slot of its place in the dict."""
     generations = {
         i: Generation(slot, voices[i], Noise(batch.config, i)) for slot, i in enumerate(scripts)
@@ -65,14 +69,16 @@ def speak(batch, voices, scripts):
         if stepping:
             batch.make(list(stepping.values()))
             for i, frames in zip(stepping, batch.fetch(list(stepping.values())), strict=True):
-                audio[i] += frames
+                audio[i].extend(frames)
+        while capturing and batch.capture_next():
+            pass
     return audio
 
 
 @given(st.lists(SCRIPTS, min_size=2, max_size=4))
 @settings(max_examples=12)
 def test_a_streams_audio_does_not_depend_on_its_batch_mates(model, batch, voices, scripts):
-    together = speak(batch, voices, dict(enumerate(scripts)))
+    together = speak(batch, voices, dict(enumerate(scripts)), capturing=True)
     for i, script in enumerate(scripts):
         alone = speak(model.batch if batch.fixed_shapes else batch, voices, {i: script})
         assert signal_to_error_db(alone[i], together[i]) > 80
@@ -96,33 +102,98 @@ def test_speaking_leaves_the_voice_as_it_was_and_a_seed_decides_the_take(model, 
     assert not np.array_equal(first[:100], next(model.speak_raw("Okay then.", ada, 2))[:100])
 
 
-def test_a_frame_is_made_without_asking_the_device_anything(model, ada, tiny):
-    """torch's meta device has no values to give, and refuses a mix of devices as a GPU does."""
+class OnlyMeta(TorchDispatchMode):
+    """Refuses a tensor of the CPU even where torch would copy it over, as it does an index."""
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        tensors = [each for each in tree_leaves((args, kwargs)) if torch.is_tensor(each)]
+        assert all(tensor.is_meta for tensor in tensors), f"{operation} has a tensor of the CPU"
+        return operation(*args, **kwargs or {})
+
+
+def meta_capture(work):
+    with OnlyMeta():
+        return work(), lambda: None
+
+
+def test_the_captured_stages_ask_the_device_nothing_and_keep_to_it(model, ada, tiny, caplog):
+    """torch's meta device has no values to give, so a wait for one fails without a GPU."""
     backend = TorchBackend(torch.device("meta"), "bfloat16")
     network = Network(model.network.config, Checkpoint(tiny / "model.safetensors"), backend)
-    batch = Batch(network, 2, 512)
+    batch = Batch(network, 2, 512, meta_capture)
     voice = VoicePrefix(*(tensor.to("meta") for tensor in vars(ada).values()))
     generation = Generation(1, voice, Noise(batch.config, 0))
     for window in ([1, 2, 3], [], [4]):
         generation.order_frame(window, model.sampling)
         batch.make([generation])
     with pytest.raises(NotImplementedError, match="copy out of meta"):
-        batch.fetch([generation])
+        batch.fetch([generation])  # the one wait
+    while batch.capture_next():
+        pass
+    assert (len(batch.graphs), caplog.messages) == (4, [])  # with and without text, sample, decode
 
 
-def test_the_warm_up_captures_all_that_usual_replies_need(model, voices, caplog):
-    batch = warmup.ready_batch(model.network, 4, model.sampling, recorded_capture)
-    captured = len(batch.graphs)
+@pytest.mark.parametrize("work", [lambda x: x.sum().item(), lambda x: x[torch.tensor([0])]])
+def test_the_meta_device_refuses_a_wait_and_a_stray_tensor(work):
+    x = torch.ones(1, device="meta")
+    with pytest.raises((RuntimeError, AssertionError), match=r"meta|of the CPU"):
+        meta_capture(lambda: work(x))
+
+
+@pytest.fixture(scope="module")
+def warm(model, voices):
+    return warmup.ready_batch(model.network, 4, model.sampling, recorded_capture, voices[0])
+
+
+def test_the_warm_up_captures_all_that_usual_replies_need(model, warm, voices):
+    reduced = dataclasses.replace(model.sampling, steps=fewer_steps(model.sampling.steps))
     for count in range(1, 5):
-        speak(batch, voices, dict.fromkeys(range(count), (*PLAIN, (model.sampling, 0, False))))
-        together = [Generation(i, voices[i], Noise(batch.config, i)) for i in range(count)]
+        for readers in range(count + 1):
+            second = [[(reduced, 5 * (i < readers), False)] for i in range(count)]
+            speak(warm, voices, {i: PLAIN[:1] + frame for i, frame in enumerate(second)})
+        together = [Generation(i, voices[i], Noise(warm.config, i)) for i in range(count)]
         while count * together[0].held < DECODED_TOGETHER:
             for generation in together:
                 generation.order_frame([] if generation.frames else [1], model.sampling)
-            batch.make(together)
-        batch.fetch(together)
-    assert len(batch.graphs) == captured > 0
-    assert not caplog.messages
+            warm.make(together)
+        warm.fetch(together)
+    assert len(warm.graphs) > 0
+    assert not warm.capture_next()
+
+
+def test_an_unknown_shape_runs_eagerly_and_is_captured_only_when_asked(warm, voices):
+    captured, rare = len(warm.graphs), {0: [(Sampling(9, 1.5, "ode"), 5, False)] * 2}
+    eager = speak(warm, voices, rare)[0]
+    assert len(warm.graphs) == captured
+    assert (warm.capture_next(), warm.capture_next()) == (True, False)
+    assert len(warm.graphs) == captured + 1
+    assert signal_to_error_db(eager, speak(warm, voices, rare)[0]) > 80
+
+
+def test_a_stream_that_reads_text_does_not_make_all_others_read(warm):
+    assert [warm.reader_buckets(n) for n in (1, 2, 256)] == [[0, 1], [0, 1, 2], [0, 64, 256]]
+
+
+def test_only_a_real_voice_can_fail_the_load(model, voices, monkeypatch):
+    monkeypatch.setattr(model.network, "latent_scale", torch.tensor(np.nan))
+    assert len(warmup.ready_batch(model.network, 1, model.sampling, recorded_capture, None).graphs)
+    with pytest.raises(SpeechError, match="not numbers"):
+        warmup.ready_batch(model.network, 1, model.sampling, None, voices[0])
+
+
+def test_rescaled_guidance_keeps_the_level_that_strong_guidance_would_raise(model):
+    conditions = torch.from_numpy(3 * noise(8, 2, model.network.config.upper.width))
+    plans = torch.from_numpy(plan(1, "ode")).expand(8, -1, -1)  # whose result is the prediction
+
+    def level(*guidance):
+        guidances = torch.tensor([guidance] * 8)
+        return sample(model.network.head, conditions, plans, torch.zeros(8, 2, 64), guidances).std(
+            1
+        )
+
+    unguided, strong = level(1.0, 0.0), level(4.5, 0.0)
+    assert (strong > 2 * unguided).all()
+    torch.testing.assert_close(level(4.5, 0.75), 0.75 * unguided + 0.25 * strong)
 
 
 def refusing_capture(work):
@@ -138,7 +209,7 @@ def stale_capture(work):
     [(refusing_capture, "capturing one failed: RuntimeError"), (stale_capture, "audio differs")],
 )
 def test_bad_graphs_are_given_up_with_one_warning(model, voices, caplog, capture, cause):
-    batch = warmup.ready_batch(model.network, 2, model.sampling, capture)
+    batch = warmup.ready_batch(model.network, 2, model.sampling, capture, voices[0])
     got, wanted = (speak(b, voices, {0: PLAIN})[0] for b in (batch, model.batch))
     assert signal_to_error_db(wanted, got) > 80
     [warning] = caplog.messages
@@ -152,7 +223,7 @@ def test_the_recording_refuses_what_a_graph_would(work):
         recorded_capture(lambda: work(x))
 
 
-def test_too_little_memory_at_start_means_fewer_slots(model, monkeypatch, caplog):
+def test_too_little_memory_at_start_means_fewer_slots(model, voices, monkeypatch, caplog):
     def limited(network, size, *rest):
         if size > room:
             raise torch.OutOfMemoryError
@@ -160,11 +231,11 @@ def test_too_little_memory_at_start_means_fewer_slots(model, monkeypatch, caplog
 
     monkeypatch.setattr(warmup, "Batch", limited)
     room = 3
-    assert warmup.ready_batch(model.network, 8, model.sampling, None).size == 3
+    assert warmup.ready_batch(model.network, 8, model.sampling, None, voices[0]).size == 3
     assert "memory for 3 replies at once, not 8" in caplog.text
     room = 0
     with pytest.raises(ModelError, match="too little memory left for even one reply"):
-        warmup.ready_batch(model.network, 8, model.sampling, None)
+        warmup.ready_batch(model.network, 8, model.sampling, None, voices[0])
 
 
 def test_no_memory_for_a_graph_means_fewer_slots_at_start_and_eager_shapes_later(model, voices):
@@ -175,11 +246,12 @@ def test_no_memory_for_a_graph_means_fewer_slots_at_start_and_eager_shapes_later
             raise failures.pop()
         return recorded_capture(work)
 
-    batch = warmup.ready_batch(model.network, 2, model.sampling, capture)
+    batch = warmup.ready_batch(model.network, 2, model.sampling, capture, voices[0])
     captured, rare = len(batch.graphs), {0: [(Sampling(9, 1.5, "ode"), 5, False)] * 2}
     failures.append(torch.OutOfMemoryError())
     got, wanted = (speak(b, voices, rare)[0] for b in (batch, model.batch))
     assert signal_to_error_db(wanted, got) > 80
+    assert batch.capture_next()
     assert (batch.size, len(batch.graphs), failures) == (1, captured, [])
     assert captured
 

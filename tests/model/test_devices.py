@@ -2,14 +2,17 @@ import platform
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from tests.support import local_settings
-from wyoming_vibevoice.errors import ModelError
+from wyoming_vibevoice.errors import DeviceLostError, ModelError
 from wyoming_vibevoice.model.backends import choice, requirements
 from wyoming_vibevoice.model.backends.cpu import targets
+from wyoming_vibevoice.model.backends.torch import devices
+from wyoming_vibevoice.model.backends.torch.backend import TorchBackend
 
 
 @pytest.fixture
@@ -26,6 +29,18 @@ def gpu(monkeypatch):
     """The machine has one, and a build of torch for it."""
     monkeypatch.setattr(requirements, "gpu_present", lambda: True)
     monkeypatch.setattr(choice, "torch_sees_gpus", lambda: True)
+    card = SimpleNamespace(failure=None, size=8e9)
+
+    def run_a_kernel(name):
+        if card.failure:
+            raise card.failure
+
+    monkeypatch.setattr(devices, "_run_a_kernel", run_a_kernel)
+    monkeypatch.setattr(devices, "_have_worked", set())
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (8, 6))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (card.size, card.size))
+    return card
 
 
 @pytest.mark.parametrize(
@@ -44,7 +59,41 @@ def test_auto_picks_by_device(choose, gpu, monkeypatch, caplog, capability, mps,
     for rounded in ("int8", "int4"):
         assert choose(device="auto", precision=rounded) == ("cpu", rounded)
     assert choose(device="auto") == (device, precision)
-    assert ("torch cannot use it" in caplog.text) == (device == "cpu")
+    assert ("does not see it" in caplog.text) == (device == "cpu")
+
+
+def test_a_card_that_cannot_run_a_kernel_leaves_the_cpu_and_advice(choose, gpu, caplog):
+    gpu.failure = RuntimeError("CUDA error: no kernel image is available\nSearch for ...")
+    assert choose(device="auto") == ("cpu", "int8")
+    assert "no kernel image is available. Update" in caplog.text
+    assert requirements.install_command() in caplog.text
+    with pytest.raises(ModelError, match=r"cuda:0 does not work with torch .*no kernel image"):
+        choose(device="cuda")
+
+
+def test_a_small_card_is_used_only_when_it_is_named(choose, gpu, caplog):
+    gpu.size = 2e9
+    assert choose(device="auto") == ("cpu", "int8")
+    assert "cuda:0 has only 2.0 GB" in caplog.text
+    assert choose(device="cuda") == ("cuda:0", "bfloat16")
+
+
+def test_a_card_that_stops_working_is_lost_but_a_full_one_is_not(choose, gpu):
+    assert choose(device="auto") == ("cuda:0", "bfloat16")
+    gpu.failure = torch.OutOfMemoryError()
+    assert choose(device="auto") == ("cpu", "int8")
+    gpu.failure = RuntimeError("CUDA error: an illegal memory access was encountered")
+    with pytest.raises(DeviceLostError, match="illegal memory access"):
+        choose(device="auto")
+
+
+def test_kernels_that_cannot_be_built_leave_the_plain_ones(gpu, monkeypatch, tmp_path, caplog):
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "triton", None)
+    backend = devices.best_backend(torch.device("cuda:0"), "bfloat16", 1, tmp_path)
+    assert type(backend) is TorchBackend
+    assert "without fused kernels" in caplog.text
 
 
 def test_a_gpu_without_its_torch_is_reported_with_the_command(choose, gpu, monkeypatch, caplog):
@@ -63,7 +112,7 @@ def test_int4_on_a_gpu_is_refused(choose):
         choose(device="cuda", precision="int4")
 
 
-def test_the_second_card_is_the_one_that_is_asked_about(choose, monkeypatch):
+def test_the_second_card_is_the_one_that_is_asked_about(choose, gpu, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda card: (8 - card.index, 0))
     assert choose(device="cuda:1") == ("cuda:1", "float16")

@@ -72,7 +72,7 @@ def test_sampler(model, golden):
         torch.stack([recorded["cond"], recorded["neg_cond"]], dim=1),
         torch.from_numpy(plan(golden.steps, golden.solver)).expand(golden.frames, -1, -1),
         recorded["noise"],
-        torch.full((golden.frames, 1), golden.cfg),
+        torch.tensor([[golden.cfg, 0.0]] * golden.frames),
     )
     assert signal_to_error_db(recorded["latent"], latents) > 90
 

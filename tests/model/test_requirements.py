@@ -1,12 +1,14 @@
 """Each question is asked in a process of its own, on a machine that a scratch folder makes up."""
 
 import ast
+import re
 import shlex
 import subprocess
 import sys
 import tomllib
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.made_up_machine import ROOT, MadeUpMachine
 from wyoming_vibevoice.model.backends import requirements
@@ -69,8 +71,9 @@ def test_which_settings_call_for_torch(device, precision, needs, wants_with_a_gp
         (None, 13000, [75], True),
         ("cpu", 13010, [61, 120], True),
         (None, 13000, [], False),
-        (None, 13000, [70], False),  # the default build would be 5 GB for nothing
-        ("cpu", 12080, [86], False),
+        (None, 13000, [37], False),  # any build would be 5 GB for nothing
+        ("cpu", 11080, [86], False),
+        ("cpu", 12060, [120], False),
         ("cuda", 12060, [61], True),
         ("cuda", 13000, [], False),
     ],
@@ -79,6 +82,11 @@ def test_an_nvidia_card_counts_if_torch_can_use_it(machine, ask, build, cuda, ca
     machine.install_torch(build)
     machine.install_driver(cards, cuda)
     assert ask("r.gpu_present()") == present
+
+
+def test_a_card_too_small_for_the_model_does_not_count(machine, ask):
+    machine.install_driver([61], gb=2)
+    assert ask("r.gpu_present()") is False
 
 
 @pytest.mark.parametrize("start", ["return 100", "__builtin_trap()", "for (;;) sleep(1)"])
@@ -141,20 +149,34 @@ def test_a_checkout_is_told_to_run_its_own_setup(ask):
 
 
 @pytest.mark.parametrize(
-    ("build", "cards", "flags"),
+    ("build", "cuda", "cards", "index"),
     [
-        (None, [], ["--index-url", "https://download.pytorch.org/whl/cpu"]),
-        (None, [86], []),
-        ("cpu", [86], ["--force-reinstall"]),
+        (None, 13000, [], "cpu"),
+        (None, 13000, [86], None),
+        ("cpu", 13000, [86], None),
+        (None, 13000, [61], "cu126"),
+        ("cuda", 12020, [86], "cu126"),
+        (None, 12090, [120], "cu128"),
     ],
 )
-def test_any_other_environment_is_told_its_pip(machine, ask, tmp_path, build, cards, flags):
+def test_any_other_environment_is_told_the_build_for_its_driver_and_card(
+    machine, ask, tmp_path, build, cuda, cards, index
+):
     machine.install_torch(build)
-    machine.install_driver(cards)
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extra = project["optional-dependencies"]["gpu"]
+    machine.install_driver(cards, cuda)
     command = ask("r.install_command()", f"sys.prefix = {str(tmp_path / '.venv')!r}")
-    assert shlex.split(command) == [sys.executable, "-m", "pip", "install", *extra, *flags]
+    flags = ["--index-url", f"https://download.pytorch.org/whl/{index}"] if index else []
+    flags += ["--force-reinstall"] if build else []
+    assert shlex.split(command) == [sys.executable, "-m", "pip", "install", "torch==2.11.0", *flags]
+
+
+def test_the_release_for_gpus_is_the_same_everywhere(ask):
+    pinned = ask("r.pip_arguments()")[0]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    [extra] = project["optional-dependencies"]["gpu"]
+    assert pinned.removeprefix("torch==") in Requirement(extra).specifier
+    for path in ("deploy/cuda.Dockerfile", "docs/install.md"):
+        assert set(re.findall(r"torch==[\d.]+", (ROOT / path).read_text())) == {pinned}
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,13 @@
 """A model folder, loaded: the door through which the engine uses this package."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from wyoming_vibevoice.audio import Samples
-from wyoming_vibevoice.errors import ModelError
+from wyoming_vibevoice.errors import ModelError, VoiceError
 from wyoming_vibevoice.machine import return_freed_memory
 from wyoming_vibevoice.model.backends.choice import choose_backend
 from wyoming_vibevoice.model.loading.checkpoint import Checkpoint
@@ -47,8 +48,9 @@ class LoadedModel:
         settings: Settings,
         stop: threading.Event | None = None,
         opened: NetworkBuilder | None = None,
+        voices: Iterable[Path] = (),
     ) -> None:
-        """Takes seconds."""
+        """Takes seconds. It tries the model with the first of `voices` that can be read."""
         self.builder = opened or open_model(folder, settings, stop)
         config, backend = self.builder.config, self.builder.backend
         self.backend, self.device, self.precision = backend, backend.device, backend.precision
@@ -58,7 +60,8 @@ class LoadedModel:
             tokenizer = beside.submit(Tokenizer, folder / "tokenizer.json", config.vocabulary)
             self.network = self.builder.build()
             slots = settings.max_concurrent + SPARE_SLOTS
-            self.batch = ready_batch(self.network, slots, self.sampling, backend.graph_capture())
+            capture, voice = backend.graph_capture(), self._first_readable(voices)
+            self.batch = ready_batch(self.network, slots, self.sampling, capture, voice)
             self.tokenizer = tokenizer.result()
         return_freed_memory()
 
@@ -85,3 +88,9 @@ class LoadedModel:
         generation = Generation(0, voice, Noise(config, seed))
         tokens = self.tokenizer(text.strip() + END_OF_TEXT)
         return reference_loop(batch, generation, tokens, self.sampling)
+
+    def _first_readable(self, voices: Iterable[Path]) -> VoicePrefix | None:
+        for path in voices:
+            with suppress(VoiceError):  # the replies that want it report that
+                return self.read_voice(path)
+        return None

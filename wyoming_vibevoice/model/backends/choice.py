@@ -24,12 +24,11 @@ def choose_backend(settings: Settings, checkpoint: Path) -> Backend:
     name, precision = settings.device, settings.precision
     require_torch(name, precision)
     if needs_torch(name, precision) or runs_on_gpu(settings):
-        from wyoming_vibevoice.model.backends.torch.backend import TorchBackend
-        from wyoming_vibevoice.model.backends.torch.devices import best_precision, find_device
+        from wyoming_vibevoice.model.backends.torch import devices
 
-        device = find_device(name)
-        precision = best_precision(device) if precision == "auto" else precision
-        return TorchBackend(device, precision, settings.threads)
+        device, kernels = devices.find_device(name), settings.data_dir / "models" / "gpu-kernels"
+        precision = devices.best_precision(device) if precision == "auto" else precision
+        return devices.best_backend(device, precision, settings.threads, kernels)
     if name not in ("auto", "cpu"):
         raise ModelError(f"{precision} runs on the CPU only; choose another precision for {name}")
     if notice := idle_gpu_notice(settings):
@@ -56,7 +55,9 @@ def idle_gpu_notice(settings: Settings) -> str | None:
     if needs_torch(name, precision) or not wants_torch(name, precision):
         return None
     if torch_sees_gpus():
-        why = "torch cannot use it; --device cuda fails with the cause."
+        from wyoming_vibevoice.model.backends.torch.devices import why_no_gpu
+
+        why = why_no_gpu()
     else:
         why = f"using it takes torch's build for GPUs. Add that with: {install_command()}"
     return f"This machine has a GPU, but {why}"

@@ -18,16 +18,21 @@ from wyoming_vibevoice.errors import ModelError
 
 _COMPILED = ("int8", "int4")
 _FLOATS = ("float32", "bfloat16", "float16")
-_TORCH = "torch>=2.9"  # the extra `gpu`, which cannot be named as the project is on no index
-_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+_TORCH = "torch==2.11.0"  # the release that has run on a GPU
+_INDEX = "https://download.pytorch.org/whl/"
 _ADDON_MARK = "add-on"  # a file that the add-on's Dockerfile leaves in its environment
 
 _AMD_DEVICE = "/dev/kfd"
 _CUDA_DRIVER = "libcuda.so.1"
-# torch's default build is for CUDA 13.0, which starts at Turing cards.
-_LEAST_CUDA, _LEAST_CAPABILITY = 13000, 75
+LEAST_GPU_BYTES = 2_900_000_000  # on a smaller card, `auto` takes the CPU
+# That release's builds, the default first: the least CUDA of the driver, and the cards it runs on.
+_BUILDS = {
+    "cu130": (13000, range(75, 1000)),
+    "cu128": (12080, range(75, 130)),
+    "cu126": (12000, range(50, 100)),
+}
 _DRIVER_TIMEOUT_S = 30
-# Prints the driver's CUDA version, then each card's compute capability.
+# Prints the driver's CUDA version, then the compute capability of each card that is large enough.
 _ASK_DRIVER = """
 import ctypes, sys
 driver = ctypes.CDLL(sys.argv[1])
@@ -42,12 +47,15 @@ print(ask(driver.cuDriverGetVersion))
 for index in range(ask(driver.cuDeviceGetCount)):
     card = ask(driver.cuDeviceGet, index)
     major, minor = (ask(driver.cuDeviceGetAttribute, number, card) for number in (75, 76))
-    print(10 * major + minor)
+    size = ctypes.c_size_t()
+    driver.cuDeviceTotalMem_v2(ctypes.byref(size), card)
+    if size.value >= int(sys.argv[2]):
+        print(10 * major + minor)
 """
 
 
 def gpu_present() -> bool:
-    """One that the installed torch, or else its default build, can use.
+    """One that the installed torch, or else a build that we know of, can use.
 
     With NVIDIA's driver installed, the first call may take seconds.
     """
@@ -58,10 +66,9 @@ def gpu_present() -> bool:
     # So it counts only for those who chose that build.
     if build == "hip" and os.access(_AMD_DEVICE, os.R_OK | os.W_OK):
         return True
-    cuda, capabilities = _nvidia_cards()
     if build == "cuda":  # which may have been chosen for an older card or driver
-        return bool(capabilities)
-    return cuda >= _LEAST_CUDA and any(each >= _LEAST_CAPABILITY for each in capabilities)
+        return bool(_nvidia_cards()[1])
+    return _suitable_build() is not None
 
 
 def needs_torch(device: str, precision: str) -> bool:
@@ -88,15 +95,20 @@ def install_command() -> str:
     """Gives this installation the build of torch that suits this machine, from any folder."""
     checkout = Path(__file__).resolve().parents[3]
     setup = checkout / "script" / "setup"
-    if setup.is_file() and Path(sys.prefix).resolve() == (checkout / ".venv").resolve():
+    ours = setup.is_file() and Path(sys.prefix).resolve() == (checkout / ".venv").resolve()
+    if ours and not torch_sees_gpus():  # the script keeps any GPU build that it finds
         return shlex.join([str(setup), "gpu"])
-    words = [sys.executable, "-m", "pip", "install", _TORCH]
-    if not gpu_present():
-        if sys.platform == "linux":  # where the default build brings 5 GB of CUDA libraries
-            words += ["--index-url", _CPU_INDEX]
-    elif torch_installed() and not torch_sees_gpus():
-        words.append("--force-reinstall")  # pip would be content with the CPU build
-    return shlex.join(words)
+    return shlex.join([sys.executable, "-m", "pip", "install", *pip_arguments()])
+
+
+def pip_arguments() -> list[str]:
+    """For the build of torch that suits the driver and the card."""
+    if sys.platform != "linux":
+        return [_TORCH]
+    build = _suitable_build() or "cpu"
+    index = [] if build == next(iter(_BUILDS)) else ["--index-url", _INDEX + build]
+    # pip would be content with another build of the same release.
+    return [_TORCH, *index, *["--force-reinstall"] * torch_installed()]
 
 
 def require_torch(device: str, precision: str) -> None:
@@ -116,7 +128,7 @@ def require_torch(device: str, precision: str) -> None:
         )
     problem = f"{named} needs torch, which is not installed"
     if names_a_gpu and not gpu_present():
-        problem += ", and no GPU that its default build can use was found"
+        problem += ", and no GPU that it can use was found"
     raise ModelError(f"{problem}; {reset}, or add torch with: {install_command()}")
 
 
@@ -142,6 +154,14 @@ def _gpu_build() -> str | None:
     return found[1] if found else None
 
 
+def _suitable_build() -> str | None:
+    cuda, capabilities = _nvidia_cards()
+    for build, (least_cuda, cards) in _BUILDS.items():
+        if cuda >= least_cuda and any(each in cards for each in capabilities):
+            return build
+    return None
+
+
 @functools.cache
 def _nvidia_cards() -> tuple[int, list[int]]:
     """The driver's CUDA version, and the capability of each card that this process may use."""
@@ -149,7 +169,7 @@ def _nvidia_cards() -> tuple[int, list[int]]:
         ctypes.CDLL(_CUDA_DRIVER)  # most machines have none, and are spared the child
         # In a child, since a driver that was started keeps its memory and threads for good.
         answer = subprocess.check_output(
-            [sys.executable, "-I", "-S", "-c", _ASK_DRIVER, _CUDA_DRIVER],
+            [sys.executable, "-I", "-S", "-c", _ASK_DRIVER, _CUDA_DRIVER, str(LEAST_GPU_BYTES)],
             stdin=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             timeout=_DRIVER_TIMEOUT_S,

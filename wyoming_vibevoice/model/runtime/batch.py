@@ -15,7 +15,7 @@ from wyoming_vibevoice.model.runtime.generation import FrameOrder, Generation
 from wyoming_vibevoice.model.runtime.graphs import Graphs
 from wyoming_vibevoice.model.runtime.slots import KEPT_LATENTS, Slots
 
-REACH_STEP = 1024  # with fixed shapes, attention looks at a multiple of this many positions
+_FEW_READERS = 4  # a stream reads text in one step of six, so mostly under a quarter of them do
 
 
 class Batch:
@@ -42,6 +42,15 @@ class Batch:
             return count
         return min(1 << (count - 1).bit_length(), self.size)
 
+    def reader_buckets(self, speakers: int) -> list[int]:
+        """With fixed shapes, the numbers of rows that text can take in a step of that bucket."""
+        return sorted({0, -(-speakers // _FEW_READERS), speakers})
+
+    def capture_next(self) -> bool:
+        """Capture one shape that has run without a graph, while nobody waits. False if none has."""
+        with self._backend.running():
+            return self.graphs.capture_next()
+
     def make(self, generations: Sequence[Generation]) -> None:
         """Sample the frame that each has ordered. This does not wait for the device."""
         orders = {g: g.order for g in generations if g.order}
@@ -56,13 +65,14 @@ class Batch:
         self._unfetched += orders
         self.clock.frames += len(orders)
 
-    def fetch(self, generations: Sequence[Generation]) -> list[list[Samples]]:
-        """The frames that each holds, which must be equally many; and `ended` for all just made.
+    def fetch(self, generations: Sequence[Generation]) -> Samples:
+        """The frames that each holds, which must be equally many: (streams, frames, samples).
 
-        This is a frame's one wait for the device.
+        It also sets `ended` for all just made. This is a frame's one wait for the device.
         """
+        shape = (len(generations), generations[0].held if generations else 0)
         if not (generations or self._unfetched):
-            return []
+            return np.zeros((*shape, 0), np.float32)
         wanted = [self.slots.end_logits]
         with self._backend.running(), self.clock("decoder"):
             if generations:
@@ -73,16 +83,13 @@ class Batch:
                 streams = self._table(rows, self.bucket(len(rows)), len(rows[0]))
                 wanted.append(self.graphs.run(self.slots.decode, streams)[: len(rows)].reshape(-1))
             fetched = self._backend.host(self._backend.xp.concat(wanted))
-        end_logits, samples = np.split(fetched, [len(wanted[0])])
+        end_logits, samples = fetched[: len(wanted[0])], fetched[len(wanted[0]) :]
         for generation in self._unfetched:
             generation.ended = generation.frames > 1 and bool(end_logits[generation.slot] > 0)
         self._unfetched = []
         for generation in generations:
             generation.decoded = generation.frames
-        if not generations:
-            return []
-        frame_samples = self.config.decoder.frame_samples
-        return [list(own) for own in samples.reshape(len(generations), -1, frame_samples)]
+        return samples.reshape(*shape, self.config.decoder.frame_samples)
 
     def _advance(self, orders: dict[Generation, FrameOrder]) -> None:
         speaking, reading, tokens, reach = [], [], [], 0
@@ -101,8 +108,8 @@ class Batch:
             self._used_positions[slot], reach = used, max(reach, used)
         speakers, readers = len(speaking), len(reading)
         if self.fixed_shapes:
-            speakers = self.bucket(len(orders))
-            readers, reach = speakers if readers else 0, reach + -reach % REACH_STEP
+            speakers, reach = self.bucket(len(orders)), self.positions
+            readers = next(rows for rows in self.reader_buckets(speakers) if rows >= readers)
         tokens += [[0] * WINDOW_TOKENS] * (readers - len(tokens))
         self.graphs.run(
             self.slots.advance,

@@ -20,6 +20,8 @@ def reference_loop(
         generation.order_frame(window, sampling)
         batch.make([generation])
         [[frame]] = batch.fetch([generation])
+        while batch.capture_next():  # nobody else is in this batch
+            pass
         if generation.ended:
             return
         yield checked(frame)

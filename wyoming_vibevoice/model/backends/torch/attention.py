@@ -40,7 +40,7 @@ class TorchCaches:
         return _Attention(self._config, self._all[..., :reach, :], spans, turns)
 
 
-def _places(spans: Sequence[Span]) -> tuple[Tensor, Tensor]:
+def places(spans: Sequence[Span]) -> tuple[Tensor, Tensor]:
     """Each row's cache and position."""
     caches = [span.caches[:, None].expand_as(span.positions).flatten() for span in spans]
     return torch.cat(caches), torch.cat([span.positions.flatten() for span in spans])
@@ -51,7 +51,7 @@ class _Attention:
         self, config: StackConfig, caches: Tensor, spans: Sequence[Span], turns: Tensor
     ) -> None:
         self._config, self._caches, self._spans = config, caches, spans
-        self._row_caches, self._row_positions = _places(spans)
+        self._row_caches, self._row_positions = places(spans)
         cos, sin = turns[:, None].chunk(2, dim=-1)
         self._cos, self._signed_sin = torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1)
         self._masks = [self._mask(span) for span in spans]

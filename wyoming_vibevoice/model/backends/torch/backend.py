@@ -50,7 +50,7 @@ class TorchBackend:
             weight = torch.from_numpy(stored)
         weight = weight.to(self._device, getattr(torch, spec.precision))
         self.weight_bytes += weight.nbytes
-        return TorchLinear(spec, weight)
+        return self._layer(spec, weight)
 
     def add_feed_forward(self, x: Tensor, expand: Linear, contract: Linear, gate: Tensor) -> None:
         contract.add(expand(x), to=x, gate=gate)
@@ -73,10 +73,7 @@ class TorchBackend:
         return x
 
     def new_caches(self, config: StackConfig, count: int, positions: int) -> TorchCaches:
-        # Never bfloat16: the real model's keys reach 150, where its steps are 1.
-        exact = self.precision == "float32" or config.float32_caches
-        dtype = torch.float32 if exact else torch.float16
-        return TorchCaches(config, count, positions, dtype, self._device)
+        return TorchCaches(config, count, positions, self._cache_type(config), self._device)
 
     def running(self) -> AbstractContextManager[object]:
         return torch.inference_mode()
@@ -96,6 +93,14 @@ class TorchBackend:
             torch.cuda.empty_cache()
         elif self._device.type == "mps":
             torch.mps.empty_cache()
+
+    def _layer(self, spec: LinearSpec, weight: Tensor) -> Linear:
+        return TorchLinear(spec, weight)
+
+    def _cache_type(self, config: StackConfig) -> torch.dtype:
+        # Never bfloat16: the real model's keys reach 150, where its steps are 1.
+        exact = self.precision == "float32" or config.float32_caches
+        return torch.float32 if exact else torch.float16
 
 
 def _rms_norm(x: Tensor, norm: Norm) -> Tensor:
