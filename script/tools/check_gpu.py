@@ -1,185 +1,187 @@
 """Every check of the GPU path, in a few minutes: goldens, graphs against eager, and speed.
 
-It needs this repository, torch, numpy and safetensors, and no network. So it writes its own
-stand-in, and times the model's thread alone; `bench` measures what a client gets.
-With --device cpu it checks the same fixed-shape step, with a recording in place of a graph.
+It writes its own stand-in, so it needs no network, and loads it as the server does. It times the
+engine; `bench` measures what a client gets. With --device cpu it runs without graphs.
 """
 
 import argparse
+import asyncio
 import json
+import logging
 import statistics
 import sys
 import tempfile
-import threading
 import time
-import zlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import torch
 from goldens import goldens, signal_to_error_db
-from recorded_graph import recorded_capture
-from standin import write_without_tokenizer
+from standin import letter_tokenizer, write_without_tokenizer
 
+from wyoming_vibevoice.audio import SAMPLE_RATE
+from wyoming_vibevoice.engines.request import Listener, SpeechRequest
+from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.errors import SpeechError
+from wyoming_vibevoice.files.catalogue import Catalogue
+from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.model.backends.torch.backend import TorchBackend
-from wyoming_vibevoice.model.backends.torch.devices import best_precision, find_device
+from wyoming_vibevoice.model.loaded import LoadedModel
 from wyoming_vibevoice.model.loading.checkpoint import Checkpoint
-from wyoming_vibevoice.model.loading.voice import VoicePrefix, read_prefix
-from wyoming_vibevoice.model.network.config import sizes
 from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.model.network.vibevoice import Network
 from wyoming_vibevoice.model.runtime.batch import Batch
 from wyoming_vibevoice.model.runtime.generation import Generation
 from wyoming_vibevoice.model.runtime.noise import Noise
 from wyoming_vibevoice.model.runtime.reference import reference_loop
-from wyoming_vibevoice.model.runtime.runner import Delivery, PassageEnd, Runner
-from wyoming_vibevoice.model.runtime.stream import FRAME_S, Stream
-from wyoming_vibevoice.model.runtime.warmup import ready_batch
+from wyoming_vibevoice.model.runtime.stream import FRAME_S
+from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.text import Piece
 
-SAMPLING = Sampling(steps=5, cfg=1.5, solver="ode")
-WORDS = 30  # a token each: eight seconds of audio
+TEXT = "The lights in the kitchen are on now."  # a token a letter: about ten seconds of audio
 GRAPH_DB = 60
+ROUNDS = 5
 
 
-class Checks:
-    def __init__(self, size: str, folder: Path, device: torch.device, precision: str) -> None:
-        write_without_tokenizer(size, folder)
-        self.size, self.voices = size, folder / "voices"
-        config = sizes(json.loads((folder / "config.json").read_text()))
-        checkpoint = Checkpoint(folder / "model.safetensors")
-        self.network = Network(config, checkpoint, TorchBackend(device, precision))
-        self.voice = self.read_voice(min(self.voices.iterdir()))
+def check_goldens(model: LoadedModel, size: str, voices: Path | None) -> bool:
+    passed = True
+    for golden in goldens(size):
+        if not voices:
+            print(f"skip  {golden.file} needs Microsoft's {golden.voice}.pt; give --voices")
+            continue
+        voice = model.read_voice(voices / f"{golden.voice}.pt")
+        generation = Generation(0, voice, Noise(model.batch.config, golden.seed))
+        sampling = Sampling(golden.steps, golden.cfg, golden.solver)
+        tokens = golden.arrays()["token_ids"].tolist()
+        audio = np.concatenate(list(reference_loop(model.batch, generation, tokens, sampling)))
+        passed &= golden.judge(audio, model.precision)
+    return passed
 
-    def read_voice(self, path: Path) -> VoicePrefix:
-        return read_prefix(path, self.network.config, self.network.backend.array)
 
-    def batch(self, size: int) -> Batch:
-        capture = self.network.backend.graph_capture() or recorded_capture
-        return ready_batch(self.network, size, SAMPLING, capture)
+def check_graphs(model: LoadedModel, voice: Voice) -> bool:
+    batch, prefix = model.batch, model.read_voice(voice.path)
+    samplings = [model.sampling, Sampling(3, 2.5, "sde", 0.75), Sampling(5, 1.0, "ode")]
 
-    def goldens(self, real_voices: Path | None) -> bool:
-        batch, passed = self.batch(1), True
-        for golden in goldens(self.size):
-            folder = self.voices if self.size == "tiny" else real_voices
-            if not folder:
-                print(f"skip  {golden.file} needs Microsoft's {golden.voice}.pt; give --voices")
-                continue
-            voice = self.read_voice(folder / f"{golden.voice}.pt")
-            generation = Generation(0, voice, Noise(batch.config, golden.seed))
-            sampling = Sampling(golden.steps, golden.cfg, golden.solver)
-            tokens = golden.arrays()["token_ids"].tolist()
-            audio = np.concatenate(list(reference_loop(batch, generation, tokens, sampling)))
-            passed &= golden.judge(audio, self.network.backend.precision)
-        return passed
-
-    def graphs(self) -> bool:
-        batch = self.batch(4)
-        replayed = self._three_streams(batch)
-        with batch.graphs.bypassed():
-            ratio_db = signal_to_error_db(self._three_streams(batch), replayed)
-        passed = len(batch.graphs) > 0 and ratio_db >= GRAPH_DB
-        verdict = "ok" if passed else "FAIL"
-        print(f"{verdict:<5} {len(batch.graphs)} graphs against eager: {ratio_db:.0f} dB")
-        return passed
-
-    def speed(self, streams: int) -> bool:
-        batch = self.batch(streams)
-        if batch.size < streams or not len(batch.graphs):
-            print(f"FAIL  {streams} stream(s): {batch.size} slots and {len(batch.graphs)} graphs")
-            return False
-        runner = Runner(batch)
-        replies = [reply for _ in range(3) for reply in self._speak_at_once(runner, batch.size)]
-        runner.stop()
-        if failure := next((reply.failure for reply in replies if reply.failure), None):
-            print(f"FAIL  {streams} stream(s): {failure}")
-            return False
-        p50, p95 = np.percentile([1000 * reply.times[0] for reply in replies], [50, 95])
-        speed = statistics.median(len(r.times) * FRAME_S / r.times[-1] for r in replies)
-        stalled_s = max(reply.stream.playback.stalled_s for reply in replies)
-        print(
-            f"      {batch.size} stream(s): first audio {p50:.0f} ms, p95 {p95:.0f} ms; "
-            f"{speed:.1f} times real time; stalled {1000 * stalled_s:.0f} ms; {self._memory()}"
-        )
-        return True
-
-    def _three_streams(self, batch: Batch) -> list[object]:
-        samplings = [SAMPLING, Sampling(3, 2.5, "sde"), Sampling(5, 1.0, "ode")]
-        generations = [Generation(i, self.voice, Noise(batch.config, i)) for i in range(3)]
-        audio: list[object] = []
+    def streams() -> list[object]:
+        slots, audio = range(min(len(samplings), batch.size)), []
+        generations = [Generation(i, prefix, Noise(batch.config, i)) for i in slots]
         for frame in range(12):
             for i, generation in enumerate(generations):
                 window = [] if frame % (4 + i) else range(frame + i, frame + 5)
                 generation.order_frame(window, samplings[i])
             batch.make(generations)
-            audio += batch.fetch(generations)
+            audio.append(batch.fetch(generations))
         return audio
 
-    def _speak_at_once(self, runner: Runner, count: int) -> list["Reply"]:
-        replies = [Reply(self.voice, Noise(self.network.config, seed)) for seed in range(count)]
-        with runner.editing():
-            for reply in replies:
-                reply.started = time.perf_counter()
-                runner.add(reply.stream, reply.hear)
-        for reply in replies:
-            reply.done.wait()
-        return replies
-
-    def _memory(self) -> str:
-        device = torch.device(self.network.backend.device)
-        if device.type != "cuda":
-            return "no GPU"
-        free, total = torch.cuda.mem_get_info(device)
-        return f"{(total - free) / 1e9:.2f} GB of the GPU in use"
+    replayed = streams()
+    with batch.graphs.bypassed():
+        ratio_db = signal_to_error_db(streams(), replayed)
+    passed = len(batch.graphs) > 0 and ratio_db >= GRAPH_DB
+    verdict = "ok" if passed else "FAIL"
+    print(f"{verdict:<5} {len(batch.graphs)} graphs against eager: {min(ratio_db, 999):.0f} dB")
+    return passed
 
 
+def time_plain_loop(model: LoadedModel, folder: Path, voice: Voice) -> float:
+    """Microsoft's loop over our network in plain torch: no graphs, no fused kernels."""
+    config, backend = model.batch.config, TorchBackend(torch.device(model.device), "bfloat16")
+    batch = Batch(Network(config, Checkpoint(folder / "model.safetensors"), backend), 1, 1024)
+    prefix, tokens, firsts, speeds = model.read_voice(voice.path), model.tokenizer(TEXT), [], []
+    for seed in range(3):
+        started, generation = time.perf_counter(), Generation(0, prefix, Noise(config, seed))
+        frames = reference_loop(batch, generation, tokens, model.sampling)
+        times = [time.perf_counter() - started for _ in frames]
+        firsts.append(times[0])
+        speeds.append(len(times) * FRAME_S / times[-1])
+    first_ms, speed = 1000 * statistics.median(firsts), statistics.median(speeds)
+    print(f"      plain bfloat16 loop: first frame {first_ms:.1f} ms; {speed:.1f} times real time")
+    return speed
+
+
+@dataclass
 class Reply:
-    def __init__(self, voice: VoicePrefix, noise: Noise) -> None:
-        self.stream = Stream(_a_token_a_word, voice, SAMPLING, noise)
-        for word in range(WORDS):
-            self.stream.add_text(Piece(f" word{word}"), time.monotonic())
-        self.stream.end_text()
-        self.started, self.times = 0.0, list[float]()
-        self.failure: Exception | None = None
-        self.done = threading.Event()
+    listener: Listener = field(default_factory=Listener)
+    first_s: float = 0.0
+    speed: float = 0.0
 
-    def hear(self, delivery: Delivery) -> None:
-        if isinstance(delivery, np.ndarray):
-            self.times.append(time.perf_counter() - self.started)
-            self.stream.note_read(delivery)
-        elif not isinstance(delivery, PassageEnd):
-            self.failure = delivery
-            self.done.set()
+    async def hear(self, engine: VibeVoiceEngine, voice: Voice, request: SpeechRequest) -> None:
+        async def text() -> AsyncIterator[Piece]:
+            for word in TEXT.split():
+                yield Piece(f" {word}")
+
+        started, samples = time.monotonic(), 0
+        async for output in engine.speak(text(), voice, request, self.listener):
+            if isinstance(output, np.ndarray):
+                now, samples = time.monotonic(), samples + len(output)
+                self.listener.playback.add(len(output), now)
+                self.first_s = self.first_s or now - started
+        self.speed = samples / SAMPLE_RATE / (time.monotonic() - started)
 
 
-def _a_token_a_word(text: str) -> list[int]:
-    return [zlib.crc32(word.encode()) % 50_000 for word in text.split()]
+async def check_speed(
+    engine: VibeVoiceEngine, voice: Voice, request: SpeechRequest, streams: int, plain: float
+) -> None:
+    """All begin at one instant. It raises if any fails."""
+    replies: list[Reply] = []
+    for _ in range(ROUNDS):
+        replies += (together := [Reply() for _ in range(streams)])
+        await asyncio.gather(*(reply.hear(engine, voice, request) for reply in together))
+    p50, p95 = np.percentile([1000 * reply.first_s for reply in replies], [50, 95])
+    speed = statistics.median(reply.speed for reply in replies)
+    stalled_ms = 1000 * max(reply.listener.playback.stalled_s for reply in replies)
+    print(
+        f"      {streams} stream(s): first frame {p50:.1f} ms, p95 {p95:.1f} ms; "
+        f"each {speed:.1f} times real time, in all {streams * speed / plain:.1f} times the plain "
+        f"loop; stalled {stalled_ms:.0f} ms"
+    )
+
+
+async def check(size: str, folder: Path, options: argparse.Namespace) -> bool:
+    write_without_tokenizer(size, folder)
+    (folder / "tokenizer.json").write_text(json.dumps(letter_tokenizer()))
+    counts = options.streams if size == options.sizes[-1] else []
+    settings = Settings(
+        model=folder,
+        data_dir=folder.parent,
+        device=options.device,
+        precision=options.precision,
+        max_concurrent=max(counts, default=1),
+    )
+    engine, started = VibeVoiceEngine(settings, Catalogue.of(settings)), time.monotonic()
+    try:
+        await engine.load()
+        model, voice = engine.model, engine.voices()[0]
+        on_gpu = model.device.startswith("cuda")
+        print(
+            f"The {size} stand-in in {model.precision} on "
+            f"{torch.cuda.get_device_name(model.device) if on_gpu else model.device}, "
+            f"torch {torch.__version__}, {type(model.backend).__name__}: "
+            f"loaded in {time.monotonic() - started:.0f} s, {model.gpu_bytes() / 1e9:.2f} GB "
+            f"reserved for {settings.max_concurrent} stream(s)"
+        )
+        await engine.prepare(voice)
+        plain = time_plain_loop(model, folder, voice) if counts else 0.0
+        for streams in counts:
+            await check_speed(engine, voice, SpeechRequest.of(settings), streams, plain)
+    finally:
+        await engine.close()  # so that its thread leaves the batch to the checks below
+    passed = check_goldens(model, size, folder / "voices" if size == "tiny" else options.voices)
+    return (not on_gpu or check_graphs(model, voice)) and passed
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("script/check-gpu", description=__doc__)
     parser.add_argument("--device", default="cuda")
-    parser.add_argument("--precision", choices=["bfloat16", "float16", "float32"])
+    parser.add_argument("--precision", default="auto", choices=["bfloat16", "float16", "float32"])
     parser.add_argument("--sizes", nargs="+", choices=["tiny", "full"], default=["tiny", "full"])
-    parser.add_argument("--streams", nargs="+", type=int, help="1 8 32 128; on a CPU, 1")
+    parser.add_argument("--streams", nargs="*", type=int, default=[1, 8, 64, 256])
     parser.add_argument("--voices", type=Path, help="with en-Mike_man.pt and en-Emma_woman.pt")
     options = parser.parse_args()
-    device = find_device(options.device)
-    precision = options.precision or (
-        "bfloat16" if device.type == "cpu" else best_precision(device)
-    )
-    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device
-    counts = options.streams or ([1] if device.type == "cpu" else [1, 8, 32, 128])
-    results = []
-    for size in options.sizes:
-        print(f"The {size} stand-in in {precision} on {name}, torch {torch.__version__}")
-        with tempfile.TemporaryDirectory() as folder:
-            checks = Checks(size, Path(folder), device, precision)
-            results += [checks.goldens(options.voices), checks.graphs()]
-            for streams in counts if size == options.sizes[-1] else ():
-                torch.cuda.empty_cache()
-                results.append(checks.speed(streams))
+    logging.basicConfig(format="%(levelname)s %(message)s")
+    with tempfile.TemporaryDirectory() as folder:
+        results = [asyncio.run(check(size, Path(folder, size), options)) for size in options.sizes]
     return 0 if all(results) else 1
 
 
