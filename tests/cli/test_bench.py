@@ -21,7 +21,7 @@ def written(tmp_path):
 
 def test_our_own_server_by_streams_and_steps_beside_float32(bench, tiny, tmp_path):
     table = bench("--model", tiny, "--streams", 1, 3, "--by-steps", 5, 20, "--minutes=1").stdout
-    assert re.search(r"cpu int8 +1 +5 +\d+ ms +\d+ ms +\d\.\d{3} +\d+\.\dx +\d+ ms +\d+ ms", table)
+    assert re.search(r"cpu int8 +1 +5( +\d+ ms){3} +\d\.\d{3} +\d+\.\dx +\d+ ms +\d+ ms", table)
     int8, float32 = written(tmp_path)
     assert [(r["streams"], r["steps"]) for r in int8["runs"]] == [(1, 5), (3, 5), (1, 20), (3, 20)]
     assert (float32["name"], len(float32["runs"]), len(int8["minutes"])) == ("cpu float32", 1, 1)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wyoming_vibevoice.cli.benchmark.host import Host, Hosted, own_server
-from wyoming_vibevoice.cli.benchmark.listeners import factor_by_minute, time_replies
+from wyoming_vibevoice.cli.benchmark.listeners import TEXT, factor_by_minute, time_replies
 from wyoming_vibevoice.cli.benchmark.report import Measured, Minute, Run, print_report, write_report
 from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.model.backends.requirements import torch_installed
@@ -18,6 +18,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--streams", type=_up_to(256), nargs="+", default=[1, 2, 4], help="default: 1 2 4")
     add("--by-steps", type=_up_to(50), nargs="+", help="default: --steps, then 10 and 20")
     add("--rounds", type=_up_to(1000), default=3, help="of each run (default: 3)")
+    add("--text", default=TEXT, help="of each reply (default: two sentences)")
     add("--minutes", type=_up_to(30), default=0, help="also time each minute of one long reply")
     add("--server", metavar="URI", help="measure this running server in place of our own")
     add("--against", metavar="URI", nargs="+", default=[], help="other Wyoming servers")
@@ -44,10 +45,10 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
 async def _running_server(
     uri: str, voice: str | None, options: argparse.Namespace, minutes: int
 ) -> Measured:
-    await time_replies(uri, voice, streams=1, rounds=1)  # it may have to load its voice
+    await time_replies(uri, voice, options.text, streams=1, rounds=1)  # it may load its voice
     measured = Measured(uri)
     for streams in options.streams:
-        timing = await time_replies(uri, voice, streams, options.rounds)
+        timing = await time_replies(uri, voice, options.text, streams, options.rounds)
         measured.runs.append(Run(streams, None, timing))
     if minutes:
         measured.minutes = [Minute(f, None) async for f in factor_by_minute(uri, voice, minutes)]
@@ -60,21 +61,23 @@ async def _own_servers(settings: Settings, options: argparse.Namespace) -> list[
         settings, max_concurrent=max(options.streams), pacing=False, cache=False, idle_unload_s=0
     )
     if settings.engine == "piper":
-        return [
-            await _own_server(settings, options.streams, [None], options.rounds, options.minutes)
-        ]
+        return [await _own_server(settings, options.streams, [None], options, options.minutes)]
     settings = replace(settings, engine="vibevoice")  # a stand-in's figures would mislead
     steps = options.by_steps or list(dict.fromkeys([settings.steps, 10, 20]))
-    chosen = await _own_server(settings, options.streams, steps, options.rounds, options.minutes)
+    chosen = await _own_server(settings, options.streams, steps, options, options.minutes)
     device, precision = chosen.name.split()
     if options.no_float32 or precision == "float32" or not torch_installed():
         return [chosen]
     baseline = replace(settings, device=device, precision="float32", max_concurrent=1)
-    return [chosen, await _own_server(baseline, [1], steps[:1], options.rounds, minutes=0)]
+    return [chosen, await _own_server(baseline, [1], steps[:1], options, minutes=0)]
 
 
 async def _own_server(
-    settings: Settings, streams: list[int], by_steps: list[int | None], rounds: int, minutes: int
+    settings: Settings,
+    streams: list[int],
+    by_steps: list[int | None],
+    options: argparse.Namespace,
+    minutes: int,
 ) -> Measured:
     async with own_server(settings) as (host, started):
         measured, uri, voice = Measured(started.name), started.uri, started.voice
@@ -82,9 +85,8 @@ async def _own_server(
             if steps:
                 await host.ask(Hosted.set_steps, steps)
             for count in streams:
-                measured.runs.append(
-                    Run(count, steps, await time_replies(uri, voice, count, rounds))
-                )
+                timing = await time_replies(uri, voice, options.text, count, options.rounds)
+                measured.runs.append(Run(count, steps, timing))
         if by_steps[0]:
             await host.ask(Hosted.set_steps, by_steps[0])
             measured.stage_ms_per_frame = await _stage_times(host, uri, voice)
@@ -106,7 +108,7 @@ async def _own_server(
 
 async def _stage_times(host: Host, uri: str, voice: str) -> dict[str, float]:
     await host.ask(Hosted.time_stages)
-    await time_replies(uri, voice, streams=1, rounds=1)
+    await time_replies(uri, voice, TEXT, streams=1, rounds=1)
     return await host.ask(Hosted.stage_ms_per_frame)
 
 

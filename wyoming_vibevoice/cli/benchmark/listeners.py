@@ -2,18 +2,21 @@
 
 import asyncio
 import itertools
+import math
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from wyoming.audio import AudioChunk
+from wyoming.audio import AudioChunk, AudioChunkConverter
 from wyoming.client import AsyncClient
 from wyoming.tts import Synthesize, SynthesizeVoice
 
-from wyoming_vibevoice.audio import SAMPLE_RATE
+from wyoming_vibevoice.audio import SAMPLE_BYTES, SAMPLE_RATE
 from wyoming_vibevoice.audio.playback import Playback
+from wyoming_vibevoice.audio.trim import SPEECH_PEAK
 from wyoming_vibevoice.errors import SpeechError, explain
 
 TEXT = "Good morning. The front door is locked and the kitchen lights are off."
@@ -22,25 +25,33 @@ SILENCE_S = 120.0
 
 @dataclass(frozen=True)
 class Timing:
-    first_audio_p50_ms: float
-    first_audio_p95_ms: float
+    first_chunk_p50_ms: float  # which may be silence
+    first_sound_p50_ms: float  # until a speaker that plays at once is audible
+    first_sound_p95_ms: float
     real_time_factor: float  # the median reply's time over its audio
-    stalled_ms: float  # the longest that one listener had nothing to play, after its first audio
+    stalled_ms: float  # the longest that one listener had nothing to play, after its first sound
     jitter_ms: float  # the standard deviation of the time between chunks
 
 
-async def time_replies(uri: str, voice: str | None, streams: int, rounds: int) -> Timing:
+class Chunk(NamedTuple):
+    at_s: float  # since the request
+    seconds: float
+    silent_s: float  # before its first sound; infinite if it has none
+
+
+async def time_replies(uri: str, voice: str | None, text: str, streams: int, rounds: int) -> Timing:
     replies = []
     for _ in range(rounds):
-        replies += await asyncio.gather(*(_listen(uri, voice) for _ in range(streams)))
-    first_ms = [1000 * reply[0][0] for reply in replies]
-    factors = [reply[-1][0] / sum(audio_s for _, audio_s in reply) for reply in replies]
-    gaps = [b[0] - a[0] for reply in replies for a, b in itertools.pairwise(reply)]
+        replies += await asyncio.gather(*(_listen(uri, voice, text) for _ in range(streams)))
+    sound_s, stalled_s = zip(*map(_played, replies), strict=True)
+    factors = [reply[-1].at_s / sum(chunk.seconds for chunk in reply) for reply in replies]
+    gaps = [b.at_s - a.at_s for reply in replies for a, b in itertools.pairwise(reply)]
     return Timing(
-        first_audio_p50_ms=float(np.percentile(first_ms, 50)),
-        first_audio_p95_ms=float(np.percentile(first_ms, 95)),
+        first_chunk_p50_ms=1000 * float(np.median([reply[0].at_s for reply in replies])),
+        first_sound_p50_ms=1000 * float(np.median(sound_s)),
+        first_sound_p95_ms=1000 * float(np.percentile(sound_s, 95)),
         real_time_factor=float(np.median(factors)),
-        stalled_ms=1000 * max(map(_stalled_s, replies)),
+        stalled_ms=1000 * max(stalled_s),
         jitter_ms=1000 * float(np.std(gaps or [0])),
     )
 
@@ -49,7 +60,7 @@ async def factor_by_minute(uri: str, voice: str | None, minutes: int) -> AsyncGe
     """The real-time factor of each minute of one long reply."""
     heard_s, minute_began = 0.0, 0.0
     async with aclosing(_chunks(uri, voice, f"{TEXT} " * 40 * minutes)) as chunks:
-        async for at, audio_s in chunks:
+        async for at, audio_s, _ in chunks:
             if (heard_s := heard_s + audio_s) >= 60:
                 yield (at - minute_began) / heard_s
                 heard_s, minute_began, minutes = 0.0, at, minutes - 1
@@ -57,14 +68,14 @@ async def factor_by_minute(uri: str, voice: str | None, minutes: int) -> AsyncGe
                     return
 
 
-async def _listen(uri: str, voice: str | None) -> list[tuple[float, float]]:
-    if not (chunks := [chunk async for chunk in _chunks(uri, voice, TEXT)]):
-        raise SpeechError(f"{uri} sent no audio")
+async def _listen(uri: str, voice: str | None, text: str) -> list[Chunk]:
+    chunks = [chunk async for chunk in _chunks(uri, voice, text)]
+    if all(chunk.silent_s == math.inf for chunk in chunks):
+        raise SpeechError(f"{uri} sent nothing audible")
     return chunks
 
 
-async def _chunks(uri: str, voice: str | None, text: str) -> AsyncGenerator[tuple[float, float]]:
-    """When each arrived and how long it lasts, in seconds."""
+async def _chunks(uri: str, voice: str | None, text: str) -> AsyncGenerator[Chunk]:
     started = time.perf_counter()
     try:
         async with AsyncClient.from_uri(uri) as client:
@@ -78,13 +89,23 @@ async def _chunks(uri: str, voice: str | None, text: str) -> AsyncGenerator[tupl
                 if event.type == "audio-stop":
                     return
                 if event.type == "audio-chunk" and event.payload:
-                    yield time.perf_counter() - started, AudioChunk.from_event(event).seconds
+                    at_s, chunk = time.perf_counter() - started, AudioChunk.from_event(event)
+                    yield Chunk(at_s, chunk.seconds, _silent_s(chunk))
     except (OSError, ValueError) as error:
         raise SpeechError(f"cannot measure {uri}: {explain(error)}") from error
 
 
-def _stalled_s(reply: list[tuple[float, float]]) -> float:
-    playback = Playback()
-    for at, audio_s in reply:
-        playback.add(round(audio_s * SAMPLE_RATE), at)
-    return playback.stalled_s
+def _silent_s(chunk: AudioChunk) -> float:
+    pcm = AudioChunkConverter(width=SAMPLE_BYTES).convert(chunk).audio
+    loud = np.abs(np.frombuffer(pcm, "<i2") / 32768) >= SPEECH_PEAK
+    return int(loud.argmax()) / chunk.channels / chunk.rate if loud.any() else math.inf
+
+
+def _played(reply: list[Chunk]) -> tuple[float, float]:
+    """When its first sound plays, and for how long it stalls after that."""
+    playback, sound_s = Playback(), math.inf
+    for at_s, seconds, silent_s in reply:
+        playback.add(round(seconds * SAMPLE_RATE), at_s)
+        if sound_s == math.inf:
+            sound_s, playback.stalled_s = playback.dry_at - seconds + silent_s, 0.0
+    return sound_s, playback.stalled_s

@@ -61,7 +61,7 @@ def print_report(servers: list[Measured]) -> None:
 def write_report(servers: list[Measured], stem: Path) -> None:
     charts = leather.Grid()
     charts.add_one(_chart(servers, "Real-time factor", lambda t: t.real_time_factor))
-    charts.add_one(_chart(servers, "First audio, p95, in ms", lambda t: t.first_audio_p95_ms))
+    charts.add_one(_chart(servers, "First sound, p95, in ms", lambda t: t.first_sound_p95_ms))
     try:
         Path(f"{stem}.json").write_text(json.dumps([asdict(s) for s in servers], indent=2) + "\n")
         charts.to_svg(f"{stem}.svg", 1400, 1000)
@@ -71,8 +71,9 @@ def write_report(servers: list[Measured], stem: Path) -> None:
 
 def _runs_table(servers: list[Measured]) -> list[tuple[str, ...]]:
     baseline = next((s.runs[0] for s in servers if s.name.endswith("float32")), None)
-    head = ("streams", "steps", "first audio", "p95", "RTF", "to float32", "stalled", "jitter")
-    return [("", *head), *((s.name, *_cells(run, baseline)) for s in servers for run in s.runs)]
+    first = ("first chunk", "first sound", "p95")
+    head = ("", "streams", "steps", *first, "RTF", "to float32", "stalled", "jitter")
+    return [head, *((s.name, *_cells(run, baseline)) for s in servers for run in s.runs)]
 
 
 def _figures_table(own: list[Measured]) -> list[tuple[str, ...]]:
@@ -99,7 +100,8 @@ def _cells(run: Run, baseline: Run | None) -> tuple[str, ...]:
         speed_up = f"{baseline.timing.real_time_factor / timing.real_time_factor:.1f}x"
     return (
         *(str(run.streams), str(run.steps or "")),
-        *(f"{timing.first_audio_p50_ms:.0f} ms", f"{timing.first_audio_p95_ms:.0f} ms"),
+        f"{timing.first_chunk_p50_ms:.0f} ms",
+        *(f"{timing.first_sound_p50_ms:.0f} ms", f"{timing.first_sound_p95_ms:.0f} ms"),
         *(f"{timing.real_time_factor:.3f}", speed_up),
         *(f"{timing.stalled_ms:.0f} ms", f"{timing.jitter_ms:.0f} ms"),
     )
