@@ -93,12 +93,21 @@ class Take:
 
 class SpeakingStandIn:
     def __init__(
-        self, model: Path, piper: Path, seed: int = 0, cache: Path | None = None, frame_s: float = 0
+        self,
+        model: Path,
+        piper: Path,
+        seed: int = 0,
+        cache: Path | None = None,
+        costs_s: Sequence[float] = (0, 0, 0),
     ) -> None:
-        """`cache` keeps Piper's audio between runs. A step lasts at least `frame_s`."""
+        """`cache` keeps Piper's audio between runs.
+
+        `costs_s` models a larger network: the least time to make a frame, to decode one, and to
+        decode each further one in the same pass.
+        """
         self.takes: list[Take] = []
         self._tokenizer = Tokenizer.from_file(str(model / "tokenizer.json")).compile()
-        self._piper_path, self._cache, self._frame_s = piper, cache, frame_s
+        self._piper_path, self._cache, self._costs_s = piper, cache, costs_s
         self._library = Library(model)  # which has no pronunciations
         self._random = np.random.default_rng(seed)
         self._known: dict[str, tuple[str, Samples]] = {}  # by letters, the newest last
@@ -142,9 +151,10 @@ class SpeakingStandIn:
     @contextmanager
     def installed(self) -> Iterator[Self]:
         make, fetch_noise = Batch.make, Batch.fetch
+        make_s, decode_s, further_s = self._costs_s
 
         def make_and_read(batch: Batch, generations: Sequence[Generation]) -> None:
-            until = time.monotonic() + self._frame_s
+            until = time.monotonic() + make_s
             windows = {g: list(g.order.window) for g in generations if g.order}
             make(batch, generations)
             for generation, window in windows.items():
@@ -153,6 +163,8 @@ class SpeakingStandIn:
 
         def fetch_speech(batch: Batch, generations: Sequence[Generation]) -> Any:
             firsts = [generation.decoded for generation in generations]
+            held = sum(generation.held for generation in generations)
+            until = time.monotonic() + (decode_s + further_s * (held - 1) if held else 0)
             audio = fetch_noise(batch, generations)
             for generation, first, frames in zip(generations, firsts, audio, strict=True):
                 if speaker := self._speakers.get(generation):
@@ -162,6 +174,7 @@ class SpeakingStandIn:
                 if speaker := self._speakers[generation]:
                     generation.ended = speaker.has_ended(generation.frames - 1)
             self._unfetched = []
+            time.sleep(max(0, until - time.monotonic()))
             return audio
 
         with patch.object(Batch, "make", make_and_read), patch.object(Batch, "fetch", fetch_speech):

@@ -1,0 +1,158 @@
+"""Check trimming, screening and the end of speech on 100 of Home Assistant's replies.
+
+The server is the real one. Its model is the tiny stand-in, made to speak with Piper's voice and
+with the habits that are reported of the real weights.
+"""
+
+import argparse
+import asyncio
+import hashlib
+import logging
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+import soxr
+from check_speech import WHISPER_RATE, transcribe, words
+from speaking_standin import Fault, Habits, SpeakingStandIn, piper_voice
+from standin import write_standin
+from takes_heard import Heard, hear, serving, stock_replies
+
+from wyoming_vibevoice.audio import SAMPLE_RATE, Samples, silence, to_pcm
+from wyoming_vibevoice.audio.loudness import loudness
+from wyoming_vibevoice.speech.estimates import is_short
+
+VOICE = "en-Ada_woman"
+PACES = (1.0, 1.15, 1.3)  # so that speech trails the text by more or by less
+TAKES_OF_A_FAULT = 8  # of short replies, and as many of longer ones
+WHISPER_BATCH = 10
+
+
+async def good_takes(standin: SpeakingStandIn, model: Path, **values: Any) -> list[Heard]:
+    async with serving(model, model.parent, cache=False, threads=1, **values) as uri:
+        return [
+            await hear(uri, standin, VOICE, text, pace=PACES[number % len(PACES)])
+            for number, text in enumerate(stock_replies())
+        ]
+
+
+def verdict(what: str, failures: list[Heard], of: int, *, counts: bool = True) -> bool:
+    mark = ("FAIL" if failures else "ok") if counts else "note"
+    print(f"{mark:4}  {what}: {len(failures)} of {of}")
+    for heard in failures[:3] if counts else []:
+        print(f"        {heard.text!r}, {heard.takes[0].habits}")
+    return not (failures and counts)
+
+
+def judge_good(plain: list[Heard], levelled: list[Heard]) -> bool:
+    both = plain + levelled
+    verdicts = [
+        verdict("good takes rejected", [h for h in both if len(h.takes) > 1], len(both)),
+        verdict("starts cut", [h for h in both if h.before_s < 0], len(both)),
+        verdict("ends cut", [h for h in both if h.after_s < 0], len(both)),
+        verdict("not sample-exact, unlevelled", [h for h in plain if not h.exact], len(plain)),
+        verdict("over 0.2 s of silence first", [h for h in both if h.before_s > 0.2], len(both)),
+    ]
+    strays = [heard for heard in both if heard.take.habits.stray_after_s]
+    verdict("stray syllables heard", [h for h in strays if h.extra_s], len(strays), counts=False)
+    before_ms = 1000 * np.array([heard.before_s for heard in both])
+    print(f"note  silence before the words: mean {before_ms.mean():.0f} ms")
+    lufs = np.percentile([loudness(heard.samples) for heard in levelled], [0, 5, 50, 95, 100])
+    print("note  loudness, least, p5, median, p95, most: " + ", ".join(f"{x:.1f}" for x in lufs))
+    return all(verdicts)
+
+
+def transcripts(name: str, clips: list[Samples], cache: Path) -> list[list[str]]:
+    files = [cache / f"{hashlib.sha256(name.encode() + to_pcm(c)).hexdigest()}.txt" for c in clips]
+    new = [(file, clip) for file, clip in zip(files, clips, strict=True) if not file.exists()]
+    for start in range(0, len(new), WHISPER_BATCH):
+        batch = dict(new[start : start + WHISPER_BATCH])
+        resampled = [soxr.resample(clip, SAMPLE_RATE, WHISPER_RATE) for clip in batch.values()]
+        for file, text in zip(batch, transcribe(name, resampled), strict=True):
+            file.write_text(text, encoding="utf-8")
+    return [words(file.read_text(encoding="utf-8")).split() for file in files]
+
+
+def judge_words(replies: list[Heard], name: str, cache: Path) -> bool:
+    """Whisper's own errors do not count: it must have had the word right in the untouched audio."""
+    untouched = transcripts(name, [heard.take.sound for heard in replies], cache)
+    # At the same place in its window, or it hears even the same samples differently.
+    placed = [np.r_[silence(heard.span.start / SAMPLE_RATE), heard.samples] for heard in replies]
+    served = transcripts(name, placed, cache)
+    said = [words(" ".join(heard.take.sentences)).split() for heard in replies]
+    verdicts = []
+    for which, edge in (("first", slice(0, 1)), ("last", slice(-1, None))):
+        known = [n for n in range(len(replies)) if untouched[n][edge] == said[n][edge]]
+        # A stray syllable may be heard as a further word.
+        near = slice(0, 2) if which == "first" else slice(-2, None)
+        lost = [n for n in known if said[n][edge][0] not in served[n][near]]
+        gained = [
+            n for n in range(len(replies)) if n not in known and served[n][edge] == said[n][edge]
+        ]
+        verdicts.append(verdict(f"{which} words lost", [replies[n] for n in lost], len(known)))
+        for n in lost:
+            print(
+                f"        heard {' '.join(served[n])!r}; the samples are whole: {replies[n].whole}"
+            )
+        print(f"note  {which} words that Whisper has right only in the reply: {len(gained)}")
+    return all(verdicts)
+
+
+async def judge_bad(standin: SpeakingStandIn, model: Path, data: Path, seed: int) -> bool:
+    """Each fault is a reply's first take. The reply is then asked for again."""
+    random, verdicts = np.random.default_rng(seed), []
+    texts = {short: [t for t in stock_replies() if is_short(t) == short] for short in (True, False)}
+    async with serving(model, data, threads=1) as uri:
+        await hear(uri, standin, VOICE, "Good morning.")
+        for fault in get_args(Fault):
+            for short in (True, False):
+                played, stored = [], []
+                for _ in range(TAKES_OF_A_FAULT):
+                    text = texts[short].pop()
+                    habits = replace(Habits.drawn(random), fault=fault, stray_after_s=None)
+                    heard = await hear(uri, standin, VOICE, text, habits)
+                    if len(heard.takes) > 1:
+                        continue
+                    if not (fault == "babble" and heard.whole and not heard.extra_s):
+                        played.append(heard)
+                    if not (await hear(uri, standin, VOICE, text)).takes:
+                        stored.append(heard)
+                what = f"{fault}, {'short' if short else 'longer'} replies"
+                catchable = fault != "late music"
+                unheard = catchable and (short or fault in ("mute", "music"))
+                verdicts.append(verdict(f"{what}, heard", played, TAKES_OF_A_FAULT, counts=unheard))
+                verdicts.append(
+                    verdict(f"{what}, stored", stored, TAKES_OF_A_FAULT, counts=catchable)
+                )
+    return all(verdicts)
+
+
+async def main() -> int:
+    parser = argparse.ArgumentParser("script/check-takes", description=__doc__)
+    parser.add_argument("--seed", type=int, default=1, help="of the habits (default: 1)")
+    parser.add_argument("--piper", default="en_US-ljspeech-medium", help="default: %(default)s")
+    parser.add_argument("--whisper", default="openai/whisper-base", help="default: %(default)s")
+    parser.add_argument("--no-whisper", action="store_true", help="only compare the samples")
+    parser.add_argument("--cache", type=Path, metavar="FOLDER", help="keeps audio and transcripts")
+    options = parser.parse_args()
+    logging.disable()
+    with tempfile.TemporaryDirectory() as folder:
+        cache = options.cache or Path(folder)
+        if not (model := cache / "tiny").exists():
+            write_standin("tiny", model)
+        piper = await piper_voice(cache, options.piper)
+        with SpeakingStandIn(model, piper, options.seed, cache).installed() as standin:
+            plain = await good_takes(standin, model, loudness="off", crossfade_ms=0)
+            levelled = await good_takes(standin, model)
+            verdicts = [judge_good(plain, levelled)]
+            verdicts.append(await judge_bad(standin, model, Path(folder) / "data", options.seed))
+        if not options.no_whisper:
+            verdicts.append(judge_words(levelled, options.whisper, cache))
+    return 0 if all(verdicts) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(asyncio.run(main()))
