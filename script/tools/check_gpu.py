@@ -37,7 +37,7 @@ from wyoming_vibevoice.model.runtime.generation import Generation
 from wyoming_vibevoice.model.runtime.noise import Noise
 from wyoming_vibevoice.model.runtime.reference import reference_loop
 from wyoming_vibevoice.model.runtime.stream import FRAME_S
-from wyoming_vibevoice.settings import Settings
+from wyoming_vibevoice.settings import make_settings
 from wyoming_vibevoice.text import Piece
 
 TEXT = "The lights in the kitchen are on now."  # a token a letter: about ten seconds of audio
@@ -142,12 +142,9 @@ async def check(size: str, folder: Path, options: argparse.Namespace) -> bool:
     write_without_tokenizer(size, folder)
     (folder / "tokenizer.json").write_text(json.dumps(letter_tokenizer()))
     counts = options.streams if size == options.sizes[-1] else []
-    settings = Settings(
-        model=folder,
-        data_dir=folder.parent,
-        device=options.device,
-        precision=options.precision,
-        max_concurrent=max(counts, default=1),
+    settings = make_settings(
+        {"model": str(folder), "data_dir": str(folder.parent), "device": options.device}
+        | {"precision": options.precision, "max_concurrent": max(counts, default=1)}
     )
     engine, started = VibeVoiceEngine(settings, Catalogue.of(settings)), time.monotonic()
     try:
