@@ -17,14 +17,19 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class ServerProcess:
-    def __init__(self, flags: Sequence[str], env: dict[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        flags: Sequence[str],
+        env: dict[str, str] | None = None,
+        program: Sequence[str] = ("-m", "wyoming_vibevoice"),
+    ) -> None:
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name) / "log"
         local = ["--uri=tcp://127.0.0.1:0", "--http=127.0.0.1:0", "--no-zeroconf"]
         inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "wyoming_vibevoice", *local, *flags],
+                [sys.executable, *program, *local, *flags],
                 stdin=subprocess.DEVNULL,
                 stderr=log,
                 env=inherited | (env or {}),
