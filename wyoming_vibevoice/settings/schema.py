@@ -84,9 +84,9 @@ SCHEMA = vol.Schema(
         _setting("cfg", 1.5, "guidance scale"): Between(float, 0, 10),
         _setting("solver", "ode", "the diffusion solver"): one_of("ode", "sde"),
         _setting("max_concurrent", 4, "replies spoken at once by each engine"): Between(
-            int, 1, 256
+            int, 1, 1024
         ),
-        _field("max_queue", "replies that may wait for each engine"): Between(int, 0, 256),
+        _field("max_queue", "replies that may wait for each engine"): Between(int, 0, 1024),
         _field("fallback_after_s", "how late an engine may be before the next speaks"): Between(
             float, 0.5, 60
         ),
