@@ -2,8 +2,13 @@ from dataclasses import dataclass
 
 import pytest
 
-from wyoming_vibevoice.model.runtime.listener import ListenerState
-from wyoming_vibevoice.model.runtime.scheduler import MAX_DEFERRAL_S, Scheduler, decoder_groups
+from wyoming_vibevoice.model.network.solvers import Sampling
+from wyoming_vibevoice.model.runtime.scheduler import (
+    COSTLY_WAIT,
+    MAX_DEFERRAL_S,
+    Scheduler,
+    decoder_groups,
+)
 from wyoming_vibevoice.model.runtime.stream import FRAME_S
 from wyoming_vibevoice.priority import Priority
 
@@ -13,19 +18,23 @@ class Listener:
     lead: float | None  # None has heard nothing yet
     held: int = 0
     priority: Priority = Priority.REPLY
+    steps: int = 5
+    number: int = 0
 
     @property
-    def listener(self):
-        return ListenerState(self.priority)
+    def sampling(self):
+        return Sampling(self.steps, 1.5, "ode")
 
-    def lead_s(self, now):
-        return -1 if self.lead is None else self.lead
+    @property
+    def lead_s(self):
+        return self.lead or 0.0
 
-    def is_starting(self, now):
+    @property
+    def is_starting(self):
         return self.lead is None
 
-    def needs_audio(self, now):
-        return self.lead_s(now) < (self.held + 1) * FRAME_S
+    def needs_audio(self, spent_s):
+        return self.lead_s - spent_s < (self.held + 1) * FRAME_S
 
 
 NEW = Listener(None)
@@ -33,9 +42,9 @@ NEW = Listener(None)
 
 @pytest.fixture
 def schedule():
-    schedule = Scheduler()
-    schedule.record(1, 0.07)
-    schedule.record(2, 0.10)
+    schedule = Scheduler(usual_steps=5, fixed_shapes=False)
+    schedule.record(1, 0.07, decoded=True)
+    schedule.record(2, 0.10, decoded=True)
     return schedule
 
 
@@ -67,6 +76,41 @@ def test_a_new_stream_is_not_put_off_for_ever(schedule):
     ready = [Listener(0.08), NEW]
     assert NEW not in schedule.choose(ready, 0.0) + schedule.choose(ready, MAX_DEFERRAL_S / 2)
     assert NEW in schedule.choose(ready, MAX_DEFERRAL_S)
+
+
+def test_a_burst_starts_in_one_step_unless_a_running_stream_would_run_dry(schedule):
+    burst = [Listener(None, number=number) for number in range(128)]
+    assert schedule.choose(burst, 0.0) == burst
+    running = Listener(0.3)  # 0.24 s, with caution, is a step of seven
+    assert schedule.choose([running, *burst], 0.0) == [running, *burst[:6]]
+
+
+@pytest.mark.parametrize(
+    ("fixed_shapes", "streams", "chosen"),
+    [
+        (False, [(0.1, 5), (None, 50)], [5]),
+        (False, [(0.5, 5), (0.01, 50)], [5]),
+        (False, [(2.0, 5), (0.01, 50)], [50]),  # the others have lead to spare, and sit out
+        (False, [(3.0, 5), (1.0, 50)], [5]),  # it does not run ahead at their cost
+        (False, [(1.0, 50)], [50]),
+        (False, [(0.1, 3), (0.1, 5), (0.1, 10)], [3, 5, 10]),  # cheaper than a step more
+        (True, [(0.1, 3), (0.1, 5), (0.1, 6)], [3, 5]),  # there is no graph for six
+        (True, [(0.1, 8), (0.1, 8), (0.1, 50)], [8, 8]),  # the setting has changed
+        (True, [(2.0, 5), (0.1, 8), (0.2, 50)], [8]),
+    ],
+)
+def test_far_more_diffusion_steps_do_not_lengthen_the_others_step(fixed_shapes, streams, chosen):
+    ready = [Listener(lead, steps=steps) for lead, steps in streams]
+    assert [stream.steps for stream in Scheduler(5, fixed_shapes).choose(ready, 0.0)] == chosen
+
+
+def test_a_costly_stream_gets_a_small_share_of_the_time_when_the_others_never_have_lead(schedule):
+    ready, now, costly_s = [Listener(0.1), Listener(0.01, steps=50)], 0.0, 0.0
+    while now < 60:
+        [stream] = schedule.choose(ready, now)
+        schedule.record(1, step_s := stream.steps / 200, decoded=True)
+        now, costly_s = now + step_s, costly_s + step_s * (stream.steps == 50)
+    assert costly_s / now == pytest.approx(1 / (1 + COSTLY_WAIT), abs=0.02)
 
 
 @pytest.mark.parametrize(

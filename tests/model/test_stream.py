@@ -8,32 +8,56 @@ import torch
 
 from tests.model.test_passages import pieces
 from tests.support import FRAME
-from wyoming_vibevoice.model.runtime import stream as stream_module
+from wyoming_vibevoice.audio.playback import Playback
 from wyoming_vibevoice.model.runtime.generation import Generation
+from wyoming_vibevoice.model.runtime.messages import EndText, Progress, Start, Text
 from wyoming_vibevoice.model.runtime.noise import Noise
+from wyoming_vibevoice.model.runtime.passages import Passages
 from wyoming_vibevoice.model.runtime.reference import reference_loop
+from wyoming_vibevoice.model.runtime.stream import FRAME_S, Stream
 
 SENTENCE = "The front door is locked and the lights are off."  # 11 tokens
 
 
+class Heard(Stream):
+    """With a listener who takes each frame at once, and plays it."""
+
+    def __init__(self, model, voice, **options):
+        start, noise = Start(0, voice, 1, model.sampling), Noise(model.network.config, 1)
+        super().__init__(start, 0, noise, model.tokenizer, **options)
+        self.playback, self.taken = Playback(), 0
+
+    def take(self, audio, now):
+        audio = np.asarray(audio)
+        given = self.accept(audio, np.abs(audio).max(axis=1).tolist())
+        frames = [frame for frame in given if isinstance(frame, np.ndarray)]
+        self.taken += len(frames) * FRAME
+        self.playback.add(len(frames) * FRAME, now)
+        self.update(Progress(0, self.taken, self.playback.dry_at), now)
+        return frames
+
+    def ready_at(self, now):
+        self.measure_lead(now)
+        return super().ready_at(now)
+
+
 @pytest.fixture
 def stream(model, ada):
-    return model.stream(ada, seed=1)
+    return Heard(model, ada)
 
 
 def write(stream, text, now=0.0):
     for piece in pieces(text):
-        stream.add_text(piece, now)
+        stream.update(Text(0, piece), now)
 
 
 def run(model, stream, now=0.0, held=1):
-    """Make every frame that is due at `now`, for a listener who takes each at once."""
+    """Make every frame that is due at `now`."""
     frames = []
     while not stream.passages.exhausted:
         ready = stream.ready_at(now) <= now
         if stream.held >= (held if ready else 1):
-            frames += stream.accept(*model.batch.fetch([stream.generation]), now)
-            stream.unread_samples = 0
+            frames += stream.take(*model.batch.fetch([stream.generation]), now)
         elif ready:
             model.batch.make([stream.order_frame()])
             model.batch.fetch([])
@@ -44,7 +68,7 @@ def run(model, stream, now=0.0, held=1):
 
 def whole(model, stream, text, held=1):
     write(stream, text)
-    stream.passages.end_text()
+    stream.update(EndText(0), 0.0)
     return run(model, stream, held=held)
 
 
@@ -71,7 +95,7 @@ def test_a_sentence_that_comes_in_time_joins_the_passage(model, ada, stream):
     write(stream, " It is raining.", now=1.0)  # the listener has 1.6 s in hand
     stream.passages.end_text()
     frames += run(model, stream, now=1.0)
-    at_once = whole(model, model.stream(ada, 1), f"{SENTENCE} It is raining.")
+    at_once = whole(model, Heard(model, ada), f"{SENTENCE} It is raining.")
     np.testing.assert_allclose(frames, at_once, atol=1e-5)
 
 
@@ -81,7 +105,7 @@ def test_a_finished_sentence_is_heard_whole_before_the_listener_runs_dry(model, 
     closes_at = stream.ready_at(0.0)
     assert 1.0 < closes_at < stream.playback.dry_at
     frames += run(model, stream, closes_at)
-    np.testing.assert_allclose(frames, whole(model, model.stream(ada, 1), SENTENCE), atol=1e-5)
+    np.testing.assert_allclose(frames, whole(model, Heard(model, ada), SENTENCE), atol=1e-5)
 
 
 def test_an_ended_passage_is_never_resumed(model, ada, stream):
@@ -97,24 +121,26 @@ def test_an_ended_passage_is_never_resumed(model, ada, stream):
 
 
 @pytest.mark.parametrize("quiet_peak", [0, 0.3, math.inf])
-def test_how_frames_are_grouped_changes_no_passage(model, ada, monkeypatch, quiet_peak):
-    monkeypatch.setattr("wyoming_vibevoice.model.runtime.passages.PASSAGE_TOKENS", 10)
-    monkeypatch.setattr(stream_module, "QUIET_PEAK", quiet_peak)
-    text = " ".join([SENTENCE] * 3)
-    singly, *grouped = (whole(model, model.stream(ada, 1), text, held) for held in (1, 3, 4))
+def test_how_frames_are_grouped_changes_no_passage(model, ada, quiet_peak):
+    def spoken(held):
+        stream = Heard(model, ada, quiet_peak=quiet_peak)
+        stream.passages = Passages(model.tokenizer, 500, usual_tokens=10)
+        return whole(model, stream, " ".join([SENTENCE] * 3), held)
+
+    singly, *grouped = map(spoken, (1, 3, 4))
     for frames in grouped:
         np.testing.assert_allclose(frames, singly, atol=1e-5)
 
 
-def test_end_of_speech_counts_only_after_all_text_is_read(model, stream, monkeypatch):
+def test_end_of_speech_counts_only_after_all_text_is_read(model, ada, monkeypatch):
     classifier_says(monkeypatch, model, 1.0)
-    monkeypatch.setattr(stream_module, "QUIET_PEAK", math.inf)
+    stream = Heard(model, ada, quiet_peak=math.inf)
     assert len(whole(model, stream, SENTENCE)) == 13  # the third window is read before frame 13
 
 
-def test_a_loud_tail_goes_on_to_the_end_of_its_window_and_no_further(model, stream, monkeypatch):
+def test_a_loud_tail_goes_on_to_the_end_of_its_window_and_no_further(model, ada, monkeypatch):
     classifier_says(monkeypatch, model, 1.0)
-    monkeypatch.setattr(stream_module, "QUIET_PEAK", 0)
+    stream = Heard(model, ada, quiet_peak=0)
     assert len(whole(model, stream, SENTENCE)) == 18
 
 
@@ -124,9 +150,20 @@ def test_babble_is_cut_off(model, stream, monkeypatch, caplog):
     assert "did not end a passage" in caplog.text
 
 
-def test_a_listener_that_does_not_read_pauses_its_stream(stream):
-    write(stream, SENTENCE)
-    stream.unread_samples = 15 * FRAME
+def test_a_listener_that_does_not_read_pauses_its_stream(model, stream):
+    write(stream, f"{SENTENCE} {SENTENCE}")
+    given = len(run(model, stream))
+    write(stream, f" {SENTENCE}")
+    stream.update(Progress(0, (given - 15) * FRAME), 0.0)
     assert stream.ready_at(0.0) == math.inf
-    stream.unread_samples -= FRAME
+    stream.update(Progress(0, (given - 14) * FRAME), 0.0)
     assert stream.ready_at(0.0) == 0.0
+
+
+def test_the_lead_counts_what_is_unread_or_held_back_at_the_speed_it_is_played(model, stream):
+    write(stream, SENTENCE)
+    given = len(run(model, stream))
+    stream.update(Progress(0, (given - 3) * FRAME, dry_at=5.0, held_s=1.0, speed=2.0), 0.0)
+    for now, playing_s in [(4.0, 1.0), (6.0, 0.0)]:
+        stream.measure_lead(now)
+        assert stream.lead_s == pytest.approx(playing_s + (1.0 + 3 * FRAME_S) / 2)

@@ -1,6 +1,7 @@
 """Whole replies that share the model."""
 
 import asyncio
+import weakref
 from contextlib import aclosing
 from dataclasses import replace
 
@@ -10,11 +11,14 @@ import torch
 from goldens import signal_to_error_db
 
 from tests.support import FRAME, local_settings, spoken, until
-from wyoming_vibevoice.engines.request import SpeechRequest
+from wyoming_vibevoice.engines.request import Listener, SpeechRequest
+from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.errors import LimitError, SpeechError
+from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.service import SpeechService
+from wyoming_vibevoice.text import Piece
 
 TEXT = "The washing machine has finished, so please empty it."
 LONG_TEXT = f"{TEXT} " * 3
@@ -67,8 +71,8 @@ async def test_streams_that_wait_for_text_or_a_listener_take_no_part(service, si
         ) as unread,
     ):
         await anext(starved), await anext(unread)
-        streams = service.engines[0].runner._streams
-        await until(lambda: sum(s.unread_samples for s in list(streams)) >= (6 + 15) * FRAME)
+        channels = service.engines[0].runner._streams.values()
+        await until(lambda: max(channel.deliveries.qsize() for channel in channels) >= 14)
         await spoken(service, TEXT)
         sizes.clear()
         await spoken(service, TEXT)
@@ -112,6 +116,33 @@ async def test_out_of_memory_fails_the_newest_reply_only(service, monkeypatch, c
     assert len(await spoken(service, TEXT))  # it waits for the one slot that is left
     assert signal_to_error_db(wanted, await older) > 80
     assert caplog.text.count("Out of memory") == 1
+
+
+async def test_a_failure_of_the_device_reaches_the_engine_which_can_be_loaded_anew(tiny, tmp_path):
+    settings = local_settings(tmp_path, model=tiny, precision="float32")
+    engine, failure = VibeVoiceEngine(settings, Catalogue(tmp_path, tiny)), RuntimeError("lost")
+
+    async def speak():
+        async def text():
+            yield Piece(TEXT, ends_sentence=True)
+
+        outputs = engine.speak(text(), engine.voices()[0], SpeechRequest.of(settings), Listener())
+        return [output async for output in outputs]
+
+    def fail(*_):
+        raise failure
+
+    await engine.load()
+    engine.model.network.conditions, old = fail, weakref.ref(engine.model.network)
+    with pytest.raises(RuntimeError) as raised:
+        await speak()
+    assert raised.value is engine.runner.failure is failure
+    await engine.unload()
+    assert old() is None
+    await engine.load()
+    assert (await speak())[-1].chars == len(TEXT)
+    assert engine.runner.failure is None
+    await engine.close()
 
 
 async def test_a_reply_that_turns_to_nan_fails_alone(service):

@@ -1,4 +1,4 @@
-"""VibeVoice as an engine: its files, and the bridge between the event loop and its thread."""
+"""VibeVoice as an engine: its files, its voices, and loading it."""
 
 import asyncio
 import gc
@@ -8,11 +8,10 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import replace
 
-import numpy as np
-
 from wyoming_vibevoice.audio import Samples
-from wyoming_vibevoice.engines import Boundary, Output
+from wyoming_vibevoice.engines import Output
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
+from wyoming_vibevoice.engines.runner_client import RunnerClient
 from wyoming_vibevoice.engines.voice_cache import VoiceCache
 from wyoming_vibevoice.errors import DownloadError
 from wyoming_vibevoice.file_identity import identity
@@ -21,24 +20,12 @@ from wyoming_vibevoice.files.download import OnProgress, fetch
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.model.backends.choice import idle_gpu_notice
 from wyoming_vibevoice.model.loaded import LoadedModel
-from wyoming_vibevoice.model.network.solvers import Sampling
-from wyoming_vibevoice.model.runtime.listener import ListenerState
-from wyoming_vibevoice.model.runtime.runner import Delivery, Runner
-from wyoming_vibevoice.model.runtime.stream import Stream
 from wyoming_vibevoice.settings import Settings
-from wyoming_vibevoice.tasks import cancel
 from wyoming_vibevoice.text import Piece
 
 _LOGGER = logging.getLogger(__name__)
 
 LOADED_VOICES = 8  # about 10 MB each
-
-
-def _tell(state: ListenerState, sampling: Sampling, listener: Listener) -> None:
-    state.playback = replace(listener.playback)
-    state.speed, state.held_s = listener.speed, listener.held_s
-    if listener.sampling:
-        sampling.become(listener.sampling)
 
 
 class VibeVoiceEngine:
@@ -47,7 +34,7 @@ class VibeVoiceEngine:
     seeded = flowing = True
     instant = False
     model: LoadedModel  # these exist from `load` to `unload`
-    runner: Runner
+    runner: RunnerClient
     precision_reason: str
 
     def __init__(self, settings: Settings, catalogue: Catalogue) -> None:
@@ -91,7 +78,7 @@ class VibeVoiceEngine:
             return
         started = time.monotonic()
         self.model, self.precision_reason = await asyncio.to_thread(self._read_model)
-        self.runner = Runner(self.model.batch)
+        self.runner = RunnerClient(self.model)
         self._loaded = True
         _LOGGER.info(
             "Loaded VibeVoice on %s in %s with %d thread(s), in %.1f s",
@@ -122,28 +109,12 @@ class VibeVoiceEngine:
         self, text: AsyncIterator[Piece], voice: Voice, request: SpeechRequest, listener: Listener
     ) -> AsyncGenerator[Output]:
         prefix = await self._voice_cache.get(voice)
-        state, sampling = ListenerState(request.priority), replace(request.sampling)
-        _tell(state, sampling, listener)
-        stream = self.model.stream(prefix, request.seed, sampling, state)
-        # Bounded by the runner, which pauses a stream whose audio is not being taken.
-        deliveries: asyncio.Queue[Delivery] = asyncio.Queue()
-        loop = asyncio.get_running_loop()
-        self.runner.add(stream, lambda item: loop.call_soon_threadsafe(deliveries.put_nowait, item))
-        feeding = asyncio.create_task(self._feed(text, stream, deliveries))
+        channel = self.runner.open(text, prefix, request, listener)
         try:
-            while (delivery := await deliveries.get()) is not None:
-                if isinstance(delivery, Exception):
-                    raise delivery
-                if isinstance(delivery, np.ndarray):
-                    yield delivery
-                    with self.runner.editing():
-                        stream.note_read(delivery)
-                        _tell(state, sampling, listener)
-                else:
-                    yield Boundary(delivery.chars)
+            while (output := await channel.next()) is not None:
+                yield output
         finally:
-            self.runner.remove(stream)
-            await cancel(feeding)
+            await channel.close()
 
     async def speak_raw(self, text: str, voice: Voice, seed: int | None) -> AsyncGenerator[Samples]:
         """The reference loop, for a process that does nothing else with the model."""
@@ -156,14 +127,14 @@ class VibeVoiceEngine:
             return
         self._loaded = False
         await self._voice_cache.close()
-        await asyncio.to_thread(self.runner.stop)
+        await self.runner.stop()
         await asyncio.to_thread(self._forget)
 
     async def close(self) -> None:
         self._closing.set()
         await self._voice_cache.close()
         if self._loaded:
-            await asyncio.to_thread(self.runner.stop)
+            await self.runner.stop()
 
     def _read_model(self) -> tuple[LoadedModel, str]:
         """With the reason for its precision."""
@@ -185,16 +156,3 @@ class VibeVoiceEngine:
         del self.model, self.runner, self.precision_reason
         gc.collect()
         backend.release_memory()
-
-    async def _feed(
-        self, text: AsyncIterator[Piece], stream: Stream, deliveries: asyncio.Queue[Delivery]
-    ) -> None:
-        try:
-            async for piece in text:
-                with self.runner.editing():
-                    stream.add_text(piece, time.monotonic())
-        except Exception as error:
-            deliveries.put_nowait(error)
-        else:
-            with self.runner.editing():
-                stream.end_text()

@@ -18,10 +18,8 @@ from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.model.runtime.batch import Batch
 from wyoming_vibevoice.model.runtime.builder import NetworkBuilder
 from wyoming_vibevoice.model.runtime.generation import Generation
-from wyoming_vibevoice.model.runtime.listener import ListenerState
 from wyoming_vibevoice.model.runtime.noise import Noise
 from wyoming_vibevoice.model.runtime.reference import reference_loop
-from wyoming_vibevoice.model.runtime.stream import Stream
 from wyoming_vibevoice.model.runtime.warmup import ready_batch
 from wyoming_vibevoice.priority import SPARE_SLOTS
 from wyoming_vibevoice.settings import Settings
@@ -70,16 +68,6 @@ class LoadedModel:
 
     def read_voice(self, path: Path) -> VoicePrefix:
         return read_prefix(path, self.network.config, self.backend.array)
-
-    def stream(
-        self,
-        voice: VoicePrefix,
-        seed: int | None,
-        sampling: Sampling | None = None,
-        listener: ListenerState | None = None,
-    ) -> Stream:
-        noise = Noise(self.network.config, seed)
-        return Stream(self.tokenizer, voice, sampling or self.sampling, noise, listener)
 
     def speak_raw(self, text: str, voice: VoicePrefix, seed: int | None) -> Iterator[Samples]:
         """In a batch of its own, which has room for the model's whole context."""

@@ -12,18 +12,12 @@ TRAINING_STEPS = 1000
 FEWEST_STEPS = 4  # nobody has reported on the sound of fewer
 
 
-@dataclass
+@dataclass(frozen=True)
 class Sampling:
-    """Read before every frame, so it may be changed in mid-reply."""
-
     steps: int
     cfg: float
     solver: str
     rescale: float = 0.0  # how far guidance's gain in level is taken back, from 0 to 1
-
-    def become(self, other: "Sampling") -> None:
-        self.steps, self.cfg, self.solver = other.steps, other.cfg, other.solver
-        self.rescale = other.rescale
 
 
 def fewer_steps(steps: int) -> int:

@@ -26,9 +26,14 @@ class _SentenceEnd:
 
 
 class Passages:
-    def __init__(self, tokenize: Callable[[str], list[int]], max_tokens: int) -> None:
+    def __init__(
+        self,
+        tokenize: Callable[[str], list[int]],
+        max_tokens: int,
+        usual_tokens: int = PASSAGE_TOKENS,
+    ) -> None:
         """A passage ends at `max_tokens` even in mid-sentence, since its caches are full."""
-        self._tokenize, self._max_tokens = tokenize, max_tokens
+        self._tokenize, self._max_tokens, self._usual_tokens = tokenize, max_tokens, usual_tokens
         self._waiting: deque[Piece] = deque()
         self._text_ended = False
         self._chars_taken = 0
@@ -102,7 +107,7 @@ class Passages:
     @property
     def _full(self) -> bool:
         at_sentence_end = self._sentence_end is not None and not self._sentence_end.pieces_after
-        return at_sentence_end and self.tokens_read + len(self._unread) >= PASSAGE_TOKENS
+        return at_sentence_end and self.tokens_read + len(self._unread) >= self._usual_tokens
 
     def _take_in(self, piece: Piece) -> None:
         self._chars_taken += len(piece.text)

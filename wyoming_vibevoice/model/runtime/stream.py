@@ -4,18 +4,19 @@ import logging
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from wyoming_vibevoice.audio import FRAME_SAMPLES, SAMPLE_RATE, Samples
-from wyoming_vibevoice.audio.playback import Playback
-from wyoming_vibevoice.model.loading.voice import VoicePrefix
 from wyoming_vibevoice.model.network.config import WINDOW_FRAMES
-from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.model.runtime.generation import Generation, checked
-from wyoming_vibevoice.model.runtime.listener import ListenerState
+from wyoming_vibevoice.model.runtime.messages import (
+    ChangeSampling,
+    EndText,
+    PassageEnd,
+    Progress,
+    Start,
+    Text,
+)
 from wyoming_vibevoice.model.runtime.noise import Noise
 from wyoming_vibevoice.model.runtime.passages import Passages
-from wyoming_vibevoice.text import Piece
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -31,61 +32,65 @@ PASSAGE_POSITIONS = 3072  # in each of a slot's caches
 
 
 class Stream:
-    """Not thread-safe, but the batch may work on its generation while text is being added."""
+    """It belongs to the model's thread."""
 
     def __init__(
         self,
-        tokenize: Callable[[str], list[int]],
-        voice: VoicePrefix,
-        sampling: Sampling,
+        start: Start,
+        slot: int,
         noise: Noise,
-        listener: ListenerState | None = None,
+        tokenize: Callable[[str], list[int]],
+        quiet_peak: float = QUIET_PEAK,
     ) -> None:
-        room = PASSAGE_POSITIONS - voice.upper.shape[3] - CAP_FRAMES
+        room = PASSAGE_POSITIONS - start.voice.upper.shape[3] - CAP_FRAMES
         self.passages = Passages(tokenize, max_tokens=room // (1 + CAP_FRAMES_PER_TOKEN))
-        self.listener = listener or ListenerState()
-        self.playback = Playback()
-        self.unread_samples = 0
-        self.slot = 0
+        self.key, self.slot = start.key, slot
+        self.priority, self.sampling = start.priority, start.sampling
+        self.lead_s = 0.0  # when it was last measured
+        self.timer_at = math.inf  # when the runner looks at it again, unless a message comes
         self.generation: Generation | None = None
-        self._voice, self._sampling = voice, sampling
-        self._noise = noise
+        self._voice, self._noise = start.voice, noise
+        self._progress = Progress(start.key)
+        self._given_samples = 0
         self._text_at = -math.inf
         self._text_was_read = False  # before the newest frame was ordered
         self._tail_from: int | None = None  # the first frame after the end of speech
-        self._quiet = False
+        self._quiet, self._quiet_peak = False, quiet_peak
 
-    def add_text(self, piece: Piece, now: float) -> None:
-        self.passages.push(piece)
-        self._text_at = now
+    def update(self, message: Progress | Text | EndText | ChangeSampling, now: float) -> None:
+        if isinstance(message, Progress):
+            self._progress = message
+        elif isinstance(message, Text):
+            self.passages.push(message.piece)
+            self._text_at = now
+        elif isinstance(message, EndText):
+            self.passages.end_text()
+        else:
+            self.sampling = message.sampling
 
-    def end_text(self) -> None:
-        self.passages.end_text()
+    def measure_lead(self, now: float) -> None:
+        """How long the listener could play on if nothing more were made."""
+        _, taken_samples, dry_at, held_s, speed = self._progress
+        unread_s = (self._given_samples - taken_samples) / SAMPLE_RATE
+        self.lead_s = (dry_at - now if dry_at > now else 0.0) + (held_s + unread_s) / speed
 
-    def note_read(self, frame: Samples) -> None:
-        self.unread_samples -= len(frame)
-
-    def lead_s(self, now: float) -> float:
-        if self.listener.playback:  # trimming and speed make it differ from what was made here
-            return self.listener.lead_s(now, self.unread_samples / SAMPLE_RATE)
-        return self.playback.dry_at - now
-
-    def is_starting(self, now: float) -> bool:
+    @property
+    def is_starting(self) -> bool:
         """Its listener is between passages, with nothing left to hear."""
-        return self.generation is None and self.lead_s(now) <= 0
+        return self.generation is None and self.lead_s <= 0
 
     @property
     def held(self) -> int:
         return self.generation.held if self.generation else 0
 
-    def needs_audio(self, now: float) -> bool:
+    def needs_audio(self, spent_s: float) -> bool:
         """Frames are held only if the listener could wait for one more at speaking pace."""
-        return self._tail_from is not None or self.lead_s(now) < (self.held + 1) * FRAME_S
+        return self._tail_from is not None or self.lead_s - spent_s < (self.held + 1) * FRAME_S
 
     def ready_at(self, now: float) -> float:
         """When a frame may be ordered, unless text, a read or the decoder makes that earlier."""
         self._note_the_end()
-        if self.unread_samples >= MAX_UNREAD_S * SAMPLE_RATE:
+        if self._given_samples - self._progress.taken_samples >= MAX_UNREAD_S * SAMPLE_RATE:
             return math.inf
         if self.held and (self._tail_from is not None or self._overran):
             return math.inf
@@ -94,7 +99,7 @@ class Stream:
         if not self.passages.can_close:
             return math.inf
         patience_s = BURST_GAP_S if self.generation else JOIN_WAIT_S
-        close_at = max(now + self.lead_s(now) - CLOSE_MARGIN_S, self._text_at + patience_s)
+        close_at = max(now + self.lead_s - CLOSE_MARGIN_S, self._text_at + patience_s)
         if close_at <= now:
             self.passages.close_at_sentence_end()
         return close_at
@@ -106,27 +111,29 @@ class Stream:
             self.generation = Generation(self.slot, self._voice, noise)
         self._text_was_read = self.passages.all_read
         window = self.passages.take_window() if self._between_windows else []
-        self.generation.order_frame(window, self._sampling)
+        self.generation.order_frame(window, self.sampling)
         return self.generation
 
-    def accept(self, frames: list[Samples], now: float) -> list[Samples]:
-        """Of the frames just decoded, those that are to be heard."""
+    def accept(self, frames: Samples, peaks: list[float]) -> list[Samples | PassageEnd]:
+        """Of the frames just decoded, a row each, those that are to be heard."""
         assert self.generation
         self._note_the_end()
-        index, heard = self.generation.decoded - len(frames), []
-        for frame in frames:
+        index = self.generation.decoded - len(peaks)
+        heard: list[Samples | PassageEnd] = []
+        for row, peak in enumerate(peaks):
             if self._tail_is_over(index):
                 break
-            heard.append(checked(frame))
-            self.playback.add(len(frame), now)
-            self.unread_samples += len(frame)
-            index, self._quiet = index + 1, bool(np.abs(frame).max() < QUIET_PEAK)
-        if self._tail_is_over(index):
-            self._end_passage()
-        elif self._overran:
+            # A copy, or one slow listener would keep the audio of whole steps in memory.
+            heard.append(frames[row].copy() if math.isfinite(peak) else checked(frames[row]))
+            self._given_samples += frames.shape[1]
+            index, self._quiet = index + 1, peak < self._quiet_peak
+        if not self._tail_is_over(index):
+            if not self._overran:
+                return heard
             _LOGGER.warning("The model did not end a passage; cut it at %d frames", index)
-            self._end_passage()
-        return heard
+        self.generation, self._tail_from = None, None
+        self.passages.begin_next()
+        return [*heard, PassageEnd(self.passages.chars_before)]
 
     def _note_the_end(self) -> None:
         generation = self.generation
@@ -137,10 +144,6 @@ class Stream:
         # The classifier often fires before the sound has died; a further window invents words.
         in_tail = self._tail_from is not None and index >= self._tail_from
         return in_tail and (self._quiet or index % WINDOW_FRAMES == 0)
-
-    def _end_passage(self) -> None:
-        self.generation, self._tail_from = None, None
-        self.passages.begin_next()
 
     @property
     def _between_windows(self) -> bool:
