@@ -10,7 +10,7 @@ _LARGEST = 100.0  # 40 dB over full scale
 
 def bounded(samples: Samples) -> Samples:
     """Without the NaN and infinity of a broken engine, which would stay in a stage's state."""
-    if np.abs(samples).max(initial=0) <= _LARGEST:
+    if np.vdot(samples, samples) <= _LARGEST**2:  # one quick call clears nearly all audio
         return samples
     return np.clip(np.nan_to_num(samples), -_LARGEST, _LARGEST)
 

@@ -46,8 +46,8 @@ class Leveler:
     def push(self, samples: Samples) -> Samples:
         samples = bounded(samples)
         blocks, self._rest = whole_blocks(joined(self._rest, samples), BLOCK)
-        heard = zip(self._meter.push(samples), np.abs(blocks).max(axis=1).tolist(), strict=True)
-        return self._glide.apply(samples, [self._control.hear(*block) for block in heard])
+        powers, peaks = self._meter.push(samples), np.abs(blocks).max(axis=1).tolist()
+        return self._glide.apply(samples, list(map(self._control.hear, powers, peaks)))
 
 
 class _GainControl:
