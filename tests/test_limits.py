@@ -1,6 +1,6 @@
 """The table in docs/limits.md, and the limits of an HTTP connection.
 
-A comment in each row of the table names the constants that its figures stand for.
+A comment in each row of the table names the constants or fields that its figures stand for.
 """
 
 import asyncio
@@ -8,6 +8,7 @@ import pkgutil
 import re
 import socket
 from contextlib import AsyncExitStack, suppress
+from dataclasses import fields
 from pathlib import Path
 
 import psutil
@@ -15,8 +16,8 @@ import pytest
 from yarl import URL
 
 from tests.server.conftest import light_api, start_api
-from tests.support import until
-from wyoming_vibevoice.server.http import connection
+from tests.support import set_limits, until
+from wyoming_vibevoice.server.limits import ServerLimits
 from wyoming_vibevoice.server.wyoming.reading import MAX_NAME_CHARS
 from wyoming_vibevoice.settings import flag
 from wyoming_vibevoice.settings.schema import NAMES
@@ -50,6 +51,15 @@ def test_no_limit_of_a_front_door_is_left_out():
         for path in (PACKAGE / "server").rglob("*.py")
         for name in re.findall(r"(?m)^(MAX_\w+|SILENCE_S|UNREAD_S) =", path.read_text("utf-8"))
     }
+    refuse_nothing = (
+        "describe_s",
+        "busy_describe_s",
+        "busy_voices_age_s",
+        "status_every_s",
+        "kept_replies",
+    )
+    limits = [field.name for field in fields(ServerLimits) if field.name not in refuse_nothing]
+    declared |= {f"server.limits.ServerLimits.{name}" for name in limits}
     assert declared - set(constants_in(TABLE)) == set()
 
 
@@ -94,17 +104,19 @@ async def rest_of(reader):
 
 
 @pytest.mark.parametrize("begun", [b"", HEALTH[:-2]], ids=["silent", "half a request"])
-async def test_an_idle_connection_is_closed(connect, monkeypatch, begun):
-    monkeypatch.setattr(connection, "IDLE_S", 0.05)
+async def test_an_idle_connection_is_closed(light_api, connect, begun):
+    set_limits(light_api.context, keep_alive_s=0.05)
     reader, writer = await connect(HEALTH)
     assert await status_of(reader) == 200
     writer.write(begun)
-    async with asyncio.timeout(connection.HEADERS_S / 2):  # so that it was not that limit
+    async with asyncio.timeout(
+        light_api.context.limits.headers_s / 2
+    ):  # so that it was not that limit
         assert await rest_of(reader) == b""
 
 
-async def test_a_client_that_reads_no_answer_is_cut_off(light_api, monkeypatch):
-    monkeypatch.setattr(connection, "UNREAD_S", 0.2)
+async def test_a_client_that_reads_no_answer_is_cut_off(light_api):
+    set_limits(light_api.context, tcp_unread_s=0.2)
     address = ("127.0.0.1", URL(light_api.url).port)
     with socket.socket() as deaf:
         deaf.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
@@ -120,11 +132,8 @@ async def test_a_client_that_reads_no_answer_is_cut_off(light_api, monkeypatch):
 
 
 @pytest.fixture
-async def only_client(connect, monkeypatch):
-    monkeypatch.setattr(connection, "MAX_CONNECTIONS", 1)
-    monkeypatch.setattr(connection, "MAX_SURPLUS", 1)
-    monkeypatch.setattr(connection, "HEADERS_S", 3600)
-    monkeypatch.setattr(connection, "SURPLUS_S", 3600)
+async def only_client(light_api, connect):
+    set_limits(light_api.context, max_connections=1, max_refused=1, headers_s=3600, refused_s=3600)
     reader, writer = await connect(HEALTH)
     assert await status_of(reader) == 200
     yield
@@ -139,8 +148,8 @@ async def test_a_surplus_connection_is_told_and_closed(only_client, connect):
     assert b"Retry-After: 1\r\n" in answer
 
 
-async def test_a_silent_surplus_connection_is_not_waited_for(only_client, connect, monkeypatch):
-    monkeypatch.setattr(connection, "SURPLUS_S", 0.01)
+async def test_a_silent_surplus_connection_is_not_waited_for(light_api, only_client, connect):
+    set_limits(light_api.context, refused_s=0.01)
     reader, _ = await connect()
     assert await rest_of(reader) == b""
 

@@ -53,11 +53,15 @@ class Change:
 
     async def until(self, condition: Callable[[], object], timeout_s: float | None = None) -> bool:
         """Whether the condition came true in time."""
-        if not condition():
-            with suppress(TimeoutError):
-                async with asyncio.timeout(timeout_s):
-                    while not condition():
-                        await self._event.wait()
+        if timeout_s is None:
+            while not condition():
+                await self._event.wait()
+            return True
+        if condition():
+            return True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                return await self.until(condition)
         return bool(condition())
 
 

@@ -16,7 +16,8 @@ from aiohttp.test_utils import RawTestServer
 from tests.client.proxy import Proxy
 from tests.support import until
 from wyoming_vibevoice.client import Client
-from wyoming_vibevoice.server.http.stream import microphone, sockets
+from wyoming_vibevoice.server.http.stream import microphone
+from wyoming_vibevoice.server.limits import ServerLimits
 
 HERE = Path(__file__).parent
 DOCS = HERE.parents[1] / "docs" / "clients.md"
@@ -167,7 +168,7 @@ async def test_it_speaks_back_to_back_under_a_prefix(proxy, page):
     assert proxy.count("numbered=") == 3  # one of the page's, and two for comparing
 
 
-async def test_it_resumes_and_reconnects(proxy, restart, page, service, start_api, monkeypatch):
+async def test_it_resumes_and_reconnects(proxy, restart, page, service, start_api):
     await open_page(page, proxy.url)
     wanted = await expected(proxy.url)
     chance = random.Random(1)
@@ -190,8 +191,7 @@ async def test_it_resumes_and_reconnects(proxy, restart, page, service, start_ap
     assert await run(page, speak) == wanted
 
     # Another server, which has never heard of the session, and has no room for a numbered one.
-    monkeypatch.setattr(sockets, "MAX_NUMBERED", 0)
-    proxy.target = (await start_api(service)).url
+    proxy.target = (await start_api(service, ServerLimits(max_numbered=0))).url
     proxy.cut()
     assert await run(page, speak) == wanted
 

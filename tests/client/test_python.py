@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import until
+from tests.support import set_limits, until
 from wyoming_vibevoice import client as package
-from wyoming_vibevoice.client import Client, Done, Sentence, SpeechError, Started, inbox, link
-from wyoming_vibevoice.server.http.stream import sockets
+from wyoming_vibevoice.client import Client, Done, Sentence, SpeechError, Started, inbox
+from wyoming_vibevoice.client.server import Server
 
 TEXT = "The front door is locked. It is 21.5 °C inside."
 PACED = {"lead_ms": 100}  # so that it is still running when the test acts
@@ -43,6 +43,12 @@ async def failure(reply):
 async def client(proxy):
     async with Client(proxy.url, seed=1) as client:
         yield client
+
+
+def client_with(proxy, **times):
+    client = Client(proxy.url, seed=1)
+    client._server = Server(proxy.url, None, **times)
+    return client
 
 
 def test_the_public_names_are_these():
@@ -208,9 +214,7 @@ async def test_a_slow_reader_holds_up_the_server_and_loses_nothing(start, fake, 
 
 
 @pytest.mark.parametrize("seed", range(2))
-async def test_cuts_lose_and_repeat_nothing(client, proxy, seed, monkeypatch):
-    monkeypatch.setattr(link, "FIRST_RETRY_S", 0.001)
-
+async def test_cuts_lose_and_repeat_nothing(client, proxy, seed):
     async def run():
         replies = [client.speak(words(text), chunk_ms=20) for text in (TEXT, "Good night.")]
         items = [item for reply in replies async for item in reply]
@@ -223,7 +227,7 @@ async def test_cuts_lose_and_repeat_nothing(client, proxy, seed, monkeypatch):
     ups = itertools.chain([chance.randint(900, 1200)], (chance.randint(300, 700) for _ in range(9)))
     downs = itertools.chain([math.inf], (int(2 ** chance.uniform(8, 15)) for _ in range(9999)))
     proxy.budgets = lambda: (next(ups, math.inf), next(downs))
-    async with Client(proxy.url, seed=1) as client:
+    async with client_with(proxy, first_retry_s=0.001) as client:
         assert await run() == whole
     assert proxy.count("resume=") > 10
     assert proxy.count("numbered=") == 2
@@ -247,19 +251,19 @@ async def test_a_session_that_died_unnoticed_costs_no_reply(client, proxy, servi
     assert await client.speak("Hello.").read()
 
 
-async def test_it_gives_up_on_a_server_that_stays_away(client, proxy, monkeypatch):
-    monkeypatch.setattr(link, "RESUME_S", 0.1)
-    await first_audio(items := aiter(client.speak(endless())))
-    proxy.budgets = lambda: (0, 0)
-    proxy.cut()
-    with pytest.raises(SpeechError, match="no connection"):
-        assert [item async for item in items]
-    assert (await failure(client.speak("Hello."))).code == "unreachable"
+async def test_it_gives_up_on_a_server_that_stays_away(proxy):
+    async with client_with(proxy, resume_s=0.1) as client:
+        await first_audio(items := aiter(client.speak(endless())))
+        proxy.budgets = lambda: (0, 0)
+        proxy.cut()
+        with pytest.raises(SpeechError, match="no connection"):
+            assert [item async for item in items]
+        assert (await failure(client.speak("Hello."))).code == "unreachable"
 
 
-async def test_without_room_to_resume_it_speaks_all_the_same(client, proxy, monkeypatch):
+async def test_without_room_to_resume_it_speaks_all_the_same(api, client, proxy):
     numbered = await client.speak("Hello.").read()
-    monkeypatch.setattr(sockets, "MAX_NUMBERED", 1)
+    set_limits(api.context, max_numbered=1)
     async with Client(proxy.url, seed=1) as plain:
         assert await plain.speak("Hello.").read() == numbered
         reply = plain.speak(endless())

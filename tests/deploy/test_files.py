@@ -8,8 +8,7 @@ from tests.deploy.host import ROOT, commands, read_unit
 from wyoming_vibevoice.cli.flags import parse
 from wyoming_vibevoice.cli.stopping import LONG_GRACE_S
 from wyoming_vibevoice.server.agent import LEAST_PERCENT, NOTICE_S
-from wyoming_vibevoice.server.http import connection
-from wyoming_vibevoice.server.wyoming import listener
+from wyoming_vibevoice.server.limits import ServerLimits
 
 
 def shipped(name):
@@ -52,7 +51,7 @@ def test_the_balancer_asks_in_time_and_stays_within_the_connection_limits():
     config = shipped("haproxy.cfg")
     assert 2 * int(re.search(r"agent-inter (\d+)ms", config)[1]) <= 1000 * NOTICE_S
     most = int(re.search(r"default-server .*maxconn (\d+)", config)[1])
-    assert most < min(connection.MAX_CONNECTIONS, listener.MAX_CONNECTIONS)
+    assert most < ServerLimits.max_connections
 
 
 def test_no_weight_is_rounded_down_to_zero_for_a_full_instance():

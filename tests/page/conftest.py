@@ -13,6 +13,7 @@ from tests.support import until
 from wyoming_vibevoice.cli.reloading import Reloader
 from wyoming_vibevoice.server.http.app import serve_http
 from wyoming_vibevoice.server.http.context import Context
+from wyoming_vibevoice.server.limits import ServerLimits
 from wyoming_vibevoice.settings import Address, SettingsSource
 from wyoming_vibevoice.speech.service import SpeechService
 
@@ -26,7 +27,7 @@ class Site:
     """A server over a fake remote, behind ingress. A console error in any tab fails the test."""
 
     def __init__(self, window, folder, stack):
-        self.folder, self.tabs = folder, []
+        self.folder, self.tabs, self.limits = folder, [], ServerLimits()
         self._window, self._stack, self._http = window, stack, AsyncExitStack()
 
     async def start(self, catalogue=None, **flags):
@@ -48,8 +49,9 @@ class Site:
 
     async def start_http(self):
         self.reload = Reloader(self.source, self.service).reload
-        context = Context(self.service, self.source, self.reload, wyoming_uri="tcp://0.0.0.0:10345")
-        serving = serve_http(context, Address("127.0.0.1", 0))
+        self.context = Context(self.service, self.source, self.reload, self.limits)
+        self.context.wyoming_uri = "tcp://0.0.0.0:10345"
+        serving = serve_http(self.context, Address("127.0.0.1", 0))
         self.ingress.target = f"http://{await self._http.enter_async_context(serving)}"
 
     async def stop_http(self):

@@ -8,8 +8,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.page.tab import HOSTILE
-from tests.support import spoken, until
-from wyoming_vibevoice.server.http.api import status
+from tests.support import set_limits, spoken, until
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -18,8 +17,8 @@ REFUSED_SOCKET = "WebSocket connection"
 
 
 @pytest.fixture(autouse=True)
-def quick_status(monkeypatch):
-    monkeypatch.setattr(status, "TICK_S", 0.5)
+def quick_status(site):
+    set_limits(site, status_every_s=0.5)
 
 
 async def test_the_status_is_live_and_has_text_only_when_asked(site):
@@ -60,9 +59,9 @@ async def test_the_status_is_live_and_has_text_only_when_asked(site):
     assert json.loads(report)["status"]["replies"] and b"A secret" not in report
 
 
-async def test_failures_say_what_to_do_and_edits_outlast_them(site, monkeypatch):
+async def test_failures_say_what_to_do_and_edits_outlast_them(site):
     await site.start(max_concurrent=1, max_queue=0)
-    monkeypatch.setattr(status, "MAX_WATCHERS", 0)  # so the page has to poll
+    set_limits(site.context, max_watchers=0)  # so the page has to poll
     tab = await site.tab()
     tab.expect_errors(401, 409, 429, 502, 503, REFUSED_SOCKET)
     await tab.field("Text to speak").fill("Hi.")
@@ -78,7 +77,7 @@ async def test_failures_say_what_to_do_and_edits_outlast_them(site, monkeypatch)
     await tab.press("Speak")
     await tab.sees("#speak-notice", "onerror")
     site.remote.error_after_s = None
-    monkeypatch.setattr(status, "MAX_WATCHERS", 16)
+    set_limits(site.context, max_watchers=16)
 
     await tab.go("Settings")
     await tab.field("Speed").fill("1.5")

@@ -8,6 +8,7 @@ from tests.support import local_settings
 from wyoming_vibevoice.cli.reloading import Reloader
 from wyoming_vibevoice.server.http.app import serve_http
 from wyoming_vibevoice.server.http.context import Context
+from wyoming_vibevoice.server.limits import ServerLimits
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address, SettingsSource, make_settings
 from wyoming_vibevoice.settings.plain import plain_value
@@ -48,12 +49,14 @@ async def start_api():
     It is set up apart from `service`, so name that first, for the app to end before it.
     """
 
-    async def start(service, **flags):
+    async def start(service, limits=None, **flags):
         usual = make_settings({})
         own = {name: plain_value(service.settings, name) for name in NAMES if name != "token"}
         own = {name: value for name, value in own.items() if value != plain_value(usual, name)}
         source = SettingsSource({k: v for k, v in (own | flags).items() if v is not None})
-        context = Context(service, source, Reloader(source, service).reload)
+        context = Context(
+            service, source, Reloader(source, service).reload, limits or ServerLimits()
+        )
         if flags:
             await context.reload()
         address = await stack.enter_async_context(serve_http(context, Address("127.0.0.1", 0)))

@@ -16,9 +16,6 @@ from tests.wyoming_client import ask, outline, read_until, send
 from wyoming_vibevoice.errors import DownloadError, SettingsError
 from wyoming_vibevoice.files.download import fetch
 from wyoming_vibevoice.files.remote import RemoteFile
-from wyoming_vibevoice.server.http import connection
-from wyoming_vibevoice.server.wyoming import connection as wyoming_connection
-from wyoming_vibevoice.server.wyoming import listener
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address
 from wyoming_vibevoice.speech.limits import ReplyLimits
@@ -210,8 +207,8 @@ async def test_narrower_allow_clients_ends_open_connections(light_api, wyoming, 
         assert "--allow-clients" in (await read_until(client, None))[-1].data["text"]
 
 
-async def test_the_longest_idle_connection_makes_room(light_api, wyoming, connect, monkeypatch):
-    monkeypatch.setattr(listener, "MAX_CONNECTIONS", 3)
+async def test_the_longest_idle_connection_makes_room(light_api, wyoming, connect):
+    set_limits(wyoming, max_connections=3)
     busy, recent, stale = [await connect(wyoming.uri) for _ in range(3)]
     await send(busy, "synthesize-start")
     assert all([await answers(client) for client in (busy, stale, recent)])
@@ -226,9 +223,8 @@ async def test_the_longest_idle_connection_makes_room(light_api, wyoming, connec
 
 
 @pytest.mark.parametrize("text", ["", " ", "Hi."])
-async def test_a_request_that_gets_no_more_text_makes_room(wyoming, connect, monkeypatch, text):
-    monkeypatch.setattr(listener, "MAX_CONNECTIONS", 2)
-    monkeypatch.setattr(listener, "STALLED_S", 0.01)
+async def test_a_request_that_gets_no_more_text_makes_room(wyoming, connect, text):
+    set_limits(wyoming, max_connections=2, stalled_s=0.01)
     set_limits(wyoming._service, idle_s=0.01)
     stale, recent = await connect(wyoming.uri), await connect(wyoming.uri)
     for client in (recent, stale):
@@ -242,14 +238,11 @@ async def test_a_request_that_gets_no_more_text_makes_room(wyoming, connect, mon
 
 
 @pytest.mark.parametrize("hang_after_s", [0, None], ids=["being made", "being played"])
-async def test_a_reply_that_is_being_spoken_keeps_its_place(
-    fake, start, connect, monkeypatch, hang_after_s
-):
-    monkeypatch.setattr(listener, "MAX_CONNECTIONS", 1)
-    monkeypatch.setattr(listener, "STALLED_S", 1e-6)
+async def test_a_reply_that_is_being_spoken_keeps_its_place(fake, start, connect, hang_after_s):
     remote = await fake(hang_after_s=hang_after_s)
     service = await start(remote, limits=ReplyLimits(idle_s=0))
     async with WyomingServer(service, Address("127.0.0.1", 0)) as server:
+        set_limits(server, max_connections=1, stalled_s=1e-6)
         client = await connect(server.uri)
         await send(client, "synthesize-start")
         await send(client, "synthesize-chunk", text="The door is still open. " * 9)
@@ -262,23 +255,20 @@ async def test_a_reply_that_is_being_spoken_keeps_its_place(
         await client.disconnect()
 
 
-async def test_refused_clients_take_no_place(light_api, wyoming, connect, monkeypatch):
-    monkeypatch.setattr(listener, "MAX_CONNECTIONS", 1)
-    monkeypatch.setattr(listener, "MAX_LEAVING", 2)
-    with monkeypatch.context() as patch:
-        patch.setattr(wyoming_connection, "FAREWELL_S", 3600)
-        await save(light_api, "allow_clients: 192.0.2.1")
-        for _ in range(5):  # none of them hangs up
-            assert (await (await connect(wyoming.uri)).read_event()).type == "error"
-        await until(lambda: wyoming.counts.open == 2)
-        await save(light_api, "allow_clients: 127.0.0.1")
-        assert await answers(await connect(wyoming.uri))
+async def test_refused_clients_take_no_place(light_api, wyoming, connect):
+    set_limits(wyoming, max_connections=1, max_refused=2, refused_s=3600)
+    await save(light_api, "allow_clients: 192.0.2.1")
+    for _ in range(5):  # none of them hangs up
+        assert (await (await connect(wyoming.uri)).read_event()).type == "error"
+    await until(lambda: wyoming.counts.open == 2)
+    await save(light_api, "allow_clients: 127.0.0.1")
+    assert await answers(await connect(wyoming.uri))
+    set_limits(wyoming, refused_s=0)  # for the end of the server
     assert wyoming.counts.dismissed == {"not-allowed": 5, "idle": 0, "full": 0}
 
 
-async def test_a_silent_http_connection_makes_room(light_api, monkeypatch):
-    monkeypatch.setattr(connection, "MAX_CONNECTIONS", 1)
-    monkeypatch.setattr(connection, "UNASKED_S", 0)
+async def test_a_silent_http_connection_makes_room(light_api):
+    set_limits(light_api.context, max_connections=1, unasked_s=0)
     reader, writer = await asyncio.open_connection("127.0.0.1", URL(light_api.url).port)
     assert await status(light_api, "/health") == 200
     with suppress(ConnectionResetError):
@@ -286,9 +276,8 @@ async def test_a_silent_http_connection_makes_room(light_api, monkeypatch):
     writer.close()
 
 
-async def test_the_http_connection_longest_kept_alive_makes_room(light_api, monkeypatch):
-    monkeypatch.setattr(connection, "MAX_CONNECTIONS", 3)
-    monkeypatch.setattr(connection, "UNASKED_S", 0)
+async def test_the_http_connection_longest_kept_alive_makes_room(light_api):
+    set_limits(light_api.context, max_connections=3, unasked_s=0)
 
     async def is_healthy(reader, writer):
         writer.write(b"HEAD /health HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n")

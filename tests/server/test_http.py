@@ -8,11 +8,13 @@ from contextlib import asynccontextmanager
 
 import aiohttp
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestClient, TestServer
 from server_process import ServerProcess
 from yarl import URL
 
-from tests.support import until
-from wyoming_vibevoice.server.http import connection, files, routes
+from tests.support import set_limits, until
+from wyoming_vibevoice.server.http import files
 from wyoming_vibevoice.server.http.app import drain_http
 
 
@@ -53,19 +55,17 @@ async def test_a_bug_is_a_500_in_the_same_shape(light_api, monkeypatch):
     assert (await light_api.json("GET", "/config", status=500))["code"] == "failed"
 
 
-async def test_modules_have_their_type_and_nothing_else_is_served(
-    fake, start, start_api, tmp_path, monkeypatch
-):
+async def test_modules_have_their_type_and_nothing_else_is_served(tmp_path):
     (tmp_path / "static").mkdir()
     for name in ("static/a.js", "outside.js"):
         (tmp_path / name).write_text("export {}")
-    monkeypatch.setattr(files, "FOLDER", tmp_path / "static")
-    api = await start_api(await start(await fake()))
-    module = await api.http.get("/static/a.js")
-    assert (module.content_type, await module.text()) == ("text/javascript", "export {}")
-    for path in (b"/static/../outside.js", b"/static/%2e%2e/outside.js", b"/static/"):
-        status, _ = await answer_to(api, b"GET %s HTTP/1.1\r\nHost: localhost\r\n\r\n" % path)
-        assert status == 404
+    files.add_files(app := web.Application(), tmp_path / "static")
+    async with TestClient(TestServer(app)) as http:
+        module = await http.get("/static/a.js")
+        assert (module.content_type, await module.text()) == ("text/javascript", "export {}")
+        for path in ("/static/../outside.js", "/static/%2e%2e/outside.js", "/static/"):
+            url = URL(f"http://127.0.0.1:{http.port}{path}", encoded=True)
+            assert (await http.session.get(url)).status == 404
 
 
 async def test_a_url_and_a_body_may_have_1_mib(light_api):
@@ -95,19 +95,19 @@ async def test_a_malformed_request_is_neither_logged_nor_repeated(light_api, cap
     assert "PRIVATE" not in caplog.text + str(failure)
 
 
-async def test_a_connection_too_many_is_told_the_limit(light_api, monkeypatch):
-    monkeypatch.setattr(connection, "MAX_CONNECTIONS", 1)
+async def test_a_connection_too_many_is_told_the_limit(light_api):
+    set_limits(light_api.context, max_connections=1)
     await light_api.json("GET", "/health")
     status, failure = await answer_to(light_api, b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n")
     assert (status, "limit of 1 connections" in failure["error"]) == (429, True)
     await light_api.json("GET", "/health")
 
 
-async def test_a_silent_client_is_not_waited_for(light_api, monkeypatch):
-    monkeypatch.setattr(routes, "BODY_S", 0.01)
+async def test_a_silent_client_is_not_waited_for(light_api):
+    set_limits(light_api.context, silence_s=0.01)
     head = b"POST /api/text HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
     assert (await answer_to(light_api, head + b"Content-Length: 9\r\n\r\n{"))[0] == 408
-    monkeypatch.setattr(connection, "HEADERS_S", 0.01)
+    set_limits(light_api.context, headers_s=0.01)
     async with raw(light_api) as reader:
         assert await reader.read() == b""
 

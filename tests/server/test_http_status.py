@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from tests.support import spoken, until
+from tests.support import set_limits, spoken, until
 from wyoming_vibevoice.model.backends import choice, requirements
 from wyoming_vibevoice.priority import Priority
-from wyoming_vibevoice.server.http.api import history, status
+from wyoming_vibevoice.server.limits import ServerLimits
 from wyoming_vibevoice.speech.report import Report
 
 TEXT = "A private matter."
@@ -89,18 +89,16 @@ async def test_text_is_kept_only_while_that_is_turned_on(light_api, tmp_path):
     assert await texts(keep=False) == await texts(keep=True) == [None, None]
 
 
-async def test_only_the_last_replies_are_kept(fake, start, start_api, monkeypatch):
-    monkeypatch.setattr(history, "KEPT_REPLIES", 2)
-    api = await start_api(await start(await fake()))
+async def test_only_the_last_replies_are_kept(fake, start, start_api):
+    api = await start_api(await start(await fake()), ServerLimits(kept_replies=2))
     for text in ("A.", "To.", "Be so."):
         await spoken(api.context.service, text)
     replies = (await api.json("GET", "/api/status"))["replies"]
     assert [(r["chars"], r["outcome"]) for r in replies] == [(6, "done"), (3, "done")]
 
 
-async def test_events_follow_the_status_for_a_bounded_number_of_clients(light_api, monkeypatch):
-    monkeypatch.setattr(status, "MAX_WATCHERS", 1)
-    monkeypatch.setattr(status, "TICK_S", 0.01)
+async def test_events_follow_the_status_for_a_bounded_number_of_clients(light_api):
+    set_limits(light_api.context, max_watchers=1, status_every_s=0.01)
     events = await light_api.http.get("/api/status/events")
     await light_api.json("GET", "/api/status/events", status=429)
     await spoken(light_api.context.service, TEXT)

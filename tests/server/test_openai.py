@@ -11,7 +11,7 @@ import pytest
 
 from tests.audio.decoding import aligned, decode
 from tests.remotes import Heard, loaded, tone
-from tests.support import spoken, until
+from tests.support import set_limits, spoken, until
 from wyoming_vibevoice.audio import SAMPLE_RATE, to_pcm
 from wyoming_vibevoice.audio.encoders import FORMATS
 from wyoming_vibevoice.files.catalogue import Catalogue
@@ -19,8 +19,7 @@ from wyoming_vibevoice.files.voices import find_voice
 from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.server.http.openai import ROUTES
-from wyoming_vibevoice.server.http.openai import body as openai_body
-from wyoming_vibevoice.server.http.openai.voices import OPENAI_VOICES, stand_in
+from wyoming_vibevoice.server.http.openai.voices import OPENAI_VOICES, equivalent
 from wyoming_vibevoice.speech.phrases.lookup import recording_of
 from wyoming_vibevoice.tasks import cancel, spawn
 
@@ -135,7 +134,7 @@ def test_openais_names_keep_their_voices_when_a_file_is_added(tmp_path):
     def mapped():
         voices = Catalogue(tmp_path, None).vibevoice_voices()
         usual = find_voice(voices, "en-Carter_man")
-        return " ".join(stand_in(name, usual, voices).service[0] for name in OPENAI_VOICES)
+        return " ".join(equivalent(name, usual, voices).service[0] for name in OPENAI_VOICES)
 
     assert mapped() == "C E G E G E C D F M C D F"
     (folder := Catalogue(tmp_path, None).user_folder).mkdir()
@@ -258,9 +257,9 @@ async def test_hanging_up_frees_the_engine(serve, heard_s, caplog):
     assert served.reports[0].outcome == "cancelled" and "Traceback" not in caplog.text
 
 
-async def test_a_client_that_does_not_read_holds_little_and_is_dropped(serve, monkeypatch, caplog):
-    monkeypatch.setattr(openai_body, "UNREAD_S", 0.2)
+async def test_a_client_that_does_not_read_holds_little_and_is_dropped(serve, caplog):
     served = await serve()
+    set_limits(served.api.context, unread_s=0.2)
     with served.raw(input=f"{TEXT} " * 200) as raw:
         await until(lambda: served.reports and not served.api.context.handlers)
         with pytest.raises(ConnectionResetError):

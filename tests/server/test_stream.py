@@ -17,7 +17,7 @@ from aiohttp import WSMsgType
 
 from tests.support import FRAME, set_limits, spoken, until
 from wyoming_vibevoice.audio import to_pcm
-from wyoming_vibevoice.server.http.stream import outlet, session, sockets
+from wyoming_vibevoice.server.http.stream import session
 from wyoming_vibevoice.speech.limits import ReplyLimits
 
 TEXT = "Turned on the kitchen lights."
@@ -308,8 +308,8 @@ async def test_whatever_a_client_sends_gets_a_named_error_and_the_session_goes_o
     assert heard.chunks
 
 
-async def test_limits_end_a_reply_but_not_the_session(api, monkeypatch):
-    monkeypatch.setattr(session, "SILENCE_S", 0.1)
+async def test_limits_end_a_reply_but_not_the_session(api):
+    set_limits(api.context, silence_s=0.1)
     async with connect(api) as socket:
         await act(socket, "text", text="", id="silent")
         [error] = (await read(socket, "error")).of("error")
@@ -415,14 +415,13 @@ async def test_a_message_is_acted_on_though_its_socket_breaks_meanwhile(api, mon
         assert (await socket.receive_json())["parameters"]["format"] == "mp3"
 
 
-async def test_resuming_has_a_window_a_depth_and_a_count(service, api, monkeypatch):
-    monkeypatch.setattr(outlet, "KEPT_BYTES", 20_000)
-    monkeypatch.setattr(sockets, "MAX_NUMBERED", 1)
+async def test_resuming_has_a_window_a_depth_and_a_count(service, api):
+    set_limits(api.context, resume_bytes=20_000, max_numbered=1)
     socket = await connect(api, numbered="true")
     await say(socket, TEXT)
     name = (await read(socket, "done")).messages[0]["session"]
     assert (await one(api, numbered="true"))[1] == 1013
-    monkeypatch.setattr(sockets, "RESUME_S", 0.2)
+    set_limits(api.context, resume_s=0.2)
     heard, _ = await one(api, resume=name, after=1)
     assert (
         heard.messages[0]["code"] == "cannot-resume"
@@ -438,9 +437,8 @@ async def test_resuming_has_a_window_a_depth_and_a_count(service, api, monkeypat
     pytest.fail("the session never ended")
 
 
-async def test_pings_go_out_and_a_client_that_answers_none_is_dropped(api, monkeypatch):
-    monkeypatch.setattr(sockets, "PING_S", 0.05)
-    monkeypatch.setattr(sockets, "SILENCE_S", 0.5)
+async def test_pings_go_out_and_a_client_that_answers_none_is_dropped(api):
+    set_limits(api.context, ping_s=0.05, pong_s=0.5)
     async with api.http.ws_connect("/stream", autoping=False) as socket:
         messages = [message async for message in socket]
     assert WSMsgType.PING in {message.type for message in messages}

@@ -20,7 +20,8 @@ from tests.wyoming_client import (
     stream_like_home_assistant,
 )
 from wyoming_vibevoice.errors import SettingsError
-from wyoming_vibevoice.server.wyoming import connection, info, listener, reading
+from wyoming_vibevoice.server.limits import ServerLimits
+from wyoming_vibevoice.server.wyoming import info
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 
 TEXT = "Turned on the kitchen lights."  # about 17 frames
@@ -186,11 +187,8 @@ async def test_a_client_that_does_not_read_holds_a_few_seconds_and_nobody_up(ser
     deaf.transport.abort()
 
 
-async def test_a_client_that_never_reads_is_dropped_and_can_still_read_why(
-    server, service, monkeypatch, caplog
-):
-    monkeypatch.setattr(connection, "UNREAD_S", 0.2)
-    monkeypatch.setattr(connection, "FAREWELL_S", 0.2)
+async def test_a_client_that_never_reads_is_dropped_and_can_still_read_why(server, service, caplog):
+    set_limits(server, unread_s=0.2, refused_s=0.2)
     reader, deaf = await asyncio.open_connection(*server.address)
     deaf.transport.pause_reading()
     deaf.write(line("synthesize", text=LONG_TEXT))
@@ -296,8 +294,8 @@ async def test_damaged_messages_never_cause_an_unforeseen_error(server):
     assert codes == {"bad-request", "limit"}
 
 
-async def test_silence_in_mid_request_ends_it_but_an_idle_client_may_stay(server, monkeypatch):
-    monkeypatch.setattr(reading, "SILENCE_S", 0.1)
+async def test_silence_in_mid_request_ends_it_but_an_idle_client_may_stay(server):
+    set_limits(server, silence_s=0.1)
     async with AsyncClient.from_uri(server.uri) as idle:
         for _ in range(2):
             [error] = await ask(server.uri, "synthesize-start", None)
@@ -306,8 +304,8 @@ async def test_silence_in_mid_request_ends_it_but_an_idle_client_may_stay(server
             assert (await idle.read_event()).type == "pong"
 
 
-async def test_a_connection_past_the_limit_is_told(server, client, monkeypatch):
-    monkeypatch.setattr(listener, "MAX_CONNECTIONS", 1)
+async def test_a_connection_past_the_limit_is_told(server, client):
+    set_limits(server, max_connections=1)
     await send(client, "synthesize-start")
     await send(client, "ping")
     await read_until(client, "pong")
@@ -325,14 +323,12 @@ async def test_a_unix_socket_serves_and_is_not_taken_from_a_live_server(service,
 
 
 async def test_a_busy_server_describes_from_a_list_only_while_it_is_young(service, monkeypatch):
-    monkeypatch.setattr(info, "BUSY_DISK_WAIT_S", 30)
-    usual = await info.describe(service)
+    young, old = (ServerLimits(busy_describe_s=30, busy_voices_age_s=age) for age in (600, 0))
+    usual = await info.describe(service, young)
     monkeypatch.setattr(service.engines[0], "voices", list)
     with service.busy():
-        monkeypatch.setattr(info, "BUSY_MAX_AGE_S", 600)
-        assert await info.describe(service) == usual
-        monkeypatch.setattr(info, "BUSY_MAX_AGE_S", 0)
-        assert not (await info.describe(service)).tts[0].voices
+        assert await info.describe(service, young) == usual
+        assert not (await info.describe(service, old)).tts[0].voices
 
 
 async def test_a_whole_reply_is_freed_without_the_garbage_collector(server):
@@ -352,7 +348,7 @@ async def test_a_whole_reply_is_freed_without_the_garbage_collector(server):
 
 async def test_describe_is_answered_while_the_disk_hangs(server, service, monkeypatch):
     usual, disk_is_back = await ask(server.uri, "describe", "info"), threading.Event()
-    monkeypatch.setattr(info, "DISK_WAIT_S", 0.01)
+    set_limits(server, describe_s=0.01)
     monkeypatch.setattr(service.engines[0], "voices", lambda: disk_is_back.wait() and [])
     try:
         assert await asyncio.wait_for(ask(server.uri, "describe", "info"), 30) == usual

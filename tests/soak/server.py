@@ -23,20 +23,12 @@ from tests.soak import tones
 from wyoming_vibevoice.cli import main, serve
 from wyoming_vibevoice.engines.piper_voice import Synthesis
 from wyoming_vibevoice.model.runtime.batch import Batch
+from wyoming_vibevoice.server.limits import ServerLimits
 from wyoming_vibevoice.speech.phrases import prerender
 
 UNTOUCHED_CFG = 1.25  # a reply that asks for it gets the model's own samples
 INJECTED = "a fault of the soak's"
 _PER_REPLY = ("Attempt", "SharedSynthesis", "Connection", "Reply", "Session", "Stream", "TextFeed")
-_PATIENCE = {
-    "server.wyoming.connection": ["UNREAD_S"],
-    "server.wyoming.reading": ["SILENCE_S"],
-    "server.http.openai.body": ["UNREAD_S"],
-    "server.http.routes": ["BODY_S"],
-    "server.http.stream.outlet": ["UNREAD_S"],
-    "server.http.stream.session": ["SILENCE_S"],
-    "server.http.stream.sockets": ["UNREAD_S", "RESUME_S"],
-}
 
 
 class Faults:
@@ -113,9 +105,11 @@ def prerender_in_lulls():
 
 
 def shorten_patience(seconds):
-    for module, names in _PATIENCE.items():
-        constants = vars(sys.modules[f"wyoming_vibevoice.{module}"])
-        constants.update({name: min(constants[name], seconds) for name in names})
+    usual = ServerLimits()
+    times = {
+        name: min(getattr(usual, name), seconds) for name in ("silence_s", "unread_s", "resume_s")
+    }
+    serve.ServerLimits = lambda: ServerLimits(**times)
 
 
 class _Heap(ctypes.Structure):

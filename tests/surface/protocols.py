@@ -1,6 +1,5 @@
 """What programs on the network rely on, asked of a running server where that can show it."""
 
-import inspect
 import json
 import re
 from typing import get_args
@@ -13,8 +12,8 @@ from tests.surface.describing import PACKAGE, accepted, in_source, keys_of
 from tests.wyoming_client import ask
 from wyoming_vibevoice import client, errors
 from wyoming_vibevoice.server.http import errors as http_errors
-from wyoming_vibevoice.server.http.stream import outlet, session, sockets
-from wyoming_vibevoice.server.wyoming import context
+from wyoming_vibevoice.server.http.stream import outbox, session, sockets
+from wyoming_vibevoice.server.wyoming import reading
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address
 from wyoming_vibevoice.speech.pool.state import Phase
@@ -28,9 +27,9 @@ async def wyoming(api):
         def get(self, key):
             found.append(f"takes context.{key}")
 
-    for name, read in inspect.getmembers(context, inspect.isfunction):
-        if read.__module__ == context.__name__ and not name.startswith("_"):
-            read(Event("synthesize", {"context": Context()}))
+    asking = Event("synthesize", {"context": Context()})
+    reading.request_of(asking, api.context.service.settings)
+    reading.wants_progress(asking)
 
     async with WyomingServer(api.context.service, Address("127.0.0.1", 0)) as server:
         [info] = await ask(server.uri, "describe", "info")
@@ -160,7 +159,7 @@ async def websocket(api):
         kind = f"log({event['event']})" if event["type"] == "log" else event["type"]
         found |= {f"event {kind}.{key}" for key in keys}
     found |= {f"source = {source}" for source in get_args(Source)}
-    found.add(f"numbered audio starts with {outlet._NUMBERS.format}")
+    found.add(f"numbered audio starts with {outbox._NUMBERS.format}")
     return [*found, f"header {sockets.SESSION_HEADER}"]
 
 

@@ -13,6 +13,7 @@ from wyoming_vibevoice.server import descriptors
 from wyoming_vibevoice.server.agent import Agent
 from wyoming_vibevoice.server.http.app import serve_http
 from wyoming_vibevoice.server.http.context import Context
+from wyoming_vibevoice.server.limits import ServerLimits
 from wyoming_vibevoice.server.wyoming.discovery import announce
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address, Settings
@@ -32,7 +33,7 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
     stopper = Stopper()
     service = SpeechService(settings)
     reloader = Reloader(options.source, service)
-    context = Context(service, options.source, reloader.reload)
+    context = Context(service, options.source, reloader.reload, ServerLimits())
     loop = asyncio.get_running_loop()
     for number in (signal.SIGHUP, signal.SIGUSR1):
         loop.add_signal_handler(number, reloader.ask)
@@ -41,7 +42,7 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
         service,
         Agent(service, settings.agent) as agent,
         serve_http(context, settings.http) as http,
-        WyomingServer(service, settings.uri) as wyoming,
+        WyomingServer(service, settings.uri, context.limits) as wyoming,
     ):
         context.wyoming_uri, context.wyoming_counts = wyoming.uri, wyoming.counts
         descriptors.on_shortage(wyoming.dismiss_idle)

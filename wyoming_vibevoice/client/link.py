@@ -14,8 +14,6 @@ from wyoming_vibevoice.client.change import Change
 from wyoming_vibevoice.client.server import BROKEN, Server, Socket, abandon
 from wyoming_vibevoice.client.values import Message, SpeechError, error_of, unreachable
 
-RESUME_S = 30.0  # as long as the server keeps a session
-FIRST_RETRY_S = 0.05
 LAST_RETRY_S = 2.0
 MAX_HELD_CHARS = 8 << 20  # more than the longest reply, sent a character at a time
 _HEADER_BYTES = 16
@@ -114,7 +112,7 @@ class Link:
     async def _resume(self, needed: Callable[[], bool]) -> None:
         if not self._session:
             raise unreachable("the connection broke")
-        deadline, delay_s = time.monotonic() + RESUME_S, FIRST_RETRY_S
+        deadline, delay_s = time.monotonic() + self._server.resume_s, self._server.first_retry_s
         while True:
             try:
                 self._socket, resumed = await self._server.connect(

@@ -26,7 +26,11 @@ def base_of(url: str) -> str:
 
 
 class Server:
-    def __init__(self, base: str, token: str | None) -> None:
+    def __init__(
+        self, base: str, token: str | None, resume_s: float = 30.0, first_retry_s: float = 0.05
+    ) -> None:
+        """`resume_s` is as long as the server keeps a session."""
+        self.resume_s, self.first_retry_s = resume_s, first_retry_s
         self._base = base
         self._http = aiohttp.ClientSession(
             headers={"Authorization": f"Bearer {token}"} if token else None

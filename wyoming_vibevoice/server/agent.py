@@ -5,8 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Self, cast
 
-from wyoming_vibevoice.server import cannot_listen
-from wyoming_vibevoice.server.descriptors import ACCEPTS_AT_ONCE, lengthen_queue
+from wyoming_vibevoice.server.port import Port
 from wyoming_vibevoice.settings import Address
 from wyoming_vibevoice.settings.access import admits
 from wyoming_vibevoice.speech.service import SpeechService
@@ -24,25 +23,18 @@ class Agent:
     def __init__(self, service: SpeechService, address: Address | None) -> None:
         self.address = address
         self._service = service
-        self._server: asyncio.Server | None = None
+        self._port = Port(lambda: _Question(self._answer))
         self._draining = False
         self._asked = asyncio.Event()
 
     async def __aenter__(self) -> Self:
         if self.address:
-            try:
-                self._server = await asyncio.get_running_loop().create_server(
-                    lambda: _Question(self._answer), *self.address, backlog=ACCEPTS_AT_ONCE
-                )
-                lengthen_queue(self._server, _QUEUE)
-            except OSError as error:
-                raise cannot_listen("--agent", self.address, error) from error
-            self.address = Address(self.address.host, self._server.sockets[0].getsockname()[1])
+            await self._port.open(self.address, _QUEUE, "--agent", self.address)
+            self.address = Address(self.address.host, self._port.number)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if self._server:
-            self._server.close()
+        await self._port.close()
 
     async def withdraw(self) -> None:
         """Say `drain` from now on, and wait until the balancers send nobody new."""

@@ -11,19 +11,9 @@ from typing import Any
 
 _LOGGER = logging.getLogger(__name__)
 
-WANTED = 4096  # every port at its limit, with a connection to a remote for each reply
+WANTED = 8192  # every port at its limit, with a connection to a remote for each reply
 QUIET_S = 60.0  # a shortage has ended once it has not been felt for so long
-# asyncio's `backlog` is also how often it tries in one go, and it sets a timer for every try that
-# finds no descriptor. Each timer leads to as many tries again, until they take a whole core.
-ACCEPTS_AT_ONCE = 1
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
-
-
-def lengthen_queue(server: asyncio.Server, clients: int) -> None:
-    """For a server whose `backlog` is `ACCEPTS_AT_ONCE`: so many may wait to be accepted."""
-    for listening in server.sockets:
-        with listening.dup() as same:
-            same.listen(clients)
 
 
 def raise_limit() -> None:

@@ -8,9 +8,7 @@ from typing import cast
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from wyoming_vibevoice.errors import BusyError, RequestError, ShutdownError
-from wyoming_vibevoice.server import cannot_listen
-from wyoming_vibevoice.server.descriptors import ACCEPTS_AT_ONCE, lengthen_queue
+from wyoming_vibevoice.errors import BusyError, RequestError, SettingsError, ShutdownError
 from wyoming_vibevoice.server.http import connection, openai, stream
 from wyoming_vibevoice.server.http.api import (
     health,
@@ -28,9 +26,10 @@ from wyoming_vibevoice.server.http.errors import Failure, Refusal
 from wyoming_vibevoice.server.http.files import add_files
 from wyoming_vibevoice.server.http.guard import add_headers, guard
 from wyoming_vibevoice.server.http.routes import MAX_BODY_BYTES
+from wyoming_vibevoice.server.port import Port
 from wyoming_vibevoice.settings import Address
 
-FAREWELL_S = 1.5  # for handlers to send their last words
+CLOSING_S = 1.5  # for handlers to send their errors
 _CANCEL_S = 0.25
 
 _MODULES = (
@@ -55,20 +54,16 @@ async def serve_http(context: Context, address: Address) -> AsyncIterator[Addres
         await make_app(context), handler_cancellation=True, shutdown_timeout=_CANCEL_S
     )
     await runner.setup()
+    port = Port(lambda: connection.Connection(cast(web.Server, runner.server), context.limits))
     try:
-        listener = await asyncio.get_running_loop().create_server(
-            lambda: connection.Connection(cast(web.Server, runner.server)),
-            *address,
-            backlog=ACCEPTS_AT_ONCE,
-        )
-        lengthen_queue(listener, connection.MAX_CONNECTIONS)
-    except OSError as error:
+        await port.open(address, context.limits.max_connections, "--http", address)
+    except SettingsError:
         await runner.cleanup()
-        raise cannot_listen("--http", address, error) from error
-    # A task, so that this farewell and Wyoming's take their time side by side.
-    ending = asyncio.create_task(_end(context, listener, runner))
+        raise
+    # A task, so that this server and Wyoming's close side by side.
+    ending = asyncio.create_task(_end(context, port, runner))
     try:
-        yield Address(address.host, listener.sockets[0].getsockname()[1])
+        yield Address(address.host, port.number)
     finally:
         context.draining.set()
         context.closing.set()
@@ -108,9 +103,9 @@ async def make_app(context: Context) -> web.Application:
     return app
 
 
-async def _end(context: Context, listener: asyncio.Server, runner: web.AppRunner) -> None:
+async def _end(context: Context, port: Port, runner: web.AppRunner) -> None:
     await context.draining.wait()
-    listener.close()
+    await port.close()
     await context.closing.wait()
     await _handlers_done(context)
     await runner.cleanup()
@@ -118,7 +113,7 @@ async def _end(context: Context, listener: asyncio.Server, runner: web.AppRunner
 
 async def _handlers_done(context: Context) -> None:
     if context.handlers:
-        await asyncio.wait(context.handlers, timeout=FAREWELL_S)
+        await asyncio.wait(context.handlers, timeout=CLOSING_S)
 
 
 @web.middleware
@@ -126,7 +121,7 @@ async def _admit(request: web.Request, handler: Handler) -> web.StreamResponse:
     context, client = request.app[CONTEXT], cast(connection.Connection, request.protocol)
     client.request_arrived()
     if client.surplus:
-        raise BusyError(f"the limit of {connection.MAX_CONNECTIONS} connections is reached", 1)
+        raise BusyError(f"the limit of {context.limits.max_connections} connections is reached", 1)
     if context.draining.is_set():  # over a connection that was kept open
         raise ShutdownError
     if task := asyncio.current_task():  # one for each request; it also sends the answer
@@ -142,7 +137,7 @@ async def _answer_failures(request: web.Request, handler: Handler) -> web.Stream
     except ConnectionError:
         raise
     except Exception as error:
-        failure = Failure.of(_in_our_words(error))
+        failure = Failure.of(_translated(error))
         if request.writer.output_size:  # a clean end would pass for success
             raise ConnectionError("the answer has begun, so it can only be cut off") from None
         for_openai = request.path.startswith("/v1/")
@@ -154,7 +149,7 @@ async def _answer_failures(request: web.Request, handler: Handler) -> web.Stream
         return response
 
 
-def _in_our_words(error: Exception) -> Exception:
+def _translated(error: Exception) -> Exception:
     if isinstance(error, web.HTTPNotFound):
         return Refusal("not-found", "there is no such route")
     if isinstance(error, web.HTTPMethodNotAllowed):

@@ -15,19 +15,13 @@ from aiohttp.http_exceptions import LineTooLong
 
 from wyoming_vibevoice.errors import LimitError, RequestError, SpeechError
 from wyoming_vibevoice.server.http.errors import Failure
+from wyoming_vibevoice.server.limits import ServerLimits
 
 _LOGGER = logging.getLogger(__name__)
 
-MAX_CONNECTIONS = 256
-MAX_SURPLUS = 64  # that are told of the limit; further ones are only dropped
 MAX_URL_BYTES = 1 << 20
 MAX_HEADER_BYTES = 32 << 10  # ingress passes on cookies of up to 24 KiB
 MAX_HEADERS = 64
-HEADERS_S = 30.0  # for those of the first request
-SURPLUS_S = 2.0
-UNASKED_S = 1.0  # after which a connection with no request under way gives way to a new one
-IDLE_S = 120.0  # from one answer until the next request's headers are whole
-UNREAD_S = 150.0  # later than the routes' own limit, since they can say why
 
 
 def check_headers(request: web.BaseRequest) -> None:
@@ -42,32 +36,34 @@ def check_headers(request: web.BaseRequest) -> None:
 
 
 class Connection(web.RequestHandler):
-    def __init__(self, server: web.Server) -> None:
+    def __init__(self, server: web.Server, limits: ServerLimits) -> None:
         super().__init__(
             server,
             loop=asyncio.get_running_loop(),
             access_log=None,  # type: ignore[arg-type]
-            keepalive_timeout=IDLE_S,
+            keepalive_timeout=limits.keep_alive_s,
             max_line_size=MAX_URL_BYTES,
             max_field_size=MAX_HEADER_BYTES,
             max_headers=MAX_HEADERS,
             auto_decompress=False,
         )
         self.surplus = False
-        self._server = server
+        self._server, self._limits = server, limits
         self._unasked_since: float | None = time.monotonic()
         self._deadline: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        over = len(self._server.connections) - MAX_CONNECTIONS
+        limits = self._limits
+        over = len(self._server.connections) - limits.max_connections
         self.surplus = over > 0 and not self._make_room()
-        wait_s = HEADERS_S if not self.surplus else SURPLUS_S if over <= MAX_SURPLUS else 0
+        refused_s = limits.refused_s if over <= limits.max_refused else 0
+        wait_s = refused_s if self.surplus else limits.headers_s
         abort = cast(asyncio.Transport, transport).abort
         self._deadline = asyncio.get_running_loop().call_later(wait_s, abort)
         with suppress(OSError, AttributeError):  # the client is gone, or this is not Linux
             transport.get_extra_info("socket").setsockopt(
-                socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(1000 * UNREAD_S)
+                socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(1000 * limits.tcp_unread_s)
             )
 
     def _make_room(self) -> bool:
@@ -78,8 +74,13 @@ class Connection(web.RequestHandler):
             if (since := other._unasked_since) is not None and not other.surplus
         }
         for other in sorted(unasked, key=unasked.__getitem__):
-            silent = time.monotonic() - unasked[other] >= UNASKED_S and other is not self
-            if silent and other.transport and not other.transport.get_write_buffer_size():
+            silent = time.monotonic() - unasked[other] >= self._limits.unasked_s
+            if (
+                silent
+                and other is not self
+                and other.transport
+                and not other.transport.get_write_buffer_size()
+            ):
                 other._unasked_since = None
                 other.transport.abort()
                 return True

@@ -8,7 +8,8 @@ from typing import Any
 from aiohttp import web
 
 from wyoming_vibevoice.errors import ShutdownError
-from wyoming_vibevoice.server.wyoming.counts import ConnectionCounts
+from wyoming_vibevoice.server.limits import ServerLimits
+from wyoming_vibevoice.server.wyoming.listener import ConnectionCounts
 from wyoming_vibevoice.settings import SettingsSource
 from wyoming_vibevoice.speech.service import SpeechService
 
@@ -18,6 +19,7 @@ class Context:
     service: SpeechService
     source: SettingsSource
     reload: Callable[[], Awaitable[None]]  # applies what has been saved, or raises SettingsError
+    limits: ServerLimits = field(default_factory=ServerLimits)
     # A balancer sends clients elsewhere now: serve all, and end each session between two replies.
     handing_over: asyncio.Event = field(default_factory=asyncio.Event)
     # Shutdown has begun: finish the reply in progress, and begin no other.

@@ -28,9 +28,9 @@ _PAGE_POLICY = (
 )
 
 
-def add_files(app: web.Application) -> None:
+def add_files(app: web.Application, folder: Path = FOLDER) -> None:
     """Only those listed here are served, so no request names a path. Reads the disk."""
-    files = {p.relative_to(FOLDER).as_posix(): p for p in FOLDER.rglob("*") if p.suffix in _TYPES}
+    files = {p.relative_to(folder).as_posix(): p for p in folder.rglob("*") if p.suffix in _TYPES}
     files.pop(_PAGE, None)  # it has its policy, and its links work, only at the root
 
     async def serve(request: web.Request) -> web.StreamResponse:
@@ -38,14 +38,13 @@ def add_files(app: web.Application) -> None:
             raise web.HTTPNotFound
         return _response(path)
 
-    app.router.add_get("/", _page)
+    async def page(_: web.Request) -> web.StreamResponse:
+        response = _response(folder / _PAGE)
+        response.headers["Content-Security-Policy"] = "; ".join(_PAGE_POLICY)
+        return response
+
+    app.router.add_get("/", page)
     app.router.add_get("/static/{name:.+}", serve)
-
-
-async def _page(_: web.Request) -> web.StreamResponse:
-    response = _response(FOLDER / _PAGE)
-    response.headers["Content-Security-Policy"] = "; ".join(_PAGE_POLICY)
-    return response
 
 
 def _response(path: Path) -> web.FileResponse:

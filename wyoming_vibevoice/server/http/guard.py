@@ -32,7 +32,11 @@ _PREFLIGHT_S = 600
 @web.middleware
 async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     check_headers(request)
-    if request.method == "OPTIONS" and _is_invited(request) and not _settings(request).ingress:
+    if (
+        request.method == "OPTIONS"
+        and _is_allowed_origin(request)
+        and not _settings(request).ingress
+    ):
         _check_site(request)
         return _preflight(request)  # browsers send no token with it
     _check(request)
@@ -41,7 +45,7 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     return await _while_admitted(request, handler)
 
 
-async def fail_when_shut_out(request: web.Request) -> None:
+async def fail_when_revoked(request: web.Request) -> None:
     """Raises the refusal as soon as the settings no longer admit a request that is under way."""
     while True:
         _check(request)
@@ -63,7 +67,7 @@ async def add_headers(request: web.Request, response: web.StreamResponse) -> Non
     """Called as a response begins, so that streamed ones get them too."""
     for name, value in _USUAL_HEADERS.items():
         response.headers.setdefault(name, value)
-    if _is_invited(request):
+    if _is_allowed_origin(request):
         response.headers["Access-Control-Allow-Origin"] = request.headers["Origin"]
         response.headers["Access-Control-Expose-Headers"] = "*"
 
@@ -74,7 +78,7 @@ async def _while_admitted(request: web.Request, handler: Handler) -> web.StreamR
 
     answering = spawn(answer())
     try:
-        await first_of(asyncio.wait([answering]), fail_when_shut_out(request))
+        await first_of(asyncio.wait([answering]), fail_when_revoked(request))
     except Refusal:
         if request.writer.output_size and request.transport:
             reset_connection(request.transport)
@@ -107,7 +111,7 @@ def _check_site(request: web.Request) -> None:
     # A web page can reach loopback through the user's browser, but not hide its own name.
     if not _settings(request).token and not _names_loopback(request):
         raise Refusal("forbidden", "without --token, the Host header must name a loopback address")
-    if "Origin" in request.headers and not (_is_own_page(request) or _is_invited(request)):
+    if "Origin" in request.headers and not (_is_own_page(request) or _is_allowed_origin(request)):
         raise Refusal("forbidden", "requests from an Origin not in --allow-origins are refused")
 
 
@@ -143,7 +147,7 @@ def _is_own_page(request: web.Request) -> bool:
     return theirs is not None and theirs in own
 
 
-def _is_invited(request: web.Request) -> bool:
+def _is_allowed_origin(request: web.Request) -> bool:
     return request.headers.get("Origin") in _settings(request).allow_origins
 
 

@@ -11,12 +11,12 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from wyoming_vibevoice.errors import LimitError, RequestError
+from wyoming_vibevoice.server.http.context import CONTEXT
 from wyoming_vibevoice.server.http.errors import Refusal
 from wyoming_vibevoice.settings.checks import did_you_mean
 
 MAX_BODY_BYTES = 1 << 20
 MAX_FIELDS = 256  # of a query or a JSON object; checking them holds the event loop up
-BODY_S = 120.0
 
 Values = dict[str, Any]
 Fields = dict[vol.Marker, object]  # part of a schema
@@ -84,11 +84,12 @@ def query_of(request: web.Request) -> Values:
 
 
 async def body_of(request: web.Request) -> Values:
+    wait_s = request.app[CONTEXT].limits.silence_s
     try:
-        async with asyncio.timeout(BODY_S):
+        async with asyncio.timeout(wait_s):
             return json_object(await request.read())
     except TimeoutError:
-        raise Refusal("timeout", f"the body did not arrive within {BODY_S:g} s") from None
+        raise Refusal("timeout", f"the body did not arrive within {wait_s:g} s") from None
     except (web.RequestPayloadError, HttpProcessingError):
         raise RequestError("the body is cut off, or wrongly encoded") from None
     except web.HTTPRequestEntityTooLarge:

@@ -5,10 +5,10 @@ Home Assistant takes a closed socket for success, and caches the cut-off audio.
 
 import asyncio
 import logging
-import math
 import os
 import socket
 import time
+from collections.abc import Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import Literal
@@ -23,10 +23,10 @@ from wyoming.tts import SynthesizeStopped
 from wyoming_vibevoice.audio import SAMPLE_BYTES, to_pcm
 from wyoming_vibevoice.errors import LimitError, RequestError, ShutdownError, SpeechError, explain
 from wyoming_vibevoice.server import reset_connection
-from wyoming_vibevoice.server.wyoming.context import request_of, wants_progress
+from wyoming_vibevoice.server.limits import ServerLimits
 from wyoming_vibevoice.server.wyoming.feed import WatchedFeed
 from wyoming_vibevoice.server.wyoming.info import describe
-from wyoming_vibevoice.server.wyoming.reading import read_event, text_of, voice_of
+from wyoming_vibevoice.server.wyoming.reading import read_event, request_of, text_of, wants_progress
 from wyoming_vibevoice.speech.events import Progress
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.reply import Reply
@@ -35,10 +35,8 @@ from wyoming_vibevoice.tasks import cancel
 
 _LOGGER = logging.getLogger(__name__)
 
-UNREAD_S = 120.0  # how long a client may leave its audio unread
-FAREWELL_S = 2.0  # how long it gets to read the last event
 HANG_UP_POLL_S = 0.02
-_FAREWELL_BUFFER_BYTES = 1 << 20
+_ERROR_BUFFER_BYTES = 1 << 20
 
 
 @dataclass
@@ -54,15 +52,20 @@ class _Request:
 
 class Connection:
     def __init__(
-        self, service: SpeechService, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+        self,
+        service: SpeechService,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+        limits: ServerLimits,
+        on_error: Callable[["Connection"], None],
     ) -> None:
+        self._limits, self._on_error = limits, on_error
         self._service = service
         self._reader = reader
         self._writer = writer
         self._socket = writer.get_extra_info("socket")
         self.peer: tuple[str, int] | None = writer.get_extra_info("peername")
         self.active_at = time.monotonic()  # of its last event, or the end of its last reply
-        self.ended_at = math.inf
         self._request: _Request | None = None
         self._outcome: asyncio.Future[Exception | None] = asyncio.Future()
 
@@ -78,22 +81,16 @@ class Connection:
             return 0
         return time.monotonic() - max(self.active_at, request.reply.stopwatch.playback.dry_at)
 
-    @property
-    def leaving(self) -> bool:
-        """It has only its error left to read."""
-        return (
-            self._outcome.done() and not self._outcome.cancelled() and bool(self._outcome.result())
-        )
-
     def drop(self) -> None:
-        """Cuts short the wait for one that is `leaving`."""
+        """Cuts short the wait for one that has only its error left to read."""
         reset_connection(self._writer.transport)
 
     def end(self, error: Exception | None) -> None:
         """Make `run` finish, telling the client of `error`. The first cause counts."""
         if not self._outcome.done():
             self._outcome.set_result(error)
-            self.ended_at = time.monotonic()
+            if error:
+                self._on_error(self)
 
     async def finish(self) -> None:
         """Wait for the reply in progress, if there is one."""
@@ -114,7 +111,9 @@ class Connection:
 
     async def _listen(self) -> None:
         try:
-            while event := await read_event(self._reader, mid_request=bool(self._open_request)):
+            while event := await read_event(
+                self._reader, self._limits.silence_s, mid_request=bool(self._open_request)
+            ):
                 self.active_at = time.monotonic()
                 await self._handle(event)
                 await asyncio.sleep(0)  # a flood of buffered events would never yield
@@ -151,7 +150,7 @@ class Connection:
         request = self._open_request
         match event.type:
             case "describe":
-                await self._send(await describe(self._service))
+                await self._send(await describe(self._service, self._limits))
             case "ping":
                 await self._send(Pong(_echo(event)))
             case "synthesize" if request:
@@ -172,11 +171,11 @@ class Connection:
                 raise RequestError(f"{event.type} came without synthesize-start")
 
     async def _begin(self, request: _Request, event: Event) -> None:
-        voice, language = voice_of(event)
         if self._request:
+            request_of(event, self._service.settings)  # a bad one is refused without waiting
             await self._request.task  # replies on one connection go out in turn
         if not self._outcome.done():
-            asked = request_of(event, self._service.settings, voice, language)
+            asked = request_of(event, self._service.settings)
             reply = request.reply = self._service.reply(request.feed, asked)
             request.format = (reply.sample_rate, SAMPLE_BYTES, 1)
             request.task = asyncio.create_task(self._speak(request, reply, wants_progress(event)))
@@ -209,10 +208,10 @@ class Connection:
     async def _send(self, message: Eventable | Event) -> None:
         event = message if isinstance(message, Event) else message.event()
         try:
-            async with asyncio.timeout(UNREAD_S):
+            async with asyncio.timeout(self._limits.unread_s):
                 await async_write_event(event, self._writer)
         except TimeoutError:
-            raise LimitError(f"the client read nothing for {UNREAD_S:g} s") from None
+            raise LimitError(f"the client read nothing for {self._limits.unread_s:g} s") from None
 
     async def _report(self, error: Exception) -> None:
         foreseen = isinstance(error, SpeechError)
@@ -224,8 +223,8 @@ class Connection:
         code = error.code if isinstance(error, SpeechError) else SpeechError.code
         with suppress(OSError):  # which includes the timeout
             # With room for all that is queued, the system delivers it even after we have gone.
-            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _FAREWELL_BUFFER_BYTES)
-            async with asyncio.timeout(FAREWELL_S):
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _ERROR_BUFFER_BYTES)
+            async with asyncio.timeout(self._limits.refused_s):
                 await async_write_event(
                     Error(_sendable(explain(error)), code).event(), self._writer
                 )
@@ -237,7 +236,9 @@ class Connection:
     async def _close(self) -> None:
         self._writer.close()
         try:
-            async with asyncio.timeout(FAREWELL_S if self._outcome.result() else UNREAD_S):
+            async with asyncio.timeout(
+                self._limits.refused_s if self._outcome.result() else self._limits.unread_s
+            ):
                 await self._writer.wait_closed()
         except OSError:
             reset_connection(self._writer.transport)

@@ -4,22 +4,20 @@ from wyoming.info import Attribution, Info, TtsProgram, TtsVoice
 
 from wyoming_vibevoice import __version__
 from wyoming_vibevoice.engines.remote.wyoming_listing import OUR_DEFAULT, OUR_PROGRAM
+from wyoming_vibevoice.server.limits import ServerLimits
 from wyoming_vibevoice.speech.service import SpeechService
 
-DISK_WAIT_S = 1.0  # Home Assistant gives up after 2 s
-# Under load, every look at a file waits for the interpreter, and replies keep the list fresh.
-BUSY_DISK_WAIT_S, BUSY_MAX_AGE_S = 0.005, 0.5
 _MAKERS = {
     "vibevoice": Attribution("Microsoft", "https://github.com/microsoft/VibeVoice"),
     "piper": Attribution("Piper voices", "https://huggingface.co/rhasspy/piper-voices"),
 }
 
 
-async def describe(service: SpeechService) -> Info:
+async def describe(service: SpeechService, limits: ServerLimits) -> Info:
     if service.replies:
-        voices = await service.resolver.voices(BUSY_DISK_WAIT_S, BUSY_MAX_AGE_S)
+        voices = await service.resolver.voices(limits.busy_describe_s, limits.busy_voices_age_s)
     else:
-        voices = await service.resolver.voices(DISK_WAIT_S)
+        voices = await service.resolver.voices(limits.describe_s)
     default = service.resolver.default_voice(voices)
     program = TtsProgram(
         name=OUR_PROGRAM,

@@ -7,7 +7,6 @@ from wyoming_vibevoice.server.http.routes import Values
 from wyoming_vibevoice.speech.report import Report
 from wyoming_vibevoice.speech.service import SpeechService
 
-KEPT_REPLIES = 50
 # By name, so that nothing added to a report becomes public by itself.
 _FIELDS = (
     *("id", "door", "outcome", "chars", "engine", "voice", "source", "fell_back"),
@@ -18,9 +17,9 @@ _FIELDS = (
 
 
 class History:
-    def __init__(self, service: SpeechService) -> None:
+    def __init__(self, service: SpeechService, length: int) -> None:
         self._service = service
-        self._replies: deque[Values] = deque(maxlen=KEPT_REPLIES)
+        self._replies: deque[Values] = deque(maxlen=length)
 
     def add(self, report: Report) -> None:
         self._replies.appendleft(

@@ -23,8 +23,6 @@ from wyoming_vibevoice.server.wyoming.discovery import reachable_hosts
 from wyoming_vibevoice.settings.plain import shown_values
 from wyoming_vibevoice.tasks import cancel, first_of
 
-MAX_WATCHERS = 16
-TICK_S = 1.0
 UNREAD_S = 30.0
 _PACKAGES = ("aiohttp", "av", "llvmlite", "numpy", "onnxruntime", "piper-tts", "torch", "wyoming")
 _EVENT_HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
@@ -42,7 +40,7 @@ _STATE = web.AppKey("status", _State)
 
 def setup(app: web.Application) -> None:
     service = app[CONTEXT].service
-    history = History(service)
+    history = History(service, app[CONTEXT].limits.kept_replies)
     app[_STATE] = _State(history)
 
     async def keep_history(_: web.Application) -> AsyncIterator[None]:
@@ -97,9 +95,9 @@ async def _status(request: web.Request, _: Values) -> web.Response:
 
 
 async def _events(request: web.Request, _: Values) -> web.StreamResponse:
-    state = request.app[_STATE]
-    if state.watchers >= MAX_WATCHERS:
-        raise BusyError(f"the limit of {MAX_WATCHERS} watchers of the status is reached", 5)
+    state, most = request.app[_STATE], request.app[CONTEXT].limits.max_watchers
+    if state.watchers >= most:
+        raise BusyError(f"the limit of {most} watchers of the status is reached", 5)
     state.watchers += 1
     response = web.StreamResponse(headers=_EVENT_HEADERS)
     try:
@@ -121,7 +119,7 @@ async def _send_events(request: web.Request, response: web.StreamResponse) -> No
         event = f"data: {json.dumps(await _facts(request.app))}\n\n"
         async with asyncio.timeout(UNREAD_S):
             await response.write(event.encode())
-        await asyncio.sleep(TICK_S)
+        await asyncio.sleep(request.app[CONTEXT].limits.status_every_s)
 
 
 async def _diagnostics(request: web.Request, _: Values) -> web.Response:

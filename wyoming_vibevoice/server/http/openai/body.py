@@ -8,12 +8,12 @@ from contextlib import suppress
 
 from aiohttp import HttpVersion11, web
 
-from wyoming_vibevoice.server import hold_little, reset_connection
+from wyoming_vibevoice.server import limit_send_buffer, reset_connection
+from wyoming_vibevoice.server.http.context import CONTEXT
 from wyoming_vibevoice.server.http.errors import Failure
 from wyoming_vibevoice.server.http.openai.errors import error_fields
 
-UNREAD_S = 120.0
-FAREWELL_S = 1.0
+CLOSING_S = 1.0
 
 
 class Body:
@@ -42,7 +42,7 @@ class Body:
         """Cuts the connection, since a proper end would pass for success."""
         try:
             with suppress(ConnectionError, TimeoutError):
-                async with asyncio.timeout(FAREWELL_S):
+                async with asyncio.timeout(CLOSING_S):
                     await self._tell(failure)
         finally:
             # HTTP/1.0 has no final chunk to leave out.
@@ -53,13 +53,13 @@ class Body:
 
     async def _write(self, data: bytes) -> None:
         if not self.response.prepared:
-            hold_little(self._request.transport)
+            limit_send_buffer(self._request.transport)
             await self.response.prepare(self._request)
         await self._in_time(self.response.write(data))
 
     async def _in_time(self, writing: Awaitable[None]) -> None:
         try:
-            async with asyncio.timeout(UNREAD_S):
+            async with asyncio.timeout(self._request.app[CONTEXT].limits.unread_s):
                 await writing
         except TimeoutError:
             self._cut(reset=True)

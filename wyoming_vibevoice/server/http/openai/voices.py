@@ -25,10 +25,10 @@ async def voice_for(service: SpeechService, name: str | None, language: str | No
             f"voice must be one that /v1/audio/voices lists, or one of {', '.join(OPENAI_VOICES)}"
         )
     usual = service.resolver.choose(voices, language=language).voices
-    return stand_in(name.lower(), usual[0], voices).name if usual else None
+    return equivalent(name.lower(), usual[0], voices).name if usual else None
 
 
-def stand_in(name: str, usual: Voice, voices: list[Voice]) -> Voice:
+def equivalent(name: str, usual: Voice, voices: list[Voice]) -> Voice:
     """Stays with the engine and language of the `usual` voice, which speaks if no other fits."""
     peers = [v for v in voices if (v.engine, v.languages) == (usual.engine, usual.languages)]
     for ending, names in _NAMES.items():

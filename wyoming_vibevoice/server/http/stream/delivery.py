@@ -12,7 +12,7 @@ import numpy as np
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.audio.encoders import make_encoder
 from wyoming_vibevoice.audio.wav import wav_header
-from wyoming_vibevoice.server.http.stream.outlet import Outlet
+from wyoming_vibevoice.server.http.stream.outbox import Outbox
 from wyoming_vibevoice.server.http.stream.parameters import Parameters
 from wyoming_vibevoice.speech.events import Event, Progress, Sentence, Voiced
 from wyoming_vibevoice.speech.feed import TextFeed
@@ -23,7 +23,7 @@ class Delivery:
     def __init__(
         self,
         service: SpeechService,
-        outlet: Outlet,
+        outbox: Outbox,
         parameters: Parameters,
         number: int,
         id: str | None,
@@ -31,7 +31,7 @@ class Delivery:
         settings, self.feed = service.settings, TextFeed()
         self._reply = service.reply(self.feed, parameters.request(settings))
         self.id = self._reply.report.id = id or self._reply.report.id
-        self._outlet, self._parameters, self._number = outlet, parameters, number
+        self._outbox, self._parameters, self._number = outbox, parameters, number
         self._settings = settings
         self._encoder = make_encoder(parameters.format, parameters.sample_rate, parameters.bitrate)
         self.started = False
@@ -60,11 +60,11 @@ class Delivery:
         self._send(self._encoder.flush())
 
     def tell(self, kind: str, **fields: Any) -> None:
-        self._outlet.event(kind, {"id": self.id, **fields})
+        self._outbox.event(kind, {"id": self.id, **fields})
 
     def tell_done(self, interrupted: str | None = None) -> None:
         report = self._reply.report
-        self._outlet.demo_log("backend_stream_complete")
+        self._outbox.demo_log("backend_stream_complete")
         self.tell(
             "done",
             interrupted=interrupted,
@@ -90,11 +90,11 @@ class Delivery:
             if event.waiting and self.started:
                 self._send(self._encoder.drain())
             self.tell("spoken", sentences=event.sentences, sample=self._samples)
-        await self._outlet.sent()
+        await self._outbox.sent()
 
     async def _wait_until_due(self) -> None:
         if lead_ms := self._parameters.lead_ms:
-            early_s = self._outlet.playback.dry_at - lead_ms / 1000 - time.monotonic()
+            early_s = self._outbox.playback.dry_at - lead_ms / 1000 - time.monotonic()
             if early_s > 0:
                 await asyncio.sleep(early_s)
 
@@ -105,11 +105,11 @@ class Delivery:
             form = {"format": asked.format, "sample_rate": asked.sample_rate}
             self.tell("started", number=self._number, **self._speaking, **form)
         self._samples += len(samples)
-        self._outlet.playback.add(len(samples), time.monotonic(), asked.sample_rate)
+        self._outbox.playback.add(len(samples), time.monotonic(), asked.sample_rate)
         self._send(self._encoder.push(samples))
         if first:
-            self._outlet.demo_log("backend_first_chunk_sent")
-        self._outlet.demo_log(
+            self._outbox.demo_log("backend_first_chunk_sent")
+        self._outbox.demo_log(
             "model_progress",
             generated_sec=self._samples / asked.sample_rate,
             chunk_sec=len(samples) / asked.sample_rate,
@@ -121,7 +121,7 @@ class Delivery:
         if self._parameters.framing == "wav":
             data = wav_header(len(data), sample_rate=self._parameters.sample_rate) + data
             data = struct.pack("<I", len(data)) + data
-        self._outlet.audio(data, self._number, self._sent_samples)
+        self._outbox.audio(data, self._number, self._sent_samples)
         self._sent_samples = self._samples
 
 

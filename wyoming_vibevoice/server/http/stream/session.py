@@ -23,13 +23,12 @@ from wyoming_vibevoice.server.http.errors import Failure
 from wyoming_vibevoice.server.http.routes import BadParameter, Values, checked, json_object
 from wyoming_vibevoice.server.http.stream.delivery import Delivery
 from wyoming_vibevoice.server.http.stream.microphone import Microphone
-from wyoming_vibevoice.server.http.stream.outlet import Outlet
+from wyoming_vibevoice.server.http.stream.outbox import Outbox
 from wyoming_vibevoice.server.http.stream.parameters import Parameters
 from wyoming_vibevoice.settings.checks import one_of
 from wyoming_vibevoice.tasks import Change, cancel, first_of, spawn
 
 MAX_WAITING_REPLIES = 16
-SILENCE_S = 120.0  # in a reply whose text is open
 EXPECTED_S = 15.0  # how long after an `init` a hand-over waits for the reply that it prepared
 
 _UPDATES = [f"update_{name}" for name in ("cfg", "steps", "speed", "bitrate")]
@@ -44,7 +43,7 @@ _VALUE = vol.Schema({vol.Required("value"): object})
 class Session:
     def __init__(self, context: Context, id: str, *, numbered: bool) -> None:
         self.id = id
-        self.outlet = Outlet(numbered=numbered)
+        self.outbox = Outbox(context.limits, numbered=numbered)
         self.received = 0  # JSON messages
         self.failure: Failure | None = None  # of its one reply, if it has only one
         self._context, self._service = context, context.service
@@ -64,7 +63,7 @@ class Session:
 
     def speak_only(self, text: str) -> None:
         self._one_text = True
-        self.outlet.demo_log("backend_request_received", text_length=len(text))
+        self.outbox.demo_log("backend_request_received", text_length=len(text))
         self._write(text, None)
         self._end_text()
 
@@ -75,7 +74,7 @@ class Session:
         await cancel(self._speaking)
         if failure:
             for id in [*({"id": reply.id} for reply in self._replies), {}]:
-                self.outlet.event("error", {**id, **failure.fields(), "fatal": True})
+                self.outbox.event("error", {**id, **failure.fields(), "fatal": True})
         self._replies.clear()
 
     async def finished(self) -> None:
@@ -118,7 +117,7 @@ class Session:
     def warn(self, error: SpeechError, received: int | None = None) -> None:
         param = error.name if isinstance(error, BadParameter) else None
         about = {"fatal": False, "param": param, "received": received}
-        self.outlet.event("error", {**Failure.of(error).fields(), **about})
+        self.outbox.event("error", {**Failure.of(error).fields(), **about})
 
     async def _act(self, message: Values) -> None:
         checked(_ACTION, message)
@@ -138,9 +137,9 @@ class Session:
         elif action == "text":
             self._write(checked(_TEXT, message)["text"], message.get("id"))
         else:
-            self._punctuate(action, checked(_WHICH, message).get("id"))
+            self._flush_or_end(action, checked(_WHICH, message).get("id"))
 
-    def _punctuate(self, action: str, id: str | None) -> None:
+    def _flush_or_end(self, action: str, id: str | None) -> None:
         if action == "end" and not self._writing:
             self._write("", id)  # an LLM that wrote nothing still gets its `done`
         if self._writing and id in (None, self._writing.id):
@@ -154,7 +153,7 @@ class Session:
         self._expected_until = time.monotonic() + EXPECTED_S
         await self._get_ready_for(new)
         self._parameters = new
-        self.outlet.event("ready", {"session": self.id, "parameters": asdict(new)})
+        self.outbox.event("ready", {"session": self.id, "parameters": asdict(new)})
         if values.get("voice"):
             await self._service.wait_for_voices()
             if not find_voice(await self._service.resolver.voices(), new.voice):
@@ -198,7 +197,7 @@ class Session:
     def _begin(self, id: str | None) -> Delivery:
         self._count += 1
         self._expected_until = 0.0
-        reply = Delivery(self._service, self.outlet, self._parameters, self._count, id)
+        reply = Delivery(self._service, self.outbox, self._parameters, self._count, id)
         if self._context.draining.is_set():
             self._fail(reply, ShutdownError())
         elif len(self._replies) > MAX_WAITING_REPLIES:
@@ -218,8 +217,9 @@ class Session:
         if self._silence:
             self._silence.cancel()
         if reply:
-            error = LimitError(f"no text came for {SILENCE_S:g} s in mid-reply")
-            self._silence = asyncio.get_running_loop().call_later(SILENCE_S, reply.feed.end, error)
+            wait_s = self._context.limits.silence_s
+            error = LimitError(f"no text came for {wait_s:g} s in mid-reply")
+            self._silence = asyncio.get_running_loop().call_later(wait_s, reply.feed.end, error)
 
     def _speak_the_next(self) -> None:
         if self._replies and not self._speaking:
@@ -241,7 +241,7 @@ class Session:
         failure = Failure.of(error)
         self.failure = failure if self._one_text else None
         event = "backend_busy" if failure.retry_after_s else "generation_error"
-        self.outlet.demo_log(event, message=failure.error)
+        self.outbox.demo_log(event, message=failure.error)
         reply.tell("error", **failure.fields(), fatal=True)
 
     async def _interrupt(self, id: str | None, by: str) -> None:
@@ -256,7 +256,7 @@ class Session:
         if speaking:
             self._speaking = None
         if speaking or not id:
-            self.outlet.playback = Playback()  # the client drops what it holds
+            self.outbox.playback = Playback()  # the client drops what it holds
         self._speak_the_next()
 
     async def _hear(self, pcm: bytes) -> None:
@@ -264,6 +264,6 @@ class Session:
             raise RequestError("a binary message is microphone audio, which needs barge_in=true")
         if await self._microphone.hears_speech(pcm):
             begun = self._replies and self._replies[0].started
-            if begun or time.monotonic() < self.outlet.playback.dry_at:
-                self.outlet.event("barge-in", {})
+            if begun or time.monotonic() < self.outbox.playback.dry_at:
+                self.outbox.event("barge-in", {})
                 await self._interrupt(None, "barge-in")

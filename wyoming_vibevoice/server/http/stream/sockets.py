@@ -8,10 +8,10 @@ from contextlib import suppress
 from aiohttp import WSCloseCode, WSMsgType, web
 
 from wyoming_vibevoice.errors import BusyError, LimitError, ResumeError, ShutdownError
-from wyoming_vibevoice.server import SEND_BUFFER_BYTES, hold_little
+from wyoming_vibevoice.server import SEND_BUFFER_BYTES, limit_send_buffer
 from wyoming_vibevoice.server.http.context import Context
 from wyoming_vibevoice.server.http.errors import Failure
-from wyoming_vibevoice.server.http.guard import fail_when_shut_out
+from wyoming_vibevoice.server.http.guard import fail_when_revoked
 from wyoming_vibevoice.server.http.routes import (
     MAX_BODY_BYTES,
     BadParameter,
@@ -19,18 +19,14 @@ from wyoming_vibevoice.server.http.routes import (
     checked,
     query_of,
 )
-from wyoming_vibevoice.server.http.stream.outlet import UNREAD_S, write
+from wyoming_vibevoice.server.http.stream.outbox import write
 from wyoming_vibevoice.server.http.stream.parameters import INIT, of_socket
 from wyoming_vibevoice.server.http.stream.session import Session
 from wyoming_vibevoice.speech.feed import check_length
 from wyoming_vibevoice.tasks import cancel, first_of
 
-PING_S = 15.0
-SILENCE_S = 120.0  # not even a pong
-RESUME_S = 30.0
-MAX_NUMBERED = 32
 MAX_UNSENT = 64  # events for a client that does not read; its own messages then wait
-FAREWELL_S = 1.0
+CLOSING_S = 1.0
 SESSION_HEADER = "Speech-Session"  # tells a balancer where to send the socket that resumes
 
 
@@ -51,7 +47,7 @@ class Sockets:
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         socket = web.WebSocketResponse(
-            timeout=UNREAD_S,
+            timeout=self._context.limits.unread_s,
             autoping=False,
             compress=False,
             max_msg_size=MAX_BODY_BYTES,
@@ -59,7 +55,7 @@ class Sockets:
         )
         if not socket.can_prepare(request):
             raise BadParameter("Upgrade", "must be websocket on this route")
-        hold_little(request.transport)
+        limit_send_buffer(request.transport)
         id = secrets.token_urlsafe(16)
         if "numbered" in request.query and "resume" not in request.query:
             socket.headers[SESSION_HEADER] = id
@@ -67,7 +63,7 @@ class Sockets:
         try:
             session = await self._session_for(query_of(request), socket, id)
         except Exception as error:
-            await first_of(_refuse(socket, Failure.of(error)), timeout_s=FAREWELL_S)
+            await first_of(_refuse(socket, Failure.of(error)), timeout_s=CLOSING_S)
             return socket
         # In a task of its own, so that a resuming socket can take the session from this one.
         serving = self._holders[session] = asyncio.create_task(
@@ -91,11 +87,13 @@ class Sockets:
             except BadParameter as error:
                 session.warn(error)
         only_the_demos = {*own, *query} - {*strange} <= {"text", "voice", "cfg", "steps"}
-        session.outlet.speaks_demo = "text" in own and only_the_demos
-        if session.outlet.numbered:
-            if len(self._numbered) >= MAX_NUMBERED:
+        session.outbox.speaks_demo = "text" in own and only_the_demos
+        if session.outbox.numbered:
+            limits = self._context.limits
+            if len(self._numbered) >= limits.max_numbered:
                 raise BusyError(
-                    f"the limit of {MAX_NUMBERED} numbered sessions is reached", int(RESUME_S)
+                    f"the limit of {limits.max_numbered} numbered sessions is reached",
+                    int(limits.resume_s),
                 )
             self._numbered[session.id] = session
         if "text" in own:
@@ -106,13 +104,14 @@ class Sockets:
         if "after" not in own:
             raise BadParameter("after", "is missing")
         while (session := self._numbered.get(own["resume"])) and not self._holders[session].done():
-            session.outlet.check_holds(own["after"])  # before the present socket is given up
+            session.outbox.check_holds(own["after"])  # before the present socket is given up
             await cancel(self._holders[session])
         if not session:
             raise ResumeError("there is no such session, or it has ended")
         self._holders[session] = asyncio.create_task(self._expire(session))
-        session.outlet.rewind(own["after"])
-        await write(socket, json.dumps({"type": "resumed", "received": session.received}))
+        session.outbox.rewind(own["after"])
+        resumed = json.dumps({"type": "resumed", "received": session.received})
+        await write(socket, resumed, self._context.limits.unread_s)
         self._holders[session].cancel()
         return session
 
@@ -120,42 +119,43 @@ class Sockets:
         self, session: Session, request: web.Request, socket: web.WebSocketResponse
     ) -> None:
         try:
-            all_was_read = await self._converse(session, request, socket)
+            all_was_read = await self._run(session, request, socket)
         finally:
             if request.transport and socket.close_code in (None, WSCloseCode.ABNORMAL_CLOSURE):
                 request.transport.abort()  # or it would wait for a reader that is gone
-        if session.outlet.numbered and not all_was_read:
+        if session.outbox.numbered and not all_was_read:
             await self._expire(session)
         await self._end(session)
 
-    async def _converse(
+    async def _run(
         self, session: Session, request: web.Request, socket: web.WebSocketResponse
     ) -> bool:
         """False if the client may come back for more."""
+        limits = self._context.limits
         try:
             await first_of(
-                _listen(session, socket, proxied=bool(self._context.service.settings.ingress)),
-                _pour(session, socket),
-                _ping(socket),
+                _listen(session, socket, self._context),
+                _send(session, socket),
+                _ping(socket, limits.ping_s),
                 _finish(session),
                 self._context.fail_when_closing(),
-                fail_when_shut_out(request),
+                fail_when_revoked(request),
             )
         except _Gone:
             return False
         except Exception as error:
-            failure, outlet = Failure.of(error), session.outlet
+            failure, outbox = Failure.of(error), session.outbox
             await self._end(session, failure)
             with suppress(LimitError):
-                await first_of(outlet.pour(socket), outlet.sent(), timeout_s=FAREWELL_S)
-            await first_of(_close(socket, failure), timeout_s=FAREWELL_S)
+                await first_of(outbox.send_to(socket), outbox.sent(), timeout_s=CLOSING_S)
+            await first_of(_close(socket, failure), timeout_s=CLOSING_S)
             return True
         # Closing early would reset the connection, and lose what a slow reader has yet to read.
-        await first_of(_close(socket, session.failure), timeout_s=UNREAD_S)
+        await first_of(_close(socket, session.failure), timeout_s=limits.unread_s)
         return socket.close_code != WSCloseCode.ABNORMAL_CLOSURE
 
     async def _expire(self, session: Session) -> None:
-        await first_of(self._context.closing.wait(), timeout_s=RESUME_S)
+        await first_of(self._context.closing.wait(), timeout_s=self._context.limits.resume_s)
         await self._end(session)
 
     async def _end(self, session: Session, failure: Failure | None = None) -> None:
@@ -164,14 +164,15 @@ class Sockets:
         await session.close(failure)
 
 
-async def _listen(session: Session, socket: web.WebSocketResponse, *, proxied: bool) -> None:
+async def _listen(session: Session, socket: web.WebSocketResponse, context: Context) -> None:
     """Returns when the client says goodbye. Ingress says that for a broken connection too."""
+    proxied, pong_s = bool(context.service.settings.ingress), context.limits.pong_s
     while True:
-        await session.outlet.sent(MAX_UNSENT)
+        await session.outbox.sent(MAX_UNSENT)
         try:
-            message = await socket.receive(SILENCE_S)
+            message = await socket.receive(pong_s)
         except TimeoutError:
-            raise LimitError(f"the client answered no ping for {SILENCE_S:g} s") from None
+            raise LimitError(f"the client answered no ping for {pong_s:g} s") from None
         if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
             await session.handle(message.data)
         elif message.type == WSMsgType.PING:
@@ -184,22 +185,22 @@ async def _listen(session: Session, socket: web.WebSocketResponse, *, proxied: b
         await asyncio.sleep(0)  # a flood of buffered messages would never yield
 
 
-async def _pour(session: Session, socket: web.WebSocketResponse) -> None:
-    await session.outlet.pour(socket)
+async def _send(session: Session, socket: web.WebSocketResponse) -> None:
+    await session.outbox.send_to(socket)
     raise _Gone
 
 
-async def _ping(socket: web.WebSocketResponse) -> None:
+async def _ping(socket: web.WebSocketResponse, every_s: float) -> None:
     with suppress(ConnectionError):
         while True:
-            await asyncio.sleep(PING_S)
+            await asyncio.sleep(every_s)
             await socket.ping()
     raise _Gone
 
 
 async def _finish(session: Session) -> None:
     await session.finished()
-    await session.outlet.sent()
+    await session.outbox.sent()
 
 
 async def _close(socket: web.WebSocketResponse, failure: Failure | None) -> None:
@@ -209,7 +210,7 @@ async def _close(socket: web.WebSocketResponse, failure: Failure | None) -> None
 
 async def _refuse(socket: web.WebSocketResponse, failure: Failure) -> None:
     with suppress(ConnectionError):
-        await write(socket, json.dumps({"type": "error", **failure.fields(), "fatal": True}))
+        await socket.send_json({"type": "error", **failure.fields(), "fatal": True})
     await _close(socket, failure)
 
 

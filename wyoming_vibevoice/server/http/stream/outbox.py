@@ -13,34 +13,34 @@ from aiohttp import web
 
 from wyoming_vibevoice.audio.playback import Playback
 from wyoming_vibevoice.errors import LimitError, ResumeError
+from wyoming_vibevoice.server.limits import ServerLimits
 from wyoming_vibevoice.tasks import Change
 
-UNREAD_S = 120.0
-KEPT_BYTES = 4 << 20
 _MESSAGE_BYTES = 64  # what Python needs for one, besides its content
 _NUMBERS = struct.Struct("<IIQ")
 
 Message = str | bytes
 
 
-async def write(socket: web.WebSocketResponse, message: Message) -> None:
+async def write(socket: web.WebSocketResponse, message: Message, unread_s: float) -> None:
     """Waits while the client's socket is full."""
     try:
-        async with asyncio.timeout(UNREAD_S):
+        async with asyncio.timeout(unread_s):
             await (
                 socket.send_str(message) if isinstance(message, str) else socket.send_bytes(message)
             )
     except TimeoutError:
-        raise LimitError(f"the client read nothing for {UNREAD_S:g} s") from None
+        raise LimitError(f"the client read nothing for {unread_s:g} s") from None
 
 
-class Outlet:
+class Outbox:
     """Messages are queued at once, so their order is certain, and one task sends them.
 
     Who may queue many, waits for `sent` after each.
     """
 
-    def __init__(self, *, numbered: bool) -> None:
+    def __init__(self, limits: ServerLimits, *, numbered: bool) -> None:
+        self._limits = limits
         self.numbered = numbered
         self.playback = Playback()  # of all replies' audio, one after another
         self.speaks_demo = False  # its client may be Microsoft's demo page
@@ -79,13 +79,13 @@ class Outlet:
         self._sent = after
         self._changed.announce()
 
-    async def pour(self, socket: web.WebSocketResponse) -> None:
+    async def send_to(self, socket: web.WebSocketResponse) -> None:
         """Until the connection is gone."""
         with suppress(ConnectionError):
             while await self._changed.until(lambda: self.unsent):
                 message = self._messages[-self.unsent]
                 self._sent += 1  # even if the wait for room is cut short
-                await write(socket, message)
+                await write(socket, message, self._limits.unread_s)
                 self._forget_the_oldest()
                 self._changed.announce()
 
@@ -96,6 +96,6 @@ class Outlet:
         self._changed.announce()
 
     def _forget_the_oldest(self) -> None:
-        limit = KEPT_BYTES if self.numbered else 0
+        limit = self._limits.resume_bytes if self.numbered else 0
         while self._kept_bytes > limit and len(self._messages) > self.unsent:
             self._kept_bytes -= len(self._messages.popleft()) + _MESSAGE_BYTES
