@@ -3,7 +3,7 @@
 import gc
 import weakref
 from collections import Counter
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 import numpy as np
 import pytest
@@ -114,6 +114,20 @@ def test_text_that_cannot_be_read_fails_its_own_stream_only(rig):
     assert isinstance(handovers[0].deliveries[0][1], ValueError)
     assert handovers[-1].deliveries[-1] == (1, None)
     assert not any(handover.failure for handover in handovers)
+
+
+def test_missing_graphs_are_captured_only_while_there_is_no_stream(model, ada):
+    rig, captures, left = Rig(model, ada, idle_s=0.01), SimpleQueue(), [False, True, True]
+    rig.runner.send(rig.reply(0, ends=False))
+    rig.handovers.get(timeout=60)
+    rig.batch.capture_next = lambda: (captures.put(None), left.pop())[1]
+    with pytest.raises(Empty):
+        captures.get(timeout=0.1)
+    rig.runner.send([Cancel(0)])
+    for _ in range(3):
+        captures.get(timeout=60)
+    rig.runner.stop()
+    assert captures.empty()
 
 
 @pytest.mark.parametrize("stage", ["make", "fetch"])

@@ -39,7 +39,10 @@ class Runner:
         tokenize: Callable[[str], list[int]],
         usual_steps: int,
         hand_over: Callable[[Handover], object],
+        idle_s: float = 1.0,
     ) -> None:
+        """After `idle_s` without streams, it captures the graphs that replies had to do without."""
+        self._idle_s = idle_s
         self._batch, self._tokenize, self._hand_over = batch, tokenize, hand_over
         self._scheduler = Scheduler(usual_steps, batch.fixed_shapes)
         self._inbox: SimpleQueue[Sequence[Message] | None] = SimpleQueue()
@@ -93,6 +96,11 @@ class Runner:
             return self._inbox.get_nowait()
         if self._streams and self._timers:
             return self._inbox.get(timeout=max(0.0, self._timers[0][0] - time.monotonic()))
+        if not self._streams:
+            with suppress(Empty):
+                return self._inbox.get(timeout=self._idle_s)
+            while self._inbox.empty() and self._batch.capture_next():
+                pass
         return self._inbox.get()
 
     def _read(self, message: Message, now: float) -> None:
