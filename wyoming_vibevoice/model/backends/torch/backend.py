@@ -1,6 +1,6 @@
 """`Backend` in torch."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import torch
@@ -90,7 +90,8 @@ class TorchBackend:
 
     def release_memory(self) -> None:
         if self._device.type == "cuda":
-            torch.cuda.empty_cache()
+            with suppress(RuntimeError):  # a lost device, which the next load reports
+                torch.cuda.empty_cache()
         elif self._device.type == "mps":
             torch.mps.empty_cache()
 
