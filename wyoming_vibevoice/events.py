@@ -66,13 +66,20 @@ class EventParser:
         kind, data = header.get("type"), header.get("data", {})
         if not isinstance(kind, str) or not isinstance(data, dict):
             raise RequestError(_MALFORMED)
-        self._payload_at = self._data_at + _length(header.get("data_length"))
-        self._end = self._payload_at + _length(header.get("payload_length"))
+        self._payload_at = self._data_at + self._length(header.get("data_length"))
+        self._end = self._payload_at + self._length(header.get("payload_length"))
         self._check_size(self._end)
         self._event = Event(kind, data)
         return self._event
 
-    def _check_size(self, size: int) -> None:
+    def _length(self, stated: object) -> int:
+        if isinstance(stated, float):
+            self._check_size(stated)
+        if not isinstance(stated, int | None):
+            raise RequestError(_MALFORMED)
+        return max(stated or 0, 0)
+
+    def _check_size(self, size: float) -> None:
         if size > self._max_bytes:
             raise LimitError(f"a message is larger than the limit of {self._max_bytes >> 20} MiB")
 
@@ -85,12 +92,6 @@ def _object(text: bytearray) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise RequestError(_MALFORMED)
     return value
-
-
-def _length(stated: object) -> int:
-    if not isinstance(stated, int | None):
-        raise RequestError(_MALFORMED)
-    return max(stated or 0, 0)
 
 
 async def read_limited(

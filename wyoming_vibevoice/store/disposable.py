@@ -139,6 +139,7 @@ class DisposableDatabase:
             db.execute("PRAGMA synchronous = OFF")  # for now: a read may be waiting for the lock
             # The first query opens the log, so it belongs under the lock.
             if not number(db, "PRAGMA page_count") and link is self._writer:
+                db.execute("PRAGMA page_size = 8192")  # half the system calls for a take
                 db.execute("PRAGMA auto_vacuum = FULL")
             if link is self._writer:
                 db.execute("PRAGMA journal_mode = WAL").fetchall()

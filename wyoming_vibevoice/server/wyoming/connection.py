@@ -11,22 +11,29 @@ import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
 from wyoming.error import Error
-from wyoming.event import Event, Eventable, async_write_event
+from wyoming.event import Event, Eventable
 from wyoming.ping import Pong
 from wyoming.tts import SynthesizeStopped
 
 from wyoming_vibevoice.audio import SAMPLE_BYTES, to_pcm
 from wyoming_vibevoice.errors import LimitError, RequestError, ShutdownError, SpeechError, explain
+from wyoming_vibevoice.events import encode_event
 from wyoming_vibevoice.server import reset_connection
 from wyoming_vibevoice.server.limits import ServerLimits
 from wyoming_vibevoice.server.wyoming.feed import WatchedFeed
 from wyoming_vibevoice.server.wyoming.info import describe
-from wyoming_vibevoice.server.wyoming.reading import read_event, request_of, text_of, wants_progress
+from wyoming_vibevoice.server.wyoming.reading import (
+    EventReader,
+    request_of,
+    text_of,
+    wants_progress,
+)
 from wyoming_vibevoice.speech.events import Progress
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.reply import Reply
@@ -37,6 +44,7 @@ _LOGGER = logging.getLogger(__name__)
 
 HANG_UP_POLL_S = 0.02
 _ERROR_BUFFER_BYTES = 1 << 20
+_STOP, _STOPPED = encode_event(AudioStop().event()), encode_event(SynthesizeStopped().event())
 
 
 @dataclass
@@ -48,6 +56,13 @@ class _Request:
     task: asyncio.Task[None] = field(init=False)
     repeated_text: str = ""
     audio: Literal["to come", "started", "stopped"] = "to come"
+
+    def start(self) -> bytes:
+        """The `audio-start` event, unless that has been sent."""
+        if self.audio != "to come":
+            return b""
+        self.audio = "started"
+        return _encoded(AudioStart(*self.format))
 
 
 class Connection:
@@ -110,13 +125,11 @@ class Connection:
             await self._close()
 
     async def _listen(self) -> None:
+        events = EventReader(self._reader, self._limits.silence_s)
         try:
-            while event := await read_event(
-                self._reader, self._limits.silence_s, mid_request=bool(self._open_request)
-            ):
+            while event := await events.read(mid_request=bool(self._open_request)):
                 self.active_at = time.monotonic()
                 await self._handle(event)
-                await asyncio.sleep(0)  # a flood of buffered events would never yield
             await self._after_last_event()
         except Exception as error:
             self.end(error)
@@ -131,9 +144,8 @@ class Connection:
             return
         if not request.feed.ended:
             raise _HungUpError("the client closed the connection in mid-reply")
-        if request.audio == "started":
-            await self._send(AudioChunk(*request.format, audio=b""))
-        await self._start_audio(request)
+        if request.audio != "stopped":
+            await self._write(request.start() or _encoded(AudioChunk(*request.format, audio=b"")))
         while not request.task.done():
             if self._writer.is_closing():
                 raise ConnectionResetError
@@ -187,29 +199,28 @@ class Connection:
             async with aclosing(reply.events()) as events:
                 async for event in events:
                     if isinstance(event, np.ndarray):
-                        await self._start_audio(request)
-                        await self._send(AudioChunk(*request.format, audio=to_pcm(event)))
+                        header = _chunk_header(request.format, len(event))
+                        await self._write(request.start() + header + to_pcm(event))
                     elif tell_progress and isinstance(event, Progress):
                         progress = {"chars": event.chars, "faithful": event.faithful}
                         await self._send(Event("synthesize-progress", progress))
             request.audio = "stopped"
-            await self._send(AudioStop())
-            if request.streamed:
-                await self._send(SynthesizeStopped())
+            await self._write(_STOP + _STOPPED if request.streamed else _STOP)
             self.active_at = time.monotonic()
         except Exception as error:
             self.end(error)
 
-    async def _start_audio(self, request: _Request) -> None:
-        if request.audio == "to come":
-            request.audio = "started"
-            await self._send(AudioStart(*request.format))
-
     async def _send(self, message: Eventable | Event) -> None:
-        event = message if isinstance(message, Event) else message.event()
+        await self._write(_encoded(message))
+
+    async def _write(self, data: bytes) -> None:
+        transport = self._writer.transport
+        transport.write(data)
+        if not (transport.get_write_buffer_size() or transport.is_closing()):
+            return
         try:
             async with asyncio.timeout(self._limits.unread_s):
-                await async_write_event(event, self._writer)
+                await self._writer.drain()
         except TimeoutError:
             raise LimitError(f"the client read nothing for {self._limits.unread_s:g} s") from None
 
@@ -225,9 +236,8 @@ class Connection:
             # With room for all that is queued, the system delivers it even after we have gone.
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _ERROR_BUFFER_BYTES)
             async with asyncio.timeout(self._limits.refused_s):
-                await async_write_event(
-                    Error(_sendable(explain(error)), code).event(), self._writer
-                )
+                self._writer.write(_encoded(Error(_sendable(explain(error)), code)))
+                await self._writer.drain()
                 # Closing with unread input would reset the connection, and the event with it.
                 self._writer.write_eof()
                 while await self._reader.read(1 << 16):
@@ -250,6 +260,17 @@ class IdleError(LimitError):
 
 class _HungUpError(RequestError):
     """Ordinary enough not to be logged."""
+
+
+def _encoded(message: Eventable | Event) -> bytes:
+    return encode_event(message if isinstance(message, Event) else message.event())
+
+
+@lru_cache(maxsize=64)
+def _chunk_header(format: tuple[int, int, int], samples: int) -> bytes:
+    """All of an `audio-chunk` but its audio. Most chunks have the same length."""
+    audio = bytes(samples * SAMPLE_BYTES)
+    return _encoded(AudioChunk(*format, audio=audio)).removesuffix(audio)
 
 
 def _echo(ping: Event) -> str | None:

@@ -13,7 +13,6 @@ from wyoming_vibevoice.server import limit_send_buffer, reloaded
 from wyoming_vibevoice.server.limits import ServerLimits
 from wyoming_vibevoice.server.port import Port
 from wyoming_vibevoice.server.wyoming.connection import Connection, IdleError
-from wyoming_vibevoice.server.wyoming.reading import MAX_MESSAGE_BYTES
 from wyoming_vibevoice.settings import Address
 from wyoming_vibevoice.settings.access import admits
 from wyoming_vibevoice.speech.service import SpeechService
@@ -44,9 +43,7 @@ class WyomingServer:
 
     async def __aenter__(self) -> Self:
         self._port = Port(
-            lambda: asyncio.StreamReaderProtocol(
-                asyncio.StreamReader(MAX_MESSAGE_BYTES), self._accept
-            )
+            lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader(), self._accept)
         )
         await self._port.open(self.address, self.limits.max_connections, "--uri", self.uri)
         if isinstance(self.address, Address):

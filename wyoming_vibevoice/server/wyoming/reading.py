@@ -8,31 +8,51 @@ from wyoming.event import Event
 
 from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import LimitError, RequestError
-from wyoming_vibevoice.events import read_limited
+from wyoming_vibevoice.events import EventParser
 from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.settings import Settings
 
 MAX_MESSAGE_BYTES = 1 << 20
 MAX_NAME_CHARS = 256
 
+_EVENTS_AT_ONCE = 8  # a flood of buffered events would otherwise never yield
 _PRIORITIES = {priority.name.lower(): priority for priority in Priority}
 _NAME = vol.Maybe(vol.All(str, vol.Length(max=MAX_NAME_CHARS)))
 _TEXT = vol.Schema({vol.Required("text"): str}, extra=vol.ALLOW_EXTRA)
 _VOICE = vol.Schema({"voice": vol.Maybe({"name": _NAME, "language": _NAME})}, extra=vol.ALLOW_EXTRA)
 
 
-async def read_event(
-    reader: asyncio.StreamReader, silence_s: float, *, mid_request: bool
-) -> Event | None:
-    """The next event, or None when the client has closed its side."""
-    now = asyncio.get_running_loop().time
-    try:
-        async with asyncio.timeout(silence_s if mid_request else None) as deadline:
-            return await read_limited(
-                reader, MAX_MESSAGE_BYTES, lambda: deadline.reschedule(now() + silence_s)
-            )
-    except TimeoutError:
-        raise LimitError(f"the client was silent for {silence_s:g} s in mid-request") from None
+class EventReader:
+    def __init__(self, reader: asyncio.StreamReader, silence_s: float) -> None:
+        self._reader, self._silence_s = reader, silence_s
+        self._parser = EventParser(MAX_MESSAGE_BYTES)
+        self._count = 0
+
+    async def read(self, *, mid_request: bool) -> Event | None:
+        """The next event, or None when the client has closed its side."""
+        self._count += 1
+        if not self._count % _EVENTS_AT_ONCE:
+            await asyncio.sleep(0)
+        try:
+            if not (event := self._parser.next()) and not self._parser.mid_message:
+                async with asyncio.timeout(self._silence_s if mid_request else None):
+                    if not await self._receive():
+                        return None
+            return event or self._parser.next() or await self._rest_of_message()
+        except TimeoutError:
+            problem = f"the client was silent for {self._silence_s:g} s in mid-request"
+            raise LimitError(problem) from None
+
+    async def _rest_of_message(self) -> Event:
+        async with asyncio.timeout(self._silence_s):
+            while await self._receive():
+                if event := self._parser.next():
+                    return event
+        raise RequestError("the connection closed in the middle of a message")
+
+    async def _receive(self) -> bool:
+        self._parser.feed(data := await self._reader.read(1 << 16))
+        return bool(data)
 
 
 def text_of(event: Event) -> str:
