@@ -20,17 +20,16 @@ from wyoming_vibevoice.settings import Address
 
 _LOGGER = logging.getLogger(__name__)
 
-ASK_EVERY_S = 0.25
 FIRST_RETRY_S, LAST_RETRY_S = 1.0, 60.0
 TIMEOUT_S = 10.0
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # no proxy gets the token
 
 
-def announce(places: Places, token: str) -> None:
+def announce(places: Places, token: str, ask_every_s: float = 0.25) -> None:
     """Returns once the Supervisor has taken it. It ignores a repeat, as after each restart."""
     own = Address("127.0.0.1" if places.bind == "0.0.0.0" else places.bind, places.wyoming_port)
     while not _offers_a_voice(own):
-        time.sleep(ASK_EVERY_S)
+        time.sleep(ask_every_s)
     uri = f"tcp://{places.hostname}:{places.wyoming_port}"
     delay_s, told = FIRST_RETRY_S, None
     while failure := _post(places.supervisor, token, uri):

@@ -10,7 +10,6 @@ from tests.support import until
 async def test_home_assistant_hears_of_it_only_once_it_has_a_voice(
     supervisor, fake, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(discovery, "ASK_EVERY_S", 0.01)
     answers, ask = [], discovery._offers_a_voice
     monkeypatch.setattr(
         discovery, "_offers_a_voice", lambda a: answers.append(ask(a)) or answers[-1]
@@ -19,7 +18,7 @@ async def test_home_assistant_hears_of_it_only_once_it_has_a_voice(
     await server.stop()
     places = local_places(tmp_path, supervisor.url)
     places = replace(places, wyoming_port=server.port, hostname="a1b2c3d4-vibevoice")
-    announcing = asyncio.create_task(asyncio.to_thread(discovery.announce, places, TOKEN))
+    announcing = asyncio.create_task(asyncio.to_thread(discovery.announce, places, TOKEN, 0.01))
     await until(lambda: answers)
     await server.start()
     answers_before = len(answers)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from wyoming_vibevoice.cli import flags, main
+from wyoming_vibevoice.cli import flags, main, running
 from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.settings import SCHEMA, SettingsSource
 
@@ -18,7 +18,7 @@ def source(tmp_path):
 
 @pytest.fixture
 def run(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("wyoming_vibevoice.cli.running.start_logging", lambda level: None)
+    monkeypatch.setattr(running, "start_logging", lambda level: None)
 
     def run(line, status=0):
         assert main([*line.split(), "--data-dir", str(tmp_path)]) == status

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import platformdirs
 import pytest
 
 from wyoming_vibevoice.cli import serve
@@ -12,7 +13,7 @@ GPU = "gpu=tcp://127.0.0.1:1"
 
 @pytest.fixture(autouse=True)
 def no_settings_file(monkeypatch, tmp_path):
-    monkeypatch.setattr("platformdirs.user_data_dir", lambda name: str(tmp_path))
+    monkeypatch.setattr(platformdirs, "user_data_dir", lambda name: str(tmp_path))
 
 
 def test_no_arguments_serve_on_the_usual_ports():

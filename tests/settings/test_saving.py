@@ -77,8 +77,6 @@ async def be_seen(light_api, monkeypatch):
     """Runs the server's watch. Await the result for that to see the files at rest."""
     looks, look = [], watch._look
     monkeypatch.setattr(watch, "_look", lambda paths: (look(paths), looks.append(None))[0])
-    monkeypatch.setattr(watch, "POLL_S", 0.001)
-    monkeypatch.setattr(watch, "SETTLE_S", 0.001)
 
     async def be_seen():
         looks.clear()
@@ -87,7 +85,7 @@ async def be_seen(light_api, monkeypatch):
     context = light_api.context
     reloader = Reloader(context.source, context.service)
     context.reload = reloader.reload
-    running = asyncio.create_task(reloader.run())
+    running = asyncio.create_task(reloader.run(poll_s=0.001))
     await be_seen()
     yield be_seen
     await cancel(running)

@@ -78,13 +78,12 @@ def test_writers_at_the_same_time_lose_nothing(source):
     assert source.stored() == dict.fromkeys(names, 3)
 
 
-def test_a_stuck_writer_is_not_waited_for_without_end(source, monkeypatch):
+def test_a_stuck_writer_is_not_waited_for_without_end(source):
     source.update({"steps": 1})
-    monkeypatch.setattr(storage, "LOCK_TIMEOUT_S", 0.05)
     folder = os.open(source.path.parent, os.O_RDONLY)
     fcntl.flock(folder, fcntl.LOCK_EX)
     with pytest.raises(SaveError, match="being written by another program"):
-        source.update({"steps": 2})
+        storage.change(source.path, lambda _: b"steps: 2\n", wait_s=0.05)
     os.close(folder)
 
 

@@ -24,15 +24,13 @@ def watching(monkeypatch):
         return look(folder)
 
     monkeypatch.setattr(watch, "_look", stepped_look)
-    monkeypatch.setattr(watch, "POLL_S", 0.001)
-    monkeypatch.setattr(watch, "SETTLE_S", 0.001)
 
     @asynccontextmanager
     async def watching(folder):
         seen = []
 
         async def collect():
-            await anext(saves := watch.changes(folder))
+            await anext(saves := watch.changes(folder, poll_s=0.001))
             async for _ in saves:
                 seen.append(None)
 

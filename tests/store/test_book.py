@@ -10,7 +10,6 @@ import pytest
 
 from tests.store.support import ROOT, damaged, finish, overwrite, same, sql, start, take
 from wyoming_vibevoice.errors import LimitError, RequestError, StoreError
-from wyoming_vibevoice.store import book as book_module
 from wyoming_vibevoice.store.book import Phrase, PhraseBook
 
 # Never regenerate this file: it stands for the ones that users have.
@@ -97,8 +96,8 @@ def test_refusals_name_the_cause(book, text, length, seed, error, cause):
     assert not book.path.exists()
 
 
-def test_a_full_book_refuses_only_new_phrases(book, monkeypatch):
-    monkeypatch.setattr(book_module, "MAX_PHRASES", 2)
+def test_a_full_book_refuses_only_new_phrases(tmp_path):
+    book = PhraseBook(tmp_path, max_phrases=2)
     book.add("a", "ada")
     book.add("b", "ada")
     with pytest.raises(LimitError, match="2 phrases"):

@@ -1,5 +1,8 @@
+import os
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -39,11 +42,16 @@ def test_a_tag_without_a_file_is_no_language(tag):
     assert language.load_language(tag) is None
 
 
-def test_a_new_language_is_a_file_and_nothing_else(tmp_path, monkeypatch):
-    shutil.copy(language.FOLDER / "common.toml", tmp_path)
-    shutil.copy(language.FOLDER / "nl.toml", tmp_path / "af.toml")
-    monkeypatch.setattr(language, "FOLDER", tmp_path)
-    assert say("-7 °C", "af") == "min sewe grade Celsius."
+def test_a_new_language_is_a_file_and_nothing_else(tmp_path):
+    package = language.FOLDER.parents[1]
+    copy = shutil.copytree(package, tmp_path / package.name, copy_function=os.symlink)
+    shutil.copy(
+        language.FOLDER / "nl.toml", copy / language.FOLDER.relative_to(package) / "af.toml"
+    )
+    code = "from tests.text.cases import say; print(say('-7 °C', 'af'))"
+    env = os.environ | {"PYTHONPATH": f"{tmp_path}:{package.parent}", "PYTHONSAFEPATH": "1"}
+    said = subprocess.check_output([sys.executable, "-B", "-c", code], env=env, text=True)
+    assert said == "min sewe grade Celsius.\n"
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from contextlib import aclosing
 from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.settings import Settings, SettingsSource
 from wyoming_vibevoice.settings.reload import GUARDS
-from wyoming_vibevoice.settings.watch import changes
+from wyoming_vibevoice.settings.watch import POLL_S, changes
 from wyoming_vibevoice.speech.service import SpeechService
 
 _LOGGER = logging.getLogger(__name__)
@@ -27,9 +27,9 @@ class Reloader:
     def ask(self) -> None:
         self._wanted.set()
 
-    async def run(self) -> None:
+    async def run(self, poll_s: float = POLL_S) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._watch())
+            tasks.create_task(self._watch(poll_s))
             while await self._wanted.wait():
                 self._wanted.clear()
                 try:
@@ -60,9 +60,9 @@ class Reloader:
                 _CUTS[name],
             )
 
-    async def _watch(self) -> None:
+    async def _watch(self, poll_s: float) -> None:
         settings = self._service.settings
-        async with aclosing(changes(settings.data_dir, settings.voices_dir)) as saves:
+        async with aclosing(changes(settings.data_dir, settings.voices_dir, poll_s)) as saves:
             await anext(saves)
             if await asyncio.to_thread(self._saved_since, settings):  # while the server started
                 self.ask()

@@ -63,7 +63,12 @@ def _refuse_broken_link(path: Path) -> None:
             )
 
 
-def change(path: Path, edit: Callable[[bytes], bytes], max_bytes: int = MAX_BYTES) -> bytes:
+def change(
+    path: Path,
+    edit: Callable[[bytes], bytes],
+    max_bytes: int = MAX_BYTES,
+    wait_s: float = LOCK_TIMEOUT_S,
+) -> bytes:
     """Replaces the content by `edit(content)` and gives that, with no other writer in between."""
     target = Path(os.path.realpath(path))  # a symlink stays one
     try:
@@ -71,7 +76,7 @@ def change(path: Path, edit: Callable[[bytes], bytes], max_bytes: int = MAX_BYTE
         make_folder(target.parent)
         folder = os.open(target.parent, os.O_RDONLY)
         try:
-            _lock(folder, path)
+            _lock(folder, path, wait_s)
             old = read(path, max_bytes)
             if len(new := edit(old)) > max_bytes:
                 raise SettingsError(f"{path} would be larger than {max_bytes // 1024} KiB")
@@ -86,9 +91,9 @@ def change(path: Path, edit: Callable[[bytes], bytes], max_bytes: int = MAX_BYTE
     return new
 
 
-def _lock(folder: int, path: Path) -> None:
+def _lock(folder: int, path: Path, wait_s: float) -> None:
     # On the folder: the file is replaced, and a lock file left by root would shut the service out.
-    deadline = time.monotonic() + LOCK_TIMEOUT_S
+    deadline = time.monotonic() + wait_s
     while time.monotonic() < deadline:
         with suppress(BlockingIOError):
             return fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -13,19 +13,20 @@ from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.settings.source import FILE_NAME
 
 POLL_S = 1.0
-SETTLE_S = 0.25
 
 _State = dict[str, str]  # the identity of each file at or under one watched path
 
 
-async def changes(data_dir: Path, voices_dir: Path | None = None) -> AsyncGenerator[None]:
+async def changes(
+    data_dir: Path, voices_dir: Path | None = None, poll_s: float = POLL_S
+) -> AsyncGenerator[None]:
     """Yields once it is watching, and then whenever a watched file has changed and rested."""
     voices = voices_dir or data_dir / "voices"
     paths = [data_dir / FILE_NAME, data_dir / "pronunciations.txt", voices]
     reported = previous = await asyncio.to_thread(_look, paths)
     yield
     while True:
-        await asyncio.sleep(POLL_S if previous == reported else SETTLE_S)
+        await asyncio.sleep(poll_s if previous == reported else poll_s / 4)
         now = await asyncio.to_thread(_look, paths)
         # Each rests by itself, so that a long copy into voices/ holds no setting up.
         rested = {name: state for name, state in now.items() if state == previous[name]}

@@ -75,7 +75,8 @@ class PhraseBook:
     A change that is given a phrase's `revision` is refused unless the phrase still has it.
     """
 
-    def __init__(self, data_dir: Path) -> None:
+    def __init__(self, data_dir: Path, max_phrases: int = MAX_PHRASES) -> None:
+        self._max_phrases = max_phrases
         self.path = data_dir / "phrases.db"
         self._database = DurableDatabase[_Index](self.path, _FORMAT, _load, {})
 
@@ -119,7 +120,7 @@ class PhraseBook:
         key = _checked_key(text, voice)
         with self._explained("write"), self._database.change() as (db, index):
             if key not in index:
-                _write_phrase(db, _place(key, index), key)
+                _write_phrase(db, _place(key, index, self._max_phrases), key)
 
     def pin(
         self,
@@ -136,7 +137,7 @@ class PhraseBook:
         joins, samples, checksum = pack(recording, _owner(*key))
         with self._explained("write"), self._database.change() as (db, index):
             _check_revision(index.get(key), revision)
-            row = _place(key, index)
+            row = _place(key, index, self._max_phrases)
             _write_phrase(db, row, key, seed, len(recording.samples), checksum)
             db.execute("REPLACE INTO pins VALUES (?, ?, ?)", (row, joins, samples))
             if spoken:
@@ -235,12 +236,12 @@ def _check_revision(entry: _Entry | None, revision: str | None) -> None:
         raise ConflictError(f"{what} since that revision")
 
 
-def _place(key: _Key, index: _Index) -> int:
+def _place(key: _Key, index: _Index, most: int) -> int:
     """The phrase's row id, or a free one."""
     if key in index:
         return index[key].id
-    if len(index) >= MAX_PHRASES:
-        raise LimitError(f"the phrase book is full, at {MAX_PHRASES} phrases; remove one first")
+    if len(index) >= most:
+        raise LimitError(f"the phrase book is full, at {most} phrases; remove one first")
     return max((entry.id for entry in index.values()), default=0) + 1
 
 
