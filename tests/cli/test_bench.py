@@ -1,12 +1,20 @@
+import asyncio
 import json
 import re
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from server_process import ServerProcess
+from wyoming.audio import AudioChunk
+from wyoming.event import Event, async_read_event, async_write_event
 
+from tests.audio.signals import tone
 from tests.support import run_command
+from wyoming_vibevoice.audio import silence, to_pcm
+from wyoming_vibevoice.cli import bench as bench_command
 from wyoming_vibevoice.cli import main
+from wyoming_vibevoice.cli.benchmark.listeners import time_replies
 
 
 @pytest.fixture
@@ -34,7 +42,7 @@ def test_our_own_server_by_streams_and_steps_beside_float32(bench, tiny, tmp_pat
 
 def test_without_torch_there_is_no_float32_beside_it(tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("wyoming_vibevoice.cli.bench.torch_installed", lambda: False)
+    monkeypatch.setattr(bench_command, "torch_installed", lambda: False)
     flags = ["--device=cpu", "--rounds=1", "--streams=1", "--by-steps=5", "--data-dir=data"]
     assert main(["bench", f"--model={tiny}", *flags]) == 0
     assert [entry["name"] for entry in written(tmp_path)] == ["cpu int8"]
@@ -65,3 +73,17 @@ def test_a_failure_is_named(bench, flags, status, cause):
     measured = bench(*flags)
     assert (measured.returncode, measured.stdout) == (status, "")
     assert cause in measured.stderr
+
+
+async def test_silence_before_the_first_sound_counts_as_waiting():
+    async def serve(reader, writer):
+        await async_read_event(reader)
+        for samples in (silence(0.5), np.r_[silence(0.25), tone(0.1)]):
+            await async_write_event(AudioChunk(24_000, 2, 1, to_pcm(samples)).event(), writer)
+        await async_write_event(Event("audio-stop"), writer)
+        writer.close()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        uri = f"tcp://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        timing = await time_replies(uri, None, "Hello.", streams=1, rounds=1)
+    assert timing.first_sound_p50_ms - timing.first_chunk_p50_ms == pytest.approx(750, abs=1)
