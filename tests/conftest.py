@@ -10,6 +10,7 @@ from standin import write_standin
 from tests.file_server import FileServer
 from tests.remotes import FakeVoiceServer
 from tests.support import PIPER_VOICE, local_settings, until
+from wyoming_vibevoice.engines.piper_files import PiperFiles
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import fetch
 from wyoming_vibevoice.model.loaded import LoadedModel
@@ -53,7 +54,7 @@ def ada(model, tiny):
 @pytest.fixture(scope="session")
 def piper_files(pytestconfig):
     """The real default Piper voice, from its pinned address. Kept between runs."""
-    voices = Catalogue(pytestconfig.cache.mkdir("downloads"), None).piper_voices()
+    voices = PiperFiles(Catalogue(pytestconfig.cache.mkdir("downloads"), None)).voices()
     downloads = next(voice.downloads for voice in voices if voice.name == PIPER_VOICE)
     asyncio.run(fetch(downloads))
     return [file.path for file in downloads]

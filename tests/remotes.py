@@ -17,6 +17,7 @@ from wyoming_vibevoice.audio import SAMPLE_RATE, to_pcm
 from wyoming_vibevoice.engines import Boundary
 from wyoming_vibevoice.engines.remote import remote_engine
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
+from wyoming_vibevoice.files.stock_phrases import probes
 from wyoming_vibevoice.files.voices import find_voice
 from wyoming_vibevoice.settings import Remote, make_settings
 from wyoming_vibevoice.tasks import cancel
@@ -115,6 +116,7 @@ class FakeVoice:
 
     A `fault` is one of these: "zeros" of the right length; "one byte"; "short", which is 0.1 s;
     "trickle", which is 80 ms every `trickle_s`; "error", although it lists its voices.
+    The pool's `probes` meet these too, but are not among the `requests`.
     """
 
     rate: int = SAMPLE_RATE
@@ -126,6 +128,7 @@ class FakeVoice:
     fault_in: str = ""  # only the sentences that contain this have the fault
     trickle_s: float = 2.0
     error: str = "the voice is broken"
+    probes: list = field(default_factory=list)
 
     def fault_of(self, sentence):
         return self.fault if self.fault_in in sentence else None
@@ -153,6 +156,7 @@ class FakeVoiceServer(FakeVoice, ScriptedServer):
     """A Wyoming server that says `tone_for` each sentence.
 
     The `_after_s` fields count `spoken_s`, the audio of all requests so far; 0 acts before any.
+    They spare probes.
     Named "vibevoice", it is taken for one of ours, and reports progress if asked.
     """
 
@@ -214,6 +218,9 @@ class FakeVoiceServer(FakeVoice, ScriptedServer):
         try:
             await send(writer, AudioStart(self.rate, 2, 1))
             async for sentence, chars in _sentences(request):
+                if sentence in probes():
+                    self.requests[:] = [other for other in self.requests if other is not request]
+                    self.probes.append(request)
                 await self._say(sentence, writer)
                 if self.progress and (request.context or {}).get("progress"):
                     report = {"chars": chars, "faithful": self.faithful}
@@ -226,12 +233,13 @@ class FakeVoiceServer(FakeVoice, ScriptedServer):
         async with aclosing(self.chunks_of(sentence)) as chunks:
             async for chunk in chunks:
                 await self._misbehave(sentence, writer)
-                self.spoken_s += len(chunk) / 2 / self.rate
+                self.spoken_s += 0 if sentence in probes() else len(chunk) / 2 / self.rate
                 await send(writer, AudioChunk(self.rate, 2, 1, chunk))
 
     async def _misbehave(self, sentence, writer):
         def due(after_s):
-            return after_s is not None and self.spoken_s >= after_s - 1e-6
+            reached = after_s is not None and self.spoken_s >= after_s - 1e-6
+            return reached and sentence not in probes()
 
         while due(self.hang_after_s):  # noqa: ASYNC110
             await asyncio.sleep(0.01)
@@ -277,7 +285,8 @@ class FakeOpenAiServer(FakeVoice):
     async def _handle(self, request):
         self.seen.append(request)
         if request.method == "POST":
-            self.requests.append(await request.json())
+            body = await request.json()
+            (self.probes if body.get("input") in probes() else self.requests).append(body)
         if (route := self.routes.get(request.path)) is None:
             return web.json_response({"detail": "Not Found"}, status=404)
         return await route(request) if callable(route) else web.json_response(route)

@@ -47,6 +47,11 @@ def available_bytes(root: Path = Path("/")) -> int:
     return available
 
 
+def room_bytes() -> int:
+    """What this process has, and what it could still take."""
+    return available_bytes() + resident_bytes()
+
+
 def _control_groups(root: Path, controller: str) -> Iterator[tuple[Path, int]]:
     """The folders of this process's group and those above it, each with its version."""
     for line in _read(root / "proc/self/cgroup").splitlines():

@@ -20,6 +20,7 @@ from wyoming.client import AsyncClient
 from wyoming.event import Event
 
 from wyoming_vibevoice.audio.playback import Playback
+from wyoming_vibevoice.engines.piper_files import PiperFiles
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import fetch
 from wyoming_vibevoice.model.runtime.batch import Batch
@@ -121,8 +122,8 @@ async def main() -> None:
         model, data = Path(folder) / "model", options.data_dir or Path(folder) / "data"
         write_standin("tiny", model)
         catalogue = Catalogue(data, model)
-        default = catalogue.default_voice("piper")
-        await fetch(next(v for v in catalogue.piper_voices() if v.name == default).downloads)
+        default = catalogue.entries["piper"]["default_voice"]
+        await fetch(next(v for v in PiperFiles(catalogue).voices() if v.name == default).downloads)
         await cached(model, Path(folder) / "empty")
         for case in SLOWED:
             await slowed(model, data, *case)

@@ -31,6 +31,7 @@ import soxr
 from tokenizers import Tokenizer
 
 from wyoming_vibevoice.audio import FRAME_SAMPLES, SAMPLE_RATE, Samples, silence
+from wyoming_vibevoice.engines.piper_files import PiperFiles
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import fetch
 from wyoming_vibevoice.model.runtime.batch import Batch
@@ -293,7 +294,9 @@ class _Speaker:
 
 async def piper_voice(data_dir: Path, name: str) -> Path:
     """One of the catalogue's, which is downloaded if it is not there."""
-    voice = next(voice for voice in Catalogue(data_dir, None).piper_voices() if voice.name == name)
+    voice = next(
+        voice for voice in PiperFiles(Catalogue(data_dir, None)).voices() if voice.name == name
+    )
     await fetch(voice.downloads)
     return voice.downloads[-1].path
 

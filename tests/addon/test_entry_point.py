@@ -83,8 +83,7 @@ async def test_a_small_machine_is_told_so_and_speaks_with_piper_and_voices_from_
 ):
     small = """
 from wyoming_vibevoice import machine
-from wyoming_vibevoice.speech.pool import fit
-machine.available_bytes, fit.LOOK_EVERY_S = lambda: 900_000_000, 0
+machine.available_bytes = lambda: 900_000_000
 """
     addon = await start_addon("device: cpu", small, environment={"HF_ENDPOINT": hub.url})
     told = "VibeVoice is unavailable: this machine has too little memory"

@@ -1,5 +1,6 @@
 """Machines with too little memory or disk for VibeVoice. Nothing here downloads."""
 
+import functools
 import shutil
 from itertools import chain, repeat
 from types import SimpleNamespace
@@ -8,13 +9,16 @@ import pytest
 
 from tests.support import local_settings, until, who_speaks
 from wyoming_vibevoice import machine
+from wyoming_vibevoice.engines.piper import PiperEngine
+from wyoming_vibevoice.engines.vibevoice_files import VibeVoiceFiles
+from wyoming_vibevoice.engines.vibevoice_fit import Fit
 from wyoming_vibevoice.errors import DownloadError, ModelError
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.model.backends import choice, requirements
 from wyoming_vibevoice.model.backends.cpu.converted import ConvertedWeights
 from wyoming_vibevoice.model.backends.cpu.targets import usable_targets
 from wyoming_vibevoice.model.backends.torch import devices
-from wyoming_vibevoice.speech.pool import engines, fit
+from wyoming_vibevoice.speech.pool.limits import Backoff, PoolLimits
 from wyoming_vibevoice.speech.service import SpeechService
 
 
@@ -28,14 +32,34 @@ def free(monkeypatch):
         monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=disk * 1e9))
 
     monkeypatch.setattr(machine, "resident_bytes", lambda: 0)
-    monkeypatch.setattr(fit, "LOOK_EVERY_S", 0)
     return free
 
 
 @pytest.fixture
 def check(tmp_path):
-    checker = fit.Fit(Catalogue(tmp_path, None))
-    return lambda **values: checker.check(local_settings(tmp_path, **values))
+    """One engine for each set of settings, with Piper behind it."""
+
+    @functools.cache
+    def fit(**values):
+        return Fit(local_settings(tmp_path, **values), look_every_s=0)
+
+    files = VibeVoiceFiles(Catalogue(tmp_path, None)).shared()
+    return lambda **values: fit(**values).check(files, PiperEngine.fallback_bytes, last=False)
+
+
+@pytest.fixture
+def verdict_of(tmp_path):
+    """VibeVoice's state after its first try in a pool. The hub cannot be reached."""
+
+    async def verdict_of(**values):
+        service = SpeechService(local_settings(tmp_path, **values))
+        [state] = [state for state in service.pool.states if state.engine.name == "vibevoice"]
+        state.engine.fit.look_every_s = 0
+        async with service:
+            await until(lambda: state.down)
+        return state
+
+    return verdict_of
 
 
 async def test_a_busy_moment_does_not_turn_it_away_then_or_later(free, check):
@@ -68,7 +92,7 @@ async def test_once_turned_away_it_wants_lasting_room_to_spare(free, check):
 
 
 async def test_weights_that_are_already_there_need_less(free, check, tmp_path):
-    for file in Catalogue(tmp_path, None).model_files():
+    for file in VibeVoiceFiles(Catalogue(tmp_path, None)).shared():
         file.path.parent.mkdir(parents=True, exist_ok=True)
         file.path.touch()
     free(1.8, disk=0)
@@ -117,35 +141,38 @@ async def test_a_disk_with_room_for_int4_alone_gets_it_at_later_starts_too(free,
             file.truncate(size)
 
     free(8, disk=3.1)
-    why = await fit.Fit(catalogue).check(settings)
+    why = await Fit(settings).check(VibeVoiceFiles(catalogue).shared(), 0, last=False)
     assert why == "int8 would not fit: 3.10 GB of disk space was available, and it needs 3.20 GB"
-    for file in catalogue.model_files():
+    for file in VibeVoiceFiles(catalogue).shared():
         write(file.path, 0)
     folder = ConvertedWeights(tmp_path, tmp_path, usable_targets()[0]).folder
     write(folder / "layers.int4", 590_000_000)
     for disk, int8_bytes, fits in ((0.45, 0, False), (0.6, 0, True), (0.1, 350_000_000, True)):
         write(folder / "layers.int8", int8_bytes)
         free(8, disk=disk)
-        assert (await fit.Fit(catalogue).check(settings) is None) == fits
+        assert (
+            await Fit(settings).check(VibeVoiceFiles(catalogue).shared(), 0, last=False) is None
+        ) == fits
 
 
-async def test_with_no_engine_after_it_it_is_tried_anyway(free, check, caplog):
+async def test_with_no_engine_after_it_it_is_tried_anyway(free, verdict_of, caplog):
     free(0.5)
-    assert "int4 may not either" in await check(engine="vibevoice")
+    state = await verdict_of(engine="vibevoice")
+    assert "int4 may not either" in state.engine.precision.why_int4
     assert "Trying VibeVoice, as no engine follows it, although this machine" in caplog.text
 
 
-async def test_a_piper_that_is_not_installed_does_not_count(free, check, caplog, monkeypatch):
-    monkeypatch.setattr(fit.PiperEngine, "installed", staticmethod(lambda: False))
+async def test_a_piper_that_is_not_installed_does_not_count(free, verdict_of, caplog, monkeypatch):
+    monkeypatch.setattr(PiperEngine, "installed", staticmethod(lambda: False))
     free(0.8)
-    await check()
+    await verdict_of()
     assert "no engine follows it" in caplog.text and "0.88 GB is needed" in caplog.text
 
 
-async def test_it_is_turned_away_behind_another_engine_too(free, check):
+async def test_it_is_turned_away_behind_another_engine_too(free, verdict_of):
     free(0.5)
-    with pytest.raises(ModelError, match="too little memory"):
-        await check(remotes="gpu=tcp://127.0.0.1:0")
+    state = await verdict_of(remotes="gpu=tcp://127.0.0.1:0")
+    assert "too little memory" in state.detail and "1.48 GB is needed" in state.detail
 
 
 async def test_int4_that_was_taken_to_fit_is_loaded_and_stays_however_fast(
@@ -154,20 +181,23 @@ async def test_int4_that_was_taken_to_fit_is_loaded_and_stays_however_fast(
     free(1.0)
     catalogue = Catalogue(tmp_path, None, hub.publish_model(tiny))
     settings = local_settings(tmp_path, engine="vibevoice", pacing=True, render_ahead=False)
-    async with SpeechService(settings, catalogue) as service:
+    service = SpeechService(settings, catalogue)
+    service.engines[0].fit.look_every_s = 0
+    async with service:
         engine, [state] = await service.pool.wait_for_engine(), service.pool.states
         assert engine.model.precision == "int4" and "would not fit" in engine.precision_reason
         state.rtf.record(1, 100, 1000, 0)
         assert not service.pool.adjust_precision(state)
 
 
-async def test_piper_speaks_until_there_is_room(free, hub, tiny, piper_data, monkeypatch, caplog):
-    monkeypatch.setattr(engines, "FIRST_RETRY_S", 0.05)
-    monkeypatch.setattr(engines, "LAST_RETRY_S", 0.05)
+async def test_piper_speaks_until_there_is_room(free, hub, tiny, piper_data, caplog):
+    limits = PoolLimits(start_retry=Backoff(0.05, 0.05))
     free(8, disk=0.5)
     hub.gate.clear()
     catalogue = Catalogue(piper_data, None, hub.publish_model(tiny))
-    async with SpeechService(local_settings(piper_data, render_ahead=False), catalogue) as service:
+    async with SpeechService(
+        local_settings(piper_data, render_ahead=False), catalogue, pool_limits=limits
+    ) as service:
         assert (await who_speaks(service, text="Hi.")).endswith("-medium")
         await until(lambda: "Piper speaks for now" in caplog.text)
         assert caplog.text.count("too little disk space") == 1 and hub.requests == []

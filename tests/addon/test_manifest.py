@@ -20,6 +20,8 @@ from tests.addon.image import ROOT, command_in, instructions, only
 from tests.addon.running import MANIFEST, guide_block, read_yaml
 from tests.support import local_settings
 from wyoming_vibevoice import __version__
+from wyoming_vibevoice.engines.piper_files import PiperFiles
+from wyoming_vibevoice.engines.vibevoice_files import VibeVoiceFiles
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.model.backends.cpu.converted import ConvertedWeights
 from wyoming_vibevoice.model.backends.cpu.targets import usable_targets
@@ -115,9 +117,11 @@ def kept(tmp_path):
 
 def test_backups_hold_what_the_user_made_and_nothing_that_can_be_made_again(tmp_path, kept):
     catalogue, phrases = Catalogue(tmp_path, None), SpeechService(local_settings(tmp_path)).phrases
-    voices = catalogue.vibevoice_voices() + catalogue.piper_voices()
+    voices = VibeVoiceFiles(catalogue).voices() + PiperFiles(catalogue).voices()
     converted = ConvertedWeights(tmp_path, tmp_path / "none", usable_targets()[0])
-    made_again = [file.path for file in catalogue.model_files()] + [v.path for v in voices]
+    made_again = [file.path for file in VibeVoiceFiles(catalogue).shared()] + [
+        v.path for v in voices
+    ]
     assert not any(map(kept, [*made_again, phrases.cache.path]))
     assert not kept(converted.folder / "layer") and not kept(converted.kernels_folder / "code")
     settings = SettingsSource({"data_dir": str(tmp_path)}).path

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from tests.support import run_command
+from wyoming_vibevoice.engines.vibevoice_files import VibeVoiceFiles
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import fetch
 from wyoming_vibevoice.settings.ownership import ensure_file, new_file
@@ -42,7 +43,7 @@ def test_commands_leave_their_files_to_the_service(data, tiny, tmp_path):
 
 
 async def test_downloads_and_voice_lists_are_the_services(data, tiny, hub, fake, start):
-    await fetch(Catalogue(data, None, hub.publish_model(tiny)).model_files())
+    await fetch(VibeVoiceFiles(Catalogue(data, None, hub.publish_model(tiny))).shared())
     await start(await fake(), data_dir=data)
     assert any(data.glob("models/*/.checked/*")) and any(data.glob("cache/remotes/*"))
     assert not not_the_services(data)

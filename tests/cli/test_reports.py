@@ -6,7 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support import local_settings, run_command
+from wyoming_vibevoice import machine
 from wyoming_vibevoice.cli import doctor
+from wyoming_vibevoice.engines import vibevoice_fit
+from wyoming_vibevoice.speech.service import SpeechService
 
 
 @pytest.fixture
@@ -50,19 +53,19 @@ def test_doctor_passes_a_sound_installation_and_measures_both_engines(report, ti
 def test_doctor_judges_memory_as_the_server_does(
     tmp_path, monkeypatch, free_gb, values, beside_a_server, verdict
 ):
-    monkeypatch.setattr(doctor, "room_bytes", lambda: free_gb * 1e9)
-    monkeypatch.setattr(doctor, "runs_on_gpu", lambda settings: settings.device == "cuda")
-    settings = local_settings(tmp_path, **values)
-    assert doctor._memory(settings, beside_a_server=beside_a_server).verdict == verdict
+    monkeypatch.setattr(machine, "room_bytes", lambda: free_gb * 1e9)
+    monkeypatch.setattr(vibevoice_fit, "runs_on_gpu", lambda settings: settings.device == "cuda")
+    engines = SpeechService(local_settings(tmp_path, **values)).engines
+    assert doctor._memory(engines, beside_a_server=beside_a_server).verdict == verdict
 
 
 async def test_doctor_says_that_only_int4_fits(tmp_path, monkeypatch):
-    monkeypatch.setattr(doctor, "room_bytes", lambda: 8e9)
+    monkeypatch.setattr(machine, "room_bytes", lambda: 8e9)
     monkeypatch.setattr(doctor.shutil, "disk_usage", lambda _: SimpleNamespace(free=3.1e9))
     settings = local_settings(tmp_path, engine="vibevoice")
     told = [finding.text async for finding in doctor._examine(settings, None)]
     assert "would take int4 now, as int8 would not fit: 3.10 GB of disk space" in told[-1]
-    monkeypatch.setattr(doctor, "room_bytes", lambda: 1e9)
+    monkeypatch.setattr(machine, "room_bytes", lambda: 1e9)
     told = [finding.text async for finding in doctor._examine(settings, None)]
     assert "would take int4 now, as int8 would not fit: 1.00 GB of memory" in told[-1]
 

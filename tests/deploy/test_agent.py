@@ -46,9 +46,7 @@ async def test_the_share_falls_with_each_reply_but_never_to_zero(start, fake):
         assert await answer(agent.address, b"drain\n") == "ready up 100%\n"
         for text, share in (("One.", 50), ("Two.", 1), ("Three.", 1)):
             replies.append(asyncio.create_task(spoken(service, text)))
-            await until(
-                lambda: len(state.admission.running) + state.admission.waiting == len(replies)
-            )
+            await until(lambda: state.admission.active + state.admission.waiting == len(replies))
             assert await answer(agent.address) == f"ready up {share}%\n"
         remote.hang_after_s = None
         await asyncio.gather(*replies)

@@ -69,9 +69,11 @@ async def test_each_boundary_follows_all_of_its_sentence(server, rate):
 async def test_only_our_own_server_gets_the_text_as_one_request(server):
     engine = await loaded(server.uri)
     await Heard().listen(engine, TEXT)
-    sentences = [f"{TEXT} "] if engine.flowing else ["Good day.", "The door is open.", "Bye."]
+    sentences = (
+        [f"{TEXT} "] if engine.abilities.flowing else ["Good day.", "The door is open.", "Bye."]
+    )
     assert [request.text for request in server.requests] == sentences
-    assert engine.flowing == (server.program == "vibevoice")
+    assert engine.abilities.flowing == (server.program == "vibevoice")
     assert all(request.streamed == server.streaming for request in server.requests)
 
 

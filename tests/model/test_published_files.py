@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import standin
 
+from wyoming_vibevoice.engines.vibevoice_files import VibeVoiceFiles
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.model.loading.tokenizer import Tokenizer
 from wyoming_vibevoice.model.runtime.passages import Passages
@@ -42,7 +43,9 @@ def test_the_full_stand_in_has_the_size_and_the_header_size_of_the_published_fil
         assert len(written.read()) == data_bytes
 
     header, data_bytes = header_of("full")
-    [published] = [f for f in Catalogue(tmp_path, None).model_files() if "safe" in f.path.name]
+    [published] = [
+        f for f in VibeVoiceFiles(Catalogue(tmp_path, None)).shared() if "safe" in f.path.name
+    ]
     assert len(header) == 79_432
     assert 8 + len(header) + data_bytes == published.size == 2_035_332_888
 

@@ -8,7 +8,6 @@ from playwright.async_api import expect
 from tests.page.test_editing import UNFOLD
 from tests.support import spoken, until
 from wyoming_vibevoice.server.http.api import status
-from wyoming_vibevoice.speech.pool import engines
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -71,8 +70,7 @@ async def test_the_speed_is_beside_speak_outlasts_a_reload_and_reaches_previews(
     await tab.sees("#playing", "That text has nothing to say")
 
 
-async def test_an_error_names_its_remote_once_and_goes_with_its_cause(site, monkeypatch):
-    monkeypatch.setattr(engines, "HEALTH_CHECK_S", 0.2)
+async def test_an_error_names_its_remote_once_and_goes_with_its_cause(site):
     await site.start()
     tab = await site.tab()
     await tab.sees("#state", "Ready")

@@ -4,9 +4,7 @@ import pytest
 
 from tests.support import set_limits, spoken, until
 from wyoming_vibevoice.model.backends import choice, requirements
-from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.server.limits import ServerLimits
-from wyoming_vibevoice.speech.report import Report
 
 TEXT = "A private matter."
 
@@ -18,7 +16,12 @@ async def test_it_tells_which_engine_speaks_and_on_what(api):
     assert (
         engine["precision_reason"] == "It runs in int8, the usual choice of auto for this device."
     )
-    assert answer["speaking"] == {"engine": "vibevoice", "why": "It is the first choice."}
+    assert answer["speaking"] == {
+        "engine": "vibevoice",
+        "voice": "en-Ada_woman",
+        "first_choice": "vibevoice",
+        "why": "It is the first choice.",
+    }
     assert answer["memory"]["peak_bytes"] >= answer["memory"]["bytes"] > 0
 
 
@@ -38,7 +41,7 @@ async def test_advice_on_precision_suits_the_one_that_was_chosen(
     tiny, start, start_api, precision, advice
 ):
     service = await start(model=tiny, engine="vibevoice", precision=precision)
-    service.pool.states[0].rtf.record(1, 2, 1, 0)
+    service.pool.states[0].rtf.replace_alone(2)
     answer = await (await start_api(service)).json("GET", "/api/status")
     assert [a.split(",")[0] for a in answer["verdict"]["advice"] if "precision" in a] == advice
     assert answer["engines"][0]["precision_reason"] == f"The precision setting chose {precision}."
@@ -53,20 +56,11 @@ async def test_it_tells_why_another_speaks_and_how_far_a_download_is(fake, start
     assert "r0 is downloading" in answer["speaking"]["why"]
 
 
-async def test_an_engine_that_is_not_timed_is_judged_by_its_replies(light_api):
-    service = light_api.context.service
-    for listener in service.on_report:
-        listener(
-            Report("wyoming", Priority.REPLY, engine=service.resolver.engines[0].name, rtf=1.2)
-        )
-    assert (await light_api.json("GET", "/api/status"))["verdict"]["level"] == "strained"
-
-
 @pytest.mark.parametrize(
     ("factor", "level"), [(0, "unknown"), (0.3, "good"), (1.2, "strained"), (3, "too-slow")]
 )
 async def test_the_verdict_comes_with_advice_when_it_is_bad(light_api, factor, level):
-    light_api.context.service.pool.states[0].rtf.record(1, factor, 1, 0)
+    light_api.context.service.pool.states[0].rtf.replace_alone(factor)
     verdict = (await light_api.json("GET", "/api/status"))["verdict"]
     assert (verdict["level"], bool(verdict["advice"])) == (level, factor > 1)
 

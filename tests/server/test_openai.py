@@ -14,6 +14,7 @@ from tests.remotes import Heard, loaded, tone
 from tests.support import set_limits, spoken, until
 from wyoming_vibevoice.audio import SAMPLE_RATE, to_pcm
 from wyoming_vibevoice.audio.encoders import FORMATS
+from wyoming_vibevoice.engines.vibevoice_files import VibeVoiceFiles
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.voices import find_voice
 from wyoming_vibevoice.model.network.solvers import Sampling
@@ -132,9 +133,9 @@ async def test_voices_are_found_by_our_names_and_by_openais(serve):
 
 def test_openais_names_keep_their_voices_when_a_file_is_added(tmp_path):
     def mapped():
-        voices = Catalogue(tmp_path, None).vibevoice_voices()
+        voices = VibeVoiceFiles(Catalogue(tmp_path, None)).voices()
         usual = find_voice(voices, "en-Carter_man")
-        return " ".join(equivalent(name, usual, voices).service[0] for name in OPENAI_VOICES)
+        return " ".join(equivalent(name, usual, voices).speaker[0] for name in OPENAI_VOICES)
 
     assert mapped() == "C E G E G E C D F M C D F"
     (folder := Catalogue(tmp_path, None).user_folder).mkdir()

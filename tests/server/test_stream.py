@@ -213,7 +213,7 @@ async def test_after_an_interrupt_nothing_more_is_sent_or_made(service, api, in_
         made = frames_made(service)
         assert done["interrupted"] == "client"
         assert (
-            not service.engines[0].runner._streams and not service.pool.states[0].admission.running
+            not service.engines[0].runner._streams and not service.pool.states[0].admission.active
         )
         await asyncio.sleep(0.1)
         assert frames_made(service) - made <= 2

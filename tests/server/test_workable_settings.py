@@ -7,8 +7,8 @@ import pytest
 from server_process import ServerProcess
 
 from tests.support import until
+from wyoming_vibevoice import machine
 from wyoming_vibevoice.server.http.api import workable
-from wyoming_vibevoice.speech.pool import fit
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ async def test_a_device_that_is_not_there_is_refused(refusal, monkeypatch):
 async def test_vibevoice_alone_is_refused_where_loading_it_would_kill_the_server(
     refusal, monkeypatch
 ):
-    monkeypatch.setattr(fit, "room_bytes", lambda: 2e9)
+    monkeypatch.setattr(machine, "room_bytes", lambda: 2e9)
     problems = await refusal(engine="vibevoice", device="cpu", precision="float32")
     assert "3.60 GB of memory, 2.00 GB is available" in problems["engine"]
 

@@ -13,6 +13,7 @@ from tests.soak import disk
 from tests.soak.handle import REAL_PATIENCE_S
 from tests.soak.run import Soak, has_swollen
 from tests.support import PIPER_VOICE
+from wyoming_vibevoice.engines.piper_files import PiperFiles
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import fetch
 
@@ -50,7 +51,7 @@ async def soak(options, scratch, data):
         from standin import write_standin
 
         write_standin("tiny", model := scratch / "model")
-    voices = Catalogue(options.downloads, None).piper_voices()
+    voices = PiperFiles(Catalogue(options.downloads, None)).voices()
     downloads = next(voice.downloads for voice in voices if voice.name == PIPER_VOICE)
     await fetch(downloads)
     (data / "models" / "piper").mkdir(parents=True)

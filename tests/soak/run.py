@@ -19,7 +19,7 @@ from tests.soak.remotes import OpenAiRemote, WyomingRemote
 from tests.soak.server import INJECTED
 from tests.soak.visits import LINGERING, SEEDS, VOICES, Visit, seeded_request
 from wyoming_vibevoice.files.stock_phrases import apology
-from wyoming_vibevoice.speech.pool import memory
+from wyoming_vibevoice.speech.pool.limits import PoolLimits
 
 CLIENTS = 8  # at once, besides those that linger
 MAX_LINGERING = 100
@@ -155,7 +155,7 @@ class Soak:
 
     async def _settled_census(self, before=None):
         """Health checks and expiring sessions come and go, so it takes the first quiet count."""
-        await asyncio.sleep(2 * memory.CHECK_S + 0.2)  # by when the server has tidied its heap
+        await asyncio.sleep(2 * PoolLimits.memory_check_s + 0.2)  # until it has tidied its heap
         give_up_at, last = time.monotonic() + SETTLE_S, None
         while True:
             now = await self._server.order(census=True)

@@ -14,6 +14,7 @@ import sys
 import threading
 from collections import Counter
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import psutil
@@ -24,7 +25,9 @@ from wyoming_vibevoice.cli import main, serve
 from wyoming_vibevoice.engines.piper_voice import Synthesis
 from wyoming_vibevoice.model.runtime.batch import Batch
 from wyoming_vibevoice.server.limits import ServerLimits
+from wyoming_vibevoice.speech import service
 from wyoming_vibevoice.speech.phrases import prerender
+from wyoming_vibevoice.speech.pool.limits import PoolLimits
 
 UNTOUCHED_CFG = 1.25  # a reply that asks for it gets the model's own samples
 INJECTED = "a fault of the soak's"
@@ -101,7 +104,7 @@ def prerender_in_lulls():
     """A few phrases and the apology, so that replies keep interrupting that work."""
     stock_phrases = prerender.stock_phrases
     prerender.stock_phrases = lambda language: stock_phrases(language)[:2]
-    prerender.QUIET_S, prerender.RETRY_S = 0.05, 1
+    service.PoolLimits = partial(PoolLimits, quiet_s=0.05, background_retry_s=1)
 
 
 def shorten_patience(seconds):

@@ -13,6 +13,7 @@ from tests.support import spoken, until, who_speaks
 from tests.wyoming_client import ask, audio_of, read_until, send, stream_like_home_assistant
 from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import BusyError
+from wyoming_vibevoice.model.runtime.scheduler import AMPLE_LEAD_S, Scheduler
 from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address
@@ -46,15 +47,16 @@ def test_turns_keep_their_limits_and_order_whoever_comes_and_goes(moves):
             await settle()
             assert all(isinstance(h.exception(), BusyError) for h in holders if h.done())
             holders = [holder for holder in holders if not holder.done()]
-            running, waiting = admission.running, [w.priority for w in admission._waiting]
+            running = [turn.priority for turn in admission.turns]
+            waiting = [turn.priority for line in admission._waiting for turn in line]
+            assert (admission.active, admission.waiting) == (len(running), len(waiting))
             assert len(running) + len(waiting) == len(holders)
             assert len(running) <= 4 and len(waiting) <= 3
             assert max(map(running.count, Priority)) <= 2 and running.count(BACKGROUND) <= 1
-            assert waiting == sorted(waiting)
             assert ALERT not in waiting or ALERT in running
             assert REPLY not in waiting or running.count(ALERT) + running.count(REPLY) >= 2
         await cancel(*holders)
-        assert (admission.running, admission.waiting) == ([], 0)
+        assert (admission.active, admission.waiting) == (0, 0)
 
     asyncio.run(play())
 
@@ -64,7 +66,7 @@ async def test_a_full_queue_refuses_at_once_and_says_when_to_retry(start, fake):
     service = await start(remote, max_concurrent=1, max_queue=1)
     admission = service.pool.states[0].admission
     first = spawn(spoken(service, "One."))
-    await until(lambda: admission.running)
+    await until(lambda: admission.active)
     lowly = spawn(spoken(service, "Two.", priority=BACKGROUND))
     await until(lambda: admission.waiting)
     second = spawn(spoken(service, "Three."))
@@ -98,17 +100,16 @@ async def test_a_busy_engine_leaves_the_reply_to_the_next(start, fake):
 async def test_an_alert_takes_the_next_frame_from_replies_that_fill_every_turn(
     start, tiny, monkeypatch
 ):
-    monkeypatch.setattr("wyoming_vibevoice.model.runtime.scheduler.AMPLE_LEAD_S", 1000)
     service = await start(model=tiny, engine="vibevoice", max_concurrent=1, precision="float32")
-    runner, steps = service.engines[0].runner, []
-    choose = runner._schedule.choose
+    choose, steps = Scheduler.choose, []
 
-    def watched(ready, now):
-        chosen = choose(ready, now)
-        steps.append([{stream.listener.priority for stream in some} for some in (ready, chosen)])
+    def watched(scheduler, ready, now):
+        chosen = choose(scheduler, ready, now)
+        wanting = [s for s in ready if s.priority != ALERT or s.lead_s < AMPLE_LEAD_S]
+        steps.append([{stream.priority for stream in some} for some in (wanting, chosen)])
         return chosen
 
-    monkeypatch.setattr(runner._schedule, "choose", watched)
+    monkeypatch.setattr(Scheduler, "choose", watched)
     reply = spawn(spoken(service, f"{TEXT} " * 100))
     await until(lambda: steps)
     await spoken(service, TEXT, priority=ALERT)

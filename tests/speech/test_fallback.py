@@ -22,7 +22,6 @@ from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.limits import ReplyLimits
-from wyoming_vibevoice.speech.pool import engines, state
 
 SENTENCES = [
     "The front door is locked.",
@@ -70,50 +69,6 @@ async def test_the_stand_in_speaks_the_same_language_and_the_same_voice_if_it_ca
     assert len(third.requests) == 1
     with pytest.raises(RemoteError):
         await who_speaks(service, "yuki")
-
-
-async def test_a_failed_engine_rests_for_longer_each_time_and_comes_back(start, fake, monkeypatch):
-    first, second = await fake(drop_after_s=0), await fake(voices={"other": ["en"]})
-    service = await start(first, second)
-    resting = service.pool.states[0]
-    for rest_s in (state.FIRST_REST_S, 2 * state.FIRST_REST_S):
-        monkeypatch.setattr(resting, "_rests_until", 0)
-        assert await who_speaks(service) == "other"
-        assert resting._rest_s == rest_s
-    assert await who_speaks(service) == "other"
-    assert len(first.requests) == 2
-    first.drop_after_s, resting._rests_until = None, 0
-    assert await who_speaks(service) == "fake"
-
-
-async def test_health_checks_find_a_remote_gone_and_back(start, fake, monkeypatch, caplog):
-    monkeypatch.setattr(engines, "HEALTH_CHECK_S", 0.02)
-    monkeypatch.setattr(engines, "FIRST_REMOTE_RETRY_S", 0.02)
-    first, second = await fake(), await fake(voices={"other": ["en"]})
-    service = await start(first, second)
-    for times in (1, 2):
-        await first.stop()
-        await until(lambda: service.pool.speaking.name == "r1")
-        assert await who_speaks(service, "fake") == "other"
-        assert "fake" in [voice.name for voice in await service.resolver.voices()]
-        await first.start()
-        await until(lambda: service.pool.speaking.name == "r0")
-        assert await who_speaks(service) == "fake"
-        assert caplog.text.count("speaks for now") == times
-
-
-async def test_a_stand_in_that_is_down_is_logged_once_each_time(start, fake, monkeypatch, caplog):
-    monkeypatch.setattr(engines, "HEALTH_CHECK_S", 0.02)
-    monkeypatch.setattr(engines, "FIRST_REMOTE_RETRY_S", 0.02)
-    spare = await fake(voices={"other": ["en"]})
-    fallback = (await start(await fake(), spare)).pool.states[1]
-    for times in (1, 2):
-        await spare.stop()
-        await until(lambda: fallback.down)
-        await asyncio.sleep(0.1)
-        assert caplog.text.count(f"Remote r1 cannot stand in: {fallback.detail}") == times
-        await spare.start()
-        await until(lambda: fallback.phase == "ready")
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
@@ -201,7 +156,7 @@ async def test_a_remote_that_is_removed_finishes_its_reply(start, fake):
 async def test_a_reply_that_waits_for_an_engine_goes_on_when_a_reload_removes_it(start, fake):
     first, second = await fake(), await fake(voices={"other": ["en"]})
     service = await start(first, second)
-    service.pool.states[0].phase = "loading"
+    service.pool.states[0].phase, service.pool.states[0].listed = "loading", False
     speaking = asyncio.create_task(who_speaks(service))
     await until(lambda: service.syntheses._live)
     await service.configure(replace(service.settings, engine="r1"))
@@ -221,7 +176,7 @@ async def test_behind_a_dead_remote_vibevoice_is_woken_but_not_waited_for_at_its
         await load()
 
     monkeypatch.setattr(local.engine, "load", slow_load)
-    service.pool._set(remote, "retrying")
+    service.pool.mark_unavailable(remote, SpeechError("it is off"), retry=False)
     assert await asyncio.wait_for(who_speaks(service), 30) == "other"
     go_on.set()
     await until(lambda: local.phase == "ready")

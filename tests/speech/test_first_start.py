@@ -10,17 +10,18 @@ from tests.support import PIPER_VOICE, local_settings, set_limits, spoken, until
 from wyoming_vibevoice.engines.piper import PiperEngine
 from wyoming_vibevoice.errors import UnavailableError
 from wyoming_vibevoice.files.catalogue import Catalogue
-from wyoming_vibevoice.speech.pool import engines
+from wyoming_vibevoice.speech.pool.limits import Backoff, PoolLimits
 from wyoming_vibevoice.speech.service import SpeechService
 
 
 @pytest.fixture
-def start(hub, tiny, piper_data, monkeypatch, caplog):
-    monkeypatch.setattr(engines, "FIRST_RETRY_S", 0.01)
-    monkeypatch.setattr(engines, "LAST_RETRY_S", 0.05)
+def start(hub, tiny, piper_data, caplog):
+    limits = PoolLimits(start_retry=Backoff(0.01, 0.05))
     caplog.set_level(logging.INFO)
     catalogue = Catalogue(piper_data, None, hub.publish_model(tiny))
-    return lambda **values: SpeechService(local_settings(piper_data, **values), catalogue)
+    return lambda **values: SpeechService(
+        local_settings(piper_data, **values), catalogue, pool_limits=limits
+    )
 
 
 def vibevoice_is(service, state):

@@ -17,6 +17,7 @@ from wyoming_vibevoice.model.runtime.stream import FRAME_S
 from wyoming_vibevoice.speech import pacing
 from wyoming_vibevoice.speech.phrases import prerender
 from wyoming_vibevoice.speech.pool import memory, rtf
+from wyoming_vibevoice.speech.pool.limits import Backoff, PoolLimits
 from wyoming_vibevoice.speech.pool.rtf import RtfEstimator
 
 TEXT = "Hello. The front door is locked. Rain is expected this afternoon. Bye now."
@@ -140,15 +141,16 @@ async def test_a_strained_vibevoice_takes_fewer_steps_and_a_sentence_at_a_time(
 async def test_far_too_slow_gives_live_replies_to_the_next_engine_and_says_why(
     start, fake, tiny, monkeypatch, caplog
 ):
-    monkeypatch.setattr(prerender, "QUIET_S", 0.02)
-    monkeypatch.setattr(prerender, "FIRST_RETIME_S", 0)
+    limits = PoolLimits(quiet_s=0.02, retime=Backoff(0, 0))
     factor = 4.0
     monkeypatch.setattr(
         RtfEstimator, "_factors", lambda self, now: {1: factor if self is slow else 0}
     )
     monkeypatch.setattr(prerender, "stock_phrases", lambda language: ["Turned on the light"])
     slow = None
-    service = await start(await fake(), model=tiny, engine="vibevoice,r0", pacing=True, cache=True)
+    service = await start(
+        await fake(), model=tiny, engine="vibevoice,r0", pacing=True, cache=True, pool_limits=limits
+    )
     state = service.pool.states[0]
     slow = state.rtf
     service.pool.judge_speed(state)
@@ -164,8 +166,10 @@ async def test_far_too_slow_gives_live_replies_to_the_next_engine_and_says_why(
 
 
 async def test_short_memory_leaves_one_turn_until_it_passes(start, tiny, monkeypatch):
-    monkeypatch.setattr(memory, "CHECK_S", 0.01)
-    [state] = (await start(model=tiny, engine="vibevoice", pacing=True)).pool.states
+    limits = PoolLimits(memory_check_s=0.01)
+    [state] = (
+        await start(model=tiny, engine="vibevoice", pacing=True, pool_limits=limits)
+    ).pool.states
     set_speed(monkeypatch, state, 0.1)
     for free, turns in ((100e6, 1), (1e9, 4)):
         monkeypatch.setattr(memory, "available_bytes", lambda free=free: free)

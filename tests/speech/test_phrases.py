@@ -25,6 +25,7 @@ from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.phrases import prerender
 from wyoming_vibevoice.speech.phrases.takes import Takes
 from wyoming_vibevoice.speech.pool import memory
+from wyoming_vibevoice.speech.pool.limits import PoolLimits
 from wyoming_vibevoice.speech.validation import flaw_of, transcript_errors
 from wyoming_vibevoice.store.cache import TakeCache
 
@@ -106,7 +107,7 @@ async def test_cut_off_and_fallback_takes_are_never_kept(start, fake):
         await anext(audio)
     for after_s in (1.6, 0):
         first.spoken_s, first.drop_after_s = 0, after_s
-        service.pool.states[0].note_success()
+        await until(lambda: not service.pool.states[0].resting)
         assert await who_speaks(service, text=TEXT) == "other"
     assert await kept(service) == 0
 
@@ -219,16 +220,12 @@ async def test_after_three_bad_takes_another_engine_speaks_or_the_last_is_played
         assert await kept(service) == 0
 
 
-@pytest.fixture
-def quickly_quiet(monkeypatch):
-    monkeypatch.setattr(prerender, "QUIET_S", 0.02)
+QUICK = PoolLimits(quiet_s=0.02)
 
 
-async def test_stock_and_own_phrases_are_rendered_ahead_for_the_voices_in_use(
-    start, fake, quickly_quiet
-):
+async def test_stock_and_own_phrases_are_rendered_ahead_for_the_voices_in_use(start, fake):
     remote = await fake(voices={"amy": ["en"], "berta": ["de"]})
-    service = await start(remote, cache=True, voice="amy")
+    service = await start(remote, cache=True, voice="amy", pool_limits=QUICK)
     service.phrases.book.add("Dinner at 7:30", "amy")
     await spoken(service, "Guten Morgen.", "berta", seed=None)
     await until(lambda: service.phrases.cache.size()[0] >= 2 * 31 + 2)
@@ -237,33 +234,32 @@ async def test_stock_and_own_phrases_are_rendered_ahead_for_the_voices_in_use(
     assert await source_of(service, prerender.stock_phrases("de")[0], "berta") == "stored"
 
 
-async def test_a_lost_apology_is_made_again(start, fake, quickly_quiet, monkeypatch):
+async def test_a_lost_apology_is_made_again(start, fake, monkeypatch):
     monkeypatch.setattr(prerender, "stock_phrases", lambda _: [])
-    monkeypatch.setattr(prerender, "RETRY_S", 0)
-    service = await start(await fake(), cache=True)
+    service = await start(
+        await fake(), cache=True, pool_limits=replace(QUICK, background_retry_s=0)
+    )
     cache = service.phrases.cache
     await until(lambda: cache.size()[0] == 1)
-    await asyncio.sleep(10 * prerender.QUIET_S)
+    await asyncio.sleep(10 * QUICK.quiet_s)
     cache.clear()
     await until(lambda: cache.size()[0] == 1)
     assert await source_of(service, prerender.apology("en")) == "stored"
 
 
-async def test_an_apology_that_cannot_be_kept_is_not_made_over_and_over(
-    start, fake, quickly_quiet, monkeypatch
-):
+async def test_an_apology_that_cannot_be_kept_is_not_made_over_and_over(start, fake, monkeypatch):
     refused = []
     monkeypatch.setattr(prerender, "stock_phrases", lambda _: [])
     monkeypatch.setattr(TakeCache, "put", lambda *take: refused.append(take))
-    await start(await fake(), cache=True)
+    await start(await fake(), cache=True, pool_limits=QUICK)
     await until(lambda: len(refused) >= 2)
-    await asyncio.sleep(25 * prerender.QUIET_S)
+    await asyncio.sleep(25 * QUICK.quiet_s)
     assert len(refused) == 2
 
 
-async def test_a_reply_stops_the_rendering_ahead(start, fake, quickly_quiet):
+async def test_a_reply_stops_the_rendering_ahead(start, fake):
     remote = await fake(hang_after_s=0)
-    service = await start(remote, cache=True, max_concurrent=1)
+    service = await start(remote, cache=True, max_concurrent=1, pool_limits=QUICK)
     await until(lambda: remote.requests)
     feed = TextFeed()
     speaking = asyncio.create_task(spoken(service, feed))
@@ -273,9 +269,11 @@ async def test_a_reply_stops_the_rendering_ahead(start, fake, quickly_quiet):
 
 
 async def test_whisper_finds_the_take_that_says_the_right_words(
-    start, piper_data, whisper, quickly_quiet, monkeypatch
+    start, piper_data, whisper, monkeypatch
 ):
-    service = await start(data_dir=piper_data, engine="piper", render_ahead=False)
+    service = await start(
+        data_dir=piper_data, engine="piper", render_ahead=False, pool_limits=QUICK
+    )
     said = ["The weather is lovely.", "Ten minutes are left.", "Ten minutes are left."]
     takes = [await spoken(service, text) for text in [*said, said[-1]]]
     seeds = scripted(monkeypatch, service.engines[0], takes)
@@ -291,14 +289,13 @@ async def test_whisper_finds_the_take_that_says_the_right_words(
 
 
 async def test_an_idle_engine_is_unloaded_while_voices_and_phrases_still_answer(local, monkeypatch):
-    monkeypatch.setattr(memory, "CHECK_S", 0.02)
-    service = await local(precision="int8")
+    service = await local(precision="int8", pool_limits=PoolLimits(memory_check_s=0.02))
     [state] = service.pool.states
     await source_of(service)
     network, tidied_in = weakref.ref(state.engine.model.network), []
     monkeypatch.setattr(memory, "collect_and_return_memory", lambda: tidied_in.append(state.phase))
     await service.configure(replace(service.settings, idle_unload_s=1))
-    await until(lambda: "asleep" in tidied_in and state.task.done())
+    await until(lambda: "asleep" in tidied_in and state.unloading.done())
     gc.collect()
     assert network() is None
     assert len(await service.resolver.voices()) == 6

@@ -15,6 +15,7 @@ from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import RequestError
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.phrases import lookahead, prerender
+from wyoming_vibevoice.speech.pool.limits import PoolLimits
 
 TEXT = "Good night. The lights are off, and the door is locked."
 PAUSED = TEXT.replace(". ", '. <break time="2s"/> ')
@@ -247,9 +248,8 @@ async def test_a_held_reply_ends_with_its_writer_or_its_listener(service, pin, p
 async def test_quiet_moments_render_each_stretch_and_note_what_old_pins_say(
     start, remote, monkeypatch
 ):
-    monkeypatch.setattr(prerender, "QUIET_S", 0.02)
     monkeypatch.setattr(prerender, "stock_phrases", lambda _: [])
-    service = await start(remote, cache=True)
+    service = await start(remote, cache=True, pool_limits=PoolLimits(quiet_s=0.02))
     phrases = service.phrases
     phrases.book.pin("It is 5.", "fake", Recording(tone(1)), None)
     phrases.book.add(PAUSED, "fake")

@@ -4,19 +4,21 @@ import asyncio
 import threading
 import weakref
 from dataclasses import dataclass, field
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
 from tests.support import local_settings, spoken, until, who_speaks
-from wyoming_vibevoice.engines import vibevoice
+from wyoming_vibevoice.engines import precision, vibevoice
 from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import ModelError
 from wyoming_vibevoice.model.loaded import LoadedModel
 from wyoming_vibevoice.speech.feed import TextFeed
-from wyoming_vibevoice.speech.phrases import prerender
 from wyoming_vibevoice.speech.phrases.takes import Takes
-from wyoming_vibevoice.speech.pool import memory, precision
+from wyoming_vibevoice.speech.pool import memory
 from wyoming_vibevoice.speech.pool.engines import EnginePool
+from wyoming_vibevoice.speech.pool.limits import PoolLimits
 from wyoming_vibevoice.speech.service import SpeechService
 
 ADA = "en-Ada_woman"
@@ -65,8 +67,6 @@ def machine(monkeypatch):
     monkeypatch.setattr(vibevoice, "LoadedModel", load)
     monkeypatch.setattr(EnginePool, "measure", measured)
     monkeypatch.setattr(memory, "available_bytes", available_bytes)
-    monkeypatch.setattr(memory, "CHECK_S", 0.01)
-    monkeypatch.setattr(prerender, "QUIET_S", 0.01)
     machine.may_load.set()
     yield machine
     machine.may_load.set()
@@ -76,10 +76,18 @@ def machine(monkeypatch):
 def begin(machine, start, fake, tiny):
     async def begin(**more):
         values = {"model": tiny, "engine": "vibevoice,r0", "pacing": True, "render_ahead": False}
-        service = await start(await fake(), **values | more)
+        service = await start(
+            await fake(), pool_limits=PoolLimits(memory_check_s=0.01, quiet_s=0.01), **values | more
+        )
         return service, service.pool.states[0]
 
     return begin
+
+
+@pytest.fixture
+def days_pass(monkeypatch):
+    """One at each look that `AutoPrecision` takes at the clock."""
+    monkeypatch.setattr(precision, "time", SimpleNamespace(monotonic=count(step=86_400).__next__))
 
 
 async def loaded(machine, state, *loads):
@@ -114,7 +122,10 @@ async def test_a_single_command_never_changes_precision(machine, tiny, tmp_path)
     settings = local_settings(tmp_path, model=tiny, engine="vibevoice", pacing=True)
     async with SpeechService(settings, serving=False) as service:
         await spoken(service, "Hello there.")
-        assert service.pool.states[0].too_slow and machine.loads == ["int8"]
+        machine.time(state := service.pool.states[0])
+        service.pool.judge_speed(state)
+        assert state.too_slow and not service.pool.adjust_precision(state)
+        assert machine.loads == ["int8"]
 
 
 async def test_a_reply_ends_first_and_the_next_engine_speaks_during_the_change(
@@ -159,9 +170,8 @@ async def test_with_no_other_engine_a_reply_waits_for_the_change(machine, begin)
 
 
 async def test_it_goes_back_after_a_busy_moment_but_not_on_a_slow_machine(
-    machine, begin, monkeypatch
+    machine, begin, days_pass
 ):
-    monkeypatch.setattr(precision, "FIRST_WAIT_S", 0)
     machine.factors = {"int8": 1.75, "int4": 1.35}
     _, state = await begin()
     await loaded(machine, state, "int8", "int4")
@@ -202,10 +212,7 @@ async def test_int8_comes_back_if_int4_does_not_load(machine, begin, caplog):
     assert "VibeVoice stays in int8, as int4 failed: it broke" in caplog.text
 
 
-async def test_int8_takes_play_in_int4_and_int4_takes_do_not_outlast_it(
-    machine, begin, monkeypatch
-):
-    monkeypatch.setattr(precision, "FIRST_WAIT_S", 0)
+async def test_int8_takes_play_in_int4_and_int4_takes_do_not_outlast_it(machine, begin, days_pass):
     machine.factors["int8"] = 0.5
     service, state = await begin(cache=True, steps=4)
     old, new, made = "The door is locked.", "The lights are off.", "The oven is hot."

@@ -116,8 +116,8 @@ async def http_answers(api):
         failure = await api.json("POST", path, {}, status=400)
         keys = (re.sub(r"^problems.*", "problems", key) for key in keys_of(failure))
         found |= {f"a failure under /{path.split('/')[1]}: {key}" for key in keys}
-    found |= {f"engines[].state = {state}" for state in get_args(Phase)}
-    found |= {f"verdict.level = {level}" for level in in_source(r'_verdict\(\s*"([\w-]+)"')}
+    found |= {f"engines[].state = {state}" for state in (*get_args(Phase), "unused")}
+    found |= {f"verdict.level = {level}" for level in in_source(r'\bverdict\(\s*"([\w-]+)"')}
 
     for route, operation in (await operations_of(api)).items():
         if "application/json" in operation["responses"].get("200", {}).get("content", ()):

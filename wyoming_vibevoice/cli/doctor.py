@@ -11,24 +11,17 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
 from typing import Literal, NamedTuple
 
-from wyoming_vibevoice import __version__
+from wyoming_vibevoice import __version__, machine
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.engines import Boundary, Engine
+from wyoming_vibevoice.engines.registry import LIGHTEST
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
-from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.errors import StoreError, explain
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import missing_files, space_needed
 from wyoming_vibevoice.files.remote import RemoteFile
 from wyoming_vibevoice.files.voices import Voice, find_voice
-from wyoming_vibevoice.model.backends.choice import runs_on_gpu
 from wyoming_vibevoice.settings import Address, Settings
-from wyoming_vibevoice.speech.pool.fit import (
-    check_disk,
-    memory_needed,
-    no_room_for_int8,
-    room_bytes,
-)
 from wyoming_vibevoice.speech.service import SpeechService
 from wyoming_vibevoice.speech.voices import rank_voices
 from wyoming_vibevoice.store.book import PhraseBook
@@ -59,7 +52,7 @@ async def _examine(settings: Settings, mistake: object) -> AsyncIterator[Finding
     catalogue = Catalogue.of(settings)
     service = SpeechService(settings, catalogue, serving=False)
     ports = list(_ports(settings))
-    memory = _memory(settings, beside_a_server=any(port.verdict != "ok" for port in ports))
+    memory = _memory(service.engines, beside_a_server=any(port.verdict != "ok" for port in ports))
     for finding in (*_machine(settings), memory, *ports, *_pronunciations(settings)):
         yield finding
     for finding in _phrase_book(service.phrases.book):
@@ -73,9 +66,8 @@ async def _examine(settings: Settings, mistake: object) -> AsyncIterator[Finding
     for remote in settings.remotes:
         yield Finding("note", f"the remote engine {remote.name} is not asked here; `voices` does")
     for engine in engines:
-        shared = catalogue.model_files() if engine.name == "vibevoice" else []
         try:
-            async for finding in _engine(engine, shared, settings):
+            async for finding in _engine(engine, settings):
                 yield finding
         except Exception as error:
             optional = engine is not service.engines[0]
@@ -100,18 +92,21 @@ def _machine(settings: Settings) -> Iterator[Finding]:
         )
 
 
-def _memory(settings: Settings, *, beside_a_server: bool) -> Finding:
-    room, (wanted, least) = room_bytes(), memory_needed(settings)
-    text = f"{room / 1e9:.2f} GB of memory is available"
-    if room >= wanted or "vibevoice" not in settings.engine_order or runs_on_gpu(settings):
-        return Finding("ok", text)
-    needed = wanted if room >= least else least
-    text += f"; VibeVoice needs {needed / 1e9:g} GB{' in int8' * (room >= least)}"
-    if beside_a_server:
-        return Finding("note", f"{text}, which a running server may hold already")
-    if room >= least:
-        return Finding("note", f"{text}, so it takes int4, which needs {least / 1e9:g} GB")
-    return Finding("FAIL", f"{text}, so use --engine piper")
+def _memory(engines: list[Engine], *, beside_a_server: bool) -> Finding:
+    text = f"{(room := machine.room_bytes()) / 1e9:.2f} GB of memory is available"
+    for engine in engines:
+        if not (needs := list(engine.memory_if_short(room).items())):
+            continue
+        (best, wanted), (smallest, least) = needs[0], needs[-1]
+        needed = f"{wanted / 1e9:g} GB in {best}" if room >= least else f"{least / 1e9:g} GB"
+        text += f"; {engine.title} needs {needed}"
+        if beside_a_server:
+            return Finding("note", f"{text}, which a running server may hold already")
+        if room >= least:
+            text += f", so it takes {smallest}, which needs {least / 1e9:g} GB"
+            return Finding("note", text)
+        return Finding("FAIL", f"{text}, so use --engine {LIGHTEST}")
+    return Finding("ok", text)
 
 
 def _ports(settings: Settings) -> Iterator[Finding]:
@@ -147,16 +142,12 @@ def _phrase_book(book: PhraseBook) -> Iterator[Finding]:
             yield Finding("ok", f"{len(phrases)} phrase(s), {pins} with a pinned take")
 
 
-async def _engine(
-    engine: Engine, shared: list[RemoteFile], settings: Settings
-) -> AsyncIterator[Finding]:
-    if missing := await asyncio.to_thread(missing_files, shared):
+async def _engine(engine: Engine, settings: Settings) -> AsyncIterator[Finding]:
+    if missing := await asyncio.to_thread(missing_files, engine.files()):
         for finding in _still_to_download(engine, missing):
             yield finding
-    if shared and isinstance(engine, VibeVoiceEngine):
-        engine.why_int4 = await asyncio.to_thread(_why_int4, settings, missing)
-        if engine.why_int4:
-            yield Finding("note", f"{engine.title} would take int4 now, as {engine.why_int4}")
+    if why_int4 := await asyncio.to_thread(engine.preview_fit):
+        yield Finding("note", f"{engine.title} would take int4 now, as {why_int4}")
     if missing:
         return
     await engine.load()
@@ -179,18 +170,6 @@ async def _engine(
         yield Finding("note", f"{engine.title}: no voice is ready; they download when needed")
     else:
         yield Finding("FAIL", f"{engine.title}: there are no voice files")
-
-
-def _why_int4(settings: Settings, missing: list[RemoteFile]) -> str | None:
-    """Raises if the disk has no room for VibeVoice."""
-    disk, room, (wanted, least) = (
-        check_disk(settings, missing),
-        room_bytes(),
-        memory_needed(settings),
-    )
-    if least < wanted and room < wanted and not runs_on_gpu(settings):
-        return no_room_for_int8("memory", room, wanted)
-    return disk
 
 
 def _still_to_download(engine: Engine, missing: list[RemoteFile]) -> Iterator[Finding]:
@@ -223,4 +202,4 @@ async def _speed(engine: Engine, voice: Voice, settings: Settings) -> Finding:
     text = f"{engine.title} takes {factor:.2f} s for each second of speech"
     if factor < 1:
         return Finding("ok", text)
-    return Finding("note", f"{text}, so it will pause between sentences; Piper is faster")
+    return Finding("note", f"{text}, so it will pause between sentences; {LIGHTEST} is faster")

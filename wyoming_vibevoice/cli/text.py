@@ -1,4 +1,4 @@
-"""Show what would be spoken. It starts quickly, so it imports no engine."""
+"""Show what would be spoken. It starts quickly, so it avoids importing the engines."""
 
 import argparse
 import io
@@ -45,6 +45,9 @@ def _language_of_voice(settings: Settings) -> str:
     if not settings.voice:
         return "en"
     catalogue = Catalogue.of(settings)
-    voice = find_voice(catalogue.vibevoice_voices() + catalogue.piper_voices(), settings.voice)
-    tags = voice.languages if voice else catalogue.languages_of(settings.voice)
+    if not (tags := catalogue.languages_of(settings.voice)):  # it may be in another letter case
+        from wyoming_vibevoice.engines.registry import LOCAL
+
+        voices = [voice for kind in LOCAL.values() for voice in kind(settings, catalogue).voices()]
+        tags = voice.languages if (voice := find_voice(voices, settings.voice)) else ()
     return tags[0] if tags else "en"

@@ -1,12 +1,18 @@
 """Engines turn a stream of prepared text into a stream of audio."""
 
+# ruff: noqa: B027
+
+from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple
 
 from wyoming_vibevoice.audio import Samples
+from wyoming_vibevoice.engines.precision import AutoPrecision
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
-from wyoming_vibevoice.files.download import OnProgress
+from wyoming_vibevoice.errors import SpeechError
+from wyoming_vibevoice.files.download import OnProgress, fetch
+from wyoming_vibevoice.files.remote import RemoteFile
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.text import Piece
 
@@ -22,33 +28,100 @@ class Boundary:
 Output = Samples | Boundary
 
 
-class Engine(Protocol):
+@dataclass(frozen=True)
+class Abilities:
+    seeded: bool = False  # it heeds a seed and the sampling
+    flowing: bool = False  # sentences run into each other, so boundaries are few
+    needs_load: bool = True  # else each voice is a whole model, which loads when it is wanted
+    quickest: bool = False  # no other would do better, so it is never passed over for its speed
+    light: bool = False  # so small that it is kept at hand as a fallback
+
+
+class Runtime(NamedTuple):
+    device: str
+    precision: str
+    precision_reason: str
+
+
+class ShortageError(SpeechError):
+    """The machine has too little memory or disk space for an engine."""
+
+
+class Engine(ABC):
+    """The defaults suit one that has no files and takes no memory, as a remote does."""
+
     name: str
     title: str
     default_voice: str
-    seeded: bool  # it heeds a request's seed and sampling
-    flowing: bool  # sentences run into each other, so boundaries are few
-    instant: bool  # it can speak without `load`
+    abilities = Abilities()
+    credit: tuple[str, str] | None = None  # who made its voices, and their address
+    fallback_bytes = 0.0  # that it holds while it speaks in another engine's place
+    precision: AutoPrecision | None = None  # if it can trade precision for speed
+
+    @property
+    def seeded(self) -> bool:
+        return self.abilities.seeded
+
+    @property
+    def flowing(self) -> bool:
+        return self.abilities.flowing
+
+    @property
+    def instant(self) -> bool:
+        return self.abilities.quickest
+
+    @staticmethod
+    def installed() -> bool:
+        return True
 
     @property
     def slots(self) -> int | None:
         """The most replies it has room for, if it knows."""
+        return None
 
     @property
     def reduced(self) -> bool:
         """It runs in a lower precision than its fingerprint stands for, and may go back."""
+        return bool(self.precision and self.precision.why_int4)
 
+    @property
+    def runtime(self) -> Runtime | None:
+        """While it is loaded, if it has a choice of device."""
+        return None
+
+    def gpu_bytes(self) -> int:
+        return 0
+
+    def files(self) -> list[RemoteFile]:
+        """Those that all voices share."""
+        return []
+
+    def memory_if_short(self, room_bytes: float) -> dict[str, float]:
+        """If it wants more than that: the bytes for each precision that it may take, best first."""
+        return {}
+
+    def preview_fit(self) -> str | None:
+        """Like `check_fit`, by one look and without raising for memory. Why it would take int4."""
+        return None
+
+    async def check_fit(self, fallback_bytes: float, *, last: bool) -> None:
+        """Raises `ShortageError` if it would not fit beside the fallbacks, unless it is `last`."""
+
+    @abstractmethod
     def fingerprint(self) -> str:
         """Changes with whatever changes its sound, apart from voice and take. May read the disk."""
 
+    @abstractmethod
     def voices(self) -> list[Voice]:
         """Works before `load`. Reads the disk, so keep it off the event loop."""
 
     async def download(self, report: OnProgress) -> None:
-        """Get the files that all voices share."""
+        if files := self.files():
+            await fetch(files, report)
 
+    @abstractmethod
     async def load(self) -> None:
-        """Load those files. Both steps may be repeated until the engine has a voice ready."""
+        """Like `download`, it may be repeated until the engine has a voice ready."""
 
     async def stock_up(self) -> None:
         """Get the files that may be wanted later. A failure is only logged."""
@@ -56,6 +129,7 @@ class Engine(Protocol):
     async def prepare(self, voice: Voice) -> None:
         """Download and load a voice. That goes on if the caller stops waiting."""
 
+    @abstractmethod
     def speak(
         self, text: AsyncIterator[Piece], voice: Voice, request: SpeechRequest, listener: Listener
     ) -> AsyncGenerator[Output]:
@@ -64,4 +138,5 @@ class Engine(Protocol):
     async def unload(self) -> None:
         """Give memory back, while nothing is being spoken. `load` undoes it."""
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Stop for good."""

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wyoming_vibevoice.audio import SAMPLE_RATE
-from wyoming_vibevoice.engines import Boundary, Output
+from wyoming_vibevoice.engines import Abilities, Boundary, Engine, Output
+from wyoming_vibevoice.engines.piper_files import PiperFiles
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.engines.sentences import next_sentence
 from wyoming_vibevoice.engines.voice_cache import VoiceCache
 from wyoming_vibevoice.engines.worker import Worker
 from wyoming_vibevoice.errors import UnavailableError
 from wyoming_vibevoice.files.catalogue import Catalogue
-from wyoming_vibevoice.files.download import OnProgress
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.tasks import cancel, spawn
@@ -30,18 +30,16 @@ SHORT_OPENING_S = 1.5
 OPENING_HOLD_S = 0.6
 
 
-class PiperEngine:
-    name = "piper"
-    title = "Piper"
-    seeded = flowing = False
-    instant = True
-    slots = None
-    reduced = False
+class PiperEngine(Engine):
+    name, title = PiperFiles.engine, "Piper"
+    abilities = Abilities(needs_load=False, quickest=True, light=True)
+    credit = "Piper voices", "https://huggingface.co/rhasspy/piper-voices"
+    fallback_bytes = 0.6e9
 
     def __init__(self, settings: Settings, catalogue: Catalogue) -> None:
-        self.default_voice = catalogue.default_voice(self.name)
+        self._files = PiperFiles(catalogue)
+        self.default_voice = self._files.entry["default_voice"]
         self._threads = settings.threads
-        self._catalogue = catalogue
         self._voice_cache = VoiceCache(self._open, LOADED_VOICES)
         self._worker = Worker("piper")
 
@@ -53,17 +51,11 @@ class PiperEngine:
         return ""  # a voice is the whole model
 
     def voices(self) -> list[Voice]:
-        return self._catalogue.piper_voices() if self.installed() else []
-
-    async def download(self, report: OnProgress) -> None:
-        """Each voice is a whole model; they share nothing."""
+        return self._files.voices() if self.installed() else []
 
     async def load(self) -> None:
         if not self.installed():
             raise UnavailableError("Piper is not installed; install the [piper] extra")
-
-    async def stock_up(self) -> None:
-        """Nothing: a voice is 60 MB, and most homes use one."""
 
     async def prepare(self, voice: Voice) -> None:
         await self._voice_cache.get(voice)

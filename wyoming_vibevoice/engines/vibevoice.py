@@ -9,14 +9,18 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import replace
 
 from wyoming_vibevoice.audio import Samples
-from wyoming_vibevoice.engines import Output
+from wyoming_vibevoice.engines import Abilities, Engine, Output, Runtime
+from wyoming_vibevoice.engines.precision import AutoPrecision
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.engines.runner_client import RunnerClient
+from wyoming_vibevoice.engines.vibevoice_files import VibeVoiceFiles
+from wyoming_vibevoice.engines.vibevoice_fit import Fit
 from wyoming_vibevoice.engines.voice_cache import VoiceCache
 from wyoming_vibevoice.errors import DownloadError
 from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import OnProgress, fetch
+from wyoming_vibevoice.files.remote import RemoteFile
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.model.backends.choice import idle_gpu_notice
 from wyoming_vibevoice.model.loaded import LoadedModel
@@ -28,20 +32,20 @@ _LOGGER = logging.getLogger(__name__)
 LOADED_VOICES = 8  # about 10 MB each
 
 
-class VibeVoiceEngine:
-    name = "vibevoice"
-    title = "VibeVoice"
-    seeded = flowing = True
-    instant = False
+class VibeVoiceEngine(Engine):
+    name, title = VibeVoiceFiles.engine, "VibeVoice"
+    abilities = Abilities(seeded=True, flowing=True)
+    credit = "Microsoft", "https://github.com/microsoft/VibeVoice"
+    precision: AutoPrecision
     model: LoadedModel  # these exist from `load` to `unload`
     runner: RunnerClient
     precision_reason: str
 
     def __init__(self, settings: Settings, catalogue: Catalogue) -> None:
-        self.default_voice = catalogue.default_voice(self.name)
-        self.why_int4: str | None = None  # with a reason here, `auto` loads as int4
+        self._files = VibeVoiceFiles(catalogue)
+        self.default_voice = self._files.entry["default_voice"]
+        self.precision, self.fit = AutoPrecision(self.title), Fit(settings)
         self._settings = settings
-        self._catalogue = catalogue
         self._voice_cache = VoiceCache(lambda path: self.model.read_voice(path), LOADED_VOICES)
         self._loaded = False
         self._closing = threading.Event()
@@ -51,27 +55,43 @@ class VibeVoiceEngine:
         return self.runner.slots if self._loaded else None
 
     @property
-    def reduced(self) -> bool:
-        return self.why_int4 is not None
+    def runtime(self) -> Runtime | None:
+        if not self._loaded:
+            return None
+        return Runtime(self.model.device, self.model.precision, self.precision_reason)
 
-    @property
-    def may_reduce(self) -> bool:
-        return self._loaded and (self._settings.precision, self.model.device) == ("auto", "cpu")
+    def gpu_bytes(self) -> int:
+        on_cuda = self._loaded and self.model.device.startswith("cuda")
+        return self.model.gpu_bytes() if on_cuda else 0
+
+    def files(self) -> list[RemoteFile]:
+        return self._files.shared()
+
+    def memory_if_short(self, room_bytes: float) -> dict[str, float]:
+        return self.fit.memory_if_short(room_bytes)
+
+    def preview_fit(self) -> str | None:
+        self.precision.why_int4 = self.fit.preview(self.files())
+        return self.precision.why_int4
+
+    async def check_fit(self, fallback_bytes: float, *, last: bool) -> None:
+        if why_int4 := await self.fit.check(self.files(), fallback_bytes, last):
+            self.precision.keep_to_int4(why_int4)
 
     def fingerprint(self) -> str:
-        folder = self._catalogue.model_folder
-        files = [file.checksum for file in self._catalogue.model_files()] or [
+        folder = self._files.folder
+        files = [file.checksum for file in self.files()] or [
             identity(folder / name)
             for name in ("config.json", "model.safetensors", "tokenizer.json")
         ]
         return f"{files} {self._settings.device} {self._settings.precision}"
 
     def voices(self) -> list[Voice]:
-        return self._catalogue.vibevoice_voices()
+        return self._files.voices()
 
     async def download(self, report: OnProgress) -> None:
         if not self._loaded:
-            await fetch(self._catalogue.model_files(), report)
+            await fetch(self.files(), report)
 
     async def load(self) -> None:
         if self._loaded:
@@ -80,6 +100,7 @@ class VibeVoiceEngine:
         self.model, self.precision_reason = await asyncio.to_thread(self._read_model)
         self.runner = RunnerClient(self.model)
         self._loaded = True
+        self.precision.may_reduce = (self._settings.precision, self.model.device) == ("auto", "cpu")
         _LOGGER.info(
             "Loaded VibeVoice on %s in %s with %d thread(s), in %.1f s",
             self.model.device,
@@ -125,7 +146,7 @@ class VibeVoiceEngine:
     async def unload(self) -> None:
         if not self._loaded:
             return
-        self._loaded = False
+        self._loaded = self.precision.may_reduce = False
         await self._voice_cache.close()
         await self.runner.stop()
         await asyncio.to_thread(self._forget)
@@ -138,9 +159,9 @@ class VibeVoiceEngine:
 
     def _read_model(self) -> tuple[LoadedModel, str]:
         """With the reason for its precision."""
-        asked, why_int4 = self._settings, self.why_int4
+        asked, why_int4 = self._settings, self.precision.why_int4
         settings = replace(asked, precision="int4") if why_int4 else asked
-        model = LoadedModel(self._catalogue.model_folder, settings, self._closing)
+        model = LoadedModel(self._files.folder, settings, self._closing)
         if asked.precision != "auto":
             return model, f"The precision setting chose {model.precision}."
         if why_int4:

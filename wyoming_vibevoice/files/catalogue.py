@@ -4,11 +4,14 @@ import functools
 import os
 import re
 import tomllib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 from wyoming_vibevoice.files.remote import RemoteFile
-from wyoming_vibevoice.files.voices import Voice, base_language, voice_files
+from wyoming_vibevoice.files.voices import Version, Voice, names_in, voice_files
 from wyoming_vibevoice.settings import Settings
 
 _PACKAGE = Path(__file__).parent.parent
@@ -36,28 +39,14 @@ class Catalogue:
         *,
         voices_dir: Path | None = None,
     ) -> None:
-        self._entries = entries or read_catalogue()
-        self._pinned = model is None
-        self.model_folder = model or data_dir / "models" / "vibevoice"
-        self._piper_folder = data_dir / "models" / "piper"
+        self.entries = entries or read_catalogue()  # an engine's are under its name
+        self.model = model
+        self.downloads_folder = data_dir / "models"
         self.user_folder = voices_dir or data_dir / "voices"
-        self._file_voice = functools.lru_cache(_REMEMBERED_FILES)(
-            lambda engine, path, version: self._voice(engine, Path(path), version=version)
-        )
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
         return cls(settings.data_dir, settings.model, voices_dir=settings.voices_dir)
-
-    def default_voice(self, engine: str) -> str:
-        return str(self._entries[engine]["default_voice"])
-
-    def model_files(self) -> list[RemoteFile]:
-        return [
-            RemoteFile(_url(file["url"]), self.model_folder / name, file["checksum"], file["size"])
-            for name, file in self._entries["vibevoice"]["files"].items()
-            if self._pinned
-        ]
 
     def languages_of(self, voice_name: str) -> tuple[str, ...]:
         """The tags implied by a name like `sp-Spk0_woman` or `de_DE-thorsten-high`, if any."""
@@ -66,66 +55,85 @@ class Catalogue:
             return ()
         if prefix[2]:
             return f"{prefix[1]}-{prefix[2]}", prefix[1]
-        languages = self._entries["languages"]
+        languages = self.entries["languages"]
         known = languages.get(prefix[1]) or next(
             (tags for tags in languages.values() if prefix[1] in tags), ()
         )
         return tuple(known)
 
-    def vibevoice_voices(self) -> list[Voice]:
+    def gender_of(self, voice_name: str) -> str | None:
+        """By the name alone, so that it is known of a remote's voices too."""
+        patterns = self.entries["genders"].items()
+        return next((gender for gender, names in patterns if re.search(names, voice_name)), None)
+
+    def voice(self, engine: str, path: Path) -> Voice:
+        name = path.stem
+        languages = self.languages_of(name)
+        speaker = _LANGUAGE_PREFIX.sub("", name, count=1) if languages else name
+        english = tuple(self.entries["languages"]["en"])
+        return Voice(name, engine, speaker, languages or english, path)
+
+
+class EngineFiles(ABC):
+    """A local engine's voices: the pinned ones, and those that the user has added."""
+
+    engine: str
+    suffix: str  # of its voice files
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self.entry = catalogue.entries[self.engine]
+        self.folder = catalogue.downloads_folder / self.engine
+        self._catalogue = catalogue
+        self._user_folders = [catalogue.user_folder]
+        self._user_voice = functools.lru_cache(_REMEMBERED_FILES)(self._examine)
+
+    @abstractmethod
+    def _downloads(self) -> Iterable[tuple[RemoteFile, ...]]:
+        """Of each pinned voice, its own file last. All are in one folder."""
+
+    @abstractmethod
+    def _described(self, voice: Voice) -> Voice:
+        """With its title."""
+
+    @abstractmethod
+    def _check(self, path: Path) -> None:
+        """Raises if a quick look shows that it is no voice."""
+
+    def voices(self) -> list[Voice]:
         """Lists folders, so keep it off the event loop. A user's file replaces its namesake."""
-        if self._pinned:
-            return self._with_files(self._pinned_vibevoice, "vibevoice", ".pt", [self.user_folder])
-        folders = [self.model_folder / "voices", self.user_folder]
-        return self._with_files([], "vibevoice", ".pt", folders)
-
-    def piper_voices(self) -> list[Voice]:
-        """Like `vibevoice_voices`."""
-        return self._with_files(self._pinned_piper, "piper", ".onnx", [self.user_folder])
-
-    def _with_files(
-        self, pinned: list[Voice], engine: str, suffix: str, folders: list[Path]
-    ) -> list[Voice]:
-        voices = {voice.name: voice for voice in pinned}
-        for folder in folders:
-            for path, version in voice_files(folder, suffix):
-                voice = self._file_voice(engine, path, version)
+        pinned = self._pinned
+        on_disk = names_in(pinned[0][0].downloads[0].path.parent) if pinned else ()
+        voices = {
+            present.name: present if present.name + self.suffix in on_disk else absent
+            for present, absent in pinned
+        }
+        for folder in self._user_folders:
+            for path, version in voice_files(folder, self.suffix):
+                voice = self._user_voice(path, version)
                 voices[voice.name] = voice
         return list(voices.values())
 
     @functools.cached_property
-    def _pinned_vibevoice(self) -> list[Voice]:
-        entry, folder = self._entries["vibevoice"], self.model_folder / "voices"
-        files = (
-            RemoteFile(f"{entry['voices_url']}/{name}.pt", folder / f"{name}.pt", blob)
-            for name, blob in entry["voices"].items()
-        )
-        return [self._voice("vibevoice", file.path, downloads=(file,)) for file in files]
+    def _pinned(self) -> list[tuple[Voice, Voice]]:
+        """Each as it is once downloaded, and before."""
+        voices = [replace(self._voice(f[-1].path), downloads=f) for f in self._downloads()]
+        return [(voice, replace(voice, downloaded=False)) for voice in voices]
 
-    @functools.cached_property
-    def _pinned_piper(self) -> list[Voice]:
-        entry, voices = self._entries["piper"], []
-        for name, files in entry["voices"].items():
-            locale, speaker, quality = name.split("-")
-            url = _url(
-                f"{entry['url']}/{base_language(locale)}/{locale}/{speaker}/{quality}/{name}"
-            )
-            downloads = tuple(
-                RemoteFile(url + suffix, self._piper_folder / (name + suffix), *files[part])
-                for part, suffix in (("config", ".onnx.json"), ("model", ".onnx"))
-            )
-            voices.append(self._voice("piper", downloads[-1].path, downloads=downloads))
-        return voices
+    def _voice(self, path: Path) -> Voice:
+        return self._described(self._catalogue.voice(self.engine, path))
 
-    def _voice(self, engine: str, path: Path, **source: Any) -> Voice:
-        name = path.stem
-        languages = self.languages_of(name)
-        speaker = _LANGUAGE_PREFIX.sub("", name, count=1) if languages else name
-        english = tuple(self._entries["languages"]["en"])
-        return Voice(name, engine, speaker, languages or english, path, **source)
+    def _examine(self, name: str, version: Version) -> Voice:
+        voice = replace(self._voice(path := Path(name)), version=version)
+        try:
+            if not path.is_file():  # a pipe would never end
+                raise ValueError("it is not a file")
+            self._check(path)
+        except Exception as error:  # a damaged file can raise nearly anything
+            return replace(voice, damage=f"cannot use the voice file {path}: {error}")
+        return voice
 
 
-def _url(url: str) -> str:
+def mirrored(url: str) -> str:
     """Follow the Hugging Face clients' setting for a mirror."""
     hub = "https://huggingface.co"
     return url.replace(hub, (os.environ.get("HF_ENDPOINT") or hub).rstrip("/"), 1)

@@ -17,6 +17,16 @@ def apology(language_tag: str) -> str | None:
     return _entry(language_tag).get("apology")
 
 
+def probe_text(language_tag: str) -> str:
+    """What an engine is tested with. A voice of any other language can read digits."""
+    return str(_entry(language_tag).get("probe", "1, 2, 3, 4, 5."))
+
+
+@functools.cache
+def probes() -> frozenset[str]:
+    return frozenset(probe_text(tag) for tag in (*_languages(), ""))
+
+
 def _entry(tag: str) -> dict[str, Any]:
     languages = _languages()
     return languages.get(tag.replace("_", "-").lower()) or languages.get(base_language(tag), {})

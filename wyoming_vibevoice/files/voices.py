@@ -1,13 +1,17 @@
-"""What is known of a voice without opening it, and the voice files that users add."""
+"""What is known of a voice without loading it, and the voice files that are on the disk."""
 
 import functools
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from wyoming_vibevoice.files.remote import RemoteFile
+
+Version = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -17,22 +21,16 @@ class Voice:
     speaker: str  # the name without its language
     languages: tuple[str, ...]  # tags, the most exact first
     path: Path | None  # a remote engine's voices have none
-    downloads: tuple[RemoteFile, ...] = ()
-    version: tuple[int, int] | None = None  # of a user's file, so that a replaced one is reread
-
-    @property
-    def experimental(self) -> bool:
-        return self.engine == "vibevoice" and base_language(self.languages[0]) != "en"
+    downloads: tuple[RemoteFile, ...] = field(default=(), hash=False)
+    version: Version | None = None  # of a user's files, so that a replaced one is reread
+    title: str = ""  # in place of the usual label
+    experimental: bool = False
+    downloaded: bool = field(default=True, compare=False)  # when it was listed
+    damage: str = field(default="", compare=False)  # that shows without loading it
 
     @property
     def label(self) -> str:
-        if self.path is None:
-            return f"{self.speaker} ({self.engine}, {self.languages[0]})"
-        if self.engine == "piper":
-            # Lower case sorts last, and Home Assistant offers the first label by default.
-            return f"{self.speaker.replace('-', ' ').lower()} (Piper, {self.languages[0]})"
-        notes = self.languages[0] + (", experimental" if self.experimental else "")
-        return f"{self.speaker.replace('_', ', ')} ({notes})"
+        return self.title or f"{self.speaker} ({self.engine}, {self.languages[0]})"
 
 
 def find_voice(voices: Iterable[Voice], name: str | None) -> Voice | None:
@@ -46,20 +44,39 @@ def base_language(tag: str) -> str:
     return re.split("[-_]", tag)[0].lower()
 
 
-def voice_files(folder: Path, suffix: str) -> Iterator[tuple[str, tuple[int, int]]]:
+def voice_files(folder: Path, suffix: str) -> Iterator[tuple[str, Version]]:
     """Each file with that ending in any letter case, and its version. Every reply asks for this."""
     try:
         with os.scandir(folder) as listing:
-            entries = sorted(listing, key=lambda entry: entry.name)
+            entries = {entry.name: entry for entry in listing}
     except OSError:
         return
-    for entry in entries:
+    for name in sorted(entries):
         # Dot files are editors' and macOS's leftovers; an undecodable name cannot be sent.
-        name = entry.name
         if not name.lower().endswith(suffix) or name[0] == "." or not name.isprintable():
             continue
-        try:
-            status = entry.stat()
-        except OSError:
-            continue
-        yield entry.path, (status.st_mtime_ns, status.st_size)
+        if version := _version(entries[name]):
+            settings = entries.get(f"{name}.json")
+            yield entries[name].path, version + (_version(settings) if settings else ())
+
+
+def _version(entry: os.DirEntry[str]) -> Version:
+    with suppress(OSError):
+        status = entry.stat()
+        return status.st_mtime_ns, status.st_size
+    return ()
+
+
+def names_in(folder: Path) -> frozenset[str]:
+    """Every reply asks for this too, so a folder that has long been unchanged is not read."""
+    try:
+        changed_at = folder.stat().st_mtime
+        recent = abs(time.time() - changed_at) < 2  # the coarsest that file systems tell
+        return _names_in(folder, time.monotonic() if recent else changed_at)
+    except OSError:
+        return frozenset()
+
+
+@functools.lru_cache(8)
+def _names_in(folder: Path, version: float) -> frozenset[str]:
+    return frozenset(path.name for path in folder.iterdir())

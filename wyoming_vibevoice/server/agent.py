@@ -52,11 +52,11 @@ class Agent:
         pool = self._service.pool
         if self._draining:
             return "drain"
-        if not pool.speaking:
+        if not pool.ready:
             return "down #no engine can speak"
-        first = pool.states[0]
+        first, speaking = pool.routing[:2]
         # A fallback has another voice, so other instances are better asked.
-        free = first.admission.free_share if pool.speaking is first.engine else 0
+        free = first.admission.free_share if speaking is first and not first.failing else 0
         # Only these two words undo a `drain` and a `down`, also those of an earlier process.
         return f"ready up {max(LEAST_PERCENT, round(100 * free))}%"
 

@@ -137,6 +137,8 @@ class SpeechService:
     async def begin(self, request: SpeechRequest) -> tuple[VoiceCandidates, Preparer]:
         await self.wait_for_voices()
         candidates, rules = await self._begin(request.voice, request.language, request.engine)
+        if not request.engine:  # which is a preview
+            self.resolver.note_use(candidates)
         return candidates, Preparer(*rules)
 
     async def preparer(self, language: str | None) -> Preparer:

@@ -4,11 +4,12 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from wyoming_vibevoice.engines import Engine
+from wyoming_vibevoice.errors import DownloadError, SpeechError, VoiceError
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.voices import Voice, base_language, find_voice
 from wyoming_vibevoice.tasks import SharedCalls
@@ -16,6 +17,7 @@ from wyoming_vibevoice.tasks import SharedCalls
 _LOGGER = logging.getLogger(__name__)
 
 MAX_REMEMBERED_WARNINGS = 256
+MAX_LANGUAGES_IN_USE = 16
 _SUBSTITUTES = 2  # of one engine: too few to keep anyone waiting
 
 
@@ -62,15 +64,17 @@ class VoiceResolver:
     def __init__(self, catalogue: Catalogue) -> None:
         self.engines: list[Engine] = []  # in their order of preference
         self.default: str | None = None
+        self.last_listed: list[Voice] = []
+        self.in_use: dict[str, str] = {}  # the voice last wanted in each language, oldest first
+        self.failures: dict[Voice, tuple[str, float]] = {}  # each cause, and when it was met
         self._catalogue = catalogue
         self._warned: set[str] = set()
-        self._last_listed: list[Voice] = []
         self._listed_at = -math.inf
         self._list_voices = SharedCalls(self.list_voices)
 
     def list_voices(self) -> list[Voice]:
         """From the disk each time, so that a file dropped into the data folder shows at once."""
-        self._last_listed = voices = [voice for engine in self.engines for voice in engine.voices()]
+        self.last_listed = voices = [voice for engine in self.engines for voice in engine.voices()]
         self._listed_at = time.monotonic()
         return voices
 
@@ -78,18 +82,21 @@ class VoiceResolver:
         return await self._list_voices()
 
     async def voices(self, patience_s: float | None = None, max_age_s: float = 0) -> list[Voice]:
-        """Each name once, as the first engine that has it lists it.
+        """Those to offer: each name once, as the first engine that has it undamaged lists it.
 
         The last list will do if it is young enough, or the disk takes longer than `patience_s`.
         """
-        voices = self._last_listed
+        voices = self.last_listed
         if time.monotonic() - self._listed_at >= max_age_s:
             with suppress(TimeoutError):
                 async with asyncio.timeout(patience_s if voices else None):
                     voices = await self.all_voices()
         by_name: dict[str, Voice] = {}
         for voice in voices:
-            by_name.setdefault(voice.name, voice)
+            if damage := self._damage(voice):
+                self.warn_once(f"{voice.name} is not offered: {damage}")
+            else:
+                by_name.setdefault(voice.name, voice)
         return list(by_name.values())
 
     def default_voice(self, voices: list[Voice]) -> Voice | None:
@@ -113,13 +120,13 @@ class VoiceResolver:
         language, usual = self._language(voices, name, asked), self._language(voices, None, None)
         name = name or (None if asked else self.default)
         named = find_voice(voices, name)
-        first = named or next(iter(self._closest(voices, language or usual)), None)
+        first = named or next(iter(self._closest(voices, language or usual, name)), None)
         if not first:
             return VoiceCandidates(language, name, [])
         # If nothing speaks the language, any voice is as good as the first.
         tongue = language if language and _speaks(first, language) else first.languages[0]
         chosen = [voice for voice in voices if voice.name == first.name]
-        chosen += [voice for voice in self._closest(voices, tongue) if _speaks(voice, tongue)]
+        chosen += [v for v in self._closest(voices, tongue, first.name) if _speaks(v, tongue)]
         # Should all of those files be broken, the engine still has a voice that is known to load.
         chosen += self._closest([v for v in voices if v.engine == first.engine], usual)[:1]
         remark = ""
@@ -129,6 +136,40 @@ class VoiceResolver:
             remark = f"There is no voice {name[:80]!r}"
         language = asked or language or first.languages[0]
         return VoiceCandidates(language, name, list(dict.fromkeys([first, *chosen])), remark)
+
+    async def usual_of(self, engine: Engine) -> list[Voice]:
+        """Its voices to start with: those for a request that names none, then any at hand."""
+        voices = await self.all_voices()
+        own, usual = [voice for voice in voices if voice.engine == engine.name], self.choose(voices)
+        like = usual.voices[0].name if usual.voices else usual.name
+        at_hand = [v for v in self._closest(own, None, like) if v.downloaded]
+        return list(dict.fromkeys(self.choose(own, like, usual.language).voices + at_hand))
+
+    def note_use(self, candidates: VoiceCandidates) -> None:
+        for voice in candidates.voices[:1]:
+            self.in_use.pop(language := base_language(voice.languages[0]), None)
+            self.in_use[language] = voice.name
+            if len(self.in_use) > MAX_LANGUAGES_IN_USE:
+                del self.in_use[next(iter(self.in_use))]
+
+    def failure_of(self, voice: Voice, max_age_s: float = math.inf) -> str:
+        cause, at = self.failures.get(voice, ("", 0.0))
+        return voice.damage or (cause if time.monotonic() - at < max_age_s else "")
+
+    def note_failure(self, voice: Voice, error: SpeechError) -> None:
+        listed = set(self.last_listed)
+        self.failures = {other: why for other, why in self.failures.items() if other in listed}
+        self.failures[voice] = str(error), time.monotonic()
+
+    @contextmanager
+    def noting_failure(self, voice: Voice) -> Iterator[None]:
+        """Around its download or load."""
+        try:
+            yield
+        except (VoiceError, DownloadError) as error:
+            self.note_failure(voice, error)
+            raise
+        self.failures.pop(voice, None)
 
     def warn_once(self, message: str) -> None:
         if message not in self._warned:
@@ -144,11 +185,30 @@ class VoiceResolver:
                 return tags[0] if voice else asked or tags[0]
         return asked
 
-    def _closest(self, voices: list[Voice], language: str | None) -> list[Voice]:
-        """The best few of each engine in turn, but all speakers of the language first."""
+    def _damage(self, voice: Voice) -> str:
+        """Only of a user's file. A download may work the next time."""
+        return self.failure_of(voice) if voice.version else ""
+
+    def _closest(
+        self, voices: list[Voice], language: str | None, like: str | None = None
+    ) -> list[Voice]:
+        """The best few of each engine in turn, but all speakers of the language first.
+
+        In the place of a voice that they should be `like`, those on the disk come first, and of
+        those a man's for a man's.
+        """
+        gender = like and self._catalogue.gender_of(like)
+
+        def unfit(voice: Voice) -> bool:
+            return bool(self._damage(voice) or (language and not _speaks(voice, language)))
+
+        def unlike(voice: Voice) -> tuple[bool, bool, bool]:
+            alike = gender and voice.downloaded and self._catalogue.gender_of(voice.name) == gender
+            return unfit(voice), bool(like) and not voice.downloaded, not alike
+
         closest: list[Voice] = []
         for engine in self.engines:
             own = [voice for voice in voices if voice.engine == engine.name]
             ranked = rank_voices(own, language, [self.default, engine.default_voice])
-            closest += ranked[:_SUBSTITUTES]
-        return sorted(closest, key=lambda voice: bool(language and not _speaks(voice, language)))
+            closest += sorted(ranked, key=unlike)[:_SUBSTITUTES]
+        return sorted(closest, key=unfit)

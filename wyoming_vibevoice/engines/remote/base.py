@@ -2,18 +2,17 @@
 
 import asyncio
 import hashlib
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing
 from pathlib import Path
 
 from wyoming_vibevoice.audio import SAMPLE_RATE
-from wyoming_vibevoice.engines import Boundary, Output
+from wyoming_vibevoice.engines import Boundary, Engine, Output
 from wyoming_vibevoice.engines.remote.faults import Fault, blaming
 from wyoming_vibevoice.engines.remote.memory import recall, remember
 from wyoming_vibevoice.engines.remote.voices import Listing, offered
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
-from wyoming_vibevoice.files.download import OnProgress
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Remote
 from wyoming_vibevoice.text import Piece
@@ -23,12 +22,7 @@ LISTING_S = 2.0
 MAX_AUDIO_S, MAX_AUDIO_S_PER_CHAR = 30.0, 0.5
 
 
-class RemoteEngine(ABC):
-    seeded = False
-    flowing = False
-    instant = reduced = False
-    slots: int | None = None
-
+class RemoteEngine(Engine):
     def __init__(self, remote: Remote, identity: str, secrets: Sequence[str] = ()) -> None:
         self.name = remote.name
         self.title = f"Remote {remote.name}"
@@ -91,23 +85,6 @@ class RemoteEngine(ABC):
                         if heard_s > MAX_AUDIO_S + MAX_AUDIO_S_PER_CHAR * counted.chars:
                             raise Fault("it sent far more audio than the text needs")
                         yield output
-
-    # The other server keeps the files and the memory, and each request has its own connection.
-
-    async def download(self, report: OnProgress) -> None:
-        return
-
-    async def stock_up(self) -> None:
-        return
-
-    async def prepare(self, voice: Voice) -> None:
-        return
-
-    async def unload(self) -> None:
-        return
-
-    async def close(self) -> None:
-        return
 
 
 def has_words(text: str) -> bool:

@@ -14,7 +14,7 @@ from wyoming.tts import (
 )
 
 from wyoming_vibevoice.audio import Samples
-from wyoming_vibevoice.engines import Boundary, Output
+from wyoming_vibevoice.engines import Abilities, Boundary, Output
 from wyoming_vibevoice.engines.remote.base import RemoteEngine, has_words
 from wyoming_vibevoice.engines.remote.faults import Fault
 from wyoming_vibevoice.engines.remote.link import Link, address, connect
@@ -38,7 +38,7 @@ class WyomingEngine(RemoteEngine):
 
     async def _list(self) -> Listing:
         program = await describe(self._remote.url, self._unnamed_voice)
-        self.flowing, self._streaming = program.ours, program.streaming
+        self.abilities, self._streaming = Abilities(flowing=program.ours), program.streaming
         self._listed = {entry.name: entry for entry in program.listing.voices}
         return program.listing
 
@@ -47,7 +47,7 @@ class WyomingEngine(RemoteEngine):
     ) -> AsyncGenerator[Output]:
         language = chosen_language(self._remote, self._listed.get(voice.name, Listed(voice.name)))
         named = None if voice.name == self._unnamed_voice else SynthesizeVoice(voice.name, language)
-        if self.flowing:
+        if self.abilities.flowing:
             return _relayed(self._remote.url, text, named, request)
         return _by_sentence(self._remote.url, text, named, self._streaming)
 

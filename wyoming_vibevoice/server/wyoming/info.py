@@ -7,11 +7,6 @@ from wyoming_vibevoice.engines.remote.wyoming_listing import OUR_DEFAULT, OUR_PR
 from wyoming_vibevoice.server.limits import ServerLimits
 from wyoming_vibevoice.speech.service import SpeechService
 
-_MAKERS = {
-    "vibevoice": Attribution("Microsoft", "https://github.com/microsoft/VibeVoice"),
-    "piper": Attribution("Piper voices", "https://huggingface.co/rhasspy/piper-voices"),
-}
-
 
 async def describe(service: SpeechService, limits: ServerLimits) -> Info:
     if service.replies:
@@ -19,10 +14,11 @@ async def describe(service: SpeechService, limits: ServerLimits) -> Info:
     else:
         voices = await service.resolver.voices(limits.describe_s)
     default = service.resolver.default_voice(voices)
+    credits = {engine.name: engine.credit for engine in service.engines}
     program = TtsProgram(
         name=OUR_PROGRAM,
         description="Natural, local, streaming speech",
-        attribution=_MAKERS["vibevoice"],
+        attribution=Attribution("Microsoft", "https://github.com/microsoft/VibeVoice"),
         installed=True,
         version=__version__,
         supports_synthesize_streaming=True,
@@ -30,7 +26,7 @@ async def describe(service: SpeechService, limits: ServerLimits) -> Info:
             TtsVoice(
                 name=voice.name,
                 description=OUR_DEFAULT + voice.label if voice == default else voice.label,
-                attribution=_MAKERS.get(voice.engine) or Attribution(voice.engine, ""),
+                attribution=Attribution(*credits.get(voice.engine) or (voice.engine, "")),
                 installed=True,
                 version=None,
                 languages=list(voice.languages),

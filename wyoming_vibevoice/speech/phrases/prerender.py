@@ -21,19 +21,15 @@ if TYPE_CHECKING:
 
 _LOGGER = logging.getLogger(__name__)
 
-QUIET_S = 5.0  # without a reply, before any of this begins
 PRERENDERED_CHARS = 60  # a longer reply is unlikely to be wanted again
 MAX_RECENT_PHRASES = 64
 MAX_VOICES_IN_USE = 3  # whose stock phrases are rendered, besides the default's
-FIRST_RETIME_S = 30.0  # doubles each time
-LAST_RETIME_S = 3600.0
-RETRY_S = 600.0  # after a failure
 
 
 class Prerenderer:
     def __init__(self, service: "SpeechService") -> None:
         self._working = False
-        self._service = service
+        self._service, self._limits = service, service.pool.limits
         self._recent: dict[tuple[str, Voice], None] = {}  # oldest first, like the next
         self._voices_in_use: dict[Voice, None] = {}
         self._plan: list[tuple[str, Voice]] = []
@@ -41,8 +37,8 @@ class Prerenderer:
         self._may_restore_at = 0.0
         self._planned_for: Hashable = None
         self._plan_expires_at = math.inf
-        self._retime_at: dict[EngineState, tuple[float, float]] = {}  # and the wait before that
-        service.on_phrase = self._note
+        self._retime_at: dict[EngineState, tuple[float, int]] = {}  # and the tries so far
+        service.on_phrase = self.note
 
     def needs(self, state: EngineState) -> bool:
         due_at, _ = self._retime_at.get(state, (math.inf, 0))
@@ -52,7 +48,9 @@ class Prerenderer:
         service = self._service
         while True:
             await service.replies_changed.until(lambda: not service.replies)
-            if not await service.replies_changed.until(lambda: service.replies, QUIET_S):
+            if not await service.replies_changed.until(
+                lambda: service.replies, self._limits.quiet_s
+            ):
                 try:
                     await first_of(
                         self._work(), service.replies_changed.until(lambda: service.replies)
@@ -61,7 +59,7 @@ class Prerenderer:
                     service.resolver.warn_once(f"Background work failed: {explain(error)}")
                 self._working = False
 
-    def _note(self, phrase: str, voice: Voice) -> None:
+    def note(self, phrase: str, voice: Voice) -> None:
         _remember(self._voices_in_use, voice, MAX_VOICES_IN_USE)
         if len(phrase) <= PRERENDERED_CHARS:
             _remember(self._recent, (phrase, voice), MAX_RECENT_PHRASES)
@@ -89,7 +87,7 @@ class Prerenderer:
             self._working = True
             await self._prerender(*job, spoken=False)
         if lost:  # a cache that cannot keep them must not keep the engine busy
-            self._may_restore_at = time.monotonic() + RETRY_S
+            self._may_restore_at = time.monotonic() + self._limits.background_retry_s
 
     async def _is_lost(self, text: str, voice: Voice) -> bool:
         state = self._service.pool.state(voice)
@@ -111,23 +109,22 @@ class Prerenderer:
                 if not await takes.pinned() and (ahead or await takes.listed()):
                     await takes.perfect()
         except SpeechError as error:
-            self._plan_expires_at = time.monotonic() + RETRY_S
+            self._plan_expires_at = time.monotonic() + self._limits.background_retry_s
             service.resolver.warn_once(f"A phrase was not rendered or checked: {error}")
 
     async def _make_plan(self) -> None:
         """Anew whenever something has changed that it, or a take, depends on."""
         service, settings = self._service, self._service.settings
         voices = await service.resolver.voices()
-        casts = [await service.resolver.resolve(v.name) for v in self._voices_in_use]
-        casts.insert(0, await service.resolver.resolve())
-        in_use = list(
-            dict.fromkeys(candidates.voices[0] for candidates in casts if candidates.voices)
-        )
+        names = [None, *(voice.name for voice in self._voices_in_use)]
+        wanted = [await service.resolver.resolve(name) for name in names]
+        in_use = list(dict.fromkeys(each.voices[0] for each in wanted if each.voices))
+        languages_in_use = list(service.resolver.in_use.values())
         own: list[tuple[str, str]] = []
         with suppress(StoreError):  # replies report it
             own = [(p.text, p.voice) for p in await asyncio.to_thread(service.phrases.book.phrases)]
         facts = (
-            *(settings, frozenset(in_use), tuple(voices), tuple(own)),
+            *(settings, frozenset(in_use), frozenset(languages_in_use), tuple(voices), tuple(own)),
             *((state.usable, state.engine.reduced) for state in service.pool.states),
             await asyncio.to_thread(service.library.version),
         )
@@ -137,8 +134,8 @@ class Prerenderer:
         with suppress(StoreError):  # on a read-only disk, say; such pins are only left unmarked
             languages = {voice.name: voice.languages[0] for voice in voices}
             await asyncio.to_thread(service.phrases.pins.note_wordings, languages)
-        for candidates in casts:
-            await self._fetch_a_fallback(candidates.voices)
+        for name in dict.fromkeys([None, *languages_in_use, *(name for _, name in own)]):
+            await self._fetch_voices((await service.resolver.resolve(name)).voices)
         self._plan, self._apologies = [], []
         if settings.render_ahead and settings.cache:
             self._apologies, stock = await asyncio.to_thread(_stock, in_use)
@@ -146,37 +143,41 @@ class Prerenderer:
             self._plan = self._apologies + users + stock
         self._planned_for = facts
 
-    async def _fetch_a_fallback(self, voices: list[Voice]) -> None:
-        """A fallback that had first to download its voice would come too late."""
-        for voice in voices:
-            if (state := self._service.pool.state(voice)) and state.engine.instant:
-                try:
-                    await fetch(voice.downloads)
-                except DownloadError as error:
-                    self._plan_expires_at = time.monotonic() + RETRY_S
-                    _LOGGER.debug("The fallback voice %s is not at hand: %s", voice.name, error)
-                return
+    async def _fetch_voices(self, candidates: list[Voice]) -> None:
+        """The wanted one and a light fallback, which would come too late if it had to download."""
+        service = self._service
+        states = {voice: state for voice in candidates if (state := service.pool.state(voice))}
+        wanted = [voice for voice in candidates[:1] if voice in states and states[voice].up]
+        light = [voice for voice, state in states.items() if state.engine.abilities.light]
+        for voice in dict.fromkeys(wanted + light[:1]):
+            try:
+                if not voice.downloaded:
+                    with service.resolver.noting_failure(voice):
+                        await fetch(voice.downloads)
+            except DownloadError as error:
+                self._plan_expires_at = time.monotonic() + self._limits.background_retry_s
+                _LOGGER.debug("The voice %s is not at hand: %s", voice.name, error)
 
     async def _time_slow_engines_again(self) -> None:
         """No live reply goes to them, and the load that slowed them may have passed."""
         pool, now = self._service.pool, time.monotonic()
         slow = [state for state in pool.states if state.too_slow and not state.down]
-        first = (now + FIRST_RETIME_S, FIRST_RETIME_S)
+        first = (now + self._limits.retime.first_s, 0)
         self._retime_at = {state: self._retime_at.get(state, first) for state in slow}
-        for state, (due_at, wait_s) in list(self._retime_at.items()):
+        for state, (due_at, tries) in list(self._retime_at.items()):
             if now < due_at:
                 continue
             if state.phase == "asleep" and self._service.replied_at > state.used_at:
                 pool.wake(state)  # else it would never be needed, and so never be timed
             elif state.phase == "ready":
-                self._working, wait_s = True, min(2 * wait_s, LAST_RETIME_S)
-                self._retime_at[state] = (now + wait_s, wait_s)
+                self._working = True
+                self._retime_at[state] = (now + self._limits.retime.wait_s(tries + 1), tries + 1)
                 await pool.measure(state)
                 pool.judge_speed(state)
 
     async def _time_int4_again(self) -> None:
         for state in self._service.pool.states:
-            precision, speed = state.precision, state.settings.sound.speed
+            precision, speed = state.engine.precision, state.settings.sound.speed
             ready = state.phase == "ready"
             if ready and precision and precision.wants_trial(state.factor_alone * speed):
                 self._working = True

@@ -1,50 +1,29 @@
-"""Brings the engines up, keeps trying when that fails, and knows which of them can speak now."""
+"""Brings the engines up, and derives their health from the outcomes of replies and probes."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from functools import partial
 
 from wyoming_vibevoice.engines import Engine
-from wyoming_vibevoice.engines.piper import PiperEngine
+from wyoming_vibevoice.engines.registry import LOCAL
 from wyoming_vibevoice.engines.remote import remote_engine
-from wyoming_vibevoice.engines.request import Listener, SpeechRequest
-from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
-from wyoming_vibevoice.errors import (
-    DownloadError,
-    RemoteError,
-    SpeechError,
-    UnavailableError,
-    VoiceError,
-    explain,
-)
+from wyoming_vibevoice.errors import DownloadError, SpeechError, UnavailableError, VoiceError
 from wyoming_vibevoice.files.catalogue import Catalogue
-from wyoming_vibevoice.files.stock_phrases import apology
-from wyoming_vibevoice.files.voices import Voice
-from wyoming_vibevoice.priority import Priority
+from wyoming_vibevoice.files.voices import Voice, find_voice
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.settings.source import FILE_NAME
-from wyoming_vibevoice.speech.pool.fit import Fit
 from wyoming_vibevoice.speech.pool.limits import PoolLimits
 from wyoming_vibevoice.speech.pool.log import EngineLog, summary
 from wyoming_vibevoice.speech.pool.outcome import Outcome
+from wyoming_vibevoice.speech.pool.probe import ProbeError, cause_of, probe
+from wyoming_vibevoice.speech.pool.routing import Routing, route
 from wyoming_vibevoice.speech.pool.rtf import RtfEstimator
-from wyoming_vibevoice.speech.pool.state import EngineState, Phase
-from wyoming_vibevoice.speech.segments import Segment
+from wyoming_vibevoice.speech.pool.state import FAILING_REPLIES, EngineState, Health, Phase
 from wyoming_vibevoice.speech.voices import VoiceResolver
-from wyoming_vibevoice.tasks import Change, cancel
+from wyoming_vibevoice.tasks import Change, cancel, spawn
 
 _LOGGER = logging.getLogger(__name__)
-
-FIRST_RETRY_S = 10.0  # after a failed start; doubles each time
-LAST_RETRY_S = 900.0
-FIRST_REMOTE_RETRY_S = 1.0
-HEALTH_CHECK_S = 15.0  # of a remote engine, and the longest between tries of one
-
-_LOCAL: dict[str, Callable[[Settings, Catalogue], Engine]] = {
-    VibeVoiceEngine.name: VibeVoiceEngine,
-    PiperEngine.name: PiperEngine,
-}
 
 
 class EnginePool:
@@ -53,13 +32,12 @@ class EnginePool:
     def __init__(
         self, catalogue: Catalogue, resolver: VoiceResolver, limits: PoolLimits, *, live: bool
     ) -> None:
-        """Without `live` listeners, speed does not matter and is not measured."""
+        """Without `live` listeners, no engine is probed until it has failed."""
         self.states: list[EngineState] = []  # in their order of preference
         self.limits = limits
         self.changed = Change()
         self.unloaded_at = 0.0
         self._catalogue, self._resolver, self._live = catalogue, resolver, live
-        self._fit = Fit(catalogue)
         self._retired: dict[EngineState, asyncio.Task[None]] = {}
         self._started = False
         self._stays = False  # the server goes on, even if every engine fails
@@ -76,7 +54,7 @@ class EnginePool:
                 engine = (
                     remote_engine(remote, settings.data_dir)
                     if remote
-                    else _LOCAL[name](settings, self._catalogue)
+                    else LOCAL[name](settings, self._catalogue)
                 )
                 state = EngineState(engine, settings, remote)
             state.settings = settings
@@ -96,31 +74,41 @@ class EnginePool:
     async def close(self) -> None:
         self._started = False
         states = [*self.states, *self._retired]
-        await cancel(*self._retired.values(), *(state.task for state in states))
+        await cancel(*self._retired.values(), *(t for s in states for t in (s.task, s.unloading)))
         for state in states:
             await state.engine.close()
 
     @property
+    def ready(self) -> Engine | None:
+        """The best of those that can speak, in whatever voice."""
+        up = [state for state in self.states if state.up]
+        return min(up, key=lambda state: state.too_slow).engine if up else None
+
+    @property
+    def routing(self) -> Routing:
+        return route(self.states, self._resolver)
+
+    @property
     def speaking(self) -> Engine | None:
-        """The engine that would speak a reply that any of them could."""
-        able = [m for m in self.states if m.phase in ("ready", "asleep", "waking")]
-        return min(able, key=lambda state: state.too_slow).engine if able else None
+        """The one that would speak a request that names no voice."""
+        return state.engine if (state := self.routing.state) else None
 
     def state(self, voice: Voice) -> EngineState | None:
-        return next((m for m in self.states if m.engine.name == voice.engine), None)
+        return next((state for state in self.states if state.engine.name == voice.engine), None)
+
+    def __str__(self) -> str:
+        return summary(self.states)
 
     async def wait_for_engine(self) -> Engine:
-        await self.changed.until(lambda: self.speaking or all(m.down for m in self.states))
-        if not (engine := self.speaking):
+        await self.changed.until(lambda: self.ready or all(state.down for state in self.states))
+        if not (engine := self.ready):
             raise UnavailableError(str(self))
         return engine
 
     async def wait_for_voices(self) -> None:
         """Until each remote engine has answered once, or has failed to."""
         await self.changed.until(
-            lambda: (
-                not any(m.remote and m.phase == "loading" and not m.listed for m in self.states)
-            ),
+            lambda: all(s.listed or s.phase != "loading" for s in self.states if s.remote),
             self.limits.voices_wait_s,
         )
 
@@ -135,31 +123,62 @@ class EnginePool:
     @property
     def _hopeless(self) -> bool:
         """Nothing has ever been able to speak, and waiting is unlikely to change that."""
-        return not self._stays and all(m.phase == "failed" for m in self.states)
+        return not self._stays and all(state.phase == "failed" for state in self.states)
 
     def wake(self, state: EngineState) -> None:
         if self._started and state in self.states and state.phase in ("standby", "asleep"):
             state.phase = "loading" if state.phase == "standby" else "waking"
-            state.task = asyncio.create_task(self._tend(state, state.task))
+            state.task = asyncio.create_task(self._run(state))
 
     def put_to_sleep(self, state: EngineState) -> None:
-        state.task = asyncio.create_task(self._fall_asleep(state, state.task))
+        self._restart(state, None)
         self._set(state, "asleep")
+
+    def mark_unavailable(self, state: EngineState, why: Exception, *, retry: bool = True) -> None:
+        """Unloads it. With `retry` it is loaded and probed again; without, only by `reload`."""
+        limits, retries = self.limits, state.health.retries
+        backoff = limits.reload_retry if state.has_worked else limits.start_retry
+        if state.remote:
+            backoff = limits.probe_retry if isinstance(why, ProbeError) else limits.remote_retry
+        self._restart(state, backoff.wait_s(retries[backoff]) if retry else None)
+        retries[backoff] += 1
+        state.failure, state.health = why, Health(retries=retries)
+        passing = state.remote or isinstance(why, DownloadError)
+        self._set(state, "retrying" if passing else "failed", cause_of(why))
+
+    def reload(self, state: EngineState, detail: str = "") -> None:
+        self._restart(state, 0)
+        self._set(state, "loading", detail)
 
     async def unload(self, state: EngineState) -> None:
         await state.engine.unload()
         self.unloaded_at = state.unloaded_at = time.monotonic()
 
+    async def prepare(self, state: EngineState, voice: Voice) -> None:
+        """Loads the voice, and notes whether it can be used."""
+        if state.remote:
+            if cause := self._resolver.failure_of(voice, self.limits.bad_voice_s):
+                raise VoiceError(f"{state.engine.title} cannot speak as {voice.name}: {cause}")
+            return
+        with self._resolver.noting_failure(voice):
+            await state.engine.prepare(voice)
+
     def report(self, outcome: Outcome) -> None:
         """Every try of an engine ends here, once. It had counted itself among the `users`."""
-        state = outcome.state
-        if outcome.finished:
-            state.note_success()
-        elif outcome.fault == "engine":
-            state.note_failure()
+        state, health = outcome.state, outcome.state.health
         state.users -= 1
         state.used_at = time.monotonic()
-        self.judge_speed(state)
+        if outcome.finished:
+            state.health = Health()
+            self._resolver.failures.pop(outcome.voice, None)
+        elif outcome.fault == "engine" and not (state.down or health.suspect):
+            # Only the first counts, since one fault fails all of its replies at once.
+            health.suspect, health.cause = outcome.voice, outcome.cause
+            health.failed_replies += 1
+            self.wake(state)
+        if timing := outcome.timing:
+            state.rtf.record(*timing, time.monotonic())
+            self.judge_speed(state)
         self.changed.announce()
 
     def judge_speed(self, state: EngineState) -> None:
@@ -168,125 +187,150 @@ class EnginePool:
 
     def adjust_precision(self, state: EngineState) -> bool:
         """Of an engine that nobody is using. Whether it is now being reloaded in another."""
-        settings, precision = state.settings, state.precision
-        if not (precision and self._live and settings.pacing):
+        engine, speed = state.engine, state.settings.sound.speed
+        if not (engine.precision and self._live and state.paced):
             return False
-        if state.short_of_memory and state.engine.reduced:
+        if state.short_of_memory and engine.reduced:
             return False
-        if precision.reconsider(state.factor_alone, settings.sound.speed, too_slow=state.too_slow):
-            self._reload(state)
-        return precision.changing
+        if engine.precision.reconsider(state.factor_alone, speed, too_slow=state.too_slow):
+            self.reload(state, "in int4" if engine.reduced else "in int8")
+        return engine.precision.changing
 
-    async def measure(self, state: EngineState) -> None:
-        voice = await self._load_a_voice(state)
-        if self._live and state.settings.pacing and not state.engine.instant:
-            text = await asyncio.to_thread(lambda: apology(voice.languages[0]) or apology("en"))
-            request = SpeechRequest.of(
-                state.settings, seed=0, priority=Priority.BACKGROUND, fresh=True
-            )
-            pieces = Segment.of(text or "").read(0)
-            outputs = state.engine.speak(pieces, voice, request, Listener())
-            await state.rtf.time_alone(outputs)
-            _LOGGER.debug("%s: real-time factor %.2f", state.engine.title, state.factor_alone)
-
-    def __str__(self) -> str:
-        return summary(self.states)
-
-    async def _tend(self, state: EngineState, before: asyncio.Task[None] | None) -> None:
-        if before:
-            await before
-        first_s, last_s = (
-            (FIRST_REMOTE_RETRY_S, HEALTH_CHECK_S)
-            if state.remote
-            else (FIRST_RETRY_S, LAST_RETRY_S)
+    async def measure(self, state: EngineState, first: Voice | None = None) -> None:
+        """Probes it. If one voice fails, a second tells a bad voice from a bad engine."""
+        usual, *others = await self._load_a_voice(state)
+        voices = list(dict.fromkeys([first or usual, usual, *(v for v in others if v.downloaded)]))
+        trial = partial(
+            probe, settings=state.settings, timeout_s=self.limits.probe_s, brief=state.steady
         )
-        delay_s = first_s
-        while True:
-            await self._try(state)
-            if state.down:
-                await asyncio.sleep(delay_s)
-                delay_s = min(2 * delay_s, last_s)
-            elif state.remote:
-                await asyncio.sleep(HEALTH_CHECK_S)
-                # Replies are a better check, and some servers answer nothing while they work.
-                await self.changed.until(lambda: not state.users)
-                delay_s = first_s
-            else:
-                return await state.engine.stock_up()
-
-    async def _try(self, state: EngineState) -> None:
-        def report(done: str, share: float | None) -> None:
-            if done or not state.down:  # a further try is no news until bytes arrive
-                state.progress = share
-                self._set(state, "downloading", done)
-
-        precision = state.precision
         try:
-            if precision and (why_int4 := await self._fit.check(state.settings)):
-                precision.keep_to_int4(why_int4)
-            await state.engine.download(report)
-            if state.phase == "downloading":
-                self._set(state, "loading")
-            await state.engine.load()
-            state.listed = True
-            self.changed.announce()
-            if precision and precision.changing:
-                state.rtf = RtfEstimator()
-            if state.phase not in ("ready", "waking"):
-                await self.measure(state)
+            factor = await trial(state.engine, voices[0])
+        except ProbeError as error:
+            if len(voices) == 1 or (error.timed_out and voices[0] == usual):
+                raise
+            factor = await trial(state.engine, voices[1])
+            if state.remote:
+                self._resolver.note_failure(voices[0], error)
+                state.health.failed_replies = 0
+        _LOGGER.debug("%s: real-time factor %.2f", state.engine.title, factor)
+        if not state.admission.active:
+            state.rtf.replace_alone(factor)
+
+    def _restart(self, state: EngineState, after_s: float | None) -> None:
+        """It unloads first, so memory never holds two copies."""
+
+        async def stop(task: asyncio.Task[None] | None, earlier: asyncio.Task[None] | None) -> None:
+            await cancel(task)
+            if earlier:
+                await asyncio.wait([earlier])
+            if not state.remote:
+                await self.unload(state)
+
+        state.unloading = asyncio.create_task(stop(state.task, state.unloading))
+        state.task = None if after_s is None else asyncio.create_task(self._run(state, after_s))
+
+    async def _run(self, state: EngineState, after_s: float = 0) -> None:
+        if state.unloading:
+            await asyncio.wait([state.unloading])
+        await asyncio.sleep(after_s)
+        engine, precision = state.engine, state.engine.precision
+        try:
+            await self._bring_up(state)
+            if not (state.too_slow and self.adjust_precision(state)):
+                self._set(state, "ready")
+                await self._watch(state)
         except Exception as error:
-            _LOGGER.debug("%s did not start", state.engine.title, exc_info=True)
+            _LOGGER.debug("%s is unavailable", engine.title, exc_info=True)
             if precision and precision.changing:
                 precision.undo(error)
-                return self._reload(state)
-            passing = state.remote or isinstance(error, DownloadError)
-            # No reply's text was sent, so a remote's own words may be shown.
-            cause = error.cause if isinstance(error, RemoteError) else explain(error)
-            self._set(state, "retrying" if passing else "failed", cause)
-        else:
-            if precision and precision.changing:  # the old verdict held only until now
-                precision.changing = state.too_slow = False
-            if state.phase != "ready":
-                state.used_at = time.monotonic()
-                state.judge_speed()
-                if not (state.too_slow and self.adjust_precision(state)):
-                    self._set(state, "ready")
+                self.reload(state, "in int4" if engine.reduced else "in int8")
+            else:
+                self.mark_unavailable(state, error)
 
-    def _reload(self, state: EngineState) -> None:
-        """It unloads first, so memory never holds two copies."""
-        unloading = asyncio.create_task(self._fall_asleep(state, state.task))
-        state.task = asyncio.create_task(self._tend(state, unloading))
-        self._set(state, "loading", "in int4" if state.engine.reduced else "in int8")
+    async def _bring_up(self, state: EngineState) -> None:
+        def report(done: str, share: float | None) -> None:
+            if state.phase == "downloading":
+                state.detail = done
+            elif done or not state.down:  # a further try is no news until bytes arrive
+                self._set(state, "downloading", done)
+            state.progress = share
 
-    async def _load_a_voice(self, state: EngineState) -> Voice:
-        """The one that most requests will want of it, or the closest that loads."""
-        voices = await self._resolver.all_voices()
-        own = [voice for voice in voices if voice.engine == state.engine.name]
-        usual = self._resolver.choose(voices)
-        failures: list[SpeechError] = []
-        for voice in self._resolver.choose(own, usual.name, usual.language).voices:
+        engine, waking = state.engine, state.phase == "waking"
+        broke = state.down and state.has_worked
+        engines = [other.engine for other in self.states if other.engine.installed()]
+        fallback_bytes = sum(other.fallback_bytes for other in engines)
+        await engine.check_fit(fallback_bytes, last=engines[-1:] == [engine])
+        await engine.download(report)
+        if state.phase == "downloading":
+            self._set(state, "loading")
+        await engine.load()
+        state.listed = True
+        self.changed.announce()
+        if engine.precision and engine.precision.changing:
+            state.rtf = RtfEstimator()
+        if broke or (self._live and not waking and (state.remote or state.paced)):
+            await self.measure(state)
+        elif not waking:
+            await self._load_a_voice(state)
+        if engine.precision and engine.precision.changing:  # the old verdict held only until now
+            engine.precision.changing = state.too_slow = False
+        state.used_at, state.has_worked, state.health.suspect = time.monotonic(), True, None
+        state.judge_speed()
+
+    async def _watch(self, state: EngineState) -> None:
+        """Raises once the engine has failed."""
+        check_s = self.limits.health_check_s if state.remote else None
+        stocking = spawn(state.engine.stock_up())
+        try:
+            while True:
+                if await self.changed.until(lambda: state.health.suspect, check_s):
+                    await self._verify(state, state.health)
+                elif not state.users:  # some servers answer nothing while they work
+                    await state.engine.load()
+                    state.health.retries.clear()
+        finally:
+            await cancel(stocking)
+
+    async def _verify(self, state: EngineState, health: Health) -> None:
+        """A reply has failed, which may be the fault of its text or voice alone."""
+        if time.monotonic() >= health.rests_until:
             try:
-                await state.engine.prepare(voice)
+                await self.measure(state, health.suspect)
+            except ProbeError:
+                # It may only be full. Then a reply that ends well gives it a new `health`.
+                await self.changed.until(
+                    lambda: state.health is not health or not state.users, self.limits.probe_s
+                )
+                if state.health is health:
+                    raise
+            if state.failing:
+                rest_s = self.limits.rest.wait_s(health.failed_replies - FAILING_REPLIES)
+                health.rests_until = time.monotonic() + rest_s
+        health.suspect = None
+        state.judge_speed()
+        self._review()
+
+    async def _load_a_voice(self, state: EngineState) -> list[Voice]:
+        """The one that most requests will want of it, or the closest that loads; then the rest."""
+        voices = await self._resolver.usual_of(state.engine)
+        self._review()  # it is known only now who has the default voice
+        failures: list[SpeechError] = []
+        for place, voice in enumerate(voices):
+            try:
+                with self._resolver.noting_failure(voice):
+                    await state.engine.prepare(voice)
             except (VoiceError, DownloadError) as error:
                 failures.append(error)
             else:
                 if failures:
                     self._resolver.warn_once(f"Speaking with {voice.name}: {failures[0]}")
-                return voice
-        raise (
-            failures[0]
-            if failures
-            else VoiceError(f"there are no {state.engine.title} voice files")
-        )
-
-    async def _fall_asleep(self, state: EngineState, before: asyncio.Task[None] | None) -> None:
-        await cancel(before)
-        await self.unload(state)
+                return voices[place:]
+        raise next(iter(failures), VoiceError(f"there are no {state.engine.title} voice files"))
 
     async def _retire(self, state: EngineState) -> None:
         await self.changed.until(lambda: not state.users)
         self._set(state, "failed", "it is no longer among the engines")  # for those who wait
-        await cancel(state.task)
+        await cancel(state.task, state.unloading)
         await self.unload(state)
         await state.engine.close()
         del self._retired[state]
@@ -297,14 +341,16 @@ class EnginePool:
         self._review()
 
     def _review(self) -> None:
+        default = find_voice(self._resolver.last_listed, self._resolver.default)
         needed, after_remote = True, False
         for state in self.states:
-            # Behind another machine, which may vanish in mid-word, the quick engine stands ready.
-            spare = after_remote and state.engine.instant
-            if state.phase == "standby" and (needed or spare or state.remote):
+            # Behind another machine, which may vanish in mid-word, a light engine stands ready.
+            spare = after_remote and state.engine.abilities.light
+            has_default = default and default.engine == state.engine.name
+            if state.phase == "standby" and (needed or spare or state.remote or has_default):
                 self.wake(state)
             needed &= state.down or state.phase == "downloading" or state.too_slow
             after_remote |= bool(state.remote)
         if not self._hopeless:  # which whoever waits for an engine reports
-            self._log.tell(self.states, self.speaking)
+            self._log.tell(self.states, self.ready)
         self.changed.announce()

@@ -17,7 +17,7 @@ class EngineLog:
     def __init__(self) -> None:
         self._ready: Engine | None = None  # as last told
         self._troubles: set[str] = set()  # told since then
-        self._missed: set[EngineState] = set()  # the stand-ins that are known to be down
+        self._missed: set[EngineState] = set()  # the fallbacks that are known to be down
 
     def tell(self, states: Sequence[EngineState], speaking: Engine | None) -> None:
         if all(state.down for state in states):

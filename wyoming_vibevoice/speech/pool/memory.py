@@ -15,36 +15,36 @@ if TYPE_CHECKING:
 
 _LOGGER = logging.getLogger(__name__)
 
-CHECK_S = 2.0
-SPARE_S = 300.0  # how long a fallback keeps its voices loaded after it last spoke
 SHORT_BYTES = 150_000_000  # about two more replies
 AMPLE_BYTES = 300_000_000
 
 
 async def reclaim_memory(service: "SpeechService", prerenderer: Prerenderer) -> None:
+    pool, limits = service.pool, service.pool.limits
     short, tidied_at = False, 0.0
     while True:
         await asyncio.to_thread(service.phrases.cache.give_way)
-        await asyncio.sleep(CHECK_S)
+        await asyncio.sleep(limits.memory_check_s)
         short = await asyncio.to_thread(available_bytes) < (AMPLE_BYTES if short else SHORT_BYTES)
-        if tidied_at < _quiet_since(service) < time.monotonic() - CHECK_S:
+        if tidied_at < _quiet_since(service) < time.monotonic() - limits.memory_check_s:
             tidied_at = time.monotonic()
             await asyncio.to_thread(collect_and_return_memory)
-        pool, idle_s = service.pool, service.settings.idle_unload_s
+        idle_s = service.settings.idle_unload_s
         for state in pool.states:
             state.short_of_memory = short and not state.remote
             state.admission.admit()
-            if state.remote or state.users or service.replies or prerenderer.needs(state):
+            busy = state.users or state.health.suspect or service.replies
+            if state.remote or busy or prerenderer.needs(state):
                 continue
             unused_s = time.monotonic() - state.used_at
             if state.phase == "ready" and idle_s and unused_s >= idle_s:
                 _LOGGER.info("Unloading %s until it is needed", state.engine.title)
                 pool.put_to_sleep(state)
             elif (
-                state.engine.instant
+                not state.engine.abilities.needs_load
                 and state.unloaded_at < state.used_at
                 and not _is_needed(service, state)
-                and unused_s >= (0 if short else SPARE_S)
+                and unused_s >= (0 if short else limits.spare_s)
             ):
                 await pool.unload(state)
             elif state.phase == "ready":
@@ -56,10 +56,10 @@ def _quiet_since(service: "SpeechService") -> float:
     pool = service.pool
     if service.replies or any(state.users for state in pool.states):
         return math.inf
-    return max(service.replied_at, pool.unloaded_at, *(m.used_at for m in pool.states))
+    return max(service.replied_at, pool.unloaded_at, *(s.used_at for s in pool.states))
 
 
 def _is_needed(service: "SpeechService", state: EngineState) -> bool:
     """It speaks now, or must be able to at any moment."""
-    states = service.pool.states
-    return state.engine is service.pool.speaking or any(m.remote for m in states)
+    pool = service.pool
+    return state.engine in (pool.speaking, pool.ready) or any(s.remote for s in pool.states)

@@ -3,22 +3,22 @@
 import asyncio
 import logging
 import time
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import Literal
 
 from wyoming_vibevoice.engines import Engine
-from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
+from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.priority import SPARE_SLOTS
 from wyoming_vibevoice.settings import Remote, Settings
 from wyoming_vibevoice.speech.pool.admission import AdmissionQueue, Capacity
-from wyoming_vibevoice.speech.pool.precision import AutoPrecision
+from wyoming_vibevoice.speech.pool.limits import Backoff
 from wyoming_vibevoice.speech.pool.rtf import FAST_ENOUGH_AGAIN, STRAINED, TOO_SLOW, RtfEstimator
 
 _LOGGER = logging.getLogger(__name__)
 
-FIRST_REST_S = 5.0  # after failing a reply; doubles each time
-LAST_REST_S = 300.0
 FEWEST_STEPS = 4  # nobody has reported on the sound of fewer
+FAILING_REPLIES = 3  # in a row: fewer may be the requests' own fault
 
 # "retrying" waits for a download or another server; "failed" most likely needs the user.
 Phase = Literal[
@@ -32,6 +32,18 @@ class VoiceNotes:
 
     lufs: float | None = None
     stretch: float = 1.0  # of its speech, against what its text suggests
+    delay: float | None = None  # the longest wait inside a sentence, for each second of it
+
+
+@dataclass
+class Health:
+    """What has gone wrong since the engine last finished a reply."""
+
+    suspect: Voice | None = None  # in which a reply has just failed; a probe is due
+    failed_replies: int = 0
+    cause: str = ""  # of the last of those, without anything that could quote its text
+    rests_until: float = 0.0
+    retries: Counter[Backoff] = field(default_factory=Counter)
 
 
 class EngineState:
@@ -39,19 +51,25 @@ class EngineState:
         self.engine, self.settings, self.remote = engine, settings, remote
         self.phase: Phase = "standby"
         self.detail = ""
+        self.failure: Exception | None = None  # for which it last went down
         self.progress: float | None = None  # of the file that it is downloading
         self.listed = False  # it has told its voices since the start
-        self.task: asyncio.Task[None] | None = None  # that brings it up
+        self.has_worked = False
+        self.health = Health()
+        self.task: asyncio.Task[None] | None = None  # that brings it up and watches it
+        self.unloading: asyncio.Task[None] | None = None
         self.admission = AdmissionQueue(self._capacity)
         self.rtf = RtfEstimator()
         self.too_slow = False
-        self.precision = AutoPrecision(engine) if isinstance(engine, VibeVoiceEngine) else None
         self.short_of_memory = False
         self.users = 0  # replies that have chosen it
         self.used_at, self.unloaded_at = time.monotonic(), 0.0
         self.notes: dict[str, VoiceNotes] = {}
-        self._rest_s, self._rests_until = 0.0, 0.0
         self._told_turns = settings.max_concurrent
+
+    @property
+    def up(self) -> bool:
+        return self.phase in ("ready", "asleep", "waking")
 
     @property
     def down(self) -> bool:
@@ -59,24 +77,52 @@ class EngineState:
 
     @property
     def usable(self) -> bool:
-        return self.phase == "ready" or (self.engine.instant and self.phase != "failed")
+        """A reply need not wait for it, nor for a remote's first probe."""
+        if not self.engine.abilities.needs_load:
+            return self.phase != "failed"
+        return self.phase == "ready" or bool(self.remote and self.listed and not self.down)
+
+    @property
+    def failing(self) -> bool:
+        return self.health.failed_replies >= FAILING_REPLIES
 
     @property
     def resting(self) -> bool:
-        """It failed a reply a moment ago, so it is asked last."""
-        return time.monotonic() < self._rests_until
+        """It is asked last, since it has failed a moment ago."""
+        return bool(self.health.suspect) or time.monotonic() < self.health.rests_until
+
+    @property
+    def trouble(self) -> str:
+        """Of an engine that is up."""
+        if not (self.up and (self.failing or self.health.suspect)):
+            return ""
+        replies = f"{self.health.failed_replies} replies" if self.failing else "reply"
+        return f"its last {replies} failed: {self.health.cause}"
+
+    def rank(self, live: bool) -> bool:
+        """To sort by. Those that tie stay in their order of preference."""
+        return self.resting or (live and self.too_slow)
 
     @property
     def factor(self) -> float:
         """At its present load."""
-        return self.rtf.factor(max(1, len(self.admission.running)), time.monotonic())
+        return self.rtf.factor(max(1, self.admission.active), time.monotonic())
 
     @property
     def factor_alone(self) -> float:
         return self.rtf.factor(1, time.monotonic())
 
+    @property
+    def paced(self) -> bool:
+        return self.settings.pacing and not self.engine.abilities.quickest
+
+    @property
+    def steady(self) -> bool:
+        """It sets out once in a reply and then keeps one pace, which a few frames show."""
+        return self.engine.abilities.flowing and not self.remote
+
     def strained(self, speed: float) -> bool:
-        return self.settings.pacing and self.factor * speed > STRAINED
+        return self.paced and self.factor * speed > STRAINED
 
     def steps(self, wanted: int, speed: float) -> int:
         return min(wanted, max(FEWEST_STEPS, wanted // 2)) if self.strained(speed) else wanted
@@ -84,27 +130,20 @@ class EngineState:
     def judge_speed(self) -> bool:
         """Whether the verdict has changed."""
         before, limit = self.too_slow, FAST_ENOUGH_AGAIN if self.too_slow else TOO_SLOW
-        factor = self.factor_alone * self.settings.sound.speed
-        self.too_slow = self.settings.pacing and factor > limit
+        self.too_slow = self.paced and self.factor_alone * self.settings.sound.speed > limit
         return self.too_slow != before
-
-    def note_failure(self) -> None:
-        if not self.resting:  # one fault fails all of its replies at once
-            self._rest_s = min(max(FIRST_REST_S, 2 * self._rest_s), LAST_REST_S)
-            self._rests_until = time.monotonic() + self._rest_s
-
-    def note_success(self) -> None:
-        self._rest_s = self._rests_until = 0.0
 
     def __str__(self) -> str:
         title = self.engine.title
         if self.down:
             return f"{title} is unavailable: {self.detail}"
-        if self.too_slow and self.phase in ("ready", "asleep"):
+        if self.trouble:
+            return f"{title} is in doubt, as {self.trouble}"
+        if self.up and self.too_slow:
             advice = (
                 "a faster remote" if self.remote else "a GPU, or a --remote engine that has one"
             )
-            if self.precision and self.settings.precision == "int8":
+            if self.engine.precision and self.settings.precision == "int8":
                 advice = f"precision int4 or auto, {advice}"
             return (
                 f"{title} is too slow for live replies: it takes {self.factor_alone:.1f} s "
@@ -119,11 +158,11 @@ class EngineState:
         ]
         if slots := self.engine.slots:
             limits.append((slots, f"there is memory for {slots} at once"))
-        if settings.pacing:
-            capacity = self.rtf.capacity(settings.sound.speed, time.monotonic())
-            limits.append((capacity, f"it keeps up with {capacity} at once"))
-            if self.short_of_memory:
-                limits.append((1, "memory is short"))
+        if self.paced:
+            most = self.rtf.capacity(settings.sound.speed, time.monotonic(), local=not self.remote)
+            limits.append((most, f"it keeps up with {most} at once"))
+        if settings.pacing and self.short_of_memory:
+            limits.append((1, "memory is short"))
         turns, reason = min(limits, key=lambda limit: limit[0])
         if turns != self._told_turns:
             self._told_turns = int(turns)

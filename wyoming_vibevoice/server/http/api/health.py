@@ -11,11 +11,13 @@ from wyoming_vibevoice.server.http.routes import Route, Values
 
 async def _health(request: web.Request, _: Values) -> web.Response:
     pool = request.app[CONTEXT].service.pool
-    speaking = pool.speaking
-    health: Values = {"ready": speaking is not None}
+    health: Values = {"ready": pool.ready is not None}
     if may_see_details(request):  # the message may name paths and other machines
-        health |= {"engine": speaking.name if speaking else None, "message": str(pool)}
-    status = HTTPStatus.OK if speaking else HTTPStatus.SERVICE_UNAVAILABLE
+        routing, message = pool.routing, str(pool)
+        if routing.first_choice.up and not routing.state:
+            message += f". {routing.why}"
+        health |= {"engine": routing.state and routing.state.engine.name, "message": message}
+    status = HTTPStatus.OK if pool.ready else HTTPStatus.SERVICE_UNAVAILABLE
     return web.json_response(health, status=status)
 
 

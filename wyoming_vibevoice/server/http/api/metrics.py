@@ -16,7 +16,6 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from wyoming_vibevoice import machine
-from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.server.http.context import CONTEXT, Context
 from wyoming_vibevoice.server.http.routes import Route, Values
@@ -31,7 +30,6 @@ _JITTER_S = (0.001, 0.0025, 0.005, 0.01, 0.015, 0.025, 0.05, 0.1, 0.25, 0.5, 1)
 
 # Outcomes that are not the server's failure.
 _HARMLESS = {"done", "cancelled", "busy", "limit", "bad-request", "bad-voice"}
-_ABLE = ("ready", "asleep", "waking")
 
 
 class _Replies:
@@ -102,8 +100,7 @@ class _State(Collector):
         self._gpu_bytes = 0  # outlasts a model that is unloaded
 
     def collect(self) -> Iterator[Metric]:
-        speaking = self._service.pool.speaking
-        yield _gauge("ready", "Whether any engine can speak.", speaking is not None)
+        yield _gauge("ready", "Whether any engine can speak.", self._service.pool.ready is not None)
         yield _gauge("active_streams", "Replies in progress.", self._service.replies)
         yield from self._connections()
         yield from self._engines()
@@ -121,10 +118,10 @@ class _State(Collector):
     def _engines(self) -> Iterator[Metric]:
         states = self._service.pool.states
         for name, about, values in (
-            ("up", "Whether it can speak.", [m.phase in _ABLE for m in states]),
-            ("too_slow", "Whether it is too slow for live replies.", [m.too_slow for m in states]),
-            ("streams", "Replies that it is speaking.", [len(m.admission.running) for m in states]),
-            ("queue", "Replies that wait for a turn.", [m.admission.waiting for m in states]),
+            ("up", "Whether it can speak.", [s.up and not s.failing for s in states]),
+            ("too_slow", "Whether it is too slow for live replies.", [s.too_slow for s in states]),
+            ("streams", "Replies that it is speaking.", [s.admission.active for s in states]),
+            ("queue", "Replies that wait for a turn.", [s.admission.waiting for s in states]),
         ):
             family = GaugeMetricFamily(f"vibevoice_engine_{name}", about, labels=["engine"])
             for state, value in zip(states, values, strict=True):
@@ -137,16 +134,9 @@ class _State(Collector):
         yield _gauge("memory_bytes", "Resident memory.", resident)
         yield _gauge("memory_peak_bytes", "The most resident memory so far.", peak)
         for state in self._service.pool.states:
-            engine = state.engine
-            # Only a loaded engine knows its slots.
-            if isinstance(engine, VibeVoiceEngine) and engine.slots and _on_cuda(engine):
-                self._gpu_bytes = max(self._gpu_bytes, engine.model.gpu_bytes())
+            self._gpu_bytes = max(self._gpu_bytes, state.engine.gpu_bytes())
         if self._gpu_bytes:
             yield _gauge("gpu_memory_peak_bytes", "The most reserved on CUDA.", self._gpu_bytes)
-
-
-def _on_cuda(engine: VibeVoiceEngine) -> bool:
-    return engine.model.device.startswith("cuda")
 
 
 def _gauge(name: str, about: str, value: float) -> Metric:

@@ -111,7 +111,7 @@ _STATUS = {
     "version": str,
     "uptime_s": int,
     "ready": bool,
-    "speaking": {"engine": str | None, "why": str},
+    "speaking": {"engine": str | None, "voice": str | None, "first_choice": str, "why": str},
     "verdict": {"level": str, "summary": str, "advice": [str]},
     "engines": [_ENGINE],
     "active": int,

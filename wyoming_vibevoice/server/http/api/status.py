@@ -14,7 +14,7 @@ from aiohttp import web
 
 from wyoming_vibevoice import __version__, machine
 from wyoming_vibevoice.errors import BusyError
-from wyoming_vibevoice.server.http.api.engine_facts import engine_facts, speaking_facts, verdict
+from wyoming_vibevoice.server.http.api.engine_facts import pool_facts
 from wyoming_vibevoice.server.http.api.history import History
 from wyoming_vibevoice.server.http.api.phrases import cache_facts
 from wyoming_vibevoice.server.http.context import CONTEXT
@@ -61,10 +61,7 @@ async def _facts(app: web.Application, *, with_text: bool = True) -> Values:
     return {
         "version": __version__,
         "uptime_s": round(time.monotonic() - state.started_at),
-        "ready": pool.speaking is not None,
-        "speaking": speaking_facts(pool),
-        "verdict": verdict(pool, state.history.replies(with_text=False)),
-        "engines": [engine_facts(state) for state in pool.states],
+        **pool_facts(pool),
         "active": service.replies,
         "memory": memory,
         "cache": cache,

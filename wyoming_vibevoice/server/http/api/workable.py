@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from dataclasses import fields, replace
 
+from wyoming_vibevoice import machine
 from wyoming_vibevoice.audio.chain import Chain
+from wyoming_vibevoice.engines.registry import LOCAL
 from wyoming_vibevoice.errors import ModelError, SpeechError
-from wyoming_vibevoice.model.backends.choice import runs_on_gpu
+from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.model.backends.requirements import (
     needs_torch,
     require_torch,
@@ -14,7 +16,6 @@ from wyoming_vibevoice.model.backends.requirements import (
 from wyoming_vibevoice.server.http.routes import Values
 from wyoming_vibevoice.settings import Settings, Sound
 from wyoming_vibevoice.settings.schema import check, defaults
-from wyoming_vibevoice.speech.pool import fit
 
 _SOUND = tuple(field.name for field in fields(Sound))
 
@@ -52,16 +53,20 @@ def _try_device(settings: Settings) -> None:
 
 
 def _try_memory(settings: Settings) -> None:
-    """As the last engine, VibeVoice loads even if it does not fit, and the server may be killed."""
-    engines = fit.installed_engines(settings)
-    if engines[-1:] != ["vibevoice"] or settings.model:  # whose size is unknown
-        return
-    room, least = fit.room_bytes(), fit.memory_needed(settings)[1]
-    if room < least and not runs_on_gpu(settings):
-        raise ModelError(
-            f"VibeVoice would need {least / 1e9:.2f} GB of memory, {room / 1e9:.2f} GB is "
-            "available, and no engine follows it"
-        )
+    """The last engine loads even if it does not fit, and the server may be killed."""
+    for name in reversed(settings.engine_order):
+        if name not in LOCAL:
+            return
+        if (engine := LOCAL[name](settings, Catalogue.of(settings))).installed():
+            room = machine.room_bytes()
+            # The size of a --model folder, which has no files to fetch, is unknown.
+            needs = engine.memory_if_short(room) if engine.files() else {}
+            if room < (least := min(needs.values(), default=0)):
+                raise ModelError(
+                    f"{engine.title} would need {least / 1e9:.2f} GB of memory, "
+                    f"{room / 1e9:.2f} GB is available, and no engine follows it"
+                )
+            return
 
 
 _TRIALS: dict[tuple[str, ...], Callable[[Settings], object]] = {

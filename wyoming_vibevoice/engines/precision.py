@@ -3,7 +3,6 @@
 import logging
 import time
 
-from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.errors import explain
 
 _LOGGER = logging.getLogger(__name__)
@@ -17,20 +16,22 @@ LAST_WAIT_S = 86_400.0
 class AutoPrecision:
     """It only chooses. The choice takes effect when the engine is next loaded."""
 
-    def __init__(self, engine: VibeVoiceEngine) -> None:
+    def __init__(self, title: str) -> None:
+        self.why_int4: str | None = None  # with a reason here, `auto` loads as int4
+        self.may_reduce = False  # the engine is loaded, on a CPU, and set to `auto`
         self.changing = False  # the new choice has yet to load and be measured
-        self._engine = engine
+        self._title = title
         self._only_int4_fits = False
         self._before: str | None = None
         self._int8_keeps_up = False
         self._wait_s, self._waits_until = 0.0, 0.0
 
     def keep_to_int4(self, why: str) -> None:
-        self._only_int4_fits, self._engine.why_int4 = True, why
+        self._only_int4_fits, self.why_int4 = True, why
 
     def wants_trial(self, factor: float) -> bool:
         """Replies in int4 are quick. Only a trial compares with the one that int8 failed."""
-        undecided = self._may_change and self._engine.reduced and not self._int8_keeps_up
+        undecided = self._may_change and bool(self.why_int4) and not self._int8_keeps_up
         return undecided and 0 < factor < INT8_KEEPS_UP
 
     def note_trial(self, factor: float) -> None:
@@ -42,17 +43,17 @@ class AutoPrecision:
         """Whether the speed of the loaded engine calls for the other precision."""
         if not self._may_change:
             return False
-        engine, before = self._engine, self._engine.why_int4
-        if not engine.reduced and too_slow and factor * speed <= BEYOND_RESCUE:
+        before = self.why_int4
+        if not self.why_int4 and too_slow and factor * speed <= BEYOND_RESCUE:
             took = f"it took {factor * speed:.2f} s for each second of speech"
-            engine.why_int4 = f"int8 was too slow: {took}"
-            _LOGGER.warning("Changing VibeVoice to int4, as %s", engine.why_int4)
+            self.why_int4 = f"int8 was too slow: {took}"
+            _LOGGER.warning("Changing %s to int4, as %s", self._title, self.why_int4)
             self._wait()
-        elif engine.reduced and self._int8_keeps_up:
-            engine.why_int4, self._int8_keeps_up = None, False
+        elif self.why_int4 and self._int8_keeps_up:
+            self.why_int4, self._int8_keeps_up = None, False
             _LOGGER.info(
-                "Changing VibeVoice back to int8, as int4 takes only %.2f s for each second "
-                "of speech",
+                "Changing %s back to int8, as int4 takes only %.2f s for each second of speech",
+                self._title,
                 factor * speed,
             )
         else:
@@ -61,15 +62,17 @@ class AutoPrecision:
         return True
 
     def undo(self, error: Exception) -> None:
-        tried, kept = ("int4", "int8") if self._engine.reduced else ("int8", "int4")
-        _LOGGER.warning("VibeVoice stays in %s, as %s failed: %s", kept, tried, explain(error))
-        self.changing, self._engine.why_int4 = False, self._before
+        tried, kept = ("int4", "int8") if self.why_int4 else ("int8", "int4")
+        _LOGGER.warning(
+            "%s stays in %s, as %s failed: %s", self._title, kept, tried, explain(error)
+        )
+        self.changing, self.why_int4 = False, self._before
         self._wait()
 
     @property
     def _may_change(self) -> bool:
         waiting = time.monotonic() < self._waits_until
-        return self._engine.may_reduce and not (self._only_int4_fits or waiting)
+        return self.may_reduce and not (self._only_int4_fits or waiting)
 
     def _wait(self) -> None:
         self._wait_s = min(max(FIRST_WAIT_S, 2 * self._wait_s), LAST_WAIT_S)
