@@ -61,6 +61,9 @@ class Language:
         abbreviations = self._short_months | abbreviations
         variants = {form: v for key, v in abbreviations.items() for form in _spellings(key)}
         self.abbreviations = Lexicon(variants | abbreviations)
+        self.entry_starts = (
+            self.abbreviations.prefixes | self.weekdays.prefixes | self.units.symbols.prefixes
+        )
         self.spelled = frozenset(self.data["spelled"].split())
         self.pattern = functools.cache(self._compile)
 

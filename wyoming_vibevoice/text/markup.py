@@ -12,6 +12,7 @@ from wyoming_vibevoice.text.glossary import Glossary, one_word
 _MAX_CLOSER_CHARS = 24
 _MAX_LINK_CHARS = 2000
 _LINE_END = "\r\n"
+_PLAIN_WORDS = re.compile(r"[A-Za-z0-9]+(?:[,.]? [A-Za-z0-9]+)*")  # most text, taken in one go
 _RULE_END = re.compile(r"[^-=*_|:+ \t]")
 # A horizontal rule, or the line under a table's head.
 _RULE = re.compile(r"(?=.*(?:[-=*_].*){3}|\|.*-)[-=*_|:+ \t]+(?=[\r\n]|\Z)")
@@ -47,6 +48,11 @@ class Markup:
                 if self._closer and not self._skip_block(self._closer):
                     break
                 start = cursor.at
+                if words := _PLAIN_WORDS.match(cursor.text, start):
+                    cursor.at, self._tail = words.end(), (self._tail + words[0])[-2:]
+                    plain.append(words[0])
+                    origins += range(self._forgotten + start, self._forgotten + cursor.at)
+                    continue
                 kept = self._next() if cursor.peek() else ""
             except UnsettledError:
                 cursor.at = start

@@ -47,6 +47,8 @@ _WORD_RULES: tuple[Rule, ...] = (
     words.initials,
     words.acronym,
 )
+# Most words. No word rule reads one unless it begins an entry of the language, so none is tried.
+_ORDINARY_WORD = re.compile(r"[^IVX][a-zß-öø-ɏ]+(?=,? )")
 _SYMBOL_RULES: tuple[Rule, ...] = (
     codes.phone,
     codes.hexadecimal,
@@ -134,11 +136,13 @@ class Reader:
             return reading
         if reading := told.pronounced(cursor, language):
             return reading
-        if language and (reading := first_reading(self._rules_for(character), cursor, language)):
+        if language and (
+            reading := first_reading(self._rules_for(character, language), cursor, language)
+        ):
             return replace(reading, text=language.tidy(reading.text))
         return None
 
-    def _rules_for(self, character: str) -> tuple[Rule, ...]:
+    def _rules_for(self, character: str, language: Language) -> tuple[Rule, ...]:
         if is_wide(character):
             return ()
         if character in SUPERSCRIPTS:
@@ -146,7 +150,8 @@ class Reader:
         if character.isdigit() or character in VULGAR_FRACTIONS:
             return _NUMBER_RULES
         if character.isalpha():
-            return _WORD_RULES
+            word = _ORDINARY_WORD.match(self.cursor.text, self.cursor.at)
+            return _WORD_RULES if not word or word[0] in language.entry_starts else ()
         if character in STOPS:  # ".5"
             return (amounts.amount,) if self.cursor.previous in " \n(-−–+=<>~$€£" else ()
         after_number = bool(self._last and self._last.numeric)
