@@ -36,7 +36,7 @@ class WaitingBatch(Batch):
         audio = np.tile(_TONE, (len(generations), generations[0].held if generations else 0, 1))
         for generation in generations:
             generation.decoded = generation.frames
-        return [list(frames) for frames in audio]
+        return audio
 
 
 if __name__ == "__main__":

@@ -28,7 +28,6 @@ class Heard(Stream):
         self.playback, self.taken = Playback(), 0
 
     def take(self, audio, now):
-        audio = np.asarray(audio)
         given = self.accept(audio, np.abs(audio).max(axis=1).tolist())
         frames = [frame for frame in given if isinstance(frame, np.ndarray)]
         self.taken += len(frames) * FRAME

@@ -65,14 +65,14 @@ class Batch:
         self._unfetched += orders
         self.clock.frames += len(orders)
 
-    def fetch(self, generations: Sequence[Generation]) -> list[list[Samples]]:
+    def fetch(self, generations: Sequence[Generation]) -> Samples:
         """The frames that each holds, which must be equally many: (streams, frames, samples).
 
         It also sets `ended` for all just made. This is a frame's one wait for the device.
         """
         shape = (len(generations), generations[0].held if generations else 0)
         if not (generations or self._unfetched):
-            return []
+            return np.zeros((*shape, 0), np.float32)
         wanted = [self.slots.end_logits]
         with self._backend.running(), self.clock("decoder"):
             if generations:
@@ -89,7 +89,7 @@ class Batch:
         self._unfetched = []
         for generation in generations:
             generation.decoded = generation.frames
-        return [list(own) for own in samples.reshape(*shape, self.config.decoder.frame_samples)]
+        return samples.reshape(*shape, self.config.decoder.frame_samples)
 
     def _advance(self, orders: dict[Generation, FrameOrder]) -> None:
         speaking, reading, tokens, reach = [], [], [], 0

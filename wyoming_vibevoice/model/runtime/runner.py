@@ -16,6 +16,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.errors import LimitError
 from wyoming_vibevoice.model.backends.memory import is_out_of_memory
 from wyoming_vibevoice.model.runtime.batch import Batch
@@ -139,7 +140,7 @@ class Runner:
             )
         heard, audio = self._attempt(self._batch.fetch, self._groups.pop(0) if self._groups else [])
         if audio is not None:
-            self._accept(heard, np.asarray(audio))
+            self._accept(heard, audio)
         else:  # it still has to be known whose speech has ended
             self._attempt(lambda _: self._batch.fetch([]), made)
         if made:
@@ -170,7 +171,7 @@ class Runner:
                     stream.timer_at = ready_at
                     heapq.heappush(self._timers, (ready_at, key))
 
-    def _accept(self, streams: list[Stream], audio: np.ndarray) -> None:
+    def _accept(self, streams: list[Stream], audio: Samples) -> None:
         """`audio` is (streams, frames, samples). A peak is no number if any sample is none."""
         peaks = np.maximum(audio.max(axis=2), -audio.min(axis=2)).tolist()
         for stream, frames, own_peaks in zip(streams, audio, peaks, strict=True):
