@@ -6,6 +6,7 @@ import logging
 import threading
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import suppress
 from dataclasses import replace
 
 from wyoming_vibevoice.audio import Samples
@@ -92,6 +93,9 @@ class VibeVoiceEngine(Engine):
     async def download(self, report: OnProgress) -> None:
         if not self._loaded:
             await fetch(self.files(), report)
+            for voice in (await asyncio.to_thread(self._voices_default_first))[:1]:
+                with suppress(DownloadError):  # the model can be tried without it
+                    await fetch(voice.downloads)
 
     async def load(self) -> None:
         if self._loaded:
@@ -157,11 +161,16 @@ class VibeVoiceEngine(Engine):
         if self._loaded:
             await self.runner.stop()
 
+    def _voices_default_first(self) -> list[Voice]:
+        chosen, own = self._settings.voice, self.default_voice
+        return sorted(self.voices(), key=lambda voice: (voice.name != chosen, voice.name != own))
+
     def _read_model(self) -> tuple[LoadedModel, str]:
         """With the reason for its precision."""
         asked, why_int4 = self._settings, self.precision.why_int4
         settings = replace(asked, precision="int4") if why_int4 else asked
-        model = LoadedModel(self._files.folder, settings, self._closing)
+        paths = [voice.path for voice in self._voices_default_first() if voice.path]
+        model = LoadedModel(self._files.folder, settings, self._closing, voices=paths)
         if asked.precision != "auto":
             return model, f"The precision setting chose {model.precision}."
         if why_int4:

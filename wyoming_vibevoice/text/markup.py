@@ -40,7 +40,7 @@ class Markup:
 
     def push(self, text: str, *, final: bool = False) -> tuple[str, list[int]]:
         """The text to be read, and where in all that was pushed each of its characters stood."""
-        cursor, plain, origins = self._cursor, [], []
+        cursor, plain, origins = self._cursor, list[str](), list[int]()
         cursor.text, cursor.final = cursor.text + text, final
         while cursor.at < len(cursor.text):
             start = cursor.at
