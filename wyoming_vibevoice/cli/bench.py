@@ -8,6 +8,8 @@ from pathlib import Path
 from wyoming_vibevoice.cli.benchmark.host import Host, Hosted, own_server
 from wyoming_vibevoice.cli.benchmark.listeners import TEXT, factor_by_minute, time_replies
 from wyoming_vibevoice.cli.benchmark.report import Measured, Minute, Run, print_report, write_report
+from wyoming_vibevoice.engines.registry import LOCAL
+from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.model.backends.requirements import torch_installed
 from wyoming_vibevoice.settings import Settings
@@ -60,9 +62,9 @@ async def _own_servers(settings: Settings, options: argparse.Namespace) -> list[
     settings = replace(
         settings, max_concurrent=max(options.streams), pacing=False, cache=False, idle_unload_s=0
     )
-    if settings.engine == "piper":
+    if settings.engine in LOCAL and settings.engine != VibeVoiceEngine.name:
         return [await _own_server(settings, options.streams, [None], options, options.minutes)]
-    settings = replace(settings, engine="vibevoice")  # a stand-in's figures would mislead
+    settings = replace(settings, engine=VibeVoiceEngine.name)  # a fallback's figures would mislead
     steps = options.by_steps or list(dict.fromkeys([settings.steps, 10, 20]))
     chosen = await _own_server(settings, options.streams, steps, options, options.minutes)
     device, precision = chosen.name.split()
