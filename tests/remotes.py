@@ -322,8 +322,8 @@ async def written(*parts):
                 yield piece
 
 
-async def loaded(url, name="box", **values):
-    engine = remote_engine(Remote(name, url, **values))
+async def loaded(url, name="box", instance=None, listing_s=10, **values):
+    engine = remote_engine(Remote(name, url, **values), None, instance, listing_s)
     await engine.load()
     return engine
 

@@ -8,7 +8,6 @@ import pytest
 from tests.remotes import Heard, loaded, speech
 from tests.support import PIPER_VOICE
 from wyoming_vibevoice.engines import Boundary
-from wyoming_vibevoice.engines.remote import base
 from wyoming_vibevoice.engines.remote.transcriber import transcribe
 from wyoming_vibevoice.errors import RemoteError
 
@@ -16,14 +15,9 @@ FIRST, SECOND = "The front door is open.", " Someone is in the garden."
 STEADY = ["--noise-scale", "0", "--noise-w-scale", "0"]
 
 
-@pytest.fixture(autouse=True)
-def patience(monkeypatch):
-    monkeypatch.setattr(base, "LISTING_S", 60)
-
-
 async def test_piper_says_the_words_in_its_own_default_voice(start_piper, whisper):
     piper = start_piper(*STEADY)
-    engine = await loaded(piper.uri)
+    engine = await loaded(piper.uri, listing_s=60)
     voices = {voice.name: voice for voice in engine.voices()}
     assert voices[PIPER_VOICE].languages == ("en-US", "en")
     assert len({voice.label for voice in voices.values()}) == len(voices) > 100
@@ -39,7 +33,7 @@ async def test_piper_says_the_words_in_its_own_default_voice(start_piper, whispe
 
 async def test_a_killed_piper_keeps_only_the_sentence_it_finished(start_piper):
     piper, killed, heard = start_piper("--no-streaming"), asyncio.Event(), Heard()
-    engine = await loaded(piper.uri, voices=("box-default", "no-such-voice"))
+    engine = await loaded(piper.uri, listing_s=60, voices=("box-default", "no-such-voice"))
     with pytest.raises(RemoteError) as raised:
         await Heard().listen(engine, FIRST, voice="no-such-voice")
     assert "no-such-voice" in raised.value.in_full

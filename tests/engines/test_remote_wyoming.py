@@ -20,7 +20,7 @@ from tests.remotes import (
 )
 from tests.support import until
 from wyoming_vibevoice.engines import Boundary
-from wyoming_vibevoice.engines.remote import base, faults, link, remote_engine, voices
+from wyoming_vibevoice.engines.remote import link, remote_engine, voices
 from wyoming_vibevoice.engines.remote.progress import Progress
 from wyoming_vibevoice.errors import LimitError, RemoteError
 from wyoming_vibevoice.priority import Priority
@@ -111,13 +111,6 @@ async def test_closing_hangs_up(server):
         await anext(outputs)
         assert server.connections
     await until(lambda: not server.connections)
-
-
-async def test_a_silent_server_is_given_up_in_the_end(server, monkeypatch):
-    engine, server.hang_after_s = await loaded(server.uri), 0
-    monkeypatch.setattr(faults, "SILENCE_S", 0.05)
-    with pytest.raises(RemoteError, match="stopped answering"):
-        await Heard().listen(engine, TEXT)
 
 
 @pytest.mark.parametrize("error", [LimitError("too long"), TimeoutError(), ConnectionError()])
@@ -292,13 +285,14 @@ async def test_a_messy_list_gives_only_usable_voices():
     assert len({voice.label for voice in listed}) == len(listed) <= voices.MAX_VOICES
 
 
-async def test_the_last_list_is_kept_while_the_server_is_down(monkeypatch):
+async def test_the_last_list_is_kept_while_the_server_is_down():
     async with FakeVoiceServer() as server:
-        engine = remote_engine(Remote("box", server.uri.replace("//", "//me:secret@")))
+        engine = remote_engine(
+            Remote("box", server.uri.replace("//", "//me:secret@")), listing_s=0.5
+        )
         fingerprint = engine.fingerprint()
         await engine.load()
-        with monkeypatch.context() as patch, pytest.raises(RemoteError, match="did not list"):
-            patch.setattr(base, "LISTING_S", 0.05)
+        with pytest.raises(RemoteError, match="did not list"):
             server.describes = False
             await engine.load()
         await server.stop()

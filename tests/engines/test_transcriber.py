@@ -4,7 +4,6 @@ from wyoming.error import Error
 from wyoming.event import Event, async_read_event
 
 from tests.remotes import ScriptedServer, send, tone
-from wyoming_vibevoice.engines.remote import transcriber
 from wyoming_vibevoice.engines.remote.transcriber import transcribe
 from wyoming_vibevoice.errors import RemoteError
 
@@ -43,8 +42,7 @@ async def test_no_transcript_is_a_failure(answer, cause):
     assert cause in raised.value.in_full
 
 
-async def test_a_server_that_never_answers_is_given_up(monkeypatch):
-    monkeypatch.setattr(transcriber, "ANSWER_S", 0.05)
+async def test_a_server_that_never_answers_is_given_up():
     async with ScriptedServer(lambda reader, writer: reader.read()) as server:
         with pytest.raises(RemoteError, match="no transcript within"):
-            await transcribe(server.uri, tone(0.1), "en")
+            await transcribe(server.uri, tone(0.1), "en", answer_s=0.05)

@@ -2,15 +2,18 @@
 
 import asyncio
 import hashlib
+import math
+import time
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from pathlib import Path
 
-from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.engines import Boundary, Engine, Output
-from wyoming_vibevoice.engines.remote.faults import Fault, blaming
+from wyoming_vibevoice.engines.remote.faults import ITSELF, Fault, blaming
 from wyoming_vibevoice.engines.remote.memory import recall, remember
+from wyoming_vibevoice.engines.remote.parts import Parts
+from wyoming_vibevoice.engines.remote.tally import Tally
 from wyoming_vibevoice.engines.remote.voices import Listing, offered
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.files.voices import Voice
@@ -18,86 +21,88 @@ from wyoming_vibevoice.settings import Remote
 from wyoming_vibevoice.text import Piece
 
 LISTING_S = 2.0
-# Far slower than anyone speaks, so only a model that never stops gets there.
-MAX_AUDIO_S, MAX_AUDIO_S_PER_CHAR = 30.0, 0.5
 
 
 class RemoteEngine(Engine):
-    def __init__(self, remote: Remote, identity: str, secrets: Sequence[str] = ()) -> None:
-        self.name = remote.name
-        self.title = f"Remote {remote.name}"
-        self._remote = remote
-        self._identity = identity
-        self._secrets = secrets
+    def __init__(
+        self, remote: Remote, data_dir: Path | None, instance: str | None, listing_s: float
+    ) -> None:
+        self.name, self.title = remote.name, f"Remote {remote.name}"
+        self._remote, self._instance, self._listing_s = remote, instance, listing_s
         self._loaded = False
-        self.kept_in: Path | None = None  # the file for its last voice list
+        self._kept_in = data_dir and data_dir / "cache" / "remotes" / f"{remote.name}.json"
         self._kept: Listing | None = None
-        self._voices, self.default_voice = offered(remote, Listing())
+        self._limit_chars = math.inf  # of a reply's first part
+        self._voices: list[Voice] = []
+        self._offer(Listing())
+
+    @abstractmethod
+    def _identity(self) -> str: ...
+
+    def _secrets(self) -> list[str]:
+        return []
 
     @abstractmethod
     async def _list(self) -> Listing: ...
 
     @abstractmethod
-    def _speak(
-        self, text: AsyncIterator[Piece], voice: Voice, request: SpeechRequest
-    ) -> AsyncGenerator[Output]: ...
+    def _speak(self, parts: Parts, voice: Voice, request: SpeechRequest) -> AsyncGenerator[Output]:
+        """With a boundary after each part."""
 
     def fingerprint(self) -> str:
         """From the settings alone, so that stored phrases are found while the server is down."""
-        return hashlib.sha256(self._identity.encode(errors="replace")).hexdigest()[:16]
+        return hashlib.sha256(self._identity().encode(errors="replace")).hexdigest()[:16]
 
     def voices(self) -> list[Voice]:
         return list(self._voices)
 
     async def load(self) -> None:
         """Also the health check, so it may run at any time."""
-        if self.kept_in and not self._kept:
-            self._kept = await asyncio.to_thread(recall, self.kept_in, self.fingerprint())
+        if self._kept_in and not self._kept:
+            self._kept = await asyncio.to_thread(recall, self._kept_in, self.fingerprint())
             if self._kept and not self._loaded:
-                self._voices, self.default_voice = offered(self._remote, self._kept)
-        with blaming(self.title, self._secrets, private=False):
+                self._offer(self._kept)
+        with blaming(self.title, self._secrets(), private=False):
             try:
-                async with asyncio.timeout(LISTING_S):
+                async with asyncio.timeout(self._listing_s):
                     listing = await self._list()
             except TimeoutError:
-                raise Fault(f"it did not list its voices within {LISTING_S:g} s") from None
-            voices, default = offered(self._remote, listing)
-            if not voices:
+                raise Fault(f"it did not list its voices within {self._listing_s:g} s") from None
+            except Fault as fault:
+                if str(fault) == ITSELF:  # whose voices would be listed twice
+                    self._voices, self._loaded = [], False
+                raise
+            if not (listing.voices or self._remote.voices):
                 raise Fault("it has no voices")
-        self._voices, self.default_voice, self._loaded = voices, default, True
-        if self.kept_in and listing != self._kept:
+        self._offer(listing)
+        self._loaded = True
+        if self._kept_in and listing != self._kept:
             self._kept = listing
-            await asyncio.to_thread(remember, self.kept_in, self.fingerprint(), listing)
+            await asyncio.to_thread(remember, self._kept_in, self.fingerprint(), listing)
 
     async def speak(
         self, text: AsyncIterator[Piece], voice: Voice, request: SpeechRequest, listener: Listener
     ) -> AsyncGenerator[Output]:
         if not self._loaded:
             await self.load()
-        counted, heard_s = _Counted(text), 0.0
-        with blaming(self.title, self._secrets):
-            async with aclosing(self._speak(counted, voice, request)) as outputs:
-                async for output in outputs:
-                    if isinstance(output, Boundary):
-                        yield output
-                    elif len(output):
-                        heard_s += len(output) / SAMPLE_RATE
-                        if heard_s > MAX_AUDIO_S + MAX_AUDIO_S_PER_CHAR * counted.chars:
-                            raise Fault("it sent far more audio than the text needs")
-                        yield output
+        parts = Parts(text, self._limit_chars if request.urgent else math.inf)
+        tally, told = Tally(parts), None
+        try:
+            with blaming(self.title, self._secrets()):
+                async with aclosing(self._speak(parts, voice, request)) as outputs:
+                    async for output in outputs:
+                        if isinstance(output, Boundary):
+                            tally.check_heard()
+                            if output != told and not parts.mid_sentence:
+                                yield (told := output)
+                        elif len(output):
+                            tally.add(output)
+                            yield output
+                            tally.asked_at, told = time.monotonic(), None
+        finally:
+            self._limit_chars = tally.limit_chars() or self._limit_chars
+        if not told or told.chars < parts.chars:
+            yield Boundary(parts.chars)
 
-
-def has_words(text: str) -> bool:
-    """Servers answer mere punctuation with an error, or with nothing."""
-    return any(map(str.isalnum, text))
-
-
-class _Counted(AsyncIterator[Piece]):
-    def __init__(self, text: AsyncIterator[Piece]) -> None:
-        self._text = text
-        self.chars = 0
-
-    async def __anext__(self) -> Piece:
-        piece = await anext(self._text)
-        self.chars += len(piece.text)
-        return piece
+    def _offer(self, listing: Listing) -> None:
+        self._voices, self.default_voice = offered(self._remote, listing)

@@ -10,17 +10,18 @@ from urllib.parse import parse_qsl, unquote, urlsplit, urlunsplit
 
 import aiohttp
 
-from wyoming_vibevoice.engines.remote import faults
-from wyoming_vibevoice.engines.remote.faults import Fault, reason
+from wyoming_vibevoice.engines.remote.faults import CONNECT_S, ITSELF, Fault, reason
 from wyoming_vibevoice.settings import Remote
 
+INSTANCE_HEADER = "X-Instance"
 MAX_JSON_BYTES = 4 << 20
 MAX_ERROR_BYTES = 4096
 KEEP_ALIVE_S = 2.0  # less than servers allow, so that none hangs up just as we ask again
 
 
 class Endpoint:
-    def __init__(self, remote: Remote) -> None:
+    def __init__(self, remote: Remote, instance: str | None) -> None:
+        self._instance = instance
         parts = urlsplit(remote.url)
         login, _, self._host = parts.netloc.rpartition("@")
         path = (
@@ -39,7 +40,7 @@ class Endpoint:
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(keepalive_timeout=KEEP_ALIVE_S),
             headers={"Authorization": self._authorization} if self._authorization else {},
-            timeout=aiohttp.ClientTimeout(connect=faults.CONNECT_S, sock_read=faults.SILENCE_S),
+            timeout=aiohttp.ClientTimeout(connect=CONNECT_S),
         )
 
     @asynccontextmanager
@@ -50,13 +51,13 @@ class Endpoint:
         method, url = "GET" if body is None else "POST", f"{self.base}/{route}{self._query}"
         try:
             async with session.request(method, url, json=body, allow_redirects=False) as response:
+                if self._instance and response.headers.get(INSTANCE_HEADER) == self._instance:
+                    raise Fault(ITSELF)
                 yield response
         except aiohttp.ClientConnectorError as error:
             raise Fault(f"cannot connect to {self._host}: {reason(error.os_error)}") from None
-        except aiohttp.ConnectionTimeoutError:
-            raise Fault(f"cannot connect to {self._host}: no answer") from None
         except TimeoutError:
-            raise Fault("it stopped answering") from None
+            raise Fault(f"cannot connect to {self._host}: no answer") from None
         except (aiohttp.ClientPayloadError, aiohttp.ServerDisconnectedError):
             raise Fault("it closed the connection before the end of its answer") from None
         except aiohttp.ClientResponseError:
@@ -81,6 +82,11 @@ async def refusal(response: aiohttp.ClientResponse) -> Fault:
         return Fault(f"{status}; check its api_key")  # the body may quote part of the key
     if HTTPStatus.MULTIPLE_CHOICES <= response.status < HTTPStatus.BAD_REQUEST:
         return Fault(f"{status}, a redirect; set its url to the final address")
+    if response.content_type == "text/html":
+        advice = "" if response.status >= 500 else "; check its url"  # else a proxy's, for it
+        return Fault(f"{status} with a web page{advice}")
+    if response.status == HTTPStatus.NOT_FOUND:
+        status += ", not found; check its url, model and voices"
     body = await _read(response, MAX_ERROR_BYTES)
     message = _message(_parsed(body)) or body.decode(errors="replace")
     return Fault(status, message)

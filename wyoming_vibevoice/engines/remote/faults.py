@@ -12,8 +12,8 @@ from wyoming_vibevoice.errors import RemoteError
 _LOGGER = logging.getLogger(__name__)
 
 CONNECT_S = 5.0
-SILENCE_S = 300.0  # a last resort: whoever waits for the audio gives up sooner
 MAX_CAUSE_CHARS = 300
+ITSELF = "it is this server itself"
 
 
 class Fault(Exception):

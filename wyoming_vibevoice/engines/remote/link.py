@@ -6,30 +6,32 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from wyoming.event import Event, Eventable, async_write_event
+from wyoming.event import Event, Eventable
 
-from wyoming_vibevoice.engines.remote import faults
-from wyoming_vibevoice.engines.remote.faults import Fault, reason
+from wyoming_vibevoice.engines.remote.faults import CONNECT_S, Fault, reason
 from wyoming_vibevoice.errors import SpeechError
-from wyoming_vibevoice.events import read_limited
+from wyoming_vibevoice.events import EventParser, encode_event
 from wyoming_vibevoice.tasks import cancel, spawn
 
 MAX_MESSAGE_BYTES = 8 << 20  # some servers send a whole sentence as one chunk
+_READ_BYTES = 1 << 16
+_EVENTS_IN_A_TURN = 32  # a flood of buffered events would never yield
 
 
 class Link:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
+        self._parser, self._received = EventParser(MAX_MESSAGE_BYTES), 0
         self._sender: asyncio.Task[None] | None = None
         self._sender_error: Exception | None = None
 
     async def send(self, *messages: Eventable) -> None:
         """Never fails: `receive` tells why the server has gone, often in its own words."""
-        with suppress(OSError):
-            for message in messages:
-                if not self._writer.is_closing():
-                    await async_write_event(message.event(), self._writer)
+        if not self._writer.is_closing():
+            self._writer.write(b"".join(encode_event(message.event()) for message in messages))
+            with suppress(OSError):
+                await self._writer.drain()
 
     def send_meanwhile(self, sending: Coroutine[Any, Any, None]) -> None:
         """If `sending` fails, `receive` raises that error as it is."""
@@ -37,9 +39,20 @@ class Link:
         self._sender.add_done_callback(self._sender_ended)
 
     async def receive(self) -> Event:
-        await asyncio.sleep(0)  # a flood of buffered events would never yield
+        self._received += 1
+        if not self._received % _EVENTS_IN_A_TURN:
+            await asyncio.sleep(0)
         try:
-            event = await self._read()
+            while not (event := self._parser.next()):
+                if not (data := await self._reader.read(_READ_BYTES)):
+                    cut = self._parser.mid_message
+                    where = "in the middle of a message" if cut else "before the end of its answer"
+                    raise Fault(f"it closed the connection {where}")
+                self._parser.feed(data)
+        except OSError as error:
+            raise Fault(f"the connection was lost: {reason(error)}") from None
+        except SpeechError as error:
+            raise Fault(str(error)) from None
         finally:
             if self._sender_error:
                 raise self._sender_error
@@ -51,20 +64,6 @@ class Link:
         self._writer.transport.abort()
         await cancel(self._sender)
 
-    async def _read(self) -> Event:
-        try:
-            async with asyncio.timeout(faults.SILENCE_S):
-                event = await read_limited(self._reader, MAX_MESSAGE_BYTES)
-        except TimeoutError:
-            raise Fault("it stopped answering") from None
-        except OSError as error:
-            raise Fault(f"the connection was lost: {reason(error)}") from None
-        except SpeechError as error:
-            raise Fault(str(error)) from None
-        if event is None:
-            raise Fault("it closed the connection before the end of its answer")
-        return event
-
     def _sender_ended(self, sender: asyncio.Task[None]) -> None:
         if not sender.cancelled() and isinstance(error := sender.exception(), Exception):
             self._sender_error = error
@@ -74,7 +73,7 @@ class Link:
 @asynccontextmanager
 async def connect(uri: str) -> AsyncIterator[Link]:
     try:
-        async with asyncio.timeout(faults.CONNECT_S):
+        async with asyncio.timeout(CONNECT_S):
             link = Link(*await _open(uri))
     except TimeoutError:
         raise Fault(f"cannot connect to {address(uri)}: no answer") from None
@@ -97,7 +96,7 @@ def address(uri: str) -> str:
 async def _open(uri: str) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
     parts = urlsplit(uri)
     if parts.scheme == "unix":
-        return await asyncio.open_unix_connection(address(uri), limit=MAX_MESSAGE_BYTES)
+        return await asyncio.open_unix_connection(address(uri))
     if parts.scheme != "tcp" or not parts.hostname or not parts.port:
         raise ValueError
-    return await asyncio.open_connection(parts.hostname, parts.port, limit=MAX_MESSAGE_BYTES)
+    return await asyncio.open_connection(parts.hostname, parts.port)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wyoming_vibevoice.audio import SAMPLE_RATE, Samples, silence
+from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
 from wyoming_vibevoice.audio.resampler import Resampler
 from wyoming_vibevoice.engines.remote.faults import Fault
 
@@ -40,21 +40,19 @@ class PcmDecoder:
         self._rest = b""  # less than a frame
 
     def push(self, pcm: bytes, form: Format) -> Samples:
-        earlier = silence(0) if form == self._format else self._begin(form)
+        if form is not self._format and form != self._format:
+            earlier = self.flush()
+            self._format, self._resampler = form, Resampler(form.rate, SAMPLE_RATE)
+            return np.concatenate([earlier, self.push(pcm, form)])
         pcm = self._rest + pcm
         whole = len(pcm) - len(pcm) % (form.width * form.channels)
         self._rest = pcm[whole:]
-        return np.concatenate([earlier, self._resampler.push(_mono(pcm[:whole], form))])
+        return self._resampler.push(_mono(pcm[:whole], form))
 
     def flush(self) -> Samples:
         """What the resampler still holds. More may be pushed afterwards."""
         self._rest = b""
         return self._resampler.flush()
-
-    def _begin(self, form: Format) -> Samples:
-        earlier = self.flush()
-        self._format, self._resampler = form, Resampler(form.rate, SAMPLE_RATE)
-        return earlier
 
 
 def _mono(pcm: bytes, form: Format) -> Samples:
@@ -63,12 +61,15 @@ def _mono(pcm: bytes, form: Format) -> Samples:
         if not np.isfinite(values).all():
             raise Fault("it sent samples that are not numbers")
         values = np.clip(values, -1, 1)
+    elif form.width == 2:
+        values = np.frombuffer(pcm, "<i2") * np.float32(2**-15)
     elif form.width == 1:
         values = np.frombuffer(pcm, np.uint8) / 128 - 1
     else:
         # As the high bytes of 32-bit numbers, because numpy has none of 24 bits.
         wide = np.zeros((len(pcm) // form.width, 4), np.uint8)
         wide[:, 4 - form.width :] = np.frombuffer(pcm, np.uint8).reshape(-1, form.width)
-        values = wide.view("<i4") / 2**31
-    samples: Samples = values.reshape(-1, form.channels).mean(axis=1).astype(np.float32)
-    return samples
+        values = wide.view("<i4").ravel() / 2**31
+    if form.channels > 1:
+        values = values.reshape(-1, form.channels).mean(axis=1)
+    return values.astype(np.float32, copy=False)

@@ -14,12 +14,12 @@ class Progress:
     """Counts two texts: ours, and the one sent, which has its spaces in other places."""
 
     def __init__(self) -> None:
+        self.faithful = True
         self._chars = 0
         self._sent = 0
         self._last_word_end = 0  # in the text sent
         self._spaced = True  # that text ends in a space, or is empty
         self._ends: deque[tuple[int, int]] = deque()  # of each sentence: last word sent, our count
-        self._faithful = True
 
     def to_send(self, piece: Piece) -> str:
         """A sentence's end gets its space at once, so that the other side need not wait for it."""
@@ -37,11 +37,8 @@ class Progress:
     def reported(self, data: dict[str, Any]) -> Boundary | None:
         """The last sentence end that a `synthesize-progress` event newly passes."""
         # It stays false, since the other side's sentences need not be ours.
-        self._faithful &= data.get("faithful") is not False
+        self.faithful &= data.get("faithful") is not False
         spoken, chars = data.get("chars"), None
         while self._ends and type(spoken) is int and self._ends[0][0] <= spoken:
             chars = self._ends.popleft()[1]
-        return None if chars is None else Boundary(chars, self._faithful)
-
-    def whole(self) -> Boundary:
-        return Boundary(self._chars, self._faithful)
+        return None if chars is None else Boundary(chars, self.faithful)

@@ -18,16 +18,16 @@ MAX_TRANSCRIPT_CHARS = 10_000
 _FORMAT = (RATE, SAMPLE_BYTES, 1)
 
 
-async def transcribe(uri: str, samples: Samples, language: str) -> str:
+async def transcribe(uri: str, samples: Samples, language: str, answer_s: float = ANSWER_S) -> str:
     """One printable line, which is empty if no words were heard."""
     with blaming("The speech-to-text server"):
         try:
-            async with asyncio.timeout(ANSWER_S), connect(uri) as link:
+            async with asyncio.timeout(answer_s), connect(uri) as link:
                 link.send_meanwhile(_send(link, samples, language))
                 while (event := await link.receive()).type != "transcript":
                     pass
         except TimeoutError:
-            raise Fault(f"it sent no transcript within {ANSWER_S:g} s") from None
+            raise Fault(f"it sent no transcript within {answer_s:g} s") from None
         if not isinstance(text := event.data.get("text"), str):
             raise Fault("its transcript has no text")
     return one_line(text, MAX_TRANSCRIPT_CHARS)

@@ -6,7 +6,7 @@ from typing import Any
 
 from wyoming.info import Describe
 
-from wyoming_vibevoice.engines.remote.faults import Fault
+from wyoming_vibevoice.engines.remote.faults import ITSELF, Fault
 from wyoming_vibevoice.engines.remote.link import connect
 from wyoming_vibevoice.engines.remote.voices import Listed, Listing, language_tags, listed, objects
 from wyoming_vibevoice.files.voices import base_language
@@ -24,13 +24,20 @@ class Program:
     streaming: bool = False
 
 
-async def describe(uri: str, unnamed_voice: str) -> Program:
-    """`unnamed_voice` is listed for the voice that speaks when a request names none."""
+async def info_of(uri: str) -> dict[str, Any]:
     async with connect(uri) as link:
         await link.send(Describe())
         while (event := await link.receive()).type != "info":
             pass
-    if not (programs := _installed(event.data.get("tts"))):
+    return event.data
+
+
+async def describe(uri: str, unnamed_voice: str, instance: str | None) -> Program:
+    """`unnamed_voice` is listed for the voice that speaks when a request names none."""
+    info = await info_of(uri)
+    if instance and info.get("instance") == instance:
+        raise Fault(ITSELF)
+    if not (programs := _installed(info.get("tts"))):
         raise Fault("it is not a text-to-speech server")
     program = programs[0]
     streaming = program.get("supports_synthesize_streaming") is True
