@@ -1,16 +1,16 @@
 """Starting and stopping background tasks."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 Result = TypeVar("Result")
 
 
-def spawn(work: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:
+def spawn(work: Awaitable[Result]) -> asyncio.Task[Result]:
     """A task whose failure matters only to those still waiting for it."""
-    task = asyncio.create_task(work)
+    task = asyncio.ensure_future(work)
     task.add_done_callback(lambda done: done.cancelled() or done.exception())
     return task
 
@@ -65,15 +65,15 @@ class Change:
         return bool(condition())
 
 
-async def first_of(*works: Coroutine[Any, Any, object], timeout_s: float | None = None) -> None:
-    """Run them until one ends or the time is up, then cancel the rest. Its failure is raised."""
+async def first_of(*works: Awaitable[Result], timeout_s: float | None = None) -> Result | None:
+    """Run them until one ends or the time is up, and cancel the rest. Its outcome is passed on."""
     tasks = [spawn(work) for work in works]
     try:
         done, _ = await asyncio.wait(tasks, timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED)
     finally:
         await cancel(*tasks)
-    for task in done:
-        task.result()
+    results = [task.result() for task in done]
+    return results[0] if results else None
 
 
 async def cancel(*tasks: asyncio.Task[Any] | None) -> None:

@@ -304,6 +304,17 @@ async def test_silence_in_mid_request_ends_it_but_an_idle_client_may_stay(server
             assert (await idle.read_event()).type == "pong"
 
 
+async def test_a_message_that_trickles_in_has_the_time_of_one_silence(server):
+    set_limits(server, silence_s=0.1)
+    reader, writer = await asyncio.open_connection(*server.address)
+    reading = asyncio.create_task(async_read_event(reader))
+    while not reading.done():
+        writer.write(b" ")
+        await asyncio.wait([reading], timeout=0.02)
+    assert "silent for 0.1 s" in reading.result().data["text"]
+    writer.close()
+
+
 async def test_a_connection_past_the_limit_is_told(server, client):
     set_limits(server, max_connections=1)
     await send(client, "synthesize-start")

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 from aiohttp import web
 
@@ -30,7 +30,7 @@ class Context:
     wyoming_counts: ConnectionCounts = field(default_factory=ConnectionCounts)
     handlers: set[asyncio.Task[Any]] = field(default_factory=set)  # of the requests in progress
 
-    async def fail_when_closing(self) -> None:
+    async def fail_when_closing(self) -> NoReturn:
         await self.closing.wait()
         raise ShutdownError
 

@@ -1,7 +1,7 @@
 """Who may ask, by address, Host, Origin and token, and the headers that hold browsers to it."""
 
-import asyncio
 import re
+from typing import NoReturn, cast
 from urllib.parse import urlsplit
 
 from aiohttp import HttpVersion10, web
@@ -13,7 +13,7 @@ from wyoming_vibevoice.server.http.context import CONTEXT
 from wyoming_vibevoice.server.http.errors import Refusal
 from wyoming_vibevoice.settings import Settings, is_loopback
 from wyoming_vibevoice.settings.access import Allowed, admits, origin
-from wyoming_vibevoice.tasks import cancel, first_of, spawn
+from wyoming_vibevoice.tasks import first_of
 
 _PROXY_HEADER = re.compile(
     r"(?i)via|(x-(original-)?)?forwarded(-.*)?|.*(real|client|connecting)-ip"
@@ -42,10 +42,17 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     _check(request)
     if is_public(path := _path(request)) or path == "/stream":  # a socket can be told why it ends
         return await handler(request)
-    return await _while_admitted(request, handler)
+    try:
+        return cast(
+            web.StreamResponse, await first_of(handler(request), fail_when_revoked(request))
+        )
+    except Refusal:
+        if request.writer.output_size and request.transport:
+            reset_connection(request.transport)
+        raise
 
 
-async def fail_when_revoked(request: web.Request) -> None:
+async def fail_when_revoked(request: web.Request) -> NoReturn:
     """Raises the refusal as soon as the settings no longer admit a request that is under way."""
     while True:
         _check(request)
@@ -70,22 +77,6 @@ async def add_headers(request: web.Request, response: web.StreamResponse) -> Non
     if _is_allowed_origin(request):
         response.headers["Access-Control-Allow-Origin"] = request.headers["Origin"]
         response.headers["Access-Control-Expose-Headers"] = "*"
-
-
-async def _while_admitted(request: web.Request, handler: Handler) -> web.StreamResponse:
-    async def answer() -> web.StreamResponse:
-        return await handler(request)
-
-    answering = spawn(answer())
-    try:
-        await first_of(asyncio.wait([answering]), fail_when_revoked(request))
-    except Refusal:
-        if request.writer.output_size and request.transport:
-            reset_connection(request.transport)
-        raise
-    finally:
-        await cancel(answering)
-    return answering.result()
 
 
 def _check(request: web.Request) -> None:

@@ -3,13 +3,12 @@
 import asyncio
 import socket
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self, get_args
 
 from wyoming_vibevoice.errors import LimitError, RequestError, ShutdownError
-from wyoming_vibevoice.server import limit_send_buffer, reloaded
+from wyoming_vibevoice.server import limit_send_buffer, reloaded, set_option
 from wyoming_vibevoice.server.limits import ServerLimits
 from wyoming_vibevoice.server.port import Port
 from wyoming_vibevoice.server.wyoming.connection import Connection, IdleError
@@ -84,9 +83,7 @@ class WyomingServer:
             await asyncio.to_thread(self.address.unlink, missing_ok=True)
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with suppress(OSError):  # the client may be gone already
-            raw = writer.get_extra_info("socket")
-            raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        set_option(writer.transport, socket.SO_KEEPALIVE, 1)
         limit_send_buffer(writer.transport)
         connection = Connection(
             self._service, reader, writer, self.limits, self._leaving.setdefault

@@ -10,7 +10,7 @@ from aiohttp import web
 from wyoming_vibevoice.audio import SAMPLE_RATE, to_pcm
 from wyoming_vibevoice.audio.recording import Recording
 from wyoming_vibevoice.audio.wav import wav_header
-from wyoming_vibevoice.errors import RemoteError, ShutdownError, SpeechError
+from wyoming_vibevoice.errors import RemoteError, SpeechError
 from wyoming_vibevoice.server.http.api.voices import VOICE, named_voice
 from wyoming_vibevoice.server.http.context import CONTEXT
 from wyoming_vibevoice.server.http.errors import Refusal
@@ -111,14 +111,11 @@ async def _described(takes: Takes) -> Values:
     listed, pinned = await takes.listed(), None
     plays = "first" if listed and takes.play_unpinned else "other"
     if found := await takes.match():
-        plays, pinned = (
-            "pinned",
-            {
-                "seconds": len(found.recording.samples) / SAMPLE_RATE,
-                "text": found.pin.phrase.text,
-                "take": await takes.copy_of(found.recording),
-            },
+        seconds, take = (
+            len(found.recording.samples) / SAMPLE_RATE,
+            await takes.copy_of(found.recording),
         )
+        plays, pinned = "pinned", {"seconds": seconds, "text": found.pin.phrase.text, "take": take}
     return {
         "voice": takes.voice.name,
         "spoken": takes.phrase,
@@ -131,22 +128,15 @@ async def _described(takes: Takes) -> Values:
 
 
 async def _make_take(request: web.Request, values: Values) -> web.Response:
-    takes, made = await _takes_of(request, values), list[int]()
-
-    async def make() -> None:
-        if (take := await takes.make()) is None:
+    takes = await _takes_of(request, values)
+    with _service(request).busy():  # holds off prerendering, and a shutdown within its grace
+        if (take := await first_of(takes.make(), request.app[CONTEXT].fail_when_closing())) is None:
             raise SpeechError("the cache did not keep the take")
-        made.append(take)
         try:
-            await takes.check()
+            await first_of(takes.check(), request.app[CONTEXT].closing.wait())
         except RemoteError as error:
             _LOGGER.warning("A take was not checked: %s", error)
-
-    with _service(request).busy():  # holds off rehearsal, and a shutdown within its grace
-        await first_of(make(), request.app[CONTEXT].closing.wait())
-    if not made:
-        raise ShutdownError
-    return web.json_response(await _described(takes) | {"made": made[0]})
+    return web.json_response(await _described(takes) | {"made": take})
 
 
 async def _with_take(request: web.Request, values: Values) -> Takes:
@@ -160,10 +150,8 @@ async def _audio(request: web.Request, values: Values) -> web.Response:
     service, (recording, recorded_as) = _service(request), await _recording(request, values)
     samples, rate = recording.samples, SAMPLE_RATE
     if values.get("as_reply"):
-        candidates, sound = (
-            await service.resolver.resolve(values.get("voice")),
-            service.settings.sound,
-        )
+        candidates = await service.resolver.resolve(values.get("voice"))
+        sound = service.settings.sound
         pieces = prepared(values["text"], await service.preparer(candidates.language))
         samples = await asyncio.to_thread(as_heard, recording, pieces, recorded_as, sound)
         rate = sound.sample_rate

@@ -1,9 +1,8 @@
 """OpenAI's speech API, and the two lists that clients of compatible servers ask for."""
 
 import asyncio
-import importlib
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +11,7 @@ from aiohttp import web
 
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.audio.encoders import FORMATS, Encoder, make_encoder
+from wyoming_vibevoice.audio.tempo import Tempo
 from wyoming_vibevoice.engines.request import SpeechRequest, sampling_of
 from wyoming_vibevoice.errors import VoiceError
 from wyoming_vibevoice.priority import Priority
@@ -72,9 +72,13 @@ async def _speak(request: web.Request, values: Values, body: Body) -> None:
     service, feed = request.app[CONTEXT].service, TextFeed.whole(values["input"])
     name, language = values.get("voice"), values.get("lang") or None
     voice = await voice_for(service, name["id"] if isinstance(name, dict) else name, language)
-    encoder = await asyncio.to_thread(_encoder, values["response_format"], values.get("speed"))
+    asked = _speech_request(values, voice, language, service.settings)
+    # On threads, since FFmpeg is slow to import.
+    encoder = await asyncio.to_thread(make_encoder, values["response_format"], SAMPLE_RATE)
+    if asked.sound.speed != 1:
+        await asyncio.to_thread(Tempo, asked.sound.speed)
     body.announce(encoder.content_type)
-    reply = service.reply(feed, _speech_request(values, voice, language, service.settings))
+    reply = service.reply(feed, asked)
     async with aclosing(_encoded(reply, encoder, values["response_format"])) as pieces:
         async for piece in pieces:
             await body.send(piece)
@@ -99,14 +103,6 @@ async def _encoded(reply: Reply, encoder: Encoder, format: str) -> AsyncGenerato
         held[0] = header + held[0][len(header) :]
     for piece in held:
         yield piece
-
-
-def _encoder(format: str, speed: float | None) -> Encoder:
-    """Runs in a thread, since FFmpeg is slow to import. A change of speed needs it as well."""
-    if speed not in (None, 1):
-        with suppress(ImportError):  # the reply names the extra
-            importlib.import_module("av.filter")
-    return make_encoder(format, SAMPLE_RATE)
 
 
 def _speech_request(

@@ -148,10 +148,10 @@ class Sockets:
             await self._end(session, failure)
             with suppress(LimitError):
                 await first_of(outbox.send_to(socket), outbox.sent(), timeout_s=CLOSING_S)
-            await first_of(_close(socket, failure), timeout_s=CLOSING_S)
+            await first_of(socket.close(code=_close_code(failure)), timeout_s=CLOSING_S)
             return True
-        # Closing early would reset the connection, and lose what a slow reader has yet to read.
-        await first_of(_close(socket, session.failure), timeout_s=limits.unread_s)
+        # It waits for the client's answer: a reset would lose what a slow reader has yet to read.
+        await first_of(socket.close(code=_close_code(session.failure)), timeout_s=limits.unread_s)
         return socket.close_code != WSCloseCode.ABNORMAL_CLOSURE
 
     async def _expire(self, session: Session) -> None:
@@ -203,15 +203,10 @@ async def _finish(session: Session) -> None:
     await session.outbox.sent()
 
 
-async def _close(socket: web.WebSocketResponse, failure: Failure | None) -> None:
-    """Waits for the client's answer, which shows that it has read everything."""
-    await socket.close(code=_close_code(failure))
-
-
 async def _refuse(socket: web.WebSocketResponse, failure: Failure) -> None:
     with suppress(ConnectionError):
         await socket.send_json({"type": "error", **failure.fields(), "fatal": True})
-    await _close(socket, failure)
+    await socket.close(code=_close_code(failure))
 
 
 def _close_code(failure: Failure | None) -> WSCloseCode:
