@@ -106,9 +106,9 @@ class Stream:
 
     def order_frame(self) -> Generation:
         if self.generation is None:
-            # Noise of its own, or frames made past the last passage's end would shift it.
-            noise, self._noise = self._noise, self._noise.jumped()
-            self.generation = Generation(self.slot, self._voice, noise)
+            if self.passages.chars_before:  # or frames past the last passage's end would shift it
+                self._noise = self._noise.jumped()
+            self.generation = Generation(self.slot, self._voice, self._noise)
         self._text_was_read = self.passages.all_read
         window = self.passages.take_window() if self._between_windows else []
         self.generation.order_frame(window, self.sampling)
