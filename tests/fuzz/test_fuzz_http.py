@@ -56,7 +56,9 @@ async def api(fake, start, start_api, monkeypatch):
     """No address in a request is ever called: flags fix the remotes and `stt`, and a test of a
     remote goes to the fake."""
     remote = await fake()
-    monkeypatch.setattr(remotes, "remote_engine", lambda _: remote_engine(Remote("a", remote.uri)))
+    monkeypatch.setattr(
+        remotes, "remote_engine", lambda *_, **__: remote_engine(Remote("a", remote.uri))
+    )
     api = await start_api(await start(remote), stt="off")
     yield api
     assert (await api.json("GET", "/health"))["ready"]

@@ -176,7 +176,7 @@ async def test_the_form_has_every_setting_and_says_what_is_wrong_beside_it(site)
     await tab.sees(result, "It cannot be used")
     await other.start()
     await remote.get_by_role("button", name="Test").click()
-    await tab.sees(result, f"It answers, with 1 voice{HOSTILE}")
+    await tab.sees(result, f"It speaks, with 1 voice{HOSTILE}")
     await tab.press("Save")
     await tab["#save-bar"].wait_for(state="hidden")
     assert [each.name for each in site.service.settings.remotes] == ["box", "gpu"]

@@ -1,4 +1,4 @@
-"""Check this machine and the files on it, without using the network."""
+"""Check this machine, the files on it and the remotes. Nothing is downloaded."""
 
 import argparse
 import asyncio
@@ -6,27 +6,32 @@ import os
 import platform
 import shutil
 import socket
-import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from wyoming_vibevoice import __version__, machine
-from wyoming_vibevoice.audio import SAMPLE_RATE
-from wyoming_vibevoice.engines import Boundary, Engine
+from wyoming_vibevoice.engines import Engine
 from wyoming_vibevoice.engines.registry import LIGHTEST
-from wyoming_vibevoice.engines.request import Listener, SpeechRequest
-from wyoming_vibevoice.errors import StoreError, explain
+from wyoming_vibevoice.engines.remote import remote_engine
+from wyoming_vibevoice.engines.remote.base import LISTING_S
+from wyoming_vibevoice.engines.remote.faults import Fault
+from wyoming_vibevoice.engines.remote.wyoming_listing import info_of
+from wyoming_vibevoice.errors import RemoteError, StoreError, explain
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import missing_files, space_needed
 from wyoming_vibevoice.files.remote import RemoteFile
-from wyoming_vibevoice.files.voices import Voice, find_voice
-from wyoming_vibevoice.settings import Address, Settings
+from wyoming_vibevoice.files.voices import find_voice
+from wyoming_vibevoice.settings import Address, Remote, Settings
+from wyoming_vibevoice.speech.pool.limits import PoolLimits
+from wyoming_vibevoice.speech.pool.probe import probe
+from wyoming_vibevoice.speech.pool.remote_check import check_remote
 from wyoming_vibevoice.speech.service import SpeechService
 from wyoming_vibevoice.speech.voices import rank_voices
 from wyoming_vibevoice.store.book import PhraseBook
-from wyoming_vibevoice.text import Piece
 from wyoming_vibevoice.text.pronunciations import FILE_NAME, read_pronunciations
+
+_SPEECH_S = 300.0  # for a local engine's test sentence, on the slowest of machines
 
 
 class Finding(NamedTuple):
@@ -63,8 +68,11 @@ async def _examine(settings: Settings, mistake: object) -> AsyncIterator[Finding
     )
     if settings.voice and not known:
         yield Finding("FAIL", f"there is no voice {settings.voice!r}; `voices` lists them")
-    for remote in settings.remotes:
-        yield Finding("note", f"the remote engine {remote.name} is not asked here; `voices` does")
+    instance = await _running_instance(settings) if settings.remotes else None
+    for finding in await asyncio.gather(
+        *(_remote(r, settings, instance) for r in settings.remotes)
+    ):
+        yield finding
     for engine in engines:
         try:
             async for finding in _engine(engine, settings):
@@ -115,9 +123,9 @@ def _ports(settings: Settings) -> Iterator[Finding]:
         if isinstance(address, Address):
             family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
             try:
-                with socket.socket(family) as probe:
-                    probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                    probe.bind(address)
+                with socket.socket(family) as trial:
+                    trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                    trial.bind(address)
             except OSError as error:
                 yield Finding("note", f"{flag} {address}: {error.strerror}. Is a server running?")
             else:
@@ -140,6 +148,32 @@ def _phrase_book(book: PhraseBook) -> Iterator[Finding]:
     else:
         if phrases:
             yield Finding("ok", f"{len(phrases)} phrase(s), {pins} with a pinned take")
+
+
+async def _running_instance(settings: Settings) -> str | None:
+    """Of the server with these settings, so that a remote that leads back to it is known."""
+    if isinstance(address := settings.uri, Address):
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address.host, address.host)
+        uri = f"tcp://{address._replace(host=host)}"
+    else:
+        uri = f"unix://{address}"
+    with suppress(Fault, TimeoutError):
+        async with asyncio.timeout(LISTING_S):
+            return (await info_of(uri)).get("instance")
+    return None
+
+
+async def _remote(remote: Remote, settings: Settings, instance: str | None) -> Finding:
+    engine = remote_engine(remote, instance=instance)
+    unused = (
+        "" if remote.name in settings.engine_order else "; it is unused, as `engine` leaves it out"
+    )
+    try:
+        factor = await check_remote(engine, settings, PoolLimits().probe_s)
+    except RemoteError as error:
+        return Finding("note" if unused else "FAIL", f"{error}{unused}")
+    verdict, text = _speed(engine, factor)
+    return Finding("note" if unused else verdict, f"{text}{unused}")
 
 
 async def _engine(engine: Engine, settings: Settings) -> AsyncIterator[Finding]:
@@ -165,7 +199,8 @@ async def _engine(engine: Engine, settings: Settings) -> AsyncIterator[Finding]:
             usable.append(voice)
     if usable:
         yield Finding("ok", f"{engine.title}: {len(usable)} voice(s) load")
-        yield await _speed(engine, rank_voices(usable, "en", [settings.voice])[0], settings)
+        await engine.prepare(voice := rank_voices(usable, "en", [settings.voice])[0])
+        yield _speed(engine, await probe(engine, voice, settings, _SPEECH_S))
     elif engine.voices():
         yield Finding("note", f"{engine.title}: no voice is ready; they download when needed")
     else:
@@ -189,16 +224,7 @@ def _damaged(missing: list[RemoteFile]) -> Iterator[Finding]:
             yield Finding("FAIL", f"{file.path} is damaged; delete it, and it is downloaded again")
 
 
-async def _sentence() -> AsyncIterator[Piece]:
-    yield Piece("The front door is locked and the kitchen lights are off.", ends_sentence=True)
-
-
-async def _speed(engine: Engine, voice: Voice, settings: Settings) -> Finding:
-    await engine.prepare(voice)
-    request, started = SpeechRequest.of(settings, seed=0), time.perf_counter()
-    async with aclosing(engine.speak(_sentence(), voice, request, Listener())) as audio:
-        samples = sum([len(part) async for part in audio if not isinstance(part, Boundary)])
-    factor = (time.perf_counter() - started) / (samples / SAMPLE_RATE)
+def _speed(engine: Engine, factor: float) -> Finding:
     text = f"{engine.title} takes {factor:.2f} s for each second of speech"
     if factor < 1:
         return Finding("ok", text)

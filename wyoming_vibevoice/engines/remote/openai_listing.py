@@ -1,5 +1,6 @@
 """The voices and the model of an OpenAI-compatible server. OpenAI's API has no list of voices."""
 
+import asyncio
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
@@ -30,7 +31,7 @@ async def survey(endpoint: Endpoint, model: str | None) -> tuple[Listing, str]:
     async with endpoint.session() as session:
         asking = [spawn(_ask(endpoint, session, route)) for route in _ROUTES]
         try:
-            *lists, models = answers = [await task for task in asking]
+            *lists, models = answers = await asyncio.gather(*asking)
         finally:
             await cancel(*asking)
     chosen = _model(models.json, model)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import secrets
 import time
 from functools import partial
 
@@ -35,6 +36,7 @@ class EnginePool:
         """Without `live` listeners, no engine is probed until it has failed."""
         self.states: list[EngineState] = []  # in their order of preference
         self.limits = limits
+        self.instance = secrets.token_hex(8)  # in our answers, so that we know them from a remote's
         self.changed = Change()
         self.unloaded_at = 0.0
         self._catalogue, self._resolver, self._live = catalogue, resolver, live
@@ -52,7 +54,7 @@ class EnginePool:
             remote = remotes.get(name)
             if not (state := known.pop((name, remote), None)):
                 engine = (
-                    remote_engine(remote, settings.data_dir)
+                    remote_engine(remote, settings.data_dir, self.instance)
                     if remote
                     else LOCAL[name](settings, self._catalogue)
                 )

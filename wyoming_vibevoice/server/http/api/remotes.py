@@ -8,6 +8,7 @@ from typing import Any
 from aiohttp import web
 
 from wyoming_vibevoice.engines.remote import remote_engine
+from wyoming_vibevoice.engines.remote.faults import ITSELF
 from wyoming_vibevoice.errors import BusyError, RemoteError
 from wyoming_vibevoice.server.http.context import CONTEXT
 from wyoming_vibevoice.server.http.routes import BadParameter, Route, Values
@@ -15,6 +16,7 @@ from wyoming_vibevoice.settings import BadSetting, Remote, masked
 from wyoming_vibevoice.settings.engines import REMOTE
 from wyoming_vibevoice.settings.plain import MASK, entry_of
 from wyoming_vibevoice.settings.schema import check
+from wyoming_vibevoice.speech.pool.remote_check import check_remote
 
 MAX_TESTS = 8  # at once
 _TESTS = web.AppKey("tests of remotes", asyncio.Semaphore)
@@ -33,6 +35,25 @@ def check_reachable(url: str, path: Sequence[Any]) -> None:
     """A socket's owner counts on its permissions, which are this process's and not the client's."""
     if url.startswith("unix://"):
         raise _bad(path, "can be unix:// only in the settings file or a flag")
+
+
+async def check_not_itself(
+    app: web.Application, entries: list[Values], saved: Sequence[Remote]
+) -> None:
+    """Asks each new address. No other failure counts, since a remote may be off for now."""
+
+    async def is_itself(remote: Remote) -> bool:
+        try:
+            if all(remote.url != old.url for old in saved):
+                await remote_engine(remote, instance=app[CONTEXT].service.pool.instance).load()
+        except RemoteError as error:
+            return error.cause == ITSELF
+        return False
+
+    found = await asyncio.gather(*map(is_itself, check("remotes", entries)))
+    if any(found):
+        problem = "leads to this server itself; a remote must be another server"
+        raise _bad(["remotes", found.index(True), "url"], problem)
 
 
 def _with_secrets(remote: Remote, saved: Sequence[Remote], path: list[Any]) -> Remote:
@@ -66,18 +87,15 @@ async def _test(request: web.Request, values: Values) -> web.Response:
         raise BadParameter(error.name, error.problem) from None
     if tests.locked():
         raise BusyError(f"{MAX_TESTS} remotes are being tested", 2)
-    engine = remote_engine(remote)
+    pool = context.service.pool
+    engine = remote_engine(remote, instance=pool.instance)
     try:
         async with tests:
-            await engine.load()
+            await check_remote(engine, saved, pool.limits.probe_s)
     except RemoteError as error:
         return web.json_response({"ok": False, "error": str(error), "voices": []})
-    finally:
-        await engine.close()
     names = [voice.name for voice in engine.voices()]
     return web.json_response({"ok": True, "error": None, "voices": names})
 
 
-ROUTES = [
-    Route("POST", "/api/remotes/test", "Ask a remote for its voices, unsaved", _test, body=REMOTE)
-]
+ROUTES = [Route("POST", "/api/remotes/test", "Have a remote speak, unsaved", _test, body=REMOTE)]

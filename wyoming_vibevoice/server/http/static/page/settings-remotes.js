@@ -165,7 +165,10 @@ class Remote {
 }
 
 function outcome({ ok, error, voices }) {
-  if (!ok) return notice("error", "It cannot be used", `${sentence(error.replace(/^Remote \S+: /, ""))} Check the address, and that it is running.`);
+  if (!ok) {
+    const advice = error.includes("cannot connect") ? " Check the address, and that it is running." : "";
+    return notice("error", "It cannot be used", sentence(error.replace(/^Remote \S+: /, "").replace("its url", "its address")) + advice);
+  }
   const names = voices.slice(0, MAX_NAMED_VOICES).join(", ") + (voices.length > MAX_NAMED_VOICES ? "…" : "");
-  return notice("success", `It answers, with ${count(voices.length, "voice")}`, names);
+  return notice("success", `It speaks, with ${count(voices.length, "voice")}`, names);
 }
