@@ -10,7 +10,7 @@ import onnxruntime
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
-from tests.support import local_settings, spoken, until, who_speaks
+from tests.support import local_settings, set_limits, spoken, until, who_speaks
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.engines import piper, piper_voice
 from wyoming_vibevoice.engines.request import SpeechRequest
@@ -36,7 +36,7 @@ async def test_a_sentence_has_the_length_and_level_of_speech(service):
 
 async def test_a_sentence_is_spoken_while_the_next_is_being_written(service, monkeypatch):
     monkeypatch.setattr(piper, "OPENING_HOLD_S", 1000)
-    monkeypatch.setattr("wyoming_vibevoice.text.preparer.STALL_PATIENCE_S", 1000)
+    set_limits(service, stall_s=1000)
     feed = TextFeed()
     feed.write(f"{SENTENCE} And the")
     async with aclosing(service.speak(feed, SpeechRequest.of(service.settings))) as audio:
@@ -47,7 +47,7 @@ async def test_a_sentence_is_spoken_while_the_next_is_being_written(service, mon
 
 async def test_a_short_opening_waits_for_the_next_sentence(service, monkeypatch):
     monkeypatch.setattr(piper, "OPENING_HOLD_S", 1000)
-    monkeypatch.setattr("wyoming_vibevoice.text.preparer.STALL_PATIENCE_S", 1000)
+    set_limits(service, stall_s=1000)
     feed = TextFeed()
     feed.write("Good morning. The front door")
     async with aclosing(service.speak(feed, SpeechRequest.of(service.settings))) as audio:

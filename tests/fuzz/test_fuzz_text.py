@@ -35,7 +35,7 @@ def prepared(parts, tag, *, stalling=False):
     preparer, ready = Preparer(load_language(tag)), []
     for part in parts:
         ready += preparer.push(part)
-        ready += preparer.stall() if stalling and preparer.patience_s else []
+        ready += preparer.stall() if stalling and preparer.holding else []
     return ready + preparer.flush()
 
 

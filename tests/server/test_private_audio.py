@@ -63,7 +63,7 @@ async def test_turning_the_cache_off_deletes_its_audio_and_keeps_pins(fake, star
     assert not audio_files(tmp_path)
     remote.hang_after_s = None
     await running
-    await service.syntheses.close()
+    await until(lambda: not service.syntheses)
     assert not audio_files(tmp_path)
     assert stored.book.pinned("Hi.", "fake")
 

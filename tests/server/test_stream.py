@@ -185,8 +185,8 @@ async def test_a_session_speaks_its_replies_in_turn_each_with_its_own_parameters
     assert len(empty.audio) == 2400
 
 
-async def test_flush_speaks_an_unfinished_text_and_the_reply_goes_on(api, monkeypatch):
-    monkeypatch.setattr("wyoming_vibevoice.text.preparer.STALL_PATIENCE_S", 1000)
+async def test_flush_speaks_an_unfinished_text_and_the_reply_goes_on(service, api):
+    set_limits(service, stall_s=1000)
     async with connect(api) as socket:
         await act(socket, "text", text="One moment")
         await act(socket, "flush")
@@ -235,7 +235,7 @@ async def test_an_update_changes_the_running_reply_which_is_then_not_cached(
         before = await read(socket, bytes)
         await act(socket, f"update_{name}", value=value)
         after = await read(socket)
-    await until(lambda: not service.syntheses._live)
+    await until(lambda: not service.syntheses)
     plain, _ = await one(api, text=text, seed=1)
     assert plain.of("started")[0]["source"] == ("stored" if name == "speed" else "made")
     np.testing.assert_allclose(before.audio, plain.audio[: len(before.audio)], atol=1e-3)
@@ -349,7 +349,7 @@ async def test_clients_that_never_read_cost_little_and_keep_nobody_waiting(servi
     for socket in deaf:
         socket._response.connection.transport.pause_reading()
     turns = service.pool.states[0].admission
-    await until(lambda: service.replies == 5 and len(turns._running) == 4)
+    await until(lambda: service.replies == 5 and len(turns.turns) == 4)
     heard, code = await one(api, text=TEXT)
     assert (len(heard.audio) > 12 * FRAME, code) == (True, 1000)
     assert frames_made(service) < 5 * 150  # of 20,000; most wait in the clients' own sockets

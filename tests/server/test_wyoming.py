@@ -99,8 +99,8 @@ async def test_a_stream_with_only_the_whole_text_is_spoken(client):
     assert len(audio_of(await read_until(client, "synthesize-stopped"))) >= 12 * FRAME
 
 
-async def test_audio_starts_while_the_sentence_is_still_being_written(client, monkeypatch):
-    monkeypatch.setattr("wyoming_vibevoice.text.preparer.STALL_PATIENCE_S", 1000)
+async def test_audio_starts_while_the_sentence_is_still_being_written(service, client):
+    set_limits(service, stall_s=1000)
     await send(client, "synthesize-start")
     await send(client, "synthesize-chunk", text="The front door is locked and the kitchen li")
     assert outline(await read_until(client, "audio-chunk")) == WHOLE[:2]

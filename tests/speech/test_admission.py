@@ -132,8 +132,8 @@ async def test_one_announcement_to_five_speakers_is_generated_once(start, fake):
             await send(leaver, "synthesize", text=TEXT)
             await read_until(leaver, "audio-chunk")
             hearing = [spawn(hear()) for _ in range(5)]
-            [shared] = service.syntheses._live
-            await until(lambda: len(shared._heard) == 6)
+            [shared] = service.syntheses
+            await until(lambda: len(shared.channel.subscriptions) == 6)
         remote.hang_after_s = None
         heard = await asyncio.gather(*hearing)
         assert len(remote.requests) == 2  # its two sentences

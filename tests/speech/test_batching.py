@@ -10,7 +10,7 @@ import pytest
 import torch
 from goldens import signal_to_error_db
 
-from tests.support import FRAME, local_settings, spoken, until
+from tests.support import FRAME, local_settings, set_limits, spoken, until
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.errors import LimitError, SpeechError
@@ -60,8 +60,8 @@ async def test_different_replies_share_steps_and_sound_as_they_do_alone(service,
         assert signal_to_error_db(await spoken(service, *request), audio) > 80
 
 
-async def test_streams_that_wait_for_text_or_a_listener_take_no_part(service, sizes, monkeypatch):
-    monkeypatch.setattr("wyoming_vibevoice.text.preparer.STALL_PATIENCE_S", 1000)
+async def test_streams_that_wait_for_text_or_a_listener_take_no_part(service, sizes):
+    set_limits(service, stall_s=1000)
     unfinished = TextFeed()
     unfinished.write("The front door is locked and th")
     async with (

@@ -16,7 +16,7 @@ from tests.wyoming_client import ask, audio_of, outline, read_until, send
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.engines.piper_voice import Synthesis
 from wyoming_vibevoice.engines.remote.transcriber import transcribe
-from wyoming_vibevoice.engines.request import SpeechRequest
+from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.errors import RemoteError, SpeechError
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address
@@ -42,7 +42,7 @@ def texts(server):
 async def test_the_next_engine_takes_over_at_the_sentence_that_was_cut(
     start, fake, fault, after_s, resumed, monkeypatch
 ):
-    monkeypatch.setattr("wyoming_vibevoice.engines.request.Listener.lead_s", lambda *_: 0)
+    monkeypatch.setattr(Listener, "lead_s", lambda *_: 0)
     first, second = await fake(**{fault: after_s}), await fake(voices={"other": ["en"]}, rate=16000)
     service = await start(first, second, fallback_after_s=0.5 if fault == "hang_after_s" else 60)
     audio = await spoken(service, TEXT)
@@ -79,7 +79,7 @@ async def test_samples_that_are_not_numbers_are_a_failure_and_not_silence(
     spare = await fake()
     service = await start(spare, data_dir=piper_data, engine="piper,r0")
     assert await who_speaks(service) == "fake"
-    with pytest.raises(SpeechError, match="Piper produced samples that are not numbers"):
+    with pytest.raises(SpeechError, match="Piper gave samples that are not numbers"):
         await spoken(await start(data_dir=piper_data, engine="piper"), TEXT)
 
 
@@ -158,7 +158,7 @@ async def test_a_reply_that_waits_for_an_engine_goes_on_when_a_reload_removes_it
     service = await start(first, second)
     service.pool.states[0].phase, service.pool.states[0].listed = "loading", False
     speaking = asyncio.create_task(who_speaks(service))
-    await until(lambda: service.syntheses._live)
+    await until(lambda: service.syntheses)
     await service.configure(replace(service.settings, engine="r1"))
     assert await asyncio.wait_for(speaking, 30) == "other"
 
@@ -221,14 +221,13 @@ async def hear_through_a_kill(service, kill):
 
 @pytest.mark.parametrize("kind", ["wyoming-piper", "ours"])
 async def test_whisper_finds_every_sentence_after_the_remote_is_killed(
-    start, start_piper, piper_data, whisper, kind, monkeypatch
+    start, start_piper, piper_data, whisper, kind
 ):
-    monkeypatch.setattr("wyoming_vibevoice.text.preparer.STALL_PATIENCE_S", 1000)
     with ServerProcess([f"--data-dir={piper_data}", "--engine=piper", "--no-cache"]) as ours:
         remote = ours if kind == "ours" else start_piper()
         await asyncio.to_thread(ours.wait_until_ready)
         service = await start(remote, data_dir=piper_data, engine="r0,piper", voice=PIPER_VOICE)
-        set_limits(service, idle_s=1000)
+        set_limits(service, stall_s=1000, idle_s=1000)
         audio = await hear_through_a_kill(service, remote.process.kill)
     heard = (await transcribe(whisper, audio, "en")).lower()
     assert re.search("door.*afternoon.*machine.*finished.*open", heard), heard

@@ -90,7 +90,7 @@ async def test_a_reply_waits_for_the_engine_but_not_for_ever(start, hub, monkeyp
     hub.gate.clear()
     async with start(engine="vibevoice") as service:
         patient = asyncio.create_task(spoken(service, "Hello."))
-        await until(lambda: service.syntheses._live)
+        await until(lambda: service.syntheses)
         await vibevoice_is(service, "downloading")
         await asyncio.sleep(0.05)  # until the first reply is in its wait
         set_limits(service, engine_wait_s=0.01)

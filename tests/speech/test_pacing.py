@@ -1,8 +1,5 @@
 """Slow engines. The clock is simulated, or the speed is set, so nothing here is timed."""
 
-import asyncio
-from types import SimpleNamespace
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,7 +8,6 @@ from tests.remotes import tone
 from tests.support import spoken, until, who_speaks
 from wyoming_vibevoice.audio import silence
 from wyoming_vibevoice.audio.playback import Playback
-from wyoming_vibevoice.engines import Boundary
 from wyoming_vibevoice.engines.request import Listener
 from wyoming_vibevoice.model.runtime.stream import FRAME_S
 from wyoming_vibevoice.speech import pacing
@@ -25,31 +21,23 @@ TEXT = "Hello. The front door is locked. Rain is expected this afternoon. Bye no
 
 def simulate(lengths_s, factor, guess=1.0, speed=1.0, silent_frames=0):
     """When each sentence began, and how long the listener was left silent inside it."""
-    clock, playback, results = SimpleNamespace(now=0.0), Playback(), []
+    now, playback, results = 0.0, Playback(), []
     listener = Listener(playback=playback, speed=speed)
-
-    async def engine(length_s):
-        for frame in range(-silent_frames, round(length_s / FRAME_S)):
-            clock.now += factor * FRAME_S
-            yield tone(FRAME_S) if frame >= 0 else silence(FRAME_S)
-        yield Boundary(1)
-
-    async def listen(length_s):
-        began = None
-        async for part in pacing.paced(
-            engine(length_s), lambda: guess * length_s, lambda: factor, listener
-        ):
-            if not isinstance(part, Boundary) and part.any():
+    for length_s in lengths_s:
+        pacer, began = pacing.Pacer(listener, now), None
+        frames = [silence(FRAME_S)] * silent_frames + [tone(FRAME_S)] * round(length_s / FRAME_S)
+        for part in [*frames, None]:
+            if part is None:
+                part = pacer.flush()
+            else:
+                now += factor * FRAME_S
+                part = pacer.push(part, guess * length_s, factor, now) if pacer.holding else part
+            if part.any():
                 audible = len(part) - (silent_frames * 3200 if began is None else 0)
-                playback.add(round(audible / speed), clock.now)
+                playback.add(round(audible / speed), now)
                 if began is None:
-                    began, playback.stalled_s = clock.now, 0.0
+                    began, playback.stalled_s = now, 0.0
         results.append((began, playback.stalled_s))
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: clock.now))
-        for length_s in lengths_s:
-            asyncio.run(listen(length_s))
     return results
 
 
@@ -130,7 +118,7 @@ async def test_a_strained_vibevoice_takes_fewer_steps_and_a_sentence_at_a_time(
         assert service.phrases.cache.size()[0] == 0  # the lesser take was not kept
         set_speed(monkeypatch, state, factor)
         await spoken(service, TEXT)
-        await until(lambda: not service.syntheses._live)
+        await until(lambda: not service.syntheses)
     assert calls == [
         [5, "Hello. The front door is locked."],
         [5, " Rain is expected this afternoon. Bye now."],

@@ -153,12 +153,9 @@ async def test_a_writer_that_stops_is_heard(service, pin, patient, release, whol
 @pytest.mark.parametrize("text", ["The kitchen is now at 21.", "The garage door is open now"])
 @pytest.mark.parametrize(("release", "patience_s"), [("pin_lull_s", 0.2), ("pin_hold_s", 600)])
 async def test_a_whole_pin_plays_while_the_stream_stays_open(
-    service, pin, patient, monkeypatch, text, release, patience_s
+    service, pin, patient, text, release, patience_s
 ):
-    set_limits(service, **{release: 0.1})
-    monkeypatch.setattr(lookahead, "_QUIET_S", 0)
-    monkeypatch.setattr("wyoming_vibevoice.text.preparer.STALL_PATIENCE_S", patience_s)
-    set_limits(service, idle_s=600)
+    set_limits(service, **{release: 0.1}, pin_quiet_s=0, stall_s=patience_s, idle_s=600)
     hertz, feed, heard = await pin(text), TextFeed(), []
     feed.write(text)
     async for samples in service.speak(feed, SpeechRequest.of(service.settings)):
@@ -183,16 +180,15 @@ def test_the_pace_tells_early_that_a_pin_will_be_late(words, gaps, given_up_at):
     assert next(late, None) == pytest.approx(given_up_at)
 
 
-async def test_a_pin_that_will_be_late_is_not_waited_for(
-    service, remote, pin, patient, monkeypatch
-):
-    await pin(TEXT)
-    monkeypatch.setattr(lookahead, "_PACE_S", 0)
-    monkeypatch.setattr(lookahead, "_SLOWING", 1e9)
+async def test_a_pin_that_will_be_late_is_not_waited_for(service, remote, pin, patient):
+    await pin("go " * 99)
+    set_limits(service, pin_hold_s=20)
     feed, asked = TextFeed(), len(remote.requests)
     speaking = asyncio.create_task(spoken(service, feed, seed=None))
-    feed.write("Good night. The lights are ")
-    await until(lambda: len(remote.requests) > asked)
+    while len(remote.requests) == asked:
+        assert feed.chars < 3 * 50  # half of the hold
+        feed.write("go ")
+        await asyncio.sleep(0.2)
     feed.end()
     assert pitches(await speaking) == [400]
 

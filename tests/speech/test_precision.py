@@ -222,7 +222,7 @@ async def test_int8_takes_play_in_int4_and_int4_takes_do_not_outlast_it(machine,
             await _hear(service.reply(TextFeed.whole(text), SpeechRequest.of(service.settings)))
             for text in texts
         ]
-        await until(lambda: not service.syntheses._live)
+        await until(lambda: not service.syntheses)
         return [report.source for report in reports]
 
     async def takes(text):

@@ -11,7 +11,6 @@ from wyoming_vibevoice.model.runtime import stream
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.limits import ReplyLimits
 from wyoming_vibevoice.speech.service import SpeechService
-from wyoming_vibevoice.text import preparer
 
 TEXTS = [
     "Good morning. It's 21.5 degrees, and the door is locked!",
@@ -26,14 +25,12 @@ def speaking(request, tiny):
     """An event loop and a service that last through all of hypothesis's examples."""
     service = SpeechService(
         local_settings(tiny, model=tiny, engine="vibevoice", precision=request.param),
-        limits=ReplyLimits(idle_s=1000),
+        limits=ReplyLimits(sentence_s=1000, stall_s=1000, idle_s=1000),
     )
     with pytest.MonkeyPatch.context() as patch, asyncio.Runner() as runner:
         # A real pause closes a passage on purpose; a busy test machine must not look like one.
         for name in ("JOIN_WAIT_S", "BURST_GAP_S"):
             patch.setattr(stream, name, 1000)
-        for name in ("SENTENCE_PATIENCE_S", "STALL_PATIENCE_S"):
-            patch.setattr(preparer, name, 1000)
         runner.run(service.__aenter__())
         yield runner, service
         runner.run(service.__aexit__())

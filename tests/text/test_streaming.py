@@ -3,7 +3,7 @@
 import pytest
 
 from wyoming_vibevoice.text.language import load_language
-from wyoming_vibevoice.text.preparer import SENTENCE_PATIENCE_S, STALL_PATIENCE_S, Preparer
+from wyoming_vibevoice.text.preparer import Preparer
 
 
 @pytest.fixture
@@ -33,21 +33,21 @@ def test_words_are_released_once_they_are_settled(preparer, text, released):
 
 
 @pytest.mark.parametrize(
-    ("text", "patience_s"),
+    ("text", "finished"),
     [
-        ("Let me check.", SENTENCE_PATIENCE_S),
-        ("It is 21 °C.", SENTENCE_PATIENCE_S),
-        ("It is **on.**", SENTENCE_PATIENCE_S),
-        ("It is 21.", STALL_PATIENCE_S),
-        ("Ask Dr.", STALL_PATIENCE_S),
-        ("Let me check", STALL_PATIENCE_S),
+        ("Let me check.", True),
+        ("It is 21 °C.", True),
+        ("It is **on.**", True),
+        ("It is 21.", False),
+        ("Ask Dr.", False),
+        ("Let me check", False),
         ("Done. ", None),
         ("<think>Hm.", None),
     ],
 )
-def test_a_finished_sentence_does_not_wait_long_for_the_next_word(preparer, text, patience_s):
+def test_a_finished_sentence_does_not_wait_long_for_the_next_word(preparer, text, finished):
     preparer.push(text)
-    assert preparer.patience_s == patience_s
+    assert (preparer.looks_finished if preparer.holding else None) == finished
 
 
 def test_a_price_is_spoken_in_a_stall_though_it_might_open_a_formula(preparer):

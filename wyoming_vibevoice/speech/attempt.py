@@ -1,34 +1,30 @@
-"""One engine's try at a script, from some place in it: measured, screened, levelled and paced."""
+"""One engine's try at a segment, from some place in it: screened, checked, levelled and paced."""
 
-import logging
 import secrets
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from dataclasses import replace
 
-import numpy as np
-
-from wyoming_vibevoice.audio import SAMPLE_RATE, Samples, silence
+from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
 from wyoming_vibevoice.audio.leveler import Leveler
 from wyoming_vibevoice.audio.loudness import loudness
 from wyoming_vibevoice.engines import Boundary, Output
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.errors import SpeechError
-from wyoming_vibevoice.files.voices import Voice
-from wyoming_vibevoice.speech.estimates import is_short
-from wyoming_vibevoice.speech.pacing import HOPELESS_HOLD_S, TextSpan, paced
+from wyoming_vibevoice.files.voices import Voice, base_language
+from wyoming_vibevoice.speech.estimates import at_most_s, learnt
+from wyoming_vibevoice.speech.pacing import HOPELESS_HOLD_S, Pacer
+from wyoming_vibevoice.speech.pool.rtf import STRAINED
 from wyoming_vibevoice.speech.pool.state import EngineState, VoiceNotes
-from wyoming_vibevoice.speech.segments import Segment
-from wyoming_vibevoice.speech.validation import BadTakeError, flaw_of, longest_take_s
+from wyoming_vibevoice.speech.screening import BadTakeError, Screen
+from wyoming_vibevoice.speech.segments import Segment, TextSpan
+from wyoming_vibevoice.speech.validation import AudioCheck
 from wyoming_vibevoice.speech.watchdog import Watchdog
+from wyoming_vibevoice.text.scripts import foreign_script
 
-_LOGGER = logging.getLogger(__name__)
-
-MAX_TRIES = 3  # at a take of a few words
 _SEED_BITS = 31
 _MEASURABLE_S = 1.0  # of audio, for a voice's loudness
-_LEARNING_RATE = 0.3
 
 
 class Attempt:
@@ -37,64 +33,133 @@ class Attempt:
         state: EngineState,
         voice: Voice,
         segment: Segment,
+        place: int,
         request: SpeechRequest,
         listener: Listener,
         *,
         patience_s: float,
+        hurried: bool,
         last: bool,
     ) -> None:
         """The `last` engine has nobody to leave a bad take to, so it plays it."""
-        self.seed, self._sampling = request.seed, request.sampling
-        self.faithful = True  # it is all that was asked of this voice
-        self._state, self._voice, self._segment = state, voice, segment
-        self._request, self._listener, self._last = request, listener, last
-        self.watchdog = Watchdog(state, segment, request.priority, listener, patience_s)
+        self.state, self.voice = state, voice
+        self.place = place  # of its last boundary
+        self.heard_s = 0.0  # of audio since then
+        self.seed = request.seed
+        self.reduced = state.engine.reduced
+        self.degraded = False  # it gave less than was asked of this voice
+        self.cut = False  # it was ended so that the rest is another take
         self._notes = state.notes.setdefault(voice.name, VoiceNotes())
+        self.watchdog = Watchdog(state, self._notes, listener, patience_s, hurried=hurried)
+        self._segment, self._request, self._listener, self._last = segment, request, listener, last
+        self._check = AudioCheck()
         self._leveler: Leveler | None = None
+        self._pacer: Pacer | None = None
+        self._span_s = 0.0  # of audio for the present span
 
-    async def speak(self, place: int) -> AsyncGenerator[Output]:
-        while await self._segment.goes_on_at(place):
-            strained, start = self._strained, place
-            span = TextSpan(self._segment, start, one_sentence=strained)
-            outputs = self._levelled(span)
-            if strained:
-                outputs = self._paced(outputs, span)
-            async with aclosing(outputs):
-                async for output in outputs:
-                    if not isinstance(output, Boundary):
-                        yield output
-                        continue
-                    self.faithful &= output.faithful
-                    place = output.chars
-                    yield Boundary(place, self.faithful)
-                    if not strained and self._strained and place < self._segment.chars:
-                        break  # load has come, so the rest goes a sentence at a time
-            if place == start:
-                raise SpeechError(f"{self._state.engine.title} stopped before its text did")
-        if self._leveler and self._leveler.measured_lufs is not None and self.faithful:
-            self._learn_loudness(self._leveler.measured_lufs)
+    async def speak(self) -> AsyncGenerator[Output]:
+        """At each boundary, `place` says where that is in the segment."""
+        segment, request, watchdog = self._segment, self._request, self.watchdog
+        # A seed that was asked for gives its take, good or bad.
+        screened = self.state.engine.abilities.seeded and request.seed is None and not self.place
+        screen = Screen(segment, screened, HOPELESS_HOLD_S if request.urgent else None)
+        try:
+            while await segment.goes_on_at(self.place):
+                span = TextSpan(segment, self.place, one_sentence=self._strained)
+                async with aclosing(self._begin(span)) as outputs:
+                    while (output := await watchdog.next(outputs)) is not None:
+                        for ready in self._process(screen.push(output), span):
+                            yield ready
+                        if screen.overlong or (isinstance(output, Boundary) and self._slowed(span)):
+                            break
+                if not screen.rejects(self.voice.name):
+                    for ready in self._end(screen, span):
+                        yield ready
+        finally:
+            self._listener.held_s = 0.0
+        if self._leveler and not self.degraded and (lufs := self._leveler.measured_lufs):
+            self._notes.lufs = learnt(self._notes.lufs, lufs)
+
+    def surely_heard(self) -> int:
+        """Where sentences run together their ends are not known, so some may be heard twice."""
+        place, heard_s = self.place, min(self.heard_s, self._check.sound_s)
+        for end, sentence in self._segment.sentences(place):
+            heard_s -= at_most_s(sentence)
+            if heard_s < 0 or not self.state.engine.abilities.flowing or end == self._segment.chars:
+                break
+            place = end
+        return place
+
+    @property
+    def _factor(self) -> float:
+        """The pool learns of this attempt's own pace only when it is over."""
+        return max(self.state.factor, self.watchdog.factor)
 
     @property
     def _strained(self) -> bool:
-        return self._request.paced and self._state.strained(self._listener.speed)
+        paced = self._request.paced and self.state.paced
+        return paced and self._factor * self._listener.speed > STRAINED
 
-    def _paced(self, outputs: AsyncGenerator[Output], span: TextSpan) -> AsyncGenerator[Output]:
-        def length_s() -> float | None:
-            return span.expected_s and span.expected_s * self._notes.stretch
+    def _slowed(self, span: TextSpan) -> bool:
+        """Load has come, so the rest goes a sentence at a time."""
+        goes_on = span.start < self.place < self._segment.chars
+        return goes_on and not span.one_sentence and self._strained
 
-        return paced(outputs, length_s, lambda: self._state.factor, self._listener)
+    def _begin(self, span: TextSpan) -> AsyncGenerator[Output]:
+        state, listener, request = self.state, self._listener, self._request
+        if listener.sampling:
+            request = self._request = replace(request, sampling=listener.sampling)
+            listener.sampling = None
+        if state.engine.abilities.seeded:
+            self.seed = secrets.randbits(_SEED_BITS) if request.seed is None else request.seed
+            sampling = request.sampling
+            if span.one_sentence:
+                sampling = replace(sampling, steps=state.steps(sampling.steps, listener.speed))
+                self.degraded |= sampling != request.sampling
+            request = replace(request, seed=self.seed, sampling=sampling)
+        self._pacer = Pacer(listener, time.monotonic()) if span.one_sentence else None
+        self._span_s = 0.0
+        self.watchdog.begin(span)
+        return state.engine.speak(span.pieces(), self.voice, request, listener)
 
-    async def _levelled(self, span: TextSpan) -> AsyncGenerator[Output]:
-        samples = 0
-        async with aclosing(self._screened(span)) as outputs:
-            async for output in outputs:
-                if not isinstance(output, Boundary):
-                    samples += len(output)
-                    output = self._level(output)
+    def _end(self, screen: Screen, span: TextSpan) -> Iterator[Output]:
+        if screen.flaw and screen.holding and not self._last:
+            raise BadTakeError(f"the takes by {self.voice.name} were {screen.flaw}")
+        self.degraded |= bool(screen.flaw)
+        yield from self._process(screen.flush(), span)
+        if self.place == span.start:
+            raise SpeechError(f"{self.state.engine.title} stopped before its text did")
+        if self.place == span.end and (expected_s := span.expected_s) and not self.degraded:
+            ratio = min(max(self._span_s / expected_s, 0.5), 2.0)
+            self._notes.stretch = learnt(self._notes.stretch, ratio)
+
+    def _process(self, outputs: list[Output], span: TextSpan) -> Iterator[Output]:
+        for output in outputs:
+            if isinstance(output, Boundary):
+                place = span.start + output.chars
+                text = self._segment.text(self.place, place)
+                self._judge(self._check.flaw(text), text)
+                if self._pacer and len(held := self._pacer.flush()):
+                    yield held
+                self._check, self.place, self.heard_s = AudioCheck(), place, 0.0
+                self.degraded |= not output.faithful
                 yield output
-        if (expected_s := span.expected_s) and self.faithful:
-            ratio = min(max(samples / SAMPLE_RATE / expected_s, 0.5), 2.0)
-            self._notes.stretch += _LEARNING_RATE * (ratio - self._notes.stretch)
+                continue
+            self._judge(self._check.push(output))
+            self._span_s += len(output) / SAMPLE_RATE
+            samples = self._level(output)
+            if self._pacer and self._pacer.holding:
+                length_s = span.expected_s and span.expected_s * self._notes.stretch
+                samples = self._pacer.push(samples, length_s, self._factor, time.monotonic())
+            if len(samples):
+                self.heard_s += len(samples) / SAMPLE_RATE
+                yield samples
+
+    def _judge(self, flaw: str | None, text: str = "") -> None:
+        if flaw and foreign_script(text, base_language(self.voice.languages[0])):
+            self.degraded = True  # no engine's voice of this language would do better
+        elif flaw:
+            raise SpeechError(f"{self.state.engine.title} gave {flaw}")
 
     def _level(self, samples: Samples) -> Samples:
         if self._request.sound.loudness is None:
@@ -106,60 +171,3 @@ class Attempt:
                 expected = self._notes.lufs if self._request.seed is None else None
             self._leveler = Leveler(expected)
         return self._leveler.push(samples)
-
-    def _learn_loudness(self, lufs: float) -> None:
-        known = lufs if self._notes.lufs is None else self._notes.lufs
-        self._notes.lufs = known + _LEARNING_RATE * (lufs - known)
-
-    async def _screened(self, span: TextSpan) -> AsyncGenerator[Output]:
-        """A take of a few words is held until it is whole, and made again if it is flawed."""
-        patience_s = HOPELESS_HOLD_S if self._request.urgent else float("inf")
-        give_up_at, flaw = time.monotonic() + patience_s, None
-        for tries_left in reversed(range(MAX_TRIES)):
-            held: list[Output] = []
-            heard, audio = False, silence(0)
-            async with aclosing(self._made(span)) as outputs:
-                async for output in outputs:
-                    text = self._short_text
-                    if text and not isinstance(output, Boundary):
-                        audio = np.concatenate([audio, output])
-                    held.append(output)
-                    if heard or not text or time.monotonic() > give_up_at:
-                        heard = True
-                        while held:
-                            yield held.pop(0)
-                    elif len(audio) > longest_take_s(text) * SAMPLE_RATE:
-                        held.append(Boundary(self._segment.chars))
-                        break
-            text = self._short_text
-            flaw = flaw_of(audio, text) if text and len(audio) else None
-            if heard or not flaw or not tries_left or time.monotonic() > give_up_at:
-                break
-            _LOGGER.info("A take by %s was %s; trying another seed", self._voice.name, flaw)
-            span.end = None
-        if flaw and not heard and not self._last:
-            raise BadTakeError(f"the takes by {self._voice.name} were {flaw}")
-        self.faithful &= not flaw
-        for output in held:
-            yield output
-
-    @property
-    def _short_text(self) -> str | None:
-        """A seed that was asked for gives its take, good or bad."""
-        phrase = self._segment.phrase
-        screened = self._state.engine.seeded and self._request.seed is None
-        return phrase if screened and phrase and is_short(phrase) else None
-
-    def _made(self, span: TextSpan) -> AsyncGenerator[Output]:
-        self._sampling = self._listener.sampling or self._sampling
-        engine, sampling = self._state.engine, self._sampling
-        if engine.seeded and self._request.seed is None:
-            self.seed = secrets.randbits(_SEED_BITS)
-        if engine.seeded and self._strained:
-            steps = self._state.steps(sampling.steps, self._listener.speed)
-            self.faithful &= steps == sampling.steps
-            sampling = replace(sampling, steps=steps)
-        request = replace(self._request, seed=self.seed, sampling=sampling)
-        self._listener.sampling = None
-        outputs = engine.speak(span.pieces(), self._voice, request, self._listener)
-        return self.watchdog.over(outputs, span.start)

@@ -9,10 +9,11 @@ CHARS_PER_S = 13.0  # on the slow side of English
 WIDE_CHARS_PER_S = 5.0  # Japanese and Korean, where a character is a syllable or two
 EDGES_S = 0.3
 _WIDE_CHARS_PER_WORD = 3
+_LEARNING_RATE = 0.3
 
 
 def expected_s(text: str) -> float:
-    wide = _wide_chars(text)
+    wide = wide_chars(text)
     return EDGES_S + (len(text) - wide) / CHARS_PER_S + wide / WIDE_CHARS_PER_S
 
 
@@ -23,10 +24,14 @@ def at_most_s(sentence: str) -> float:
 
 def is_short(text: str) -> bool:
     """So few words that VibeVoice is unstable on them."""
-    return max(len(text.split()), _wide_chars(text) / _WIDE_CHARS_PER_WORD) <= SHORT_WORDS
+    return max(len(text.split()), wide_chars(text) / _WIDE_CHARS_PER_WORD) <= SHORT_WORDS
 
 
-def _wide_chars(text: str) -> int:
+def learnt(known: float | None, measured: float) -> float:
+    return measured if known is None else known + _LEARNING_RATE * (measured - known)
+
+
+def wide_chars(text: str) -> int:
     if text.isascii():
         return 0
     return sum(is_wide(char) or unicodedata.east_asian_width(char) == "W" for char in text)

@@ -6,11 +6,12 @@ from collections import deque
 from collections.abc import AsyncGenerator
 
 from wyoming_vibevoice.errors import LimitError
+from wyoming_vibevoice.speech.limits import ReplyLimits
 from wyoming_vibevoice.text import Pause, Piece
 from wyoming_vibevoice.text.preparer import Preparer
 
 MAX_REPLY_CHARS = 100_000
-_SLICE_CHARS = 100  # prepared in one turn of the event loop
+_SLICE_CHARS = 300  # prepared in one turn of the event loop
 
 
 def check_length(chars: int) -> None:
@@ -25,6 +26,7 @@ class TextFeed:
         self.began_at: float | None = None  # when the first text came
         self.written_at = 0.0  # when the latest came
         self.drained = False  # the reader has had every word so far
+        self.used_up = False  # and has read on past a lull, so it has spoken them too
         self._written = io.StringIO(newline="")
         self._unread: deque[tuple[str, float]] = deque()  # with its time; "" is a flush
         self._changed = asyncio.Event()
@@ -36,6 +38,11 @@ class TextFeed:
         feed.write(text)
         feed.end()
         return feed
+
+    @property
+    def short_and_whole(self) -> bool:
+        """Preparing all of it first would not delay its audio."""
+        return self.ended and self.chars <= _SLICE_CHARS
 
     def write(self, text: str) -> None:
         check_length(self.chars + len(text))
@@ -64,13 +71,15 @@ class TextFeed:
             self._unread.clear()
         self._changed.set()
 
-    async def pieces(self, preparer: Preparer, idle_s: float) -> AsyncGenerator[Piece | Pause]:
+    async def pieces(
+        self, preparer: Preparer, limits: ReplyLimits
+    ) -> AsyncGenerator[Piece | Pause]:
         """The prepared text.
 
         A lull in the writing ends the sentence, so that it gets heard, and a longer one gives a
         `Pause` of no length. Text that is not spoken, such as thinking, counts as a lull.
         """
-        words_at, idle = 0.0, True
+        words_at, idle, self.used_up = 0.0, True, True
         while self._unread or not self.ended:
             ready: list[Piece | Pause] = []
             if self._unread and not self._unread[0][0]:
@@ -81,20 +90,24 @@ class TextFeed:
                 ready = preparer.push(text)
                 if preparer.chars_to_speak > known:
                     words_at, idle = written_at, False
-            elif patience_s := preparer.patience_s:
+            elif preparer.holding:
+                patience_s = limits.sentence_s if preparer.looks_finished else limits.stall_s
                 ready = [] if await self._more_by(words_at + patience_s) else preparer.stall()
             else:
                 self.drained = True
-                if not await self._more_by(None if idle else words_at + idle_s):
+                if not await self._more_by(None if idle else words_at + limits.idle_s):
                     ready, idle = [Pause(0)], True
                 self.drained = False
             for piece in ready:
+                self.used_up = False
                 yield piece
+                self.used_up = isinstance(piece, Pause)
             if self._unread:
                 await asyncio.sleep(0)
         if self._failure:
             raise self._failure
         for piece in preparer.flush():
+            self.used_up = False
             yield piece
 
     async def _more_by(self, deadline: float | None) -> bool:

@@ -1,4 +1,4 @@
-"""One reply from text to sound: each script from wherever is quickest, through one audio chain."""
+"""One reply from text to sound: each segment from wherever is quickest, through one audio chain."""
 
 import asyncio
 import logging
@@ -10,23 +10,24 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wyoming_vibevoice.audio import FRAME_SAMPLES, Samples
+from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.audio.chain import Chain
 from wyoming_vibevoice.audio.chunks import Chunker
-from wyoming_vibevoice.audio.recording import Recording
 from wyoming_vibevoice.engines import Boundary
 from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import BusyError, code_of
-from wyoming_vibevoice.files.voices import Voice, base_language
+from wyoming_vibevoice.files.voices import base_language
 from wyoming_vibevoice.model.network.solvers import Sampling
+from wyoming_vibevoice.speech.channel import Message
 from wyoming_vibevoice.speech.events import Event, Progress, Sentence, Voiced
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.phrases.lookahead import Lookahead
-from wyoming_vibevoice.speech.report import Report, Source, Stopwatch
+from wyoming_vibevoice.speech.phrases.pins import VoicePins
+from wyoming_vibevoice.speech.report import Report, Stopwatch
 from wyoming_vibevoice.speech.segments import Segment
-from wyoming_vibevoice.speech.sourcing import Sourcing
+from wyoming_vibevoice.speech.shared import AudioSource
 from wyoming_vibevoice.speech.voices import VoiceCandidates
-from wyoming_vibevoice.text import Pause, Piece
+from wyoming_vibevoice.text import PLAIN, Pause, Style
 from wyoming_vibevoice.text.scripts import foreign_script
 
 if TYPE_CHECKING:
@@ -36,9 +37,6 @@ _LOGGER = logging.getLogger(__name__)
 
 # For text with nothing to say. Home Assistant cannot convert or play a file without samples.
 EMPTY_REPLY_S = 0.1
-# Home Assistant streams even a whole message, whose end follows its text at once.
-GATHER_S = 0.003
-GATHERED_CHARS = 300  # of a whole text; preparing more would delay the first audio
 REPORTED_CHARS = 300
 
 
@@ -49,21 +47,24 @@ class Reply:
         self.stopwatch = Stopwatch(self.report, feed, self.sample_rate)
         self._service, self._feed, self._request = service, feed, request
         self._chain, self._chunker = Chain(request.sound), Chunker(request.sound)
-        self._sourcing: Sourcing | None = None
+        self._style = PLAIN  # of the present segment, like the next three
+        self._candidates = VoiceCandidates(None, None, [])
+        self._pins: list[VoicePins] = []
+        self._source: AudioSource | None = None
         self._voiced: Voiced | None = None
-        self._sentences = self._written_end = 0  # that have been told
+        self._next_voiced: Voiced | None = None  # told with its first audio
+        self._earlier = 0  # sentences, in the segments before
+        self._told = self._written_end = 0  # sentences of this segment; the client's text
 
     def change(self, sampling: Sampling | None = None, speed: float | None = None) -> None:
         """In mid-reply. What has been made already stays as it is."""
         request = self._request
-        if sampling:
-            request = replace(request, sampling=sampling)
+        sound = replace(request.sound, speed=speed) if speed else request.sound
+        self._request = replace(request, sampling=sampling or request.sampling, sound=sound)
         if speed:
-            self._chain.set_speed(speed)
-            request = replace(request, sound=replace(request.sound, speed=speed))
-        self._request = request
-        if self._sourcing:
-            self._sourcing.change(request)
+            self._chain.set_speed(speed * self._style.rate)
+        if self._source:
+            self._source.change(self._styled_request)
 
     async def events(self) -> AsyncGenerator[Event]:
         """Gives at least some samples, or raises. Closing the stream cancels the work."""
@@ -73,9 +74,9 @@ class Reply:
             with self._service.busy():
                 async with aclosing(self._events()) as events:
                     async for event in events:
-                        if isinstance(event, np.ndarray):
-                            stopwatch.chunk(len(event))
                         offered_at = time.monotonic()
+                        if isinstance(event, np.ndarray):
+                            stopwatch.chunk(len(event), offered_at)
                         yield event
                         report.backpressure_s += time.monotonic() - offered_at
             report.outcome = "done"
@@ -90,144 +91,136 @@ class Reply:
                 listener(report)
 
     async def _events(self) -> AsyncGenerator[Event]:
-        candidates, preparer = await self._service.begin(self._request)
-        self.report.wanted_voice = candidates.voices[0].name if candidates.voices else None
-        source = self._feed.pieces(preparer, self._service.limits.idle_s)
-        pieces = Lookahead(
-            source,
-            self._feed,
-            self._service.phrases.pins,
-            candidates,
-            self._request,
-            self._service.limits,
-        )
-        async with aclosing(source), aclosing(pieces):
-            async for first in pieces:
-                async with aclosing(self._up_to_pause(first, pieces, candidates)) as events:
-                    async for event in events:
+        service, feed, playback = self._service, self._feed, self.stopwatch.playback
+        self._candidates, preparer, self._pins = await service.begin(self._request)
+        self.report.wanted_voice = next((voice.name for voice in self._candidates.voices), None)
+        text = feed.pieces(preparer, service.limits)
+        pieces = Lookahead(text, feed, service.phrases.pins, self._pins, service.limits)
+        async with aclosing(text), aclosing(pieces):
+            upcoming = await anext(pieces, None)
+            while upcoming:
+                if isinstance(upcoming, Pause):
+                    for event in self._pause(upcoming):
                         yield event
+                    upcoming = await anext(pieces, None)
+                    continue
+                await self._take_on(upcoming.style)
+                segment, pinned = Segment(upcoming.style), await pieces.pinned(upcoming)
+                source = self._source = AudioSource(
+                    service, segment, self._candidates, self._styled_request, playback
+                )
+                try:
+                    async with aclosing(segment), aclosing(source):
+                        await segment.fill(upcoming, pieces, at_once=feed.short_and_whole)
+                        messages = await source.open(pinned, has_pins=bool(self._pins))
+                        while (message := await messages.next()) is not None:
+                            for event in self._hear(message, segment, source):
+                                yield event
+                    if segment.failure:
+                        raise segment.failure
+                except Exception as error:
+                    if apology := await self._apology(error, segment):
+                        for event in apology:
+                            yield event
+                        # Players drop what they hold when a stream fails.
+                        playing_s = playback.dry_at - time.monotonic()
+                        await asyncio.sleep(min(playing_s, service.limits.apology_wait_s))
+                    raise
+                upcoming = segment.ended_by
+                self._earlier, self._told = self._earlier + self._told, 0
         rest = self._chain.flush()
         if not (self.stopwatch.samples or len(rest)):
             rest = np.zeros(round(EMPTY_REPLY_S * self.sample_rate), np.float32)
         for chunk in self._chunks(rest, waiting=True):
             yield chunk
 
-    async def _up_to_pause(
-        self, first: Piece | Pause, rest: Lookahead, candidates: VoiceCandidates
-    ) -> AsyncGenerator[Event]:
-        """The pause included."""
-        pause = first if isinstance(first, Pause) else None
-        if isinstance(first, Piece):
-            segment, pinned = Segment(), await rest.pinned(first)
-            segment.fill(first, rest)
-            try:
-                async with (
-                    aclosing(segment),
-                    aclosing(self._spoken(segment, candidates, pinned)) as events,
-                ):
-                    async for event in events:
-                        yield event
-            except Exception as error:
-                async for event in self._apologising(error, segment, candidates):
-                    yield event
-                raise
-            pause = segment.pause
-        if pause:
-            if pause.seconds and not self._voiced and candidates.voices:
-                for voiced in self._new_voice(candidates.voices[0], "made", candidates):
-                    yield voiced
-            for chunk in self._chunks(self._chain.pause(pause.seconds), waiting=not pause.seconds):
-                yield chunk
-
-    async def _spoken(
-        self, segment: Segment, candidates: VoiceCandidates, pinned: Recording | None
-    ) -> AsyncGenerator[Event]:
-        await segment.changed.until(lambda: segment.complete, GATHER_S)
-        if self._feed.ended and self._feed.chars <= GATHERED_CHARS:
-            await segment.changed.until(lambda: segment.complete)
-        sourcing = Sourcing(
-            self._service, segment, candidates, self._request, self.stopwatch.playback
+    @property
+    def _styled_request(self) -> SpeechRequest:
+        request, style = self._request, self._style
+        if style == PLAIN:
+            return request
+        return replace(
+            request,
+            voice=style.voice or (None if style.language else request.voice),
+            language=style.language or (None if style.voice else request.language),
+            sound=replace(request.sound, speed=request.sound.speed * style.rate),
         )
-        self._sourcing, before = sourcing, self._sentences
-        async with aclosing(sourcing.outputs(pinned)) as outputs:
-            async for output in outputs:
-                if isinstance(output, Boundary):
-                    for event in self._at_boundary(output, segment, before):
-                        yield event
-                    continue
-                for voiced in self._new_voice(sourcing.voice, sourcing.source, candidates):
-                    yield voiced
-                # A frame at a time, so that the first leaves before the rest is processed.
-                for start in range(0, len(output), FRAME_SAMPLES):
-                    for event in self._frame(
-                        output[start : start + FRAME_SAMPLES], segment, before
-                    ):
-                        yield event
-                    await asyncio.sleep(0)
 
-    def _frame(self, samples: Samples, segment: Segment, before: int) -> Iterator[Event]:
-        yield from self._chunks(self._chain.push(samples))
-        yield from self._new_sentences(segment, before)
+    async def _take_on(self, style: Style) -> None:
+        before, self._style = self._style, style
+        if style.rate != before.rate:
+            self._chain.set_speed(self._request.sound.speed * style.rate)
+        if (style.voice, style.language) != (before.voice, before.language):
+            self._candidates, _, self._pins = await self._service.begin(self._styled_request)
 
-    def _at_boundary(self, boundary: Boundary, segment: Segment, before: int) -> Iterator[Event]:
-        place = boundary.chars
-        yield from self._new_sentences(segment, before)
-        yield from self._end_of_part(segment, place)
-        sentences = before + segment.sentences_before(place)
-        waiting = place == segment.chars and not self._feed.ended
-        yield Progress(segment.written_end(place), sentences, boundary.faithful, waiting)
+    def _hear(self, message: Message, segment: Segment, source: AudioSource) -> Iterator[Event]:
+        if isinstance(message, np.ndarray):
+            if voiced := self._next_voiced:
+                yield from self._new_voice(voiced)
+            volume = self._style.volume
+            yield from self._chunker.push(
+                self._chain.push(message if volume == 1 else volume * message)
+            )
+            if self._told + 1 < len(segment.sentence_ends):
+                yield from self._new_sentences(segment)
+        elif isinstance(message, Boundary):
+            yield from self._new_sentences(segment)
+            yield from self._end_part(message, segment)
+        else:
+            self._next_voiced = Voiced(message.voice, source.kind)
 
-    def _new_voice(
-        self, voice: Voice | None, source: Source, candidates: VoiceCandidates
-    ) -> Iterator[Voiced]:
-        report = self.report
-        if (voiced := Voiced(voice, source)) != self._voiced:
+    def _pause(self, pause: Pause) -> Iterator[Event]:
+        silent = pause.sound is None
+        if (pause.seconds or not silent) and not self._voiced and self._candidates.voices:
+            yield from self._new_voice(Voiced(self._candidates.voices[0], "made"))
+        if pause.sound is not None:
+            yield from self._chunks(self._chain.push(pause.sound))
+        yield from self._chunks(self._chain.pause(pause.seconds), waiting=not pause.seconds)
+
+    def _new_voice(self, voiced: Voiced) -> Iterator[Voiced]:
+        report, self._next_voiced = self.report, None
+        if voiced != self._voiced:
             self._voiced, report.source = voiced, voiced.source
-            if voice:
+            if voice := voiced.voice:
                 report.voice, report.engine = voice.name, voice.engine
-                report.fell_back |= voice != candidates.voices[0]
+                report.fell_back |= voice != self._candidates.voices[0]
             yield voiced
 
-    def _new_sentences(self, segment: Segment, before: int) -> Iterator[Sentence]:
-        """Those that have been settled since the last call; `before` were in earlier scripts."""
-        for end, spoken in segment.sentences(segment.sentence_ends[self._sentences - before]):
+    def _new_sentences(self, segment: Segment) -> Iterator[Sentence]:
+        """Those that have been settled since the last call."""
+        for end, spoken in segment.sentences(segment.sentence_ends[self._told]):
             start, self._written_end = self._written_end, segment.written_end(end)
-            if self._feed.ended and segment.complete and end == segment.chars and not segment.pause:
+            if self._feed.ended and segment.ends_at(end) and not segment.ended_by:
                 self._written_end = self._feed.chars
             self._look_over(spoken)
-            self._sentences += 1
+            self._told += 1
             written = self._feed.written(start, self._written_end)
-            yield Sentence(self._sentences - 1, written.strip(), spoken.strip())
+            yield Sentence(self._earlier + self._told - 1, written.strip(), spoken.strip())
 
-    def _end_of_part(self, segment: Segment, place: int) -> Iterator[Samples]:
-        goes_on = place < segment.chars
+    def _end_part(self, boundary: Boundary, segment: Segment) -> Iterator[Event]:
+        place, goes_on = boundary.chars, boundary.chars < segment.chars
         yield from self._chunks(self._chain.end_part(), waiting=not (goes_on or segment.complete))
         if goes_on:
             yield from self._chunks(self._chain.gap())
+        sentences = self._earlier + segment.sentences_before(place)
+        waiting = place == segment.chars and not self._feed.ended
+        yield Progress(segment.written_end(place), sentences, boundary.faithful, waiting)
 
     def _chunks(self, samples: Samples, *, waiting: bool = False) -> list[Samples]:
         """A reply that is `waiting` for text keeps nothing back to fill a chunk."""
         return self._chunker.push(samples) + (self._chunker.flush() if waiting else [])
 
-    async def _apologising(
-        self, error: Exception, segment: Segment, candidates: VoiceCandidates
-    ) -> AsyncGenerator[Event]:
+    async def _apology(self, error: Exception, segment: Segment) -> list[Event]:
         """The error still follows, or Home Assistant would cache this as the message."""
-        request = self._request
+        request, chain = self._request, self._chain
         # A busy server refuses quickly, and a relaying one has its own fallbacks to try.
         wanted = request.urgent and request.apologises and not request.relays
         if not wanted or isinstance(error, BusyError) or segment.failure:
-            return
-        if apology := await self._service.apology(candidates, request):
-            for voiced in self._new_voice(None, "apology", candidates):
-                yield voiced
-            chain = self._chain
-            samples = np.concatenate([chain.end_part(), chain.push(apology.samples), chain.flush()])
-            for chunk in self._chunks(samples, waiting=True):
-                yield chunk
-            # Players drop what they hold when a stream fails.
-            playing_s = self.stopwatch.playback.dry_at - time.monotonic()
-            await asyncio.sleep(min(playing_s, self._service.limits.apology_wait_s))
+            return []
+        if not (apology := await self._service.apology(self._candidates, request)):
+            return []
+        samples = np.concatenate([chain.end_part(), chain.push(apology.samples), chain.flush()])
+        return [*self._new_voice(Voiced(None, "apology")), *self._chunks(samples, waiting=True)]
 
     def _look_over(self, sentence: str) -> None:
         _LOGGER.debug("Speaking %r", sentence)  # it is private, so only at this level

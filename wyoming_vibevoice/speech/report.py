@@ -68,10 +68,12 @@ class Stopwatch:
     def start(self) -> None:
         self._started_at = time.monotonic()
 
-    def chunk(self, samples: int) -> None:
-        now, report, playback = time.monotonic(), self._report, self.playback
+    def chunk(self, samples: int, now: float) -> None:
+        report, playback = self._report, self.playback
         if self.samples:
-            self._note_gap(now - playback.fed_at)
+            self._gaps += 1
+            self._gaps_s += now - playback.fed_at
+            self._gaps_squared += (now - playback.fed_at) ** 2
         else:
             report.first_audio_s, self._had_its_text = now - self._began_at, self._feed.ended
         playback.add(samples, now, self._sample_rate)
@@ -85,6 +87,9 @@ class Stopwatch:
     def stop(self) -> None:
         report = self._report
         report.total_s = time.monotonic() - self._began_at
+        if self._gaps:
+            variance = self._gaps_squared / self._gaps - (self._gaps_s / self._gaps) ** 2
+            report.jitter_s = math.sqrt(max(0.0, variance))
         unhindered = self._had_its_text and report.backpressure_s <= _UNHINDERED * report.audio_s
         if (report.outcome, report.source) == ("done", "made") and unhindered:
             report.rtf = report.total_s / report.audio_s
@@ -92,10 +97,3 @@ class Stopwatch:
     @property
     def _began_at(self) -> float:
         return max(self._started_at, self._feed.began_at or 0.0)
-
-    def _note_gap(self, seconds: float) -> None:
-        self._gaps += 1
-        self._gaps_s += seconds
-        self._gaps_squared += seconds**2
-        variance = self._gaps_squared / self._gaps - (self._gaps_s / self._gaps) ** 2
-        self._report.jitter_s = math.sqrt(max(0.0, variance))

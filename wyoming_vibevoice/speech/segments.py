@@ -1,31 +1,35 @@
-"""A reply's text up to its next pause. It is kept, so that another engine can take it up."""
+"""A reply's text up to its next pause or style. It is kept, so that another engine can go on."""
 
 import asyncio
 import bisect
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+import time
+from collections.abc import AsyncIterator, Iterator
 from typing import Self
 
-from wyoming_vibevoice.speech.estimates import is_short
+from wyoming_vibevoice.speech.estimates import expected_s, is_short
 from wyoming_vibevoice.tasks import Change, cancel
-from wyoming_vibevoice.text import Pause, Piece
+from wyoming_vibevoice.text import PLAIN, Pause, Piece, Style
 from wyoming_vibevoice.text.preparer import Preparer, whole_pieces
 
 MAX_PHRASE_CHARS = 2000  # a longer text is neither stored nor shared
-_SHORT_CHARS = 100  # no few words are longer
+SHORT_CHARS = 100  # no few words are longer
+# Home Assistant streams even a whole message, whose end follows its text at once.
+GATHER_S = 0.003
 
 
 class Segment:
     """Places in it are counted in characters of the spoken text."""
 
-    def __init__(self) -> None:
+    def __init__(self, style: Style = PLAIN) -> None:
+        self.style = style
         self.chars = 0
         self.sentence_ends = [0]
-        self.complete = False
+        self.completed_at: float | None = None
         self.phrase: str | None = None  # the whole text, once known, unless it is too long
-        self.pause: Pause | None = None  # that ended it
+        self.ended_by: Piece | Pause | None = None  # what follows it
         self.failure: Exception | None = None  # of the writer
         self.changed = Change()
-        self.on_sentence: Callable[[], None] | None = None
+        self._sentence_times = [0.0]  # when each end was written
         self._pieces: list[Piece] = []
         self._starts: list[int] = []
         self._filling: asyncio.Task[None] | None = None
@@ -39,13 +43,31 @@ class Segment:
         segment._finish()
         return segment
 
-    def fill(self, first: Piece, rest: AsyncIterator[Piece | Pause]) -> None:
-        """In the background, until `aclose`."""
+    async def fill(
+        self, first: Piece, rest: AsyncIterator[Piece | Pause], *, at_once: bool
+    ) -> None:
+        """Unless `at_once`, it takes what is there, and the rest in the background."""
         self._add(first)
-        self._filling = asyncio.create_task(self._fill(rest))
+        if at_once:
+            await self._fill(rest)
+        else:
+            self._filling = asyncio.create_task(self._fill(rest))
+            await self.changed.until(lambda: self.complete, GATHER_S)
 
     async def aclose(self) -> None:
         await cancel(self._filling)
+
+    @property
+    def complete(self) -> bool:
+        return self.completed_at is not None
+
+    def ends_at(self, place: int) -> bool:
+        return self.complete and place == self.chars
+
+    def sentence_at(self, place: int) -> float | None:
+        """When the sentence that goes on from there was finished, if it has been."""
+        index = bisect.bisect_right(self.sentence_ends, place)
+        return self._sentence_times[index] if index < len(self._sentence_times) else None
 
     @property
     def may_be_phrase(self) -> bool:
@@ -73,23 +95,19 @@ class Segment:
         """Stopping at that sentence end would leave no few words to be spoken on their own."""
         if end == self.chars:
             return True
-        rest_is_short = self.chars - end < _SHORT_CHARS and is_short(self.text(end, self.chars))
+        rest_is_short = self.chars - end < SHORT_CHARS and is_short(self.text(end, self.chars))
         return not (is_short(self.text(start, end)) or (self.complete and rest_is_short))
 
-    async def read(self, start: int) -> AsyncGenerator[Piece]:
-        index = self._index(start)
-        while await self._has_piece(index):
-            yield self._pieces[index]
-            index += 1
-
-    async def goes_on_at(self, place: int) -> bool:
-        return await self._has_piece(self._index(place))
-
-    async def _has_piece(self, index: int) -> bool:
-        await self.changed.until(lambda: index < len(self._pieces) or self.complete)
+    async def piece_at(self, place: int) -> Piece | None:
+        """None at the end of the text."""
+        if place >= self.chars:
+            await self.changed.until(lambda: place < self.chars or self.complete)
         if self.failure:
             raise self.failure
-        return index < len(self._pieces)
+        return self._pieces[self._index(place)] if place < self.chars else None
+
+    async def goes_on_at(self, place: int) -> bool:
+        return await self.piece_at(place) is not None
 
     def _index(self, place: int) -> int:
         return bisect.bisect_left(self._starts, place)
@@ -97,8 +115,8 @@ class Segment:
     async def _fill(self, rest: AsyncIterator[Piece | Pause]) -> None:
         try:
             async for piece in rest:
-                if isinstance(piece, Pause):
-                    self.pause = piece
+                if isinstance(piece, Pause) or piece.style != self.style:
+                    self.ended_by = piece
                     break
                 self._add(piece)
         except Exception as error:
@@ -111,12 +129,32 @@ class Segment:
         self.chars += len(piece.text)
         if piece.ends_sentence:
             self.sentence_ends.append(self.chars)
-            if self.on_sentence:
-                self.on_sentence()
+            self._sentence_times.append(time.monotonic())
         self.changed.announce()
 
     def _finish(self) -> None:
-        self.complete = True
+        self.completed_at = time.monotonic()
         if self.may_be_phrase and not self.failure:
             self.phrase = self.text(0, self.chars).strip()
         self.changed.announce()
+
+
+class TextSpan:
+    """The text that an engine gets in one go: all the rest, or else a sentence."""
+
+    def __init__(self, segment: Segment, start: int, *, one_sentence: bool) -> None:
+        self.segment, self.start, self.one_sentence = segment, start, one_sentence
+        self.end: int | None = None  # known once the engine has read that far
+
+    async def pieces(self) -> AsyncIterator[Piece]:
+        segment, place = self.segment, self.start
+        while self.end is None and (piece := await segment.piece_at(place)):
+            place += len(piece.text)
+            if self.one_sentence and piece.ends_sentence:
+                self.end = place if segment.stops_well_at(self.start, place) else None
+            yield piece
+        self.end = place
+
+    @property
+    def expected_s(self) -> float | None:
+        return expected_s(self.segment.text(self.start, self.end)) if self.end else None

@@ -11,16 +11,16 @@ import numpy as np
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.audio.chain import Chain
 from wyoming_vibevoice.audio.recording import Recording
-from wyoming_vibevoice.engines import Engine, Output
+from wyoming_vibevoice.engines import Engine
 from wyoming_vibevoice.engines.request import SpeechRequest, sampling_of
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.stock_phrases import apology
-from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.speech.fallback import FallbackSynthesis
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.limits import ReplyLimits
 from wyoming_vibevoice.speech.phrases.lookup import Phrases
+from wyoming_vibevoice.speech.phrases.pins import VoicePins
 from wyoming_vibevoice.speech.phrases.prerender import Prerenderer
 from wyoming_vibevoice.speech.pool.engines import EnginePool
 from wyoming_vibevoice.speech.pool.limits import PoolLimits
@@ -28,7 +28,7 @@ from wyoming_vibevoice.speech.pool.memory import reclaim_memory
 from wyoming_vibevoice.speech.reply import Reply
 from wyoming_vibevoice.speech.report import Report
 from wyoming_vibevoice.speech.segments import Segment
-from wyoming_vibevoice.speech.shared import SharedSyntheses, SharedSynthesis
+from wyoming_vibevoice.speech.shared import SharedSynthesis
 from wyoming_vibevoice.speech.voices import VoiceCandidates, VoiceResolver
 from wyoming_vibevoice.tasks import Change, SharedCalls, cancel, spawn
 from wyoming_vibevoice.text.library import Library, Rules
@@ -54,17 +54,17 @@ class SpeechService:
         self.resolver = VoiceResolver(catalogue)
         self.pool = EnginePool(catalogue, self.resolver, pool_limits or PoolLimits(), live=serving)
         self.phrases = Phrases(settings, self.resolver, self.library)
-        self.syntheses = SharedSyntheses(self._keep)
+        self.syntheses: dict[SharedSynthesis, None] = {}  # oldest first; each until it is stored
         self.replies = 0  # in progress
         self.replied_at = 0.0
         self.replies_changed = Change()
-        self.on_phrase: Callable[[str, Voice], None] = lambda phrase, voice: None
         self.on_report: list[Callable[[Report], None]] = []  # each gets every reply that ends
         self._rules = SharedCalls(self.library.rules)
-        self._begin = SharedCalls(self._candidates_and_rules)
+        self._begin = SharedCalls(self._look_up)
         self.settings = settings
         self._serving = serving
         self._tasks: list[asyncio.Task[None]] = []
+        self._prerenderer = Prerenderer(self)
         self._apply(settings)
 
     @property
@@ -76,7 +76,7 @@ class SpeechService:
         self.pool.start()
         self._tasks.append(spawn(self._read_ahead()))
         if self._serving:
-            prerenderer = Prerenderer(self)
+            prerenderer = self._prerenderer
             self._tasks += map(
                 asyncio.create_task, (prerenderer.run(), reclaim_memory(self, prerenderer))
             )
@@ -116,7 +116,9 @@ class SpeechService:
         self.pool.configure(settings)
 
     async def close(self) -> None:
-        await self.syntheses.close()
+        await cancel(*(shared.task for shared in self.syntheses if not shared.channel.ended))
+        if self.syntheses:
+            await asyncio.wait([shared.task for shared in self.syntheses])
         await self.pool.close()
         await asyncio.to_thread(self.phrases.close)
 
@@ -134,12 +136,16 @@ class SpeechService:
     async def wait_for_voices(self) -> None:
         await self.pool.wait_for_voices()
 
-    async def begin(self, request: SpeechRequest) -> tuple[VoiceCandidates, Preparer]:
+    async def begin(
+        self, request: SpeechRequest
+    ) -> tuple[VoiceCandidates, Preparer, list[VoicePins]]:
         await self.wait_for_voices()
-        candidates, rules = await self._begin(request.voice, request.language, request.engine)
+        asked = request.voice, request.language, request.engine
+        may_be_pinned = not request.fresh and request.seed is None
+        candidates, rules, pins = await self._begin(may_be_pinned, *asked)
         if not request.engine:  # which is a preview
             self.resolver.note_use(candidates)
-        return candidates, Preparer(*rules)
+        return candidates, Preparer(*rules), pins
 
     async def preparer(self, language: str | None) -> Preparer:
         return Preparer(*await self._rules(language))
@@ -147,11 +153,11 @@ class SpeechService:
     async def spoken_form(self, text: str, language: str | None) -> str:
         return spoken_form(text, await self.preparer(language))
 
-    def shared(
+    def synthesis(
         self, segment: Segment, candidates: VoiceCandidates, request: SpeechRequest
-    ) -> SharedSynthesis:
-        return self.syntheses.start(
-            FallbackSynthesis(self.pool, self.resolver, candidates, segment, request, self.limits)
+    ) -> FallbackSynthesis:
+        return FallbackSynthesis(
+            self.pool, self.resolver, self.limits, segment, candidates, request
         )
 
     async def apology(
@@ -171,23 +177,27 @@ class SpeechService:
                 return found
         return None
 
-    def _candidates_and_rules(self, *asked: str | None) -> tuple[VoiceCandidates, Rules]:
+    def _look_up(
+        self, may_be_pinned: bool, *asked: str | None
+    ) -> tuple[VoiceCandidates, Rules, list[VoicePins]]:
         """In one trip to a thread, since each costs a stored phrase most of a millisecond."""
         candidates = self.resolver.choose(self.resolver.list_voices(), *asked)
-        return candidates, self.library.rules(candidates.language)
+        pins = self.phrases.pins.of_candidates(candidates) if may_be_pinned else []
+        return candidates, self.library.rules(candidates.language), pins
 
-    async def _keep(self, synthesis: FallbackSynthesis, outputs: list[Output]) -> None:
-        request, phrase, voice = synthesis.request, synthesis.segment.phrase, synthesis.voice
-        if request.fresh or not (request.settings.cache and phrase and voice):
+    async def keep(self, synthesis: FallbackSynthesis) -> None:
+        """Of one that has come to its end."""
+        request, phrase = synthesis.request, synthesis.segment.phrase
+        if request.fresh or not (request.settings.cache and phrase):
             return
         if not self.settings.cache:  # it was turned off during the reply
             return
         if synthesis.faithful:
-            await asyncio.to_thread(self.phrases.keep, synthesis, outputs)
+            await asyncio.to_thread(self.phrases.keep, phrase, synthesis)
             if not self.settings.cache:  # or even during that write
                 self.phrases.cache.clear_soon()
         if request.seed is None and request.sampling == sampling_of(request.settings):
-            self.on_phrase(phrase, synthesis.candidates.voices[0])
+            self._prerenderer.note(phrase, synthesis.candidates.voices[0])
 
 
 async def _check_sound(settings: Settings) -> None:

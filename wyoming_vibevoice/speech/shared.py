@@ -1,168 +1,141 @@
-"""One rendering for all who ask the same at the same time, such as five speakers."""
+"""One synthesis for all who ask the same at the same time, such as five speakers."""
 
 import asyncio
-import time
-from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable, Hashable
-from contextlib import aclosing
-from dataclasses import astuple
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
 
-from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.audio.playback import Playback
-from wyoming_vibevoice.engines import Boundary, Output
 from wyoming_vibevoice.engines.request import SpeechRequest
-from wyoming_vibevoice.speech.fallback import FallbackSynthesis, GiveWay
+from wyoming_vibevoice.speech.channel import Channel, Subscription
+from wyoming_vibevoice.speech.events import Voiced
+from wyoming_vibevoice.speech.fallback import FallbackSynthesis
+from wyoming_vibevoice.speech.phrases.lookup import replay
+from wyoming_vibevoice.speech.report import Source
+from wyoming_vibevoice.speech.segments import Segment
 from wyoming_vibevoice.speech.voices import VoiceCandidates
-from wyoming_vibevoice.tasks import Change, cancel
+from wyoming_vibevoice.tasks import cancel
 
-PARK_S = 0.25  # without a read; a listener in real time reads more often
-_WHOLE_SENTENCE_SAMPLES = SAMPLE_RATE // 2
-
-Keep = Callable[[FallbackSynthesis, list[Output]], Awaitable[None]]
+if TYPE_CHECKING:
+    from wyoming_vibevoice.audio.recording import Recording
+    from wyoming_vibevoice.speech.service import SpeechService
 
 
 class SharedSynthesis:
-    """It goes at the pace of its quickest listener, and stops when the last has left."""
+    """A task that goes at the pace of its quickest listener, and stops when the last has left."""
 
-    def __init__(self, synthesis: FallbackSynthesis, keep: Keep) -> None:
-        self.synthesis = synthesis
+    def __init__(self, service: "SpeechService", synthesis: FallbackSynthesis) -> None:
+        self.synthesis, self.channel = synthesis, synthesis.channel
         self.terms = _terms(synthesis.candidates, synthesis.request)
-        self.changed = Change()
-        self.ended = False
-        self._failure: BaseException | None = None
-        self._outputs: deque[Output] = deque()
-        self._dropped = 0  # from the front, of a text too long to be shared
-        self._heard: dict[int, int] = {}  # outputs, by the id of each listener's playback
-        self._playbacks: dict[int, Playback] = {}
-        self.task = asyncio.create_task(self._run(keep))
+        self.task = asyncio.create_task(self._run(service))
+        service.syntheses[self] = None
+        self.task.add_done_callback(lambda _: service.syntheses.pop(self))
 
-    @property
-    def begun(self) -> bool:
-        return bool(self._made) or self.ended
-
-    @property
-    def joinable(self) -> bool:
-        return not (self._failure or self.task.cancelling())
-
-    async def begin(self) -> None:
-        await self.changed.until(lambda: self.begun)
+    def suits(self, terms: Hashable, request: SpeechRequest) -> bool:
+        """One that has ended is as good as stored, though it has yet to be written."""
+        alive = not (self.channel.failure or self.task.cancelling())
+        return terms == self.terms and alive and (request.settings.cache or not self.channel.ended)
 
     def change(self, request: SpeechRequest) -> None:
         """Only for a listener who has it alone, and keeps it so."""
-        if (
-            len(self._playbacks) == 1
-            and not self.ended
-            and (self.terms is None or _terms(self.synthesis.candidates, request) != self.terms)
-        ):
+        alone = len(self.channel.subscriptions) == 1 and not self.channel.ended
+        differs = not self.terms or _terms(self.synthesis.candidates, request) != self.terms
+        if alone and differs:
             self.terms = None
             self.synthesis.change(request)
 
-    def join(self, playback: Playback) -> None:
-        self._heard[id(playback)], self._playbacks[id(playback)] = 0, playback
-        self.synthesis.listener.playback = next(iter(self._playbacks.values()))
-
-    async def leave(self, playback: Playback) -> None:
-        del self._heard[id(playback)], self._playbacks[id(playback)]
-        if self._playbacks:
-            self.synthesis.listener.playback = next(iter(self._playbacks.values()))
-        elif not self.ended:
+    async def leave(self, subscription: Subscription) -> None:
+        self.channel.subscriptions.remove(subscription)
+        if not (self.channel.subscriptions or self.channel.ended):
             await cancel(self.task)
 
-    async def listen(self, playback: Playback) -> AsyncGenerator[Output]:
-        """From the beginning, however late the listener joined."""
-        listener = id(playback)
-        while True:
-            await self.changed.until(lambda: self._heard[listener] < self._made or self.ended)
-            if self._heard[listener] == self._made:
-                break
-            yield self._outputs[self._heard[listener] - self._dropped]
-            self._heard[listener] += 1
-            self.changed.announce()
-        if self._failure:
-            raise self._failure
-
-    @property
-    def _made(self) -> int:
-        return self._dropped + len(self._outputs)
-
-    def _add(self, output: Output) -> None:
-        self._outputs.append(output)
-        self.changed.announce()
-
-    async def _all_is_taken(self) -> bool:
-        """False if every listener ran dry a while ago, and other replies need the slot."""
-        if await self.changed.until(self._is_taken, PARK_S):
-            return True
-        self.synthesis.park(True)
-        while not await self.changed.until(self._is_taken, PARK_S):
-            dry_at = max((playback.dry_at for playback in self._playbacks.values()), default=0)
-            if (
-                time.monotonic() - dry_at >= self.synthesis.limits.deaf_s
-                and self.synthesis.keeps_others_waiting
-            ):
-                return False
-        self.synthesis.park(False)
-        return True
-
-    def _is_taken(self) -> bool:
-        return self._made in self._heard.values()
-
-    async def _run(self, keep: Keep) -> None:
+    async def _run(self, service: "SpeechService") -> None:
         try:
-            async with aclosing(self.synthesis.outputs()) as outputs:
-                async for output in outputs:
-                    self._add(output)
-                    if not isinstance(output, Boundary) and len(output) > _WHOLE_SENTENCE_SAMPLES:
-                        continue  # its boundary follows, and is the better place to wait
-                    while not await self._all_is_taken():
-                        self._add(await outputs.athrow(GiveWay()))
-                    if not self.synthesis.segment.may_be_phrase:
-                        self._dropped = self._made
-                        self._outputs.clear()
+            await self.synthesis.run()
         except BaseException as error:
-            self._failure = error
+            self.channel.end(error)
             if not isinstance(error, Exception):
                 raise
+        else:
+            self.channel.end()
+            await service.keep(self.synthesis)
         finally:
-            self.ended = True
-            self.changed.announce()
-        if not self._failure and self.synthesis.segment.phrase:
-            await keep(self.synthesis, list(self._outputs))
+            self.synthesis.segment.changed.announce()
 
 
-class SharedSyntheses:
-    def __init__(self, keep: Keep) -> None:
-        """`keep` gets each phrase that was rendered to its end."""
-        self._keep = keep
-        self._live: list[SharedSynthesis] = []  # oldest first; one stays until it has been kept
+class AudioSource:
+    """Finds one listener the audio for a segment: a stored take, one being made, or a new one."""
 
-    def start(self, synthesis: FallbackSynthesis) -> SharedSynthesis:
-        self._live.append(shared := SharedSynthesis(synthesis, self._keep))
-        shared.task.add_done_callback(lambda _: self._live.remove(shared))
-        return shared
+    def __init__(
+        self,
+        service: "SpeechService",
+        segment: Segment,
+        candidates: VoiceCandidates,
+        request: SpeechRequest,
+        playback: Playback,
+    ) -> None:
+        self.kind: Source = "made"
+        self._service, self._segment, self._candidates = service, segment, candidates
+        self._request, self._playback = request, playback
+        self._joined: tuple[SharedSynthesis, Subscription] | None = None
 
-    def find(
-        self, phrase: str, candidates: VoiceCandidates, request: SpeechRequest
-    ) -> SharedSynthesis | None:
-        if (terms := _terms(candidates, request)) is None:
-            return None
-        alike = (b for b in self._live if b.synthesis.segment.phrase == phrase and b.terms == terms)
-        return next(
-            (b for b in alike if b.joinable and (request.settings.cache or not b.ended)), None
-        )
+    def change(self, request: SpeechRequest) -> None:
+        self._request = request
+        if self._joined:
+            self._joined[0].change(request)
 
-    async def close(self) -> None:
-        await cancel(*(b.task for b in self._live if not b.ended))
-        if self._live:
-            await asyncio.wait([shared.task for shared in self._live])
+    async def open(self, pinned: "Recording | None", *, has_pins: bool) -> Subscription:
+        """The engine starts at once, but gives way if the text turns out to be a known phrase."""
+        segment, candidates = self._segment, self._candidates
+        if pinned:
+            await segment.changed.until(lambda: segment.complete)
+        elif not segment.complete:
+            early, subscription = self._start()
+            await segment.changed.until(lambda: segment.complete or early.channel.begun)
+            if early.channel.begun:
+                return subscription
+        stored = pinned
+        if segment.phrase and not pinned:
+            find = self._service.phrases.find
+            stored = await find(segment.phrase, candidates, self._request, has_pins=has_pins)
+        if stored:
+            await self.aclose()
+            self.kind = "stored"
+            voiced = Voiced(next(iter(candidates.voices), None), "stored")
+            return Channel.of([voiced, *replay(stored, segment.chars)]).subscribe(self._playback)
+        own, twin = self._joined, self._twin()
+        if not twin or (own and own[0] is twin):
+            return (own or self._start())[1]
+        self.kind, self._joined = "shared", (twin, twin.channel.subscribe(self._playback))
+        if own:
+            await own[0].leave(own[1])
+        return self._joined[1]
+
+    async def aclose(self) -> None:
+        joined, self._joined = self._joined, None
+        if joined:
+            await joined[0].leave(joined[1])
+
+    def _start(self) -> tuple[SharedSynthesis, Subscription]:
+        synthesis = self._service.synthesis(self._segment, self._candidates, self._request)
+        shared = SharedSynthesis(self._service, synthesis)
+        self._joined = shared, shared.channel.subscribe(self._playback)
+        return self._joined
+
+    def _twin(self) -> SharedSynthesis | None:
+        """The oldest that makes the same, which may be this listener's own."""
+        phrase, terms = self._segment.phrase, _terms(self._candidates, self._request)
+        for shared in self._service.syntheses if phrase and terms else ():
+            if shared.synthesis.segment.phrase == phrase and shared.suits(terms, self._request):
+                return shared
+        return None
 
 
 def _terms(candidates: VoiceCandidates, request: SpeechRequest) -> Hashable | None:
-    """Equal where two orders would be rendered alike. None if it is not to be shared."""
+    """Equal where two requests would be spoken alike. None if it is not to be shared."""
     if request.fresh:
         return None
     return (
-        *(tuple(candidates.voices), request.seed, astuple(request.sampling)),
+        *(tuple(candidates.voices), request.seed, request.sampling),
         *(request.priority, request.live, request.relays),
         *(request.sound.speed, request.sound.loudness is None),
     )

@@ -2,6 +2,22 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, slots=True)
+class Style:
+    """How words are spoken, against what their request says. It changes only between sentences."""
+
+    voice: str | None = None
+    language: str | None = None
+    rate: float = 1.0
+    volume: float = 1.0
+
+
+PLAIN = Style()
+
 
 @dataclass(frozen=True, slots=True)
 class Piece:
@@ -10,6 +26,7 @@ class Piece:
     text: str
     ends_sentence: bool = False
     written_end: int = field(default=0, compare=False)  # of the sentence, in the client's text
+    style: Style = PLAIN
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,3 +34,4 @@ class Pause:
     """Silence that the text asks for. It comes only between sentences."""
 
     seconds: float
+    sound: NDArray[np.float32] | None = field(default=None, compare=False)  # played first; 24 kHz

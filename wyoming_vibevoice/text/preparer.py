@@ -11,9 +11,6 @@ from wyoming_vibevoice.text.language import Language
 from wyoming_vibevoice.text.markup import Markup
 from wyoming_vibevoice.text.reader import Reader
 
-SENTENCE_PATIENCE_S = 0.2  # "done." with nothing behind it: very likely the end
-STALL_PATIENCE_S = 1.5  # anything else: the writer has stopped, perhaps to call a tool
-
 _LOOKS_FINISHED = re.compile(rf"(?:(?<!\d)\.|\.\s|[{STOPS[1:]}])[{stops.CLOSERS}\s]*\Z")
 _OPEN_SIGN = re.compile(r"(?<![^\W_])[-−–+$€£]+\Z")
 _ONLY_WORDS = re.compile(r"(?:[^\W\d_]|[-' ,.!?])*")
@@ -59,18 +56,20 @@ class Preparer:
         return self._reader.out.take()
 
     @property
-    def patience_s(self) -> float | None:
-        """How long a pause in the text justifies `stall`; None if that would release nothing."""
+    def holding(self) -> bool:
+        """Whether `stall` would release anything."""
         cursor = self._reader.cursor
-        if not (self._reader.out.holding or any(map(str.isalnum, cursor.text[cursor.at :]))):
-            return None
+        return self._reader.out.holding or any(map(str.isalnum, cursor.text[cursor.at :]))
+
+    @property
+    def looks_finished(self) -> bool:
+        """What it holds is very likely the end of a sentence."""
+        cursor = self._reader.cursor
         word = cursor.text.rstrip().rpartition(" ")[2]
         abbreviated = len(word) == 2 or (
             self._language and word in self._language.abbreviations.prefixes
         )
-        if _LOOKS_FINISHED.search(cursor.text[-16:]) and not abbreviated:
-            return SENTENCE_PATIENCE_S
-        return STALL_PATIENCE_S
+        return bool(_LOOKS_FINISHED.search(cursor.text[-16:])) and not abbreviated
 
 
 def whole_pieces(text: str, preparer: Preparer) -> list[Piece]:

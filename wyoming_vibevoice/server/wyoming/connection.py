@@ -26,7 +26,6 @@ from wyoming_vibevoice.errors import LimitError, RequestError, ShutdownError, Sp
 from wyoming_vibevoice.events import encode_event
 from wyoming_vibevoice.server import reset_connection
 from wyoming_vibevoice.server.limits import ServerLimits
-from wyoming_vibevoice.server.wyoming.feed import WatchedFeed
 from wyoming_vibevoice.server.wyoming.info import describe
 from wyoming_vibevoice.server.wyoming.reading import (
     EventReader,
@@ -92,7 +91,7 @@ class Connection:
     def stalled_s(self) -> float:
         """For how long its reply has had nothing to say or to play, and the client sent nothing."""
         request = None if self._outcome.done() else self._open_request
-        if not (request and isinstance(request.feed, WatchedFeed) and request.feed.used_up):
+        if not (request and request.streamed and request.feed.used_up):
             return 0
         return time.monotonic() - max(self.active_at, request.reply.stopwatch.playback.dry_at)
 
@@ -170,7 +169,7 @@ class Connection:
             case "synthesize":
                 await self._begin(_Request(TextFeed.whole(text_of(event)), False), event)
             case "synthesize-start" if not request:
-                await self._begin(_Request(WatchedFeed(), True), event)
+                await self._begin(_Request(TextFeed(), True), event)
             case "synthesize-chunk" if request:
                 request.feed.write(text_of(event))
             case "synthesize-stop" if request:

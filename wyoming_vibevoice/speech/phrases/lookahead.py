@@ -7,19 +7,16 @@ from itertools import pairwise
 from typing import Self
 
 from wyoming_vibevoice.audio.recording import Recording
-from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.limits import ReplyLimits
 from wyoming_vibevoice.speech.phrases.breaks import wording_of
 from wyoming_vibevoice.speech.phrases.pins import Pins, VoicePins, likeness
-from wyoming_vibevoice.speech.voices import VoiceCandidates
 from wyoming_vibevoice.store.book import MAX_CHARACTERS
 from wyoming_vibevoice.tasks import cancel, spawn
-from wyoming_vibevoice.text import Pause, Piece
+from wyoming_vibevoice.text import PLAIN, Pause, Piece
 
 _PACE_S = 0.5  # until the writer's pace can be told
 _SLOWING = 1.15  # allowed for, so that a close call is given up early and not at the end
-_QUIET_S = 0.5  # a writer is then not in the middle of a word
 _GLANCE_S = 0.02  # between looks at whether the feed has drained
 
 
@@ -41,16 +38,15 @@ class Lookahead:
         source: AsyncIterator[Piece | Pause],
         feed: TextFeed,
         pins: Pins,
-        candidates: VoiceCandidates,
-        request: SpeechRequest,
+        among: list[VoicePins],
         limits: ReplyLimits,
     ) -> None:
         self._source, self._feed, self._pins = source, feed, pins
-        self._candidates, self._request, self._limits = candidates, request, limits
+        self._among, self._limits = among, limits
         self._held: deque[Piece | Pause] = deque()
         # A task, because a timeout around the source itself would end it.
         self._reading: asyncio.Task[Piece | Pause | None] | None = None
-        self._parts: deque[Recording] = deque()  # for the next stretches
+        self._parts: deque[Recording] = deque()  # for the next segments
 
     def __aiter__(self) -> Self:
         return self
@@ -68,11 +64,9 @@ class Lookahead:
         await cancel(self._reading)
 
     async def pinned(self, first: Piece) -> Recording | None:
-        """The audio for the stretch that begins with `first`, the piece that was given last."""
-        if not self._parts:
-            among = await asyncio.to_thread(self._pins.of_reply, self._candidates, self._request)
-            if among:
-                await self._match(first, among)
+        """The audio for the segment that begins with `first`, the piece that was given last."""
+        if self._among and not self._parts and first.style == PLAIN:
+            await self._match(first, self._among)
         return self._parts.popleft() if self._parts else None
 
     async def _match(self, first: Piece, among: list[VoicePins]) -> None:
@@ -105,7 +99,7 @@ class Lookahead:
                     possible = [each for each in possible if each != spoken]
                 if not last.seconds:  # the writer wants it heard now
                     return whole
-            if not possible:
+            if not possible or (isinstance(last, Piece) and last.style != PLAIN):
                 return whole
             fewest = min(words[each] for each in possible)
             if not self._feed.ended and too_slow(arrivals, fewest, self._limits.pin_hold_s):
@@ -134,7 +128,11 @@ class Lookahead:
                 await asyncio.wait([reading])
             elif hold_s > 0 and (lull_s > 0 or not feed.drained):
                 await asyncio.wait([reading], timeout=min(hold_s, max(lull_s, _GLANCE_S)))
-            elif all_written and not feed.drained and now - feed.written_at >= _QUIET_S:
+            elif (
+                all_written
+                and not feed.drained
+                and now - feed.written_at >= self._limits.pin_quiet_s
+            ):
                 feed.flush()  # time is up, and only the preparer's patience is in the way
                 await asyncio.wait([reading])
             else:

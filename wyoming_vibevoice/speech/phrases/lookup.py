@@ -1,9 +1,9 @@
 """Stored takes: the user's pinned ones first, then the cache, under keys that hold no text."""
 
-import asyncio
 import hashlib
 from collections.abc import Iterator
 from dataclasses import astuple
+from functools import partial
 
 import numpy as np
 
@@ -14,22 +14,26 @@ from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Settings
+from wyoming_vibevoice.speech.channel import Message
 from wyoming_vibevoice.speech.fallback import FallbackSynthesis
+from wyoming_vibevoice.speech.phrases.batching import BatchedCalls
 from wyoming_vibevoice.speech.phrases.pins import Pins
 from wyoming_vibevoice.speech.voices import VoiceCandidates, VoiceResolver
 from wyoming_vibevoice.store.book import PhraseBook
 from wyoming_vibevoice.store.cache import TakeCache
 from wyoming_vibevoice.text.library import Library
 
+_CHECKS = 1  # that a stored take has passed; raising it leaves behind those that had fewer
 
-def recording_of(outputs: list[Output]) -> Recording:
+
+def recording_of(messages: list[Message]) -> Recording:
     parts, joins, samples = [np.zeros(0, np.float32)], [], 0
-    for output in outputs:
-        if isinstance(output, Boundary):
-            joins.append((samples, output.chars))
-        else:
-            parts.append(output)
-            samples += len(output)
+    for message in messages:
+        if isinstance(message, Boundary):
+            joins.append((samples, message.chars))
+        elif isinstance(message, np.ndarray):
+            parts.append(message)
+            samples += len(message)
     return Recording(np.concatenate(parts), tuple(joins[:-1]))
 
 
@@ -46,13 +50,13 @@ def take_key(
 ) -> str:
     """All that changes a take. The audio chain comes after the cache, so it is left out."""
     facts = (
-        *(__version__, engine.name, engine.fingerprint() + " reduced" * reduced),
+        *(__version__, _CHECKS, engine.name, engine.fingerprint() + " reduced" * reduced),
         *(voice.name, voice.version, [file.checksum for file in voice.downloads]),
         # A Piper voice has its settings in a file beside it.
         voice.version and identity(voice.path.with_name(f"{voice.path.name}.json"))
         if voice.path
         else None,
-        (request.seed, astuple(request.sampling)) if engine.seeded else None,
+        (request.seed, astuple(request.sampling)) if engine.abilities.seeded else None,
         request.sound.loudness is None,
         phrase,
     )
@@ -67,13 +71,20 @@ class Phrases:
         self.book = PhraseBook(settings.data_dir)
         self.pins = Pins(self.book, library, resolver.warn_once)
         self._resolver = resolver
+        self._lookups = BatchedCalls[Recording | None]()
 
     async def find(
-        self, phrase: str, candidates: VoiceCandidates, request: SpeechRequest
+        self,
+        phrase: str,
+        candidates: VoiceCandidates,
+        request: SpeechRequest,
+        *,
+        has_pins: bool = True,
     ) -> Recording | None:
-        if request.fresh:
+        has_pins &= request.seed is None
+        if request.fresh or not (has_pins or request.settings.cache):
             return None
-        return await asyncio.to_thread(self._find, phrase, candidates, request)
+        return await self._lookups(partial(self._find, phrase, candidates, request, has_pins))
 
     def keys(self, phrase: str, voice: Voice, request: SpeechRequest) -> list[str]:
         """Of the takes that may be played, best first. Reduced ones, only while the engine is."""
@@ -83,22 +94,20 @@ class Phrases:
         kinds = (False, True) if engine.reduced else (False,)
         return [take_key(phrase, voice, request, engine, reduced=reduced) for reduced in kinds]
 
-    def keep(self, synthesis: FallbackSynthesis, outputs: list[Output]) -> int | None:
+    def keep(self, phrase: str, synthesis: FallbackSynthesis) -> None:
         """Under the engine that made it, though a reload may have given its name to another."""
-        phrase, voice, engine = synthesis.segment.phrase, synthesis.voice, synthesis.engine
-        if not (phrase and voice and engine):
-            return None
-        key = take_key(phrase, voice, synthesis.request, engine, reduced=synthesis.reduced)
-        return self.cache.put(key, recording_of(outputs), synthesis.seed)
+        last, request = synthesis.attempts[-1], synthesis.request
+        key = take_key(phrase, last.voice, request, last.state.engine, reduced=synthesis.reduced)
+        self.cache.put(key, recording_of(synthesis.channel.history or []), last.seed)
 
     def close(self) -> None:
         self.cache.close()
         self.book.close()
 
     def _find(
-        self, phrase: str, candidates: VoiceCandidates, request: SpeechRequest
+        self, phrase: str, candidates: VoiceCandidates, request: SpeechRequest, has_pins: bool
     ) -> Recording | None:
-        if pinned := self.pins.match(self.pins.of_reply(candidates, request), phrase):
+        if has_pins and (pinned := self.pins.match(self.pins.of_candidates(candidates), phrase)):
             return pinned.recording
         if request.settings.cache:
             for voice in candidates.wanted:

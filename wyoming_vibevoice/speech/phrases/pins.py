@@ -7,7 +7,6 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 from wyoming_vibevoice.audio.recording import Recording
-from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import StoreError
 from wyoming_vibevoice.speech.phrases.breaks import prepared, split, without_breaks, wording_of
 from wyoming_vibevoice.speech.voices import VoiceCandidates
@@ -67,9 +66,7 @@ class Pins:
                     self._warn(f"Speaking without pinned takes: {error}")
             return self._known.get((voice, language), {})
 
-    def of_reply(self, candidates: VoiceCandidates, request: SpeechRequest) -> list[VoicePins]:
-        if request.fresh or request.seed is not None:
-            return []
+    def of_candidates(self, candidates: VoiceCandidates) -> list[VoicePins]:
         # A pin outlives its voice's file or server, so it is looked up by the name asked for.
         names = dict.fromkeys(filter(None, [candidates.name, *(v.name for v in candidates.wanted)]))
         return [pins for name in names if (pins := self.of_voice(name, candidates.language))]

@@ -38,7 +38,6 @@ class Prerenderer:
         self._planned_for: Hashable = None
         self._plan_expires_at = math.inf
         self._retime_at: dict[EngineState, tuple[float, int]] = {}  # and the tries so far
-        service.on_phrase = self.note
 
     def needs(self, state: EngineState) -> bool:
         due_at, _ = self._retime_at.get(state, (math.inf, 0))

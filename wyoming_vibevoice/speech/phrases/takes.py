@@ -1,8 +1,9 @@
 """Makes takes of a phrase with nobody waiting, and has a speech-to-text server check them."""
 
 import asyncio
+import difflib
 import threading
-from contextlib import aclosing
+import unicodedata
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -14,7 +15,6 @@ from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import RequestError, VoiceError
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.priority import Priority
-from wyoming_vibevoice.speech.fallback import FallbackSynthesis
 from wyoming_vibevoice.speech.phrases.breaks import (
     BREAK,
     join,
@@ -24,8 +24,8 @@ from wyoming_vibevoice.speech.phrases.breaks import (
 )
 from wyoming_vibevoice.speech.phrases.lookup import recording_of, take_key
 from wyoming_vibevoice.speech.phrases.pins import Match
+from wyoming_vibevoice.speech.screening import BadTakeError
 from wyoming_vibevoice.speech.segments import Segment
-from wyoming_vibevoice.speech.validation import BadTakeError, transcript_errors
 from wyoming_vibevoice.speech.voices import VoiceCandidates
 from wyoming_vibevoice.store.cache import TakeInfo
 
@@ -34,6 +34,15 @@ if TYPE_CHECKING:
 
 MAX_CHECKED_TAKES = 4  # the listener may be the one who is wrong, so the search has an end
 _GATHERING = threading.Lock()  # a page asks twice at once
+
+
+def transcript_errors(said: str, heard: str) -> float:
+    """From 0 to 1, by letters, since not every language has spaces. Both are in spoken form."""
+    return 1 - difflib.SequenceMatcher(None, _letters(said), _letters(heard), False).ratio()
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold()))
 
 
 class Takes:
@@ -152,23 +161,17 @@ class Takes:
         )
         parts, reduced = [], False
         for stretch in self.stretches:
-            synthesis = FallbackSynthesis(
-                service.pool,
-                service.resolver,
-                candidates,
-                Segment.of(stretch),
-                request,
-                service.limits,
-            )
-            async with aclosing(synthesis.outputs()) as outputs:
-                parts.append(recording_of([output async for output in outputs]))
-            if not (synthesis.faithful and synthesis.engine):
+            synthesis = service.synthesis(Segment.of(stretch), candidates, request)
+            await synthesis.run()
+            if not (synthesis.faithful and synthesis.attempts):
                 raise BadTakeError(f"{voice.name} made no plausible take of the phrase")
-            engine, reduced = synthesis.engine, reduced or synthesis.reduced
+            parts.append(recording_of(synthesis.channel.history or []))
+            attempt, reduced = synthesis.attempts[-1], reduced or synthesis.reduced
         # The engine may have started only now, or changed its precision.
         self._keys = await asyncio.to_thread(service.phrases.keys, wording, voice, request)
+        engine = attempt.state.engine
         key = await asyncio.to_thread(take_key, wording, voice, request, engine, reduced=reduced)
-        seed = synthesis.seed if len(parts) == 1 else None
+        seed = attempt.seed if len(parts) == 1 else None
         if self._settings.cache and not service.settings.cache:  # turned off in the meantime
             return None
         return await asyncio.to_thread(self._cache.put, key, join(parts, wording), seed)
