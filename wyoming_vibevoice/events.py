@@ -33,6 +33,8 @@ class EventParser:
         self._buffer = bytearray()
         self._event: Event | None = None  # whose first line has been read
         self._data_at = self._payload_at = self._end = 0
+        # The last chunk's bytes before its payload, and their meaning. Most chunks repeat them.
+        self._head, self._like = bytearray(), Event("")
 
     @property
     def mid_message(self) -> bool:
@@ -44,17 +46,28 @@ class EventParser:
 
     def next(self) -> Event | None:
         """None until the next event is whole."""
-        buffer, event = self._buffer, self._event or self._begin()
+        buffer = self._buffer
+        event = self._event or (self._begin() if buffer else None)
         if not event or len(buffer) < self._end:
             return None
-        if self._payload_at > self._data_at:
-            event.data.update(_object(buffer[self._data_at : self._payload_at]))
+        if not self._head:
+            if self._payload_at > self._data_at:
+                event.data.update(_object(buffer[self._data_at : self._payload_at]))
+            if self._end > self._payload_at:
+                self._head, self._like = (
+                    buffer[: self._payload_at],
+                    Event(event.type, {**event.data}),
+                )
         event.payload = bytes(buffer[self._payload_at : self._end]) or None
         del buffer[: self._end]
         self._event = None
         return event
 
     def _begin(self) -> Event | None:
+        if self._head and self._buffer.startswith(self._head):
+            self._event = Event(self._like.type, {**self._like.data})
+            return self._event
+        self._head.clear()
         self._data_at = self._buffer.find(b"\n") + 1
         self._check_size(self._data_at or len(self._buffer))
         if not self._data_at:

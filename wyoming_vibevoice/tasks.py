@@ -45,17 +45,22 @@ class Change:
     """Wakes all who wait for it, each time it is announced."""
 
     def __init__(self) -> None:
-        self._event = asyncio.Event()
+        self._waiting: dict[asyncio.Future[None], None] = {}
 
     def announce(self) -> None:
-        self._event.set()
-        self._event.clear()
+        for woken in self._waiting:
+            if not woken.done():
+                woken.set_result(None)
 
     async def until(self, condition: Callable[[], object], timeout_s: float | None = None) -> bool:
         """Whether the condition came true in time."""
         if timeout_s is None:
             while not condition():
-                await self._event.wait()
+                self._waiting[woken := asyncio.get_running_loop().create_future()] = None
+                try:
+                    await woken
+                finally:
+                    del self._waiting[woken]
             return True
         if condition():
             return True

@@ -3,10 +3,8 @@
 import math
 from collections import deque
 
-import numpy as np
-
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
-from wyoming_vibevoice.audio.arrays import EMPTY, bounded, joined, whole_blocks
+from wyoming_vibevoice.audio.arrays import bounded
 from wyoming_vibevoice.audio.glide import Glide
 from wyoming_vibevoice.audio.loudness import BLOCK, RELATIVE_GATE, WINDOW_BLOCKS, Meter, to_power
 
@@ -17,10 +15,11 @@ _BLOCK_S = BLOCK / SAMPLE_RATE
 _WINDOW_S = WINDOW_BLOCKS * _BLOCK_S
 _REFERENCE = to_power(REFERENCE_LUFS)
 _SPEECH_PEAK = 0.03  # room noise stays under this
-_MAX_GAIN_DB = 24.0
+_MIN_GAIN, _MAX_GAIN = math.pow(10, -24 / 20), math.pow(10, 24 / 20)
 _MEMORY_S = 12.0  # of speech
 _EXPECTATION_S = 2.0  # an expected loudness counts as this much speech
-_RISE_DB_PER_S = 40.0  # slow enough that a soft onset is over before it is lifted far
+# 40 dB a second: slow enough that a soft onset is over before it is lifted far.
+_MAX_RISE = math.pow(10, 40 * _BLOCK_S / 20)
 _REPAY_S = 0.2
 _MAX_REPAY = 3.0  # a ratio of powers
 _MAX_KNOWN_REPAY = 1.8  # with an expected loudness, there is less to make up for
@@ -36,7 +35,6 @@ class Leveler:
         self._meter = Meter()
         self._control = _GainControl(expected_lufs)
         self._glide = Glide(BLOCK, self._control.gain)
-        self._rest = EMPTY
 
     @property
     def measured_lufs(self) -> float | None:
@@ -45,9 +43,7 @@ class Leveler:
 
     def push(self, samples: Samples) -> Samples:
         samples = bounded(samples)
-        blocks, self._rest = whole_blocks(joined(self._rest, samples), BLOCK)
-        powers, peaks = self._meter.push(samples), np.abs(blocks).max(axis=1).tolist()
-        return self._glide.apply(samples, list(map(self._control.hear, powers, peaks)))
+        return self._glide.apply(samples, list(map(self._control.hear, *self._meter.push(samples))))
 
 
 class _GainControl:
@@ -58,8 +54,7 @@ class _GainControl:
         self._heard_s = 0.0
         self._known_s = 0.0 if expected_lufs is None else _EXPECTATION_S
         self._max_repay = _MAX_REPAY if expected_lufs is None else _MAX_KNOWN_REPAY
-        self._gain_db = _gain_db(_REFERENCE / self._power)
-        self.gain: float = 10 ** (self._gain_db / 20)
+        self.gain = _gain_for(_REFERENCE / self._power)
         self._window: deque[float] = deque(maxlen=WINDOW_BLOCKS)
         self._since_speech = WINDOW_BLOCKS
         self._owed_s = 0.0  # energy the output is short of, in seconds at the reference
@@ -78,19 +73,19 @@ class _GainControl:
         return not early and sum(self._window) / len(self._window) < RELATIVE_GATE * self._power
 
     def _follow(self, power: float, may_rise: bool) -> None:
-        self._heard_s = min(self._heard_s + _BLOCK_S, _MEMORY_S)
-        self._power += (power - self._power) * _BLOCK_S / (self._known_s + self._heard_s)
+        heard_s = self._heard_s = min(self._heard_s + _BLOCK_S, _MEMORY_S)
+        self._power += (power - self._power) * _BLOCK_S / (self._known_s + heard_s)
+        wanted = _REFERENCE / max(self._power, 1e-12)
         # The first guesses are wrong, so the rest of the first sentence makes up for them.
-        # A loudness meter gives less weight to the start, which few of its windows cover.
-        weight = min(1.0, _START_WEIGHT + self._heard_s / _WINDOW_S)
-        output = min(power * self.gain**2 / _REFERENCE, _LOUDEST_COUNTED)
-        self._owed_s += weight * (1 - output) * _BLOCK_S
-        unsure = min(1.0, max(0.0, 2 - self._heard_s / _SETTLE_S))
-        repay = self._max_repay ** (unsure * math.tanh(self._owed_s / _REPAY_S))
-        change = _gain_db(repay * _REFERENCE / max(self._power, 1e-12)) - self._gain_db
-        self._gain_db += min(change, _RISE_DB_PER_S * _BLOCK_S if may_rise else 0)
-        self.gain = 10 ** (self._gain_db / 20)
+        if (unsure := 2 - heard_s / _SETTLE_S) > 0:
+            # A loudness meter gives less weight to the start, which few of its windows cover.
+            weight = min(1.0, _START_WEIGHT + heard_s / _WINDOW_S)
+            output = min(power * self.gain * self.gain / _REFERENCE, _LOUDEST_COUNTED)
+            self._owed_s += weight * (1 - output) * _BLOCK_S
+            wanted *= self._max_repay ** (min(1.0, unsure) * math.tanh(self._owed_s / _REPAY_S))
+        self.gain = min(_gain_for(wanted), self.gain * _MAX_RISE if may_rise else self.gain)
 
 
-def _gain_db(power_ratio: float) -> float:
-    return min(max(10 * math.log10(power_ratio), -_MAX_GAIN_DB), _MAX_GAIN_DB)
+def _gain_for(power_ratio: float) -> float:
+    gain = math.sqrt(power_ratio)
+    return _MAX_GAIN if gain > _MAX_GAIN else _MIN_GAIN if gain < _MIN_GAIN else gain

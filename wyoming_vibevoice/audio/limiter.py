@@ -28,7 +28,7 @@ class Limiter:
             return EMPTY
         ready, self._held = hold_back(np.concatenate([self._held, samples]), self._ahead)
         levels = np.abs(samples)
-        if not len(self._reductions) and levels.max() <= CEILING:
+        if not len(self._reductions) and levels[levels.argmax()] <= CEILING:
             return ready
         reductions = np.zeros(len(ready) + len(self._held), np.int64)
         reductions[: len(self._reductions)] = self._reductions

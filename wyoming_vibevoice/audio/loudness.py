@@ -39,7 +39,7 @@ def _k_weighting() -> NDArray[np.complex128]:
     return np.fft.rfft(response - response.mean(), _FFT)  # cutting it would let an offset through
 
 
-_K_WEIGHTING = _k_weighting()
+_K_WEIGHTING = _k_weighting() / _FFT / math.sqrt(BLOCK)  # scaled so that a sum of squares is a mean
 
 
 class Meter:
@@ -49,13 +49,14 @@ class Meter:
         self._unread = np.zeros(_HISTORY)
         self._powers: deque[float] = deque(maxlen=remembered_blocks)
 
-    def push(self, samples: Samples) -> list[float]:
-        """The weighted power of each block that these samples complete."""
+    def push(self, samples: Samples) -> tuple[list[float], list[float]]:
+        """The weighted power and the peak of each block that these samples complete."""
         joined = np.concatenate([self._unread, samples])
         powers = _block_powers(joined)
-        self._unread = joined[len(powers) * BLOCK :].copy()
+        blocks = joined[_HISTORY : _HISTORY + len(powers) * BLOCK].reshape(-1, BLOCK)
+        self._unread = joined[blocks.size :].copy()
         self._powers.extend(powers)
-        return powers
+        return powers, np.maximum.reduce(np.abs(blocks), axis=1).tolist()
 
     @property
     def lufs(self) -> float | None:
@@ -80,8 +81,9 @@ def _block_powers(samples: NDArray[np.float64]) -> list[float]:
     if len(samples) < _FFT:
         return []
     spectra = np.fft.rfft(_windows(samples, _FFT, BLOCK))
-    weighted = np.fft.irfft(spectra * _K_WEIGHTING)[:, _HISTORY:]
-    powers: list[float] = (np.vecdot(weighted, weighted) / BLOCK).tolist()
+    spectra *= _K_WEIGHTING
+    weighted = np.fft.irfft(spectra, norm="forward")[:, _HISTORY:]
+    powers: list[float] = np.vecdot(weighted, weighted).tolist()
     return powers
 
 

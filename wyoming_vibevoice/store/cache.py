@@ -71,8 +71,7 @@ class TakeCache:
 
     def put(self, key: str, recording: Recording, seed: int | None) -> int | None:
         """Add a take and return its id, or None if it was not stored."""
-        self.give_way()
-        name, most, share = _name(key), self.max_bytes, self._share_of_disk()
+        share, name, most = self.give_way(), _name(key), self.max_bytes
         limit = min(most, share)
         joins, samples, checksum = pack(recording, name)
         size = len(samples) + len(joins) + ROW_BYTES
@@ -93,7 +92,7 @@ class TakeCache:
             db.execute("INSERT INTO audio VALUES (?, ?, ?, ?)", (take, checksum, joins, samples))
             return take
 
-        if take := self._write(add, create=True):
+        if take := self._write(add, share, create=True):
             self._applied_bytes = most
         return take
 
@@ -154,7 +153,7 @@ class TakeCache:
         """Apply `max_bytes` now. Otherwise a lower limit waits for the next `put` or `close`."""
         self.give_way()
         limit = self._applied_bytes = self.max_bytes
-        self._write(lambda db: _evict(db, limit), shrink=True)
+        self._write(lambda db: _evict(db, limit), share=0)
 
     def clear(self) -> None:
         try:
@@ -168,17 +167,18 @@ class TakeCache:
         """Does no I/O: `give_way` does it, and tries until it has worked."""
         self._to_clear, self._told_of_leftovers = True, False
 
-    def give_way(self) -> None:
-        """Shrink, if other files have filled the disk. When they have not, this costs little."""
-        held, share = held_bytes(self.path), self._share_of_disk()
+    def give_way(self) -> int:
+        """Shrink, if other files have filled the disk. Gives the bytes that the cache may take."""
+        share = self._share_of_disk(held := held_bytes(self.path))
         # Dropping rows goes through the log, which takes room of its own.
         no_room_to_shrink = held > 1.5 * share
         with self._clearing_lock:
             if self._to_clear or no_room_to_shrink:
                 self._clear_unasked()
-                return
+                return share
         if held > share and self.size()[1] > share:
-            self._write(lambda db: _evict(db, share), shrink=True)
+            self._write(lambda db: _evict(db, share), share=0)
+        return share
 
     def close(self) -> None:
         """Write what reads have noted. A later call opens the file again."""
@@ -188,9 +188,9 @@ class TakeCache:
             self._write(lambda db: 0)
         self._database.close()
 
-    def _share_of_disk(self) -> int:
+    def _share_of_disk(self, held: int) -> int:
         with contextlib.suppress(OSError):
-            return max(0, (held_bytes(self.path) + free_bytes(self.path) - SLACK_BYTES) // 2)
+            return max(0, (held + free_bytes(self.path) - SLACK_BYTES) // 2)
         return self.max_bytes
 
     def _clear_unasked(self) -> None:
@@ -219,8 +219,12 @@ class TakeCache:
         return None
 
     def _write(
-        self, work: Callable[[sqlite3.Connection], int], create: bool = False, shrink: bool = False
+        self,
+        work: Callable[[sqlite3.Connection], int],
+        share: int | None = None,
+        create: bool = False,
     ) -> int | None:
+        """`share` is that of the disk, if known; with 0, the file shrinks as far as it can."""
         with self._notes_lock:
             uses, self._uses = self._uses, {}
             spoilt = list(self._spoilt)
@@ -231,9 +235,11 @@ class TakeCache:
             return work(db)
 
         # The main file only shrinks when the log is emptied into it.
-        shrink = shrink or self.max_bytes < self._applied_bytes
-        limit = min(self.max_bytes, self._share_of_disk())
-        max_log_bytes = 0 if shrink else min(limit // 8, _MAX_LOG_BYTES)
+        if self.max_bytes < self._applied_bytes:
+            share = 0
+        elif share is None:
+            share = self._share_of_disk(held_bytes(self.path))
+        max_log_bytes = min(self.max_bytes // 8, share // 8, _MAX_LOG_BYTES)
         result = self._database.write(with_notes, max_log_bytes, create)
         with self._notes_lock:
             if result is None:
