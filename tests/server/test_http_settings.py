@@ -123,7 +123,7 @@ async def test_a_remote_keeps_its_secrets_only_at_its_address(api):
         assert failure["problems"].keys() == {field}
     await change(api, remotes=[r0, {"name": "renamed", "url": api.second.uri}])
     assert "PRIVATE" not in api.context.source.path.read_text()
-    assert not api.second.seen
+    assert not any(seen.query or "Authorization" in seen.headers for seen in api.second.seen)
 
 
 async def test_a_remote_is_tested_before_it_is_saved(api, fake):

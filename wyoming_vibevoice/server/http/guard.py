@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from aiohttp import HttpVersion10, web
 from aiohttp.typedefs import Handler
 
+from wyoming_vibevoice.engines.remote.endpoint import INSTANCE_HEADER
 from wyoming_vibevoice.server import reloaded, reset_connection
 from wyoming_vibevoice.server.http.connection import check_headers
 from wyoming_vibevoice.server.http.context import CONTEXT
@@ -74,6 +75,7 @@ async def add_headers(request: web.Request, response: web.StreamResponse) -> Non
     """Called as a response begins, so that streamed ones get them too."""
     for name, value in _USUAL_HEADERS.items():
         response.headers.setdefault(name, value)
+    response.headers[INSTANCE_HEADER] = request.app[CONTEXT].service.pool.instance
     if _is_allowed_origin(request):
         response.headers["Access-Control-Allow-Origin"] = request.headers["Origin"]
         response.headers["Access-Control-Expose-Headers"] = "*"

@@ -1,5 +1,6 @@
 """The answer to `describe`."""
 
+from wyoming.event import Event
 from wyoming.info import Attribution, Info, TtsProgram, TtsVoice
 
 from wyoming_vibevoice import __version__
@@ -8,7 +9,7 @@ from wyoming_vibevoice.server.limits import ServerLimits
 from wyoming_vibevoice.speech.service import SpeechService
 
 
-async def describe(service: SpeechService, limits: ServerLimits) -> Info:
+async def describe(service: SpeechService, limits: ServerLimits) -> Event:
     if service.replies:
         voices = await service.resolver.voices(limits.busy_describe_s, limits.busy_voices_age_s)
     else:
@@ -34,4 +35,6 @@ async def describe(service: SpeechService, limits: ServerLimits) -> Info:
             for voice in voices
         ],
     )
-    return Info(tts=[program])
+    event = Info(tts=[program]).event()
+    event.data["instance"] = service.pool.instance
+    return event

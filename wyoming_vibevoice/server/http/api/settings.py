@@ -7,7 +7,7 @@ import voluptuous as vol
 from aiohttp import web
 
 from wyoming_vibevoice.errors import SettingsError
-from wyoming_vibevoice.server.http.api.remotes import check_reachable, unmasked
+from wyoming_vibevoice.server.http.api.remotes import check_not_itself, check_reachable, unmasked
 from wyoming_vibevoice.server.http.api.workable import unworkable
 from wyoming_vibevoice.server.http.context import CONTEXT, Context
 from wyoming_vibevoice.server.http.errors import Refusal
@@ -65,13 +65,20 @@ def _why_locked(source: SettingsSource, name: str) -> str | None:
 
 
 async def _patch(request: web.Request, values: Values) -> web.Response:
-    context = request.app[CONTEXT]
-    await asyncio.to_thread(_save, context, values["values"], values["revision"])
+    context, asked = request.app[CONTEXT], values["values"]
+    changes, saved = await asyncio.to_thread(_changes, context, asked)
+    try:
+        await check_not_itself(request.app, changes.get("remotes", []), saved.remotes)
+        unset = asked.keys() - changes.keys()
+        await asyncio.to_thread(context.source.update, changes, unset, values["revision"])
+    except BadSetting as error:  # also if wrong only together with another, or so in the file
+        raise Refusal("bad-setting", str(error), _problem(error)) from None
     await context.reload()
     return await _get(request, {})
 
 
-def _save(context: Context, values: Values, revision: str) -> None:
+def _changes(context: Context, values: Values) -> tuple[Values, Settings]:
+    """Checked, and the settings that they are to change."""
     source = context.source
     if locked := {name: why for name in values if (why := _why_locked(source, name))}:
         raise _refusal("forbidden", locked)
@@ -85,10 +92,7 @@ def _save(context: Context, values: Values, revision: str) -> None:
             problems |= _problem(error)
     if problems := problems or unworkable(values, saved):
         raise _refusal("bad-setting", problems)
-    try:
-        source.update(changes, values.keys() - changes.keys(), revision)
-    except BadSetting as error:  # wrong only together with another, or already so in the file
-        raise Refusal("bad-setting", str(error), _problem(error)) from None
+    return changes, saved
 
 
 def _checked(name: str, value: Any, saved: Settings) -> Any:
