@@ -36,6 +36,15 @@ def test_events_are_the_packages_own_however_they_are_cut(sent, places):
     assert parsed(*cut(data[:-1], places)) == (sent[:-1], True)
 
 
+@given(st.lists(st.tuples(st.integers(1, 2), st.binary(max_size=2)), max_size=9), st.data())
+def test_chunks_that_repeat_a_header_keep_their_own_data_and_payload(chunks, data):
+    sent = [Event("audio-chunk", {"rate": rate}, audio or None) for rate, audio in chunks]
+    places = data.draw(st.lists(st.integers(0, 999), max_size=9))
+    found, _ = parsed(*cut(b"".join(map(encode_event, sent)), places))
+    assert found == sent
+    assert len({id(event.data) for event in found}) == len(found)
+
+
 @pytest.mark.parametrize(
     ("data", "error"),
     [
