@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 from collections import deque
+from contextlib import suppress
 
 from aiohttp import web
 from aiohttp.test_utils import TestServer
@@ -16,6 +17,7 @@ class FileServer:
         self.requests = []  # (name, Range header)
         self.faults = deque()  # one a request: a status, ("cut", bytes), or another body
         self.ranges = True
+        self.rates = {}  # in bytes a second, by the ending of a file's name
         self.gate = asyncio.Event()  # while it is clear, bodies pause half way
         self.gate.set()
         app = web.Application()
@@ -71,6 +73,12 @@ class FileServer:
             await response.write(body[: fault[1]])
             await asyncio.sleep(0.05)  # aiohttp's client drops what it has not handed over yet
             request.transport.close()
+            return response
+        if rate := next((rate for end, rate in self.rates.items() if name.endswith(end)), None):
+            with suppress(ConnectionError):
+                for start in range(0, len(body), rate // 20):
+                    await response.write(body[start : start + rate // 20])
+                    await asyncio.sleep(1 / 20)
             return response
         await response.write(body[: len(body) // 2])
         await self.gate.wait()

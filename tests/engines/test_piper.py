@@ -12,7 +12,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
 from tests.support import local_settings, set_limits, spoken, until, who_speaks
 from wyoming_vibevoice.audio import SAMPLE_RATE
-from wyoming_vibevoice.engines import piper, piper_voice
+from wyoming_vibevoice.engines import piper_voice
 from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.service import SpeechService
@@ -34,8 +34,8 @@ async def test_a_sentence_has_the_length_and_level_of_speech(service):
     assert 0.1 < abs(audio).max() < 0.999  # not scaled to full peak
 
 
-async def test_a_sentence_is_spoken_while_the_next_is_being_written(service, monkeypatch):
-    monkeypatch.setattr(piper, "OPENING_HOLD_S", 1000)
+async def test_a_sentence_is_spoken_while_the_next_is_being_written(service):
+    service.engines[0].opening_hold_s = 1000
     set_limits(service, stall_s=1000)
     feed = TextFeed()
     feed.write(f"{SENTENCE} And the")
@@ -45,8 +45,8 @@ async def test_a_sentence_is_spoken_while_the_next_is_being_written(service, mon
             heard += len(await anext(audio))
 
 
-async def test_a_short_opening_waits_for_the_next_sentence(service, monkeypatch):
-    monkeypatch.setattr(piper, "OPENING_HOLD_S", 1000)
+async def test_a_short_opening_waits_for_the_next_sentence(service):
+    service.engines[0].opening_hold_s = 1000
     set_limits(service, stall_s=1000)
     feed = TextFeed()
     feed.write("Good morning. The front door")

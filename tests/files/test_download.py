@@ -13,7 +13,6 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from wyoming_vibevoice.errors import DownloadError
-from wyoming_vibevoice.files import download
 from wyoming_vibevoice.files.download import fetch
 from wyoming_vibevoice.files.remote import RemoteFile
 
@@ -32,11 +31,10 @@ def leave_partial(file, data):
     (file.path.parent / ".partial" / file.path.name).write_bytes(data)
 
 
-async def test_progress_is_reported_and_logged(file, monkeypatch, caplog):
-    monkeypatch.setattr(download, "LOG_INTERVAL_S", 0)
+async def test_progress_is_reported_and_logged(file, caplog):
     caplog.set_level(logging.INFO)
     reports = []
-    await fetch([file], lambda *told: reports.append(told))
+    await fetch([file], lambda *told: reports.append(told), log_every_s=0)
     assert file.path.read_bytes() == BODY
     assert reports[-1] == ("weights: 0.3 of 0.3 MB", 1)
     assert f"Downloading {reports[-1][0]}" in caplog.text

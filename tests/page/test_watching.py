@@ -9,6 +9,7 @@ from playwright.async_api import expect
 
 from tests.page.tab import HOSTILE
 from tests.support import set_limits, spoken, until
+from wyoming_vibevoice.errors import RemoteError
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -106,6 +107,22 @@ async def test_failures_say_what_to_do_and_edits_outlast_them(site):
     await tab.sees("#activity", re.compile("is unavailable.*Nothing else can speak"))
     await tab["#activity a"].click()
     await tab.sees("#verdict", "Check that server")
+
+
+async def test_a_remote_that_cannot_speak_and_one_that_is_left_out_are_shown_so(site):
+    await site.start()
+    remotes = [{"name": name, "url": site.remote.uri} for name in ("box", "spare")]
+    site.source.update({"remotes": remotes})
+    await site.service.configure(site.source.read())
+    tab = await site.tab("#status")
+    await tab.sees("#engines", re.compile("spare.*Unused.*leaves it out"))
+    site.remote.fault, site.remote.error = "error", HOSTILE
+    with pytest.raises(RemoteError):
+        await spoken(site.service, "Hello there.")
+    await tab.sees("#verdict", re.compile("cannot speak.*Remote box is unavailable.*onerror"))
+    await tab.sees("#state", "Cannot speak")
+    site.remote.fault = None
+    await tab.sees("#who-speaks", "Remote box speaks")
 
 
 async def test_the_token_is_asked_for_and_stays_out_of_the_address(site):

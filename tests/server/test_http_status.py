@@ -2,9 +2,15 @@ import json
 
 import pytest
 
-from tests.support import set_limits, spoken, until
+from tests.deploy.test_agent import ANYWHERE
+from tests.deploy.test_agent import answer as agent_line
+from tests.server.test_metrics import scrape
+from tests.support import PIPER_VOICE, set_limits, spoken, until, who_speaks
+from wyoming_vibevoice.errors import RemoteError
 from wyoming_vibevoice.model.backends import choice, requirements
+from wyoming_vibevoice.server.agent import Agent
 from wyoming_vibevoice.server.limits import ServerLimits
+from wyoming_vibevoice.speech.pool.limits import Backoff, PoolLimits
 
 TEXT = "A private matter."
 
@@ -103,3 +109,49 @@ async def test_events_follow_the_status_for_a_bounded_number_of_clients(light_ap
     await until(lambda: not light_api.context.handlers)
     async with light_api.http.get("/api/status/events") as again:
         assert (again.status, again.content_type) == (200, "text/event-stream")
+
+
+async def test_every_report_follows_a_remote_that_fails_and_comes_back(fake, start, start_api):
+    remote = await fake()
+    service = await start(remote, pool_limits=PoolLimits(probe_retry=Backoff(0.02, 0.02)))
+    api = await start_api(service)
+
+    async def reports(health):
+        status, now = await api.json("GET", "/api/status"), await scrape(api)
+        told = [status, await api.json("GET", "/health", status=health)]
+        assert TEXT not in str(told)
+        line = await agent_line(agent.address)
+        return told, (status["speaking"]["engine"], now("ready"), now("engine_up"), line.strip())
+
+    async with Agent(service, ANYWHERE) as agent:
+        remote.fault, remote.error = "error", f"cannot say {TEXT!r}"
+        with pytest.raises(RemoteError):
+            await spoken(service, TEXT)
+        remote.error = "out of memory"  # which is what the probes get
+        await until(lambda: len(remote.probes) > 3)
+        await until(lambda: service.pool.states[0].down)
+        (status, health), brief = await reports(503)
+        assert brief == (None, 0, 0, "down #no engine can speak")
+        for words in (status["verdict"]["summary"], health["message"]):
+            assert "Remote r0 is unavailable" in words and "out of memory" in words
+        remote.fault = None
+        await until(lambda: service.pool.ready)
+        assert (await reports(200))[1] == ("r0", 1, 1, "ready up 100%")
+    assert len(remote.requests) == 1
+
+
+async def test_it_names_the_engine_of_the_default_voice_and_a_remote_that_is_left_out(
+    fake, start, start_api, piper_data
+):
+    values = {"engine": "r0,piper", "voice": PIPER_VOICE, "data_dir": piper_data}
+    api = await start_api(service := await start(await fake(), unused := await fake(), **values))
+    assert await who_speaks(service, text="Hello there.") == PIPER_VOICE
+    answer = await api.json("GET", "/api/status")
+    assert answer["speaking"] == {
+        **{"engine": "piper", "voice": PIPER_VOICE, "first_choice": "piper"},
+        "why": "It has the default voice.",
+    }
+    assert (await api.json("GET", "/health"))["engine"] == "piper"
+    assert "Piper" in answer["verdict"]["summary"]
+    states = [(engine["name"], engine["state"]) for engine in answer["engines"]]
+    assert (states, unused.probes) == ([("r0", "ready"), ("piper", "ready"), ("r1", "unused")], [])

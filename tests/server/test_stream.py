@@ -17,6 +17,7 @@ from aiohttp import WSMsgType
 
 from tests.support import FRAME, set_limits, spoken, until
 from wyoming_vibevoice.audio import to_pcm
+from wyoming_vibevoice.engines import Engine
 from wyoming_vibevoice.server.http.stream import session
 from wyoming_vibevoice.speech.limits import ReplyLimits
 
@@ -362,7 +363,7 @@ async def test_clients_that_never_read_cost_little_and_keep_nobody_waiting(servi
 async def test_a_paused_reply_lets_others_speak_and_loses_no_sentence(
     start, fake, start_api, monkeypatch, spare_slots
 ):
-    monkeypatch.setattr("wyoming_vibevoice.speech.pool.state.SPARE_SLOTS", spare_slots)
+    monkeypatch.setattr(Engine, "slots", 1 + spare_slots)
     remote = await fake()
     api = await start_api(await start(remote, limits=ReplyLimits(deaf_s=-1000), max_concurrent=1))
     sentences = [

@@ -9,9 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from wyoming.client import AsyncClient
 
-from tests.support import spoken, until, who_speaks
+from tests.remotes import tone
+from tests.support import PIPER_VOICE, spoken, until, who_speaks
 from tests.wyoming_client import ask, audio_of, read_until, send, stream_like_home_assistant
-from wyoming_vibevoice.engines.request import SpeechRequest
+from wyoming_vibevoice.engines import Boundary
+from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.errors import BusyError
 from wyoming_vibevoice.model.runtime.scheduler import AMPLE_LEAD_S, Scheduler
 from wyoming_vibevoice.priority import Priority
@@ -168,3 +170,63 @@ async def test_different_requests_are_not_shared(start, fake, other):
         await anext(slow)
         await spoken(service, **{"text": TEXT, "voice": "a", "seed": None} | other)
         assert len(remote.requests) >= 3
+
+
+async def test_a_turn_tells_how_many_ran_beside_it():
+    admission, end = AdmissionQueue(lambda: Capacity(1024, 1026, 0, "many")), asyncio.Event()
+
+    async def hold(priority):
+        async with admission.take(priority, 0) as turn:
+            await end.wait()
+        return turn.at_once
+
+    async def at_once(*priorities):
+        end.clear()
+        holders = [spawn(hold(priority)) for priority in priorities]
+        await until(lambda: admission.active == len(holders))
+        await asyncio.sleep(0.05)
+        end.set()
+        return await asyncio.gather(*holders)
+
+    assert await at_once(REPLY) == [1]
+    assert await at_once(ALERT, REPLY) == [1, 0]
+    counts = await at_once(*[REPLY] * 1024)
+    assert 256 < min(counts) <= max(counts) <= 1024
+
+
+async def test_piper_waits_while_a_running_reply_is_short_of_audio(
+    start, tiny, piper_data, monkeypatch
+):
+    values = {"pacing": True, "max_concurrent": 1, "fallback_after_s": 0.5, "precision": "float32"}
+    service = await start(model=tiny, data_dir=piper_data, **values)
+    first, piper = service.pool.states
+    monkeypatch.setattr(first.rtf, "_factors", lambda now: {})
+    service.pool.judge_speed(first)
+    running, worked = Listener(held_s=0.3), []
+
+    async def prepare(voice):
+        worked.append(running.held_s)
+
+    async def speak(text, voice, request, listener):
+        worked.append(running.held_s)
+        chars = sum([len(piece.text) async for piece in text])
+        yield tone(2)
+        yield Boundary(chars)
+
+    monkeypatch.setattr(piper.engine, "prepare", prepare)
+    monkeypatch.setattr(piper.engine, "speak", speak)
+    piper.phase = "ready"
+    async with first.admission.take(REPLY, 0, running):
+        patient = spawn(who_speaks(service))
+        await asyncio.sleep(0.7)
+        assert (first.admission.waiting, worked) == (1, [])
+    assert (await patient, worked) == ("en-Ada_woman", [])
+
+    async with first.admission.take(REPLY, 0, running):
+        await spoken(service, "Fire!", PIPER_VOICE, priority=ALERT)
+        assert set(worked) == {0.3}
+        worked.clear()
+        patient = spawn(who_speaks(service))
+        await until(lambda: first.admission.waiting)
+        running.held_s = 2
+        assert (await patient, set(worked)) == (PIPER_VOICE, {2})

@@ -1,4 +1,4 @@
-"""Downloads from a local site, with the real Piper standing in meanwhile."""
+"""Downloads from a local site, with the real Piper as the fallback meanwhile."""
 
 import asyncio
 import logging
@@ -10,6 +10,7 @@ from tests.support import PIPER_VOICE, local_settings, set_limits, spoken, until
 from wyoming_vibevoice.engines.piper import PiperEngine
 from wyoming_vibevoice.errors import UnavailableError
 from wyoming_vibevoice.files.catalogue import Catalogue
+from wyoming_vibevoice.speech.limits import ReplyLimits
 from wyoming_vibevoice.speech.pool.limits import Backoff, PoolLimits
 from wyoming_vibevoice.speech.service import SpeechService
 
@@ -61,7 +62,7 @@ async def test_a_failed_download_is_told_once_with_its_cause_and_tried_again(sta
         assert await who_speaks(service) == "en-Ben_man"
 
 
-async def test_a_second_start_needs_no_network_and_no_stand_in(start, hub, piper_data, caplog):
+async def test_a_second_start_needs_no_network_and_no_fallback(start, hub, piper_data, caplog):
     async with start():
         await until(lambda: len(list(piper_data.glob("models/vibevoice/voices/*.pt"))) == 6)
     hub.requests.clear()
@@ -79,7 +80,7 @@ async def test_a_file_that_was_damaged_between_starts_is_repaired(start, piper_d
         assert await who_speaks(service) == "en-Ben_man"
 
 
-async def test_naming_an_engine_turns_the_stand_in_off(start, hub):
+async def test_naming_an_engine_turns_the_fallback_off(start, hub):
     hub.files.clear()
     async with start(engine="vibevoice") as service:
         with pytest.raises(UnavailableError, match=r"VibeVoice is unavailable: .*HTTP 404"):
@@ -106,3 +107,23 @@ async def test_without_piper_the_error_names_both_causes(start, hub, monkeypatch
     async with start() as service:
         with pytest.raises(UnavailableError, match=r"HTTP 404.*Piper is not installed"):
             await spoken(service, "Hello.")
+
+
+async def test_on_a_slow_line_the_first_engine_to_arrive_speaks_and_one_voice_is_fetched(
+    hub, tiny, piper_files, tmp_path
+):
+    entries = hub.publish_model(tiny)
+    entries["piper"]["url"] = hub.url
+    served = {f"en/en_US/ljspeech/medium/{path.name}": path.read_bytes() for path in piper_files}
+    hub.files |= served
+    hub.rates = {".safetensors": 100, ".onnx": 150_000_000}
+    limits = {"limits": ReplyLimits(voice_wait_s=0.01), "pool_limits": PoolLimits(quiet_s=0.01)}
+    catalogue = Catalogue(tmp_path, None, entries)
+    async with SpeechService(local_settings(tmp_path), catalogue, **limits) as service:
+        assert await who_speaks(service) == PIPER_VOICE
+        await until(lambda: service.pool.speaking)
+        assert (service.pool.speaking.name, service.pool.states[0].phase) == (
+            "piper",
+            "downloading",
+        )
+    assert sorted(name for name, _ in hub.requests if ".onnx" in name) == sorted(served)

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 from tests.remotes import FakeOpenAiServer
-from tests.support import PIPER_VOICE, spoken, until, who_speaks
-from wyoming_vibevoice.engines.piper_voice import Synthesis
+from tests.support import spoken, until, who_speaks
+from wyoming_vibevoice.audio import SAMPLE_RATE
+from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import ModelError, SpeechError
 from wyoming_vibevoice.server.http.api.engine_facts import pool_facts
+from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.pool.limits import Backoff, PoolLimits
 
 SOON = Backoff(0.02, 0.02)
@@ -97,7 +99,7 @@ async def test_a_fallback_that_is_down_is_logged_once_each_time(start, fake, cap
         await spare.stop()
         await until(lambda: fallback.down)
         await asyncio.sleep(0.1)
-        assert caplog.text.count("Remote r1 cannot stand in: ") == times
+        assert caplog.text.count("Remote r1 cannot be a fallback: ") == times
         await spare.start()
         await until(lambda: fallback.phase == "ready")
 
@@ -119,23 +121,25 @@ async def test_a_model_that_breaks_after_loading_is_loaded_anew(start, fake, tin
     assert await who_speaks(service) == "en-Ada_woman"
 
 
-async def test_an_engine_that_loads_but_gives_no_speech_stays_unavailable(
-    start, piper_data, monkeypatch
-):
-    service = await start(data_dir=piper_data, engine="piper", pool_limits=QUICK)
+async def test_an_engine_that_loads_but_gives_no_speech_stays_unavailable(start, tiny, monkeypatch):
+    service = await start(model=tiny, engine="vibevoice", precision="float32", pool_limits=QUICK)
     [state] = service.pool.states
+
+    async def broken(*_):
+        yield np.full(24_000, np.nan, np.float32)
+
     with monkeypatch.context() as patch:
-        patch.setattr(Synthesis, "say", lambda *_: np.full(24_000, np.nan, np.float32))
+        patch.setattr(state.engine, "speak", broken)
         with pytest.raises(SpeechError):
-            await spoken(service, "The door is locked.")
+            await spoken(service, "The front door is locked.")
         await until(lambda: state.health.retries[SOON] >= 2)
         assert "not numbers" in state.detail and not service.pool.ready
-    await service.pool.changed.until(lambda: service.pool.ready)
-    assert await who_speaks(service) == PIPER_VOICE
+    await until(lambda: service.pool.ready)
+    assert await who_speaks(service) == "en-Ada_woman"
 
 
 async def test_an_engine_that_is_marked_unavailable_stays_so_until_it_is_reloaded(start, tiny):
-    service = await start(model=tiny, engine="vibevoice", pool_limits=QUICK)
+    service = await start(model=tiny, engine="vibevoice", precision="float32", pool_limits=QUICK)
     [state] = service.pool.states
     service.pool.mark_unavailable(state, ModelError("it only hums"), retry=False)
     await state.unloading
@@ -144,3 +148,47 @@ async def test_an_engine_that_is_marked_unavailable_stays_so_until_it_is_reloade
     assert not state.engine.runtime and not state.task
     service.pool.reload(state)
     assert await who_speaks(service) == "en-Ada_woman"
+
+
+async def test_a_bad_voice_is_passed_over_and_its_engine_stays(start, fake, monkeypatch):
+    remote = await fake(voices={"amy": ["en"], "bob": ["en"]})
+    answer = remote._answer
+
+    async def without_amy(request, writer):
+        return writer.close() if request.voice == "amy" else await answer(request, writer)
+
+    service = await start(remote, await fake(voices=OTHER), voice="amy")
+    monkeypatch.setattr(remote, "_answer", without_amy)
+    assert await who_speaks(service) == "other"
+    await settled(state := service.pool.states[0])
+    speaking = pool_facts(service.pool)["speaking"]
+    assert (state.phase, speaking["engine"]) == ("ready", "r0")
+    assert speaking["why"].startswith("amy cannot speak: ")
+    assert await who_speaks(service) == speaking["voice"] != "amy"
+
+
+async def test_an_engine_that_hangs_is_found_out_although_it_is_never_alone(start, fake):
+    first = await fake()
+    limits = replace(QUICK, health_check_s=0.1, probe_s=0.1)
+    service = await start(first, await fake(voices=OTHER), pool_limits=limits, fallback_after_s=0.5)
+    first.delay_s, replies = 1000, []
+    while not service.pool.states[0].down:
+        replies.append(asyncio.create_task(who_speaks(service, text=f"It is {len(replies)} now.")))
+        await asyncio.sleep(0.2)
+    assert set(await asyncio.gather(*replies)) == {"other"}
+
+
+async def test_the_wait_for_a_whole_sentence_counts_towards_a_remotes_speed(start, fake):
+    remote = await fake(whole=True)
+    [state] = (service := await start(remote)).pool.states
+    remote.rtf = 0.1
+    await spoken(service, "The front door is locked. " * 5)
+    assert state.factor_alone > 0.08  # sleeps are never short
+
+
+async def test_a_slow_reader_does_not_flatter_an_engine(start, fake):
+    [state] = (service := await start(await fake(program="vibevoice", rtf=0.05))).pool.states
+    text = TextFeed.whole("The front door is locked. " * 10)
+    async for samples in service.speak(text, SpeechRequest.of(service.settings)):
+        await asyncio.sleep(0.1 * len(samples) / SAMPLE_RATE)
+    assert state.factor_alone > 0.04

@@ -11,6 +11,7 @@ from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
 from wyoming_vibevoice.cli.audio_output import audio_output
 from wyoming_vibevoice.cli.text_input import add_text_flags, fragments, whole_text
 from wyoming_vibevoice.cli.voices import chosen_voice
+from wyoming_vibevoice.engines.registry import LOCAL
 from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.errors import SettingsError, VoiceError
@@ -40,9 +41,9 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
     if options.seed is not None and options.seed < 0:
         raise SettingsError(f"--seed must not be negative (got {options.seed})")
     if options.raw:
-        if settings.engine == "piper":
-            raise SettingsError("--raw is VibeVoice's loop, and does not go with --engine piper")
-        settings = replace(settings, engine="vibevoice")
+        if (name := settings.engine) in LOCAL and name != VibeVoiceEngine.name:
+            raise SettingsError(f"--raw is VibeVoice's loop, and does not go with --engine {name}")
+        settings = replace(settings, engine=VibeVoiceEngine.name)
     service = SpeechService(settings, serving=False)
     request = SpeechRequest.of(settings, language=options.lang, seed=options.seed, live=False)
     with suppress(VoiceError):  # the engines say why they have none

@@ -58,18 +58,6 @@ class Engine(ABC):
     fallback_bytes = 0.0  # that it holds while it speaks in another engine's place
     precision: AutoPrecision | None = None  # if it can trade precision for speed
 
-    @property
-    def seeded(self) -> bool:
-        return self.abilities.seeded
-
-    @property
-    def flowing(self) -> bool:
-        return self.abilities.flowing
-
-    @property
-    def instant(self) -> bool:
-        return self.abilities.quickest
-
     @staticmethod
     def installed() -> bool:
         return True

@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 LOADED_VOICES = 3  # about 100 MB each
 # "Good morning." is over before the next sentence is written, so it waits a moment for that one.
 SHORT_OPENING_S = 1.5
-OPENING_HOLD_S = 0.6
 
 
 class PiperEngine(Engine):
@@ -37,6 +36,7 @@ class PiperEngine(Engine):
     fallback_bytes = 0.6e9
 
     def __init__(self, settings: Settings, catalogue: Catalogue) -> None:
+        self.opening_hold_s = 0.6
         self._files = PiperFiles(catalogue)
         self.default_voice = self._files.entry["default_voice"]
         self._threads = settings.threads
@@ -70,7 +70,7 @@ class PiperEngine(Engine):
                 upcoming = spawn(next_sentence(text))
                 samples = await self._worker.run(request.priority, partial(synthesis.say, sentence))
                 if not chars and len(samples) < SHORT_OPENING_S * SAMPLE_RATE:
-                    await asyncio.wait([upcoming], timeout=OPENING_HOLD_S)
+                    await asyncio.wait([upcoming], timeout=self.opening_hold_s)
                 chars += len(sentence)
                 yield samples
                 yield Boundary(chars)

@@ -22,7 +22,6 @@ _LOGGER = logging.getLogger(__name__)
 
 MAX_RESUMES = 50  # of one file in one go, and only while each gets further
 SPARE_DISK_BYTES = 200_000_000  # Home Assistant shares the disk
-LOG_INTERVAL_S = 5.0
 _TIMEOUT = aiohttp.ClientTimeout(connect=15, sock_read=60)
 _WRITE_BYTES = 1 << 20
 _URL = re.compile(r"\w+://\S+")
@@ -31,7 +30,9 @@ _URL = re.compile(r"\w+://\S+")
 OnProgress = Callable[[str, float | None], None]
 
 
-async def fetch(files: Sequence[RemoteFile], report: OnProgress = lambda *_: None) -> None:
+async def fetch(
+    files: Sequence[RemoteFile], report: OnProgress = lambda *_: None, log_every_s: float = 5.0
+) -> None:
     """Make sure that each file is in place and right. Uses the network only if one is not."""
     try:
         missing = await asyncio.to_thread(lambda: [f for f in files if not f.is_in_place()])
@@ -48,7 +49,7 @@ async def fetch(files: Sequence[RemoteFile], report: OnProgress = lambda *_: Non
             for file in missing:
                 async with _alone_with(file):
                     if not await asyncio.to_thread(file.is_in_place):
-                        await _Download(session, file, report).run()
+                        await _Download(session, file, report, log_every_s).run()
     except OSError as error:
         raise DownloadError(f"cannot store downloads in {files[0].path.parent}: {error}") from error
 
@@ -104,11 +105,15 @@ def _make_room(files: Sequence[RemoteFile]) -> None:
 
 class _Download:
     def __init__(
-        self, session: aiohttp.ClientSession, file: RemoteFile, report: OnProgress
+        self,
+        session: aiohttp.ClientSession,
+        file: RemoteFile,
+        report: OnProgress,
+        log_every_s: float,
     ) -> None:
         self._session = session
         self._file = file
-        self._report = report
+        self._report, self._log_every_s = report, log_every_s
         self._partial = _partial(file)
         self._have = 0
         self._logged_at = time.monotonic()
@@ -173,7 +178,7 @@ class _Download:
         total = f" of {self._file.size / 1e6:,.1f}" if self._file.size else ""
         progress = f"{self._file.path.name}: {self._have / 1e6:,.1f}{total} MB"
         self._report(progress, self._have / self._file.size if self._file.size else None)
-        if time.monotonic() - self._logged_at >= LOG_INTERVAL_S:
+        if time.monotonic() - self._logged_at >= self._log_every_s:
             self._logged_at = time.monotonic()
             _LOGGER.info("Downloading %s", progress)
 

@@ -63,7 +63,7 @@ def voice_files(folder: Path, suffix: str) -> Iterator[tuple[str, Version]]:
 def _version(entry: os.DirEntry[str]) -> Version:
     with suppress(OSError):
         status = entry.stat()
-        return status.st_mtime_ns, status.st_size
+        return status.st_mtime_ns, status.st_size, status.st_mode, status.st_uid
     return ()
 
 

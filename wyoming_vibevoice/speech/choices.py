@@ -4,7 +4,7 @@ import asyncio
 import time
 from dataclasses import dataclass, replace
 
-from wyoming_vibevoice.engines.request import SpeechRequest
+from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.errors import BusyError, DownloadError, UnavailableError
 from wyoming_vibevoice.files.voices import Voice, base_language
 from wyoming_vibevoice.speech.limits import ReplyLimits
@@ -65,7 +65,8 @@ class Choices:
                 raise self._not_yet()
             await self._news((worth_s if best else limits.engine_wait_s) - waited_s)
 
-    async def prepare(self, choice: Choice) -> None:
+    async def prepare(self, choice: Choice, heard_by: Listener | None = None) -> None:
+        await self._pool.make_way(choice.state, self._request.priority, heard_by)
         try:
             async with asyncio.timeout(self._limits.voice_wait_s):
                 await (choice.download or self._pool.prepare(choice.state, choice.voice))
@@ -82,11 +83,12 @@ class Choices:
         """Those of the other engines that are not down."""
         return [c for c in self.left if c.state is not state and not c.state.down]
 
-    def warm_up_besides(self, busy: EngineState) -> None:
+    def warm_up_besides(self, busy: EngineState) -> asyncio.Task[None] | None:
         """Loading a voice only after the wait for a turn would take longer than a speaker waits."""
         if choice := next((c for c in self.besides(busy) if c.state.usable), None):
             choice.state.used_at = time.monotonic()
-            self._warming = spawn(self._pool.prepare(choice.state, choice.voice))
+            self._warming = spawn(self.prepare(replace(choice, download=None)))
+        return self._warming
 
     async def aclose(self) -> None:
         """The downloads themselves go on."""

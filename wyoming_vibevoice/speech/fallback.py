@@ -22,6 +22,7 @@ from wyoming_vibevoice.speech.screening import BadTakeError
 from wyoming_vibevoice.speech.segments import Segment
 from wyoming_vibevoice.speech.voices import VoiceCandidates, VoiceResolver
 from wyoming_vibevoice.speech.watchdog import LateError
+from wyoming_vibevoice.tasks import cancel
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -81,16 +82,19 @@ class FallbackSynthesis:
     async def _try(self, choice: Choice) -> None:
         """Until the text ends, the engine fails, or it has to give way."""
         state, request, choices = choice.state, self.request, self._choices
-        attempt = turn = failure = fault = None
+        attempt = turn = failure = fault = spare = None
         finished = False
         state.users += 1
         try:
-            await choices.prepare(choice)
+            await choices.prepare(choice, self._listener if self.attempts else None)
             hurried = self._may_be_replaced_if_late(choice)
             if hurried and not state.admission.has_room_for(request.priority):
-                choices.warm_up_besides(state)
+                spare = choices.warm_up_besides(state)
             turn_s, audio_s = self._patience_s(hurried)
-            async with state.admission.take(request.priority, turn_s, self._listener) as turn:
+            async with state.admission.take(
+                request.priority, turn_s, self._listener, spare
+            ) as turn:
+                await cancel(spare)
                 self._announce(choice)
                 attempt = Attempt(
                     *(state, choice.voice, self.segment, self._place, self.request, self._listener),
@@ -140,6 +144,8 @@ class FallbackSynthesis:
                 elif first:
                     await asyncio.sleep(0)  # so that it is sent before more is taken in
                 listener.playback.dry_at = channel.dry_at(listener.speed)
+                if between and not segment.ends_at(self._place):
+                    await self._pool.make_way(attempt.state, self.request.priority, listener)
         return True
 
     def _reach(self, place: int) -> None:

@@ -11,7 +11,6 @@ from wyoming_vibevoice import __version__
 from wyoming_vibevoice.audio.recording import Recording
 from wyoming_vibevoice.engines import Boundary, Engine, Output
 from wyoming_vibevoice.engines.request import SpeechRequest
-from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.speech.channel import Message
@@ -52,10 +51,6 @@ def take_key(
     facts = (
         *(__version__, _CHECKS, engine.name, engine.fingerprint() + " reduced" * reduced),
         *(voice.name, voice.version, [file.checksum for file in voice.downloads]),
-        # A Piper voice has its settings in a file beside it.
-        voice.version and identity(voice.path.with_name(f"{voice.path.name}.json"))
-        if voice.path
-        else None,
         (request.seed, astuple(request.sampling)) if engine.abilities.seeded else None,
         request.sound.loudness is None,
         phrase,

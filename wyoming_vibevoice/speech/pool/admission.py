@@ -57,10 +57,6 @@ class AdmissionQueue:
         return sum(self._active)
 
     @property
-    def running(self) -> list[Priority]:
-        return [turn.priority for turn in self.turns if not turn.parked]
-
-    @property
     def waiting(self) -> int:
         return sum(map(len, self._waiting))
 
@@ -85,15 +81,24 @@ class AdmissionQueue:
 
     @asynccontextmanager
     async def take(
-        self, priority: Priority, wait_s: float, listener: Listener | None = None
+        self,
+        priority: Priority,
+        wait_s: float,
+        listener: Listener | None = None,
+        fallback: asyncio.Task[None] | None = None,
     ) -> AsyncIterator[Turn]:
-        """Raises `BusyError`, at once if the queue is full of equal or higher priorities."""
+        """Raises `BusyError`, at once if the queue is full of equal or higher priorities.
+
+        It keeps its place for `wait_s`, and after that until its `fallback` has got ready.
+        """
         turn = Turn(priority, listener)
         self._waiting[priority][turn] = None
         try:
             self.admit()
             if not turn.admitted.done():
                 await asyncio.wait([turn.admitted], timeout=wait_s)
+            if fallback and not turn.admitted.done():
+                await asyncio.wait([turn.admitted, fallback], return_when=asyncio.FIRST_COMPLETED)
             if not turn.admitted.done():
                 cause = f"no turn came free in {wait_s:g} s"
                 raise self._refusal(NoTurnInTimeError, cause, priority)

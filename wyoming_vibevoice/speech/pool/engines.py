@@ -9,11 +9,20 @@ from functools import partial
 from wyoming_vibevoice.engines import Engine
 from wyoming_vibevoice.engines.registry import LOCAL
 from wyoming_vibevoice.engines.remote import remote_engine
-from wyoming_vibevoice.errors import DownloadError, SpeechError, UnavailableError, VoiceError
+from wyoming_vibevoice.engines.request import Listener
+from wyoming_vibevoice.errors import (
+    DownloadError,
+    LimitError,
+    SpeechError,
+    UnavailableError,
+    VoiceError,
+)
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.voices import Voice, find_voice
+from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.settings.source import FILE_NAME
+from wyoming_vibevoice.speech.pool.cpu import CpuShare
 from wyoming_vibevoice.speech.pool.limits import PoolLimits
 from wyoming_vibevoice.speech.pool.log import EngineLog, summary
 from wyoming_vibevoice.speech.pool.outcome import Outcome
@@ -43,7 +52,7 @@ class EnginePool:
         self._retired: dict[EngineState, asyncio.Task[None]] = {}
         self._started = False
         self._stays = False  # the server goes on, even if every engine fails
-        self._log = EngineLog()
+        self._log, self._cpu = EngineLog(), CpuShare(limits.make_way_s)
 
     def configure(self, settings: Settings) -> None:
         """An engine that is no longer wanted finishes its replies first."""
@@ -165,6 +174,13 @@ class EnginePool:
         with self._resolver.noting_failure(voice):
             await state.engine.prepare(voice)
 
+    async def make_way(
+        self, state: EngineState, priority: Priority, heard_by: Listener | None = None
+    ) -> None:
+        """Before a light engine's next work: another engine's running replies come first."""
+        if state.engine.abilities.light:
+            await self._cpu.make_way(self.states, priority, heard_by)
+
     def report(self, outcome: Outcome) -> None:
         """Every try of an engine ends here, once. It had counted itself among the `users`."""
         state, health = outcome.state, outcome.state.health
@@ -173,7 +189,7 @@ class EnginePool:
         if outcome.finished:
             state.health = Health()
             self._resolver.failures.pop(outcome.voice, None)
-        elif outcome.fault == "engine" and not (state.down or health.suspect):
+        elif self._casts_doubt(outcome) and not (state.down or health.suspect):
             # Only the first counts, since one fault fails all of its replies at once.
             health.suspect, health.cause = outcome.voice, outcome.cause
             health.failed_replies += 1
@@ -182,6 +198,14 @@ class EnginePool:
             state.rtf.record(*timing, time.monotonic())
             self.judge_speed(state)
         self.changed.announce()
+
+    def _casts_doubt(self, outcome: Outcome) -> bool:
+        """Lateness in a crowd does only if it lasts, as it would with a busy engine that hangs."""
+        health, now = outcome.state.health, time.monotonic()
+        if outcome.fault != "load" or isinstance(outcome.failure, LimitError):
+            return outcome.fault == "engine"
+        health.late_since = health.late_since or now
+        return now - health.late_since >= self.limits.health_check_s
 
     def judge_speed(self, state: EngineState) -> None:
         if state.judge_speed():
@@ -314,6 +338,8 @@ class EnginePool:
 
     async def _load_a_voice(self, state: EngineState) -> list[Voice]:
         """The one that most requests will want of it, or the closest that loads; then the rest."""
+        if not state.remote:  # a remote may have the default voice, in any language
+            await self.wait_for_voices()
         voices = await self._resolver.usual_of(state.engine)
         self._review()  # it is known only now who has the default voice
         failures: list[SpeechError] = []

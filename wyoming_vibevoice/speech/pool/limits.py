@@ -24,6 +24,7 @@ class PoolLimits:
     bad_voice_s: float = 60.0  # for which a remote's voice that failed a probe is passed over
     rest: Backoff = Backoff(5, 300)  # of an engine that passes its probes but fails its replies
     retime: Backoff = Backoff(30, 3600)  # of an engine that is too slow
+    make_way_s: float = 10.0  # for which a fallback on the CPU waits for running replies
     quiet_s: float = 5.0  # without a reply, before background work begins
     background_retry_s: float = 600.0  # after some of that has failed
     memory_check_s: float = 2.0

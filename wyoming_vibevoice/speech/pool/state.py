@@ -42,6 +42,7 @@ class Health:
     suspect: Voice | None = None  # in which a reply has just failed; a probe is due
     failed_replies: int = 0
     cause: str = ""  # of the last of those, without anything that could quote its text
+    late_since: float | None = None
     rests_until: float = 0.0
     retries: Counter[Backoff] = field(default_factory=Counter)
 

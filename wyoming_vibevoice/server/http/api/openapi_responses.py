@@ -48,7 +48,7 @@ FAILURES = {
 _VOICE = {
     **dict.fromkeys(("name", "label", "engine"), str),
     "languages": [str],
-    **dict.fromkeys(("experimental", "default", "downloaded"), bool),
+    **dict.fromkeys(("experimental", "default", "downloaded", "tunable"), bool),
 }
 _SETTING = {
     "value": Any,

@@ -42,20 +42,22 @@ async def _config(request: web.Request, _: Values) -> web.Response:
 
 
 async def _voices(request: web.Request, _: Values) -> web.Response:
-    voices, default = await voices_and_default(request.app[CONTEXT].service)
-    listed = await asyncio.to_thread(lambda: [_described(v, v == default) for v in voices])
+    voices, default = await voices_and_default(service := request.app[CONTEXT].service)
+    tunable = {engine.name for engine in service.engines if engine.abilities.seeded}
+    listed = [
+        _described(v) | {"default": v == default, "tunable": v.engine in tunable} for v in voices
+    ]
     return web.json_response({"voices": listed})
 
 
-def _described(voice: Voice, is_default: bool) -> Values:
+def _described(voice: Voice) -> Values:
     return {
         "name": voice.name,
         "label": voice.label,
         "engine": voice.engine,
         "languages": voice.languages,
         "experimental": voice.experimental,
-        "default": is_default,
-        "downloaded": all(file.path.exists() for file in voice.downloads),
+        "downloaded": voice.downloaded,
     }
 
 

@@ -2,7 +2,7 @@
 
 import { connection, reconnect, status } from "./connection.js";
 import { button, byId, fill, h, redraw, setText } from "./dom.js";
-import { isDown, isStarting, progressOf, speakerOf } from "./engines.js";
+import { firstChoiceOf, isDown, isStarting, progressOf, speakerOf } from "./engines.js";
 import { notice, toast } from "./messages.js";
 
 export function startBanners() {
@@ -43,29 +43,31 @@ function absence(code) {
   return code === "unauthorized" ? ["Token needed", "warning"] : ["Reconnecting", "error"];
 }
 
-function headline({ ready, engines, verdict }) {
+function headline({ ready, engines, speaking, verdict }) {
   if (engines.some(({ state }) => state === "downloading")) return ["Downloading", "info"];
   if (!ready) return engines.some(isStarting) ? ["Starting", "info"] : ["Cannot speak", "error"];
-  if (isDown(engines[0])) return ["Using a stand-in", "warning"];
+  if (verdict.level === "unavailable") {
+    if (!speaking.engine) return ["No default voice", "error"];
+    return [speaking.engine === speaking.first_choice ? "Failing" : "Using a fallback", "warning"];
+  }
   return ["strained", "too-slow"].includes(verdict.level) ? ["Slow", "warning"] : ["Ready", "success"];
 }
 
 function activity(facts) {
-  const [first] = facts.engines;
-  const engine = facts.engines.find(({ state }) => state === "downloading") ?? first;
+  const engine = facts.engines.find(({ state }) => state === "downloading") ?? firstChoiceOf(facts);
   if (!isStarting(engine) && !isDown(engine)) return null;
   const { title, state, detail, progress } = engine;
   const speaker = speakerOf(facts);
-  return { title, state, detail, progress, standIn: speaker === engine ? null : speaker?.title };
+  return { title, state, detail, progress, fallback: speaker === engine ? null : speaker?.title };
 }
 
-function activityNotice({ standIn, ...engine }) {
+function activityNotice({ fallback, ...engine }) {
   if (isDown(engine)) {
-    const meanwhile = standIn ? `${standIn} speaks instead.` : "Nothing else can speak.";
+    const meanwhile = fallback ? `${fallback} speaks instead.` : "Nothing else can speak.";
     const advice = h("p", null, `${meanwhile} `, h("a", { href: "#status" }, "Status"), " says what to do.");
-    return notice(standIn ? "warning" : "error", `${engine.title} is unavailable`, [progressOf(engine), advice]);
+    return notice(fallback ? "warning" : "error", `${engine.title} is unavailable`, [progressOf(engine), advice]);
   }
-  const meanwhile = standIn ? `${standIn} speaks until it is ready.` : "Speech starts once it is ready.";
+  const meanwhile = fallback ? `${fallback} speaks until it is ready.` : "Speech starts once it is ready.";
   const once = engine.state === "downloading" ? "This happens only once. " : "";
   const body = [h("p", null, once + meanwhile), progressOf(engine)];
   return notice("info", `${engine.title} is ${engine.state}`, body);

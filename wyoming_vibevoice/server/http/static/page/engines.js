@@ -12,11 +12,14 @@ const STATES = {
   waking: ["Waking up", "info"],
   retrying: ["Trying again", "warning"],
   failed: ["Failed", "error"],
+  unused: ["Unused", ""],
 };
 
 /** `[words, tone]` */
-export const stateOf = ({ state, too_slow }) =>
-  too_slow && state === "ready" ? ["Too slow", "warning"] : (STATES[state] ?? [state, ""]);
+export function stateOf({ state, too_slow, detail }) {
+  if (state === "ready" && detail) return ["Failing", "warning"];
+  return too_slow && state === "ready" ? ["Too slow", "warning"] : (STATES[state] ?? [state, ""]);
+}
 
 export const isDown = ({ state }) => state === "retrying" || state === "failed";
 
@@ -24,9 +27,11 @@ export const isStarting = ({ state }) => state === "downloading" || state === "l
 
 export const speakerOf = ({ engines, speaking }) => engines.find(({ name }) => name === speaking.engine);
 
-export function placeOf({ name, remote, device, precision }) {
+export const firstChoiceOf = ({ engines, speaking }) => engines.find(({ name }) => name === speaking.first_choice);
+
+export function placeOf({ remote, device, precision }) {
   if (remote) return "on another server";
-  if (!device) return name === "piper" ? "on this machine's processor" : "on this machine";
+  if (!device) return "on this machine";
   const part = device === "cpu" ? "processor" : "graphics card";
   return `on this machine's ${part} (${device}, ${precision})`;
 }

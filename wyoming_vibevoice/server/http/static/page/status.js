@@ -15,7 +15,7 @@ const VERDICTS = {
   good: ["It keeps up", "success"],
   strained: ["It barely keeps up", "warning"],
   "too-slow": ["It is too slow", "error"],
-  unavailable: ["The first engine is unavailable", "error"],
+  unavailable: ["The first choice cannot speak", "error"],
   unknown: ["Not measured yet", "info"],
 };
 
@@ -40,7 +40,8 @@ export function startStatus() {
 
 function draw(facts) {
   const speaker = speakerOf(facts);
-  const who = speaker ? `${speaker.title} speaks, ${placeOf(speaker)}.` : "No engine can speak right now.";
+  const nobody = facts.ready ? "No engine can speak the default voice." : "No engine can speak right now.";
+  const who = speaker ? `${speaker.title} speaks, ${placeOf(speaker)}.` : nobody;
   setText(byId("who-speaks"), facts.verdict.level === "unavailable" ? who : `${who} ${facts.speaking.why}`); // the verdict says why
   redraw(byId("verdict"), facts.verdict, verdict);
   redraw(byId("engines"), [facts.engines, facts.speaking], () => facts.engines.map((engine) => engineRow(engine, engine === speaker)));

@@ -17,7 +17,7 @@ export function startTuning() {
   settings.follow(draw);
   moved.follow(draw);
   for (const choice of [moved, chosenVoice]) choice.follow(() => fill(slot));
-  chosenVoice.follow((voice) => (byId("tuning-note").hidden = voice?.engine === "vibevoice"));
+  chosenVoice.follow((voice) => (byId("tuning-note").hidden = Boolean(voice?.tunable)));
   byId("reset-tuning").addEventListener("click", reset);
   byId("keep-tuning").addEventListener("click", ({ currentTarget }) => attempt(currentTarget, slot, keep));
 }

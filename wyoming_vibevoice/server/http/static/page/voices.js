@@ -25,7 +25,6 @@ const SAMPLES = {
   zh: "你好，这是我的声音。",
 };
 const COUNTING = "1, 2, 3, 4, 5.";
-const ENGINES = { vibevoice: "VibeVoice", piper: "Piper" };
 const FEW_VOICES = 8; // need no search
 
 /** As `/api/voices` lists it. */
@@ -76,6 +75,8 @@ function draw({ voices: all }) {
 
 const languageOf = (voice) => baseLanguage(voice.languages[0]);
 
+const engineOf = ({ engine }) => status.value?.engines.find(({ name, remote }) => name === engine && !remote)?.title ?? engine;
+
 const wordsOf = ({ name, label, engine, languages }) => [name, label, engine, ...languages, ...languages.map(languageName)].join(" ");
 
 function group([language, members]) {
@@ -89,7 +90,7 @@ function group([language, members]) {
     h("span", { class: "help" }, count(members.length, "voice")),
     experimental && chip("Experimental", "warning"),
   );
-  const caveat = "VibeVoice is made for English. In other languages it may mispronounce or skip words.";
+  const caveat = "Experimental voices come from a model that is made for English. They may mispronounce or skip words.";
   return h(
     "details",
     { open, ontoggle: ({ target }) => searching || opened.set(language, target.open) },
@@ -108,7 +109,7 @@ function row(voice, markExperimental) {
     "data-key": `voice ${voice.name}`,
     onchange: () => pick(voice),
   });
-  const notes = [ENGINES[voice.engine] ?? voice.engine, voice.languages[0], !voice.downloaded && "downloads on first use"];
+  const notes = [engineOf(voice), voice.languages[0], !voice.downloaded && "downloads on first use"];
   const chips = [voice.default && chip("Default", "info"), markExperimental && voice.experimental && chip("Experimental", "warning")];
   const words = h(
     "span",
