@@ -7,7 +7,10 @@ from contextlib import closing
 import pytest
 
 from tests.store.support import damaged, disk_bytes, finish, overwrite, same, sql, start, take
+from wyoming_vibevoice.settings.space import discard
+from wyoming_vibevoice.store import cache as cache_module
 from wyoming_vibevoice.store.cache import MAX_TAKES, ROW_BYTES, TakeCache, TakeInfo
+from wyoming_vibevoice.store.packing import unpack
 
 LIMIT = 4 << 20
 
@@ -249,6 +252,17 @@ def test_another_process_may_empty_and_refill_it(cache, tmp_path, removal, caplo
     assert cache.best("a") is None
     assert cache.put("c", take(3), 3)
     assert same(cache.best("b"), take(2))
+    assert not caplog.records
+
+
+def test_a_take_that_is_cleared_while_it_is_read_is_only_a_miss(cache, monkeypatch, caplog):
+    def read_as_zeros(joins, samples, checksum, owner):
+        discard(cache.path)  # as another process does, which empties the file under the reader
+        return unpack(joins, bytes(len(samples)), checksum, owner)
+
+    cache.put("a", take(1), 1)
+    monkeypatch.setattr(cache_module, "unpack", read_as_zeros)
+    assert cache.best("a") is None
     assert not caplog.records
 
 

@@ -213,6 +213,8 @@ class TakeCache:
             joins, samples, checksum = db.execute(query, (take,)).fetchone() or (None,) * 3
             if recording := unpack(joins, samples, checksum, name):
                 return recording
+            if self._database.cleared_under_reader():
+                return None
             _LOGGER.warning("Dropping a damaged take from %s", self.path)
             with self._notes_lock:
                 self._spoilt.add(take)

@@ -59,6 +59,10 @@ class DisposableDatabase:
         with self._reader.lock:
             return self._attempt(self._reader, work, create=False)
 
+    def cleared_under_reader(self) -> bool:
+        """For `work` to ask. Clearing empties the file, so what it has read may be zeros."""
+        return bool(self._reader.inode and _is_gone(self._path, self._reader.inode))
+
     def write(
         self, work: Callable[[sqlite3.Connection], T], max_log_bytes: int, create: bool = False
     ) -> T | None:
