@@ -1,5 +1,7 @@
 """From the `device` and `precision` settings to a backend. torch is imported only if it is used."""
 
+import functools
+import gc
 import logging
 from pathlib import Path
 
@@ -26,6 +28,7 @@ def choose_backend(settings: Settings, checkpoint: Path) -> Backend:
     if needs_torch(name, precision) or runs_on_gpu(settings):
         from wyoming_vibevoice.model.backends.torch import devices
 
+        _freeze_imports()
         device, kernels = devices.find_device(name), settings.data_dir / "models" / "gpu-kernels"
         precision = devices.best_precision(device) if precision == "auto" else precision
         return devices.best_backend(device, precision, settings.threads, kernels)
@@ -36,6 +39,13 @@ def choose_backend(settings: Settings, checkpoint: Path) -> Backend:
     target = usable_targets()[0]
     converted = ConvertedWeights(settings.data_dir, checkpoint, target)
     return CpuBackend(target, precision.replace("auto", "int8"), settings.threads, converted)
+
+
+@functools.cache
+def _freeze_imports() -> None:
+    """Or each full collection would stop all threads for 0.1 s, to go through torch's objects."""
+    gc.collect()
+    gc.freeze()
 
 
 def runs_on_gpu(settings: Settings) -> bool:
