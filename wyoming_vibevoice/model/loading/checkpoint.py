@@ -44,16 +44,16 @@ class Checkpoint:
         start, kind = self._locate(name, shape)
         return lambda: self._read(start, np.empty(math.prod(shape), kind)).reshape(shape)
 
-    def claim_rows(self, name: str, shape: tuple[int, int]) -> Callable[[NDArray[Any]], Stored]:
+    def claim_rows(self, name: str, shape: tuple[int, ...]) -> Callable[[NDArray[Any]], Stored]:
         start, kind = self._locate(name, shape)
 
         def read(numbers: NDArray[Any]) -> Stored:
-            rows = np.empty((numbers.size, shape[1]), kind)
+            rows = np.empty((numbers.size, math.prod(shape[1:])), kind)
             for number, row in zip(numbers.flat, rows, strict=True):
                 if not 0 <= number < shape[0]:
                     raise IndexError(f"{name} has no row {number}")
                 self._read(start + int(number) * row.nbytes, row)
-            return rows.reshape(*numbers.shape, shape[1])
+            return rows.reshape(*numbers.shape, *shape[1:])
 
         return read
 

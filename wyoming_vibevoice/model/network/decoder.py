@@ -47,13 +47,20 @@ class Upsampling:
 
     def __init__(self, weights: Weights, inputs: int, stride: int) -> None:
         self.xp, self.history_size, self.outputs = weights.backend.xp, inputs, inputs // 2
-        kernel = weights.claim("weight", inputs, self.outputs, 2 * stride)
+        kernel = weights.file.claim_rows(
+            f"{weights.prefix}weight", (inputs, self.outputs, 2 * stride)
+        )
         shape = (stride * self.outputs, 2 * inputs)
 
         def matrix() -> Stored:
-            # The kernel's second half is what the last row gives, and that row comes first.
-            halves = kernel().reshape(inputs, self.outputs, 2, stride)[:, :, ::-1]
-            return halves.transpose(3, 1, 2, 0).reshape(shape)
+            # In slices, as two copies of the largest would be the peak of the server's memory.
+            slices = np.array_split(np.arange(inputs), min(inputs, 16))
+            whole = np.empty((stride, self.outputs, 2, inputs), kernel(slices[0][:1]).dtype)
+            for rows in slices:
+                # The kernel's second half is what the last row gives, and that row comes first.
+                halves = kernel(rows).reshape(len(rows), self.outputs, 2, stride)[:, :, ::-1]
+                whole[..., rows[0] : rows[-1] + 1] = halves.transpose(3, 1, 2, 0)
+            return whole.reshape(shape)
 
         bias = np.tile(weights.floats("bias", self.outputs), stride)
         self.linear = weights.linear_from(shape, matrix, bias)

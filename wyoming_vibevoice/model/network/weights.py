@@ -23,7 +23,7 @@ class TensorFile(Protocol):
     def claim(self, name: str, shape: tuple[int, ...]) -> Callable[[], Stored]:
         """Check the tensor now. The function reads it."""
 
-    def claim_rows(self, name: str, shape: tuple[int, int]) -> Callable[[NDArray[Any]], Stored]:
+    def claim_rows(self, name: str, shape: tuple[int, ...]) -> Callable[[NDArray[Any]], Stored]:
         """The same, but the function reads only the rows with the given numbers."""
 
     def refuse_leftovers(self, unused_prefixes: tuple[str, ...]) -> None: ...
