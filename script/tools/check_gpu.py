@@ -28,16 +28,17 @@ from wyoming_vibevoice.errors import SpeechError
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.model.backends.torch.backend import TorchBackend
-from wyoming_vibevoice.model.loaded import LoadedModel
+from wyoming_vibevoice.model.loaded import LoadedModel, open_model
 from wyoming_vibevoice.model.loading.checkpoint import Checkpoint
 from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.model.network.vibevoice import Network
 from wyoming_vibevoice.model.runtime.batch import Batch
 from wyoming_vibevoice.model.runtime.generation import Generation
 from wyoming_vibevoice.model.runtime.noise import Noise
+from wyoming_vibevoice.model.runtime.precision_check import check_precision
 from wyoming_vibevoice.model.runtime.reference import reference_loop
 from wyoming_vibevoice.model.runtime.stream import FRAME_S
-from wyoming_vibevoice.settings import make_settings
+from wyoming_vibevoice.settings import Settings, make_settings
 from wyoming_vibevoice.text import Piece
 
 TEXT = "The lights in the kitchen are on now."  # a token a letter: about ten seconds of audio
@@ -57,6 +58,15 @@ def check_goldens(model: LoadedModel, size: str, voices: Path | None) -> bool:
         tokens = golden.arrays()["token_ids"].tolist()
         audio = np.concatenate(list(reference_loop(model.batch, generation, tokens, sampling)))
         passed &= golden.judge(audio, model.precision)
+    return passed
+
+
+def check_parts(folder: Path, settings: Settings, voice: Voice) -> bool:
+    """The self-check's comparison with exact arithmetic. A stand-in needs no layer raised."""
+    result = check_precision(open_model(folder, settings), voice.path)
+    passed = result.ok and not result.raised
+    figures = ", ".join(f"{part} {db:.0f} dB" for part, db in result.parts_db.items())
+    print(f"{'ok' if passed else 'FAIL':<5} against exact arithmetic: {figures}")
     return passed
 
 
@@ -165,6 +175,7 @@ async def check(size: str, folder: Path, options: argparse.Namespace) -> bool:
     finally:
         await engine.close()  # so that its thread leaves the batch to the checks below
     passed = check_goldens(model, size, folder / "voices" if size == "tiny" else options.voices)
+    passed &= check_parts(folder, settings, voice)
     return (not on_gpu or check_graphs(model, voice)) and passed
 
 

@@ -261,6 +261,6 @@ def test_the_gpu_checks_pass_on_a_cpu_without_a_network():
     flags = ["--device=cpu", "--precision=float32", "--sizes=tiny", "--streams=2"]
     command = [sys.executable, "-X", "importtime", tools / "check_gpu.py", *flags]
     checked = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert checked.stdout.count("\nok ") == 6
+    assert checked.stdout.count("\nok ") == 7
     assert "2 stream(s): first frame" in checked.stdout
     assert "huggingface_hub" not in checked.stderr
