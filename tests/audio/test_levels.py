@@ -7,7 +7,7 @@ from bench_audio import heard_lufs
 from tests.audio.signals import in_frames, joined, noise, reply, rms, room, tone
 from wyoming_vibevoice.audio import SAMPLE_RATE, silence
 from wyoming_vibevoice.audio.leveler import REFERENCE_LUFS, Leveler
-from wyoming_vibevoice.audio.loudness import loudness
+from wyoming_vibevoice.audio.loudness import BLOCK, Meter, _k_weighting, loudness
 from wyoming_vibevoice.settings import Sound
 
 reference_meter = pyloudnorm.Meter(SAMPLE_RATE).integrated_loudness
@@ -87,3 +87,11 @@ def test_compression_narrows_the_range_and_keeps_the_loudness(speech):
     compressed = reply(take, compress=True)
     assert range_db(compressed) < range_db(reply(take)) - 2
     assert reference_meter(compressed) == pytest.approx(Sound().loudness, abs=0.5)
+
+
+def test_the_meters_matrix_products_are_the_convolution():
+    samples = np.random.default_rng(0).normal(0.3, 0.1, 20 * BLOCK).astype(np.float32)
+    blocks = np.convolve(samples, _k_weighting())[: len(samples)].reshape(-1, BLOCK)
+    powers, peaks = Meter().push(samples)
+    np.testing.assert_allclose(powers, np.square(blocks).mean(axis=1), rtol=1e-5)
+    np.testing.assert_array_equal(peaks, np.abs(samples).reshape(-1, BLOCK).max(axis=1))
