@@ -46,8 +46,7 @@ class EventParser:
 
     def next(self) -> Event | None:
         """None until the next event is whole."""
-        buffer = self._buffer
-        event = self._event or (self._begin() if buffer else None)
+        buffer, event = self._buffer, self._event or self._begin()
         if not event or len(buffer) < self._end:
             return None
         if not self._head:
@@ -67,6 +66,8 @@ class EventParser:
         if self._head and self._buffer.startswith(self._head):
             self._event = Event(self._like.type, {**self._like.data})
             return self._event
+        if self._head.startswith(self._buffer):  # it may yet turn out the same
+            return None
         self._head.clear()
         self._data_at = self._buffer.find(b"\n") + 1
         self._check_size(self._data_at or len(self._buffer))
