@@ -12,6 +12,7 @@ from wyoming_vibevoice.text.glossary import Section
 from wyoming_vibevoice.text.language import load_language
 from wyoming_vibevoice.text.numerals import Numerals
 from wyoming_vibevoice.text.preparer import Preparer, sentences
+from wyoming_vibevoice.text.reader import Reader
 
 NUMBER_PARTS = [
     *"0123456789.,:/- ",
@@ -40,6 +41,15 @@ PRONUNCIATIONS = [
 def pieces_of(parts, tag):
     preparer = Preparer(load_language(tag), PRONUNCIATIONS)
     return [piece for part in parts for piece in preparer.push(part)] + preparer.flush()
+
+
+def test_the_short_cut_for_ordinary_words_changes_no_piece(monkeypatch):
+    def read():
+        return [repr(pieces_of([case["text"]], case["lang"])) for case in read_cases("spoken")]
+
+    quick = read()
+    monkeypatch.setattr(Reader, "_take_ordinary_word", lambda _: "")
+    assert read() == quick
 
 
 @settings(max_examples=1500)

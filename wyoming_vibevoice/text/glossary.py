@@ -33,14 +33,16 @@ class Index:
         self._entries = decomposed | dict(entries)
         self._sorted = sorted({key.casefold() for key in self._entries})
 
+    def has_entry_from(self, folded: str) -> bool:
+        place = bisect_left(self._sorted, folded)
+        return place < len(self._sorted) and self._sorted[place].startswith(folded)
+
     def matches(self, peek: Peek) -> list[Found]:
         """Looks no further than some entry goes on."""
         found, text = [], ""
         while self._sorted and (character := peek(len(text))):
             text += " " if character == NO_BREAK_SPACE else character
-            folded = text.casefold()
-            place = bisect_left(self._sorted, folded)
-            if place == len(self._sorted) or not self._sorted[place].startswith(folded):
+            if not self.has_entry_from(folded := text.casefold()):
                 break
             if spoken := self._entries.get(text) or self._entries.get(folded):
                 found.append(Found(len(text), spoken))
@@ -68,6 +70,9 @@ class Glossary:
     @property
     def has_marks(self) -> bool:
         return bool(self._marked)
+
+    def has_entry_from(self, word: str) -> bool:
+        return any(index.has_entry_from(word.casefold()) for index in self._all)
 
     def find(self, peek: Peek, *, any_ending: bool = False) -> Found | None:
         """The entry that starts here and is a whole word, or has an ending like "'s" or "'ll"."""

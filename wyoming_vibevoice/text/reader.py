@@ -47,8 +47,8 @@ _WORD_RULES: tuple[Rule, ...] = (
     words.initials,
     words.acronym,
 )
-# Most words. No word rule reads one unless it begins an entry of the language, so none is tried.
-_ORDINARY_WORD = re.compile(r"[^IVX][a-zß-öø-ɏ]+(?=,? )")
+# Most words. No word rule reads one unless it begins an entry of the language.
+_ORDINARY_WORD = re.compile(r"([A-HJ-UWYZa-zÀ-ÖØ-öø-ɏ][a-zß-öø-ɏ]{1,40})(?: |(?=, ))")
 _SYMBOL_RULES: tuple[Rule, ...] = (
     codes.phone,
     codes.hexadecimal,
@@ -95,6 +95,10 @@ class Reader:
         """Changes nothing but the cursor until the token is settled."""
         if character.isalnum():
             self.out.begin_word()  # the word before need not wait for this one to settle
+            if word := self._take_ordinary_word():
+                self._pass(word)
+                self.out.origin = self._origins[self.cursor.at - 1]
+                return
         if character == "$" and latex.blank_dollars(self.cursor):
             character = " "
         if character == tags.AS_ENTRY and (reading := told.as_entry(self.cursor)):
@@ -116,6 +120,17 @@ class Reader:
         else:
             self._pass(self._take_plain(character))
 
+    def _take_ordinary_word(self) -> str:
+        """With the space behind it. It is only a short cut: the rules would pass it on too."""
+        cursor, language = self.cursor, self._language
+        word = self._mode == tags.AS_USUAL and _ORDINARY_WORD.match(cursor.text, cursor.at)
+        if not word or (language and word[1] in language.entry_starts):
+            return ""
+        if cursor.glossary.has_entry_from(word[1]):
+            return ""
+        cursor.at = word.end()
+        return word[0]
+
     def _read_gap(self, character: str) -> None:
         if character == tags.BREAK and (match := self.cursor.take(_BREAK, _BREAK_END)):
             self.out.pause(int(match[1]) / 1000)
@@ -136,13 +151,11 @@ class Reader:
             return reading
         if reading := told.pronounced(cursor, language):
             return reading
-        if language and (
-            reading := first_reading(self._rules_for(character, language), cursor, language)
-        ):
+        if language and (reading := first_reading(self._rules_for(character), cursor, language)):
             return replace(reading, text=language.tidy(reading.text))
         return None
 
-    def _rules_for(self, character: str, language: Language) -> tuple[Rule, ...]:
+    def _rules_for(self, character: str) -> tuple[Rule, ...]:
         if is_wide(character):
             return ()
         if character in SUPERSCRIPTS:
@@ -150,8 +163,7 @@ class Reader:
         if character.isdigit() or character in VULGAR_FRACTIONS:
             return _NUMBER_RULES
         if character.isalpha():
-            word = _ORDINARY_WORD.match(self.cursor.text, self.cursor.at)
-            return _WORD_RULES if not word or word[0] in language.entry_starts else ()
+            return _WORD_RULES
         if character in STOPS:  # ".5"
             return (amounts.amount,) if self.cursor.previous in " \n(-−–+=<>~$€£" else ()
         after_number = bool(self._last and self._last.numeric)
