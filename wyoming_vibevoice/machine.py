@@ -14,6 +14,7 @@ import psutil
 
 # One stream is bound by memory bandwidth, so further threads mostly wait.
 MAX_DEFAULT_THREADS = 8
+_YOUNG_OBJECTS = 20_000  # about fifty replies
 _M_ARENA_MAX = -8
 
 
@@ -83,8 +84,8 @@ def tune_memory_for_serving() -> None:
     if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
         set_option(_M_ARENA_MAX, 1)
     # Failed replies end in reference cycles. Freeing many at once would stop the event loop.
-    young, middle, _ = gc.get_threshold()
-    gc.set_threshold(young, middle, 1)
+    # Yet a burst of requests should not be gone through again and again while it starts.
+    gc.set_threshold(_YOUNG_OBJECTS, 1, 1)
     gc.freeze()  # what has been imported, so that no collection goes through it
 
 
