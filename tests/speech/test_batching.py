@@ -24,6 +24,10 @@ TEXT = "The washing machine has finished, so please empty it."
 LONG_TEXT = f"{TEXT} " * 3
 
 
+async def written(text):
+    yield Piece(text, ends_sentence=True)
+
+
 @pytest.fixture
 async def service(tiny, tmp_path):
     settings = local_settings(tmp_path, model=tiny, engine="vibevoice", precision="float32")
@@ -72,11 +76,20 @@ async def test_streams_that_wait_for_text_or_a_listener_take_no_part(service, si
     ):
         await anext(starved), await anext(unread)
         channels = service.engines[0].runner._streams.values()
-        await until(lambda: max(channel.deliveries.qsize() for channel in channels) >= 14)
+        await until(lambda: max(len(channel.deliveries) for channel in channels) >= 14)
         await spoken(service, TEXT)
         sizes.clear()
         await spoken(service, TEXT)
     assert set(sizes) == {1}
+
+
+async def test_replies_that_begin_together_share_their_first_step(service, sizes):
+    engine, request = service.engines[0], SpeechRequest.of(service.settings)
+    await engine.prepare(voice := engine.voices()[0])
+    replies = [engine.speak(written(TEXT), voice, request, Listener()) for _ in range(4)]
+    await asyncio.gather(*map(anext, replies))
+    await asyncio.gather(*(reply.aclose() for reply in replies))
+    assert sizes[0] == 4
 
 
 @pytest.mark.parametrize("change", [{"cfg": 3.0}, {"steps": 8}])
@@ -123,10 +136,9 @@ async def test_a_failure_of_the_device_reaches_the_engine_which_can_be_loaded_an
     engine, failure = VibeVoiceEngine(settings, Catalogue(tmp_path, tiny)), RuntimeError("lost")
 
     async def speak():
-        async def text():
-            yield Piece(TEXT, ends_sentence=True)
-
-        outputs = engine.speak(text(), engine.voices()[0], SpeechRequest.of(settings), Listener())
+        outputs = engine.speak(
+            written(TEXT), engine.voices()[0], SpeechRequest.of(settings), Listener()
+        )
         return [output async for output in outputs]
 
     def fail(*_):

@@ -4,11 +4,14 @@ import asyncio
 import itertools
 import math
 import time
+from collections import deque
 from collections.abc import AsyncIterator
 
 import numpy as np
 
+from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.engines import Boundary, Output
+from wyoming_vibevoice.engines.lead_queue import LeadQueue
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.errors import LimitError, UnavailableError
 from wyoming_vibevoice.model.loaded import LoadedModel
@@ -19,12 +22,14 @@ from wyoming_vibevoice.model.runtime.runner import Runner
 from wyoming_vibevoice.tasks import cancel
 from wyoming_vibevoice.text import Piece
 
+JOINED_FRAMES = 3  # of those that are waiting; each output has a cost, whatever its length
 FEWER_SLOTS_S = 300.0  # after running out of memory; whatever else took it may have gone by then
 
 
 class RunnerClient:
     def __init__(self, model: LoadedModel) -> None:
         self.failure: Exception | None = None  # of the device, in a step
+        self.lead_queue = LeadQueue()
         self._loop = loop = asyncio.get_running_loop()
         self._streams: dict[int, Channel] = {}
         self._keys = itertools.count()
@@ -86,7 +91,7 @@ class RunnerClient:
         self.failure = self.failure or handover.failure
         for key, delivery in handover.deliveries:
             if channel := self._streams.get(key):
-                channel.deliveries.put_nowait(delivery)
+                channel.put(delivery)
                 if delivery is None or isinstance(delivery, Exception):
                     del self._streams[key]
 
@@ -101,16 +106,26 @@ class Channel:
         text: AsyncIterator[Piece],
         listener: Listener,
     ) -> None:
-        self.deliveries: asyncio.Queue[Delivery] = asyncio.Queue()
+        self.deliveries: deque[Delivery] = deque()
+        self._arrived = asyncio.Event()
         self._client, self._key, self._listener = client, start.key, listener
         self._sampling, self._taken_samples = start.sampling, 0
         self._feeding = asyncio.create_task(self._feed(start, text))
 
+    def put(self, delivery: Delivery) -> None:
+        self.deliveries.append(delivery)
+        self._arrived.set()
+
     async def next(self) -> Output | None:
         if self._taken_samples:
             self._report()
-        delivery = await self.deliveries.get()
-        if isinstance(delivery, np.ndarray):
+        if not self.deliveries:
+            self._arrived.clear()
+            await self._arrived.wait()
+        if isinstance(delivery := self.deliveries.popleft(), np.ndarray):
+            if self._taken_samples:  # the first waits for nothing
+                await self._client.lead_queue.wait(self._listener.lead_s(time.monotonic()))
+                delivery = self._with_next_frames(delivery)
             self._taken_samples += len(delivery)
             return delivery
         if isinstance(delivery, Exception):
@@ -120,6 +135,15 @@ class Channel:
     async def close(self) -> None:
         self._client.cancel(self._key)
         await cancel(self._feeding)
+
+    def _with_next_frames(self, first: Samples) -> Samples:
+        frames, waiting = [first], self.deliveries
+        while (
+            len(frames) < JOINED_FRAMES and waiting and isinstance(more := waiting[0], np.ndarray)
+        ):
+            frames.append(more)
+            waiting.popleft()
+        return np.concatenate(frames)
 
     def _report(self) -> None:
         key, listener, send = self._key, self._listener, self._client.send
@@ -139,6 +163,6 @@ class Channel:
                 if piece.ends_sentence:
                     self._report()
         except Exception as error:
-            self.deliveries.put_nowait(error)
+            self.put(error)
         else:
             self._client.send(messages.EndText(self._key))
