@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import cut, local_settings, spoken
-from wyoming_vibevoice.model.runtime import stream
+from wyoming_vibevoice.model.runtime.passages import Passages
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.limits import ReplyLimits
 from wyoming_vibevoice.speech.service import SpeechService
@@ -29,8 +29,7 @@ def speaking(request, tiny):
     )
     with pytest.MonkeyPatch.context() as patch, asyncio.Runner() as runner:
         # A real pause closes a passage on purpose; a busy test machine must not look like one.
-        for name in ("JOIN_WAIT_S", "BURST_GAP_S"):
-            patch.setattr(stream, name, 1000)
+        patch.setattr(Passages, "can_close", False)
         runner.run(service.__aenter__())
         yield runner, service
         runner.run(service.__aexit__())

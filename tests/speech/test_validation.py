@@ -27,7 +27,7 @@ OTHER = {"voices": {"other": ["en"]}}
         (DOOR, 0.02 * tone(1.5), None),  # at -49 dBFS
         (DOOR, np.r_[ROOM_NOISE, tone(1.5), silence(2)], None),
         ("No.", tone(0.1), None),
-        ("No!!!!!!!!!!!!!!!!", tone(0.1), None),
+        ("Nooooooooooo!!!!!!!!!!!!!!!!", tone(0.1), None),
         ("電気をつけました。", tone(0.3), None),
         ("… !", silence(0), None),
         ("…", silence(1), None),
@@ -87,7 +87,7 @@ async def test_a_local_engine_is_checked_too(start, fake, piper_data, monkeypatc
 
 
 async def test_a_sentence_in_a_script_that_the_voice_lacks_does_not_end_the_reply(start, fake):
-    remote = await fake(fault="zeros", fault_in="Дверь")
+    remote = await fake(fault="zeros", fault_in="Да")
     service = await start(remote, cache=True, render_ahead=False)
-    await spoken(service, f"Дверь закрыта. {DOOR}", seed=None)
+    await spoken(service, f"Да. {DOOR}", seed=None)
     assert (texts(remote)[-1], await kept(service)) == (DOOR, 0)

@@ -156,7 +156,8 @@ class Attempt:
                 yield samples
 
     def _judge(self, flaw: str | None, text: str = "") -> None:
-        if flaw and foreign_script(text, base_language(self.voice.languages[0])):
+        # Repeated, since a few letters alone are never taken for a script.
+        if flaw and foreign_script(4 * text, base_language(self.voice.languages[0])):
             self.degraded = True  # no engine's voice of this language would do better
         elif flaw:
             raise SpeechError(f"{self.state.engine.title} gave {flaw}")

@@ -29,12 +29,6 @@ class Channel:
         self.failure: BaseException | None = None
         self.read = Change()  # a listener has nearly caught up
 
-    @classmethod
-    def of(cls, messages: Iterable[Message]) -> Self:
-        channel = cls()
-        channel.history, channel.ended = list(messages), True
-        return channel
-
     def subscribe(self, playback: Playback) -> "Subscription":
         """From the beginning, however late that is."""
         self.subscriptions.append(subscription := Subscription(self, playback))
@@ -78,6 +72,15 @@ class Subscription:
         self._messages: deque[Message] = deque()
         self._most = FRAME_SAMPLES  # so that the first leaves before the rest is processed
         self._run = 0  # messages since other tasks last had a turn
+
+    @classmethod
+    def of(cls, messages: Iterable[Message], playback: Playback) -> Self:
+        """Of audio that is all there."""
+        subscription = cls(channel := Channel(), playback)
+        channel.end()
+        for message in messages:
+            subscription.add(message)
+        return subscription
 
     def add(self, message: Message) -> None:
         if not isinstance(message, (Boundary, Voiced)):

@@ -115,7 +115,7 @@ class Choices:
                 worth_s = self._start_wait_s(choice) if choice is first else 0.0
             if waited_s < worth_s:
                 return choice, worth_s
-            if self._request.engine and choice is first:
+            if self._request.engine and self._request.voice and choice is first:
                 break  # in a preview, another voice is no help
         return None, 0.0
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from wyoming_vibevoice.audio.playback import Playback
 from wyoming_vibevoice.engines.request import SpeechRequest
-from wyoming_vibevoice.speech.channel import Channel, Subscription
+from wyoming_vibevoice.speech.channel import Subscription
 from wyoming_vibevoice.speech.events import Voiced
 from wyoming_vibevoice.speech.fallback import FallbackSynthesis
 from wyoming_vibevoice.speech.phrases.lookup import replay
@@ -101,7 +101,7 @@ class AudioSource:
             await self.aclose()
             self.kind = "stored"
             voiced = Voiced(next(iter(candidates.voices), None), "stored")
-            return Channel.of([voiced, *replay(stored, segment.chars)]).subscribe(self._playback)
+            return Subscription.of([voiced, *replay(stored, segment.chars)], self._playback)
         own, twin = self._joined, self._twin()
         if not twin or (own and own[0] is twin):
             return (own or self._start())[1]

@@ -1,6 +1,7 @@
 """Whether an engine's audio can be its text at all, in any voice and at any speed."""
 
 import math
+from itertools import groupby
 
 import numpy as np
 
@@ -40,7 +41,8 @@ class AudioCheck:
 
     def flaw(self, text: str) -> str | None:
         """Once all audio for that text has been pushed."""
-        if not (letters := "".join(filter(str.isalnum, text))):
+        # "Hmmmmm" is no longer than "Hm".
+        if not (letters := "".join(letter for letter, _ in groupby(text) if letter.isalnum())):
             return None
         if not self.sound_s:
             return "silence" if self._silent_s else "no audio"

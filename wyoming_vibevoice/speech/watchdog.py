@@ -96,7 +96,9 @@ class Watchdog:
     def begin(self, span: TextSpan) -> None:
         self._span, self._segment = span, span.segment
         self._answered = span.start  # the last sentence end that there was when audio last came
-        self._got_at, self._counts = 0.0, True
+        # The quickest may hold a short opening back until more has been written.
+        self._counts = span.segment.complete or not self._state.engine.abilities.quickest
+        self._got_at = 0.0
         self._begin_part(span.start)
 
     async def next(self, outputs: AsyncGenerator[Output]) -> Output | None:
@@ -114,13 +116,16 @@ class Watchdog:
         self._asked_at = None
         return output
 
-    def _begin_part(self, place: int) -> None:
+    def _count_part(self) -> None:
         self._spent_s += self._part_spent_s
         self._audio_s += self._part_audio_s
         self._part_spent_s = self._part_audio_s = 0.0
+
+    def _begin_part(self, place: int) -> None:
+        self._count_part()
         self._spoken = place
         self._text_at: float | None = None  # since when it has had all the text that it needs
-        self._begun = False
+        self._given_s = 0.0  # of audio, whether it counts or not
         self._silent_s = self._longest_wait_s = self._absent_s = 0.0
 
     def _end_part(self, place: int, asked_at: float) -> None:
@@ -150,24 +155,23 @@ class Watchdog:
             if not self._heard:
                 self._first_audio_s = waited_s
         self._answered = self._segment.sentence_ends[-1]
-        self._begun = self._heard = True
+        self._given_s, self._heard = self._given_s + audio_s, True
 
     def _note_silence(self, silent_s: float, audio_s: float) -> None:
         self._silent_s = max(0.0, self._silent_s + max(0.0, silent_s) - _FORGIVEN * audio_s)
-        if not self._begun:  # a start that was just in time must not fail on its second chunk
+        if not self._given_s:  # a start that was just in time must not fail on its second chunk
             self._silent_s = min(self._silent_s, self._patience_s / 2)
 
     def _note_absence(self, absent_s: float) -> None:
         """The engine has worked on unseen, so what it gives next has seemingly taken no time."""
         self._absent_s += absent_s
-        if self._absent_s > _OWN_S + _OWN_SHARE * self._part_audio_s:
+        if self._absent_s > _OWN_S + _OWN_SHARE * self._given_s:
             self._held_up = True
             # What it did before counts only if it was fast: else the start weighs too much.
             if not (self._flowing and self._part_spent_s < STRAINED * self._part_audio_s):
                 self._part_spent_s = self._part_audio_s = 0.0
-            self._spent_s += self._part_spent_s
-            self._audio_s += self._part_audio_s
-            self._part_spent_s, self._part_audio_s, self._counts = 0.0, 0.0, False
+            self._count_part()
+            self._counts = False
         elif self._part_audio_s:
             self._part_spent_s += absent_s
 
