@@ -100,7 +100,9 @@ def test_a_broken_kernel_fails_in_every_precision(tiny):
 
 def test_no_layer_is_raised_without_the_memory_for_it(tiny_copy):
     planted(tiny_copy, cancelling_units(HEAD, 30_000))
-    result = check_precision(opened(tiny_copy, "int8"), tiny_copy / VOICE, lambda: 100_000_000)
+    result = check_precision(
+        opened(tiny_copy, "int8"), tiny_copy / VOICE, None, lambda: 100_000_000
+    )
     assert (result.ok, result.raised) == (False, {})
     assert "0.15 GB of memory must be free" in result.problem
 

@@ -6,6 +6,7 @@ latents. Each part of both networks then gets the same inputs, for all frames at
 
 import copy
 import math
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
@@ -14,6 +15,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from wyoming_vibevoice.errors import UnavailableError
 from wyoming_vibevoice.machine import available_bytes
 from wyoming_vibevoice.model.backends.exact import ExactBackend
 from wyoming_vibevoice.model.loading.voice import VoicePrefix, read_prefix
@@ -65,7 +67,10 @@ class _Part(NamedTuple):
 
 
 def check_precision(
-    builder: NetworkBuilder, voice: Path, free_bytes: Callable[[], int] = available_bytes
+    builder: NetworkBuilder,
+    voice: Path,
+    stop: threading.Event | None = None,
+    free_bytes: Callable[[], int] = available_bytes,
 ) -> PrecisionResult:
     """Starts from no raised layers, and leaves those in `builder` that mend a part."""
     raised_in: dict[str, dict[str, str]] = {}
@@ -73,7 +78,7 @@ def check_precision(
     for attempt in count():
         builder.layers.raised = {k: v for each in raised_in.values() for k, v in each.items()}
         with builder.backend.running(), np.errstate(all="ignore"):
-            parts = _Comparison(builder).run(voice)
+            parts = _Comparison(builder, stop or threading.Event()).run(voice)
         figures = {name: part.db for name, part in parts.items()}
         if not attempt:
             unraised, int4 = figures, builder.backend.precision == "int4"
@@ -127,7 +132,8 @@ def _raise(
 
 
 class _Comparison:
-    def __init__(self, builder: NetworkBuilder) -> None:
+    def __init__(self, builder: NetworkBuilder, stop: threading.Event) -> None:
+        self._stop = stop
         self._layers, self._backend, self._fast = builder.layers, builder.backend, builder.build()
         self._parts: dict[str, _Part] = {}
         self._rounded: list[_Layer] = []
@@ -183,6 +189,8 @@ class _Comparison:
         return np.where(finite, wanted, _noise(wanted))
 
     def _compare_layer(self, spec: LinearSpec, x: Floats, wanted: Floats) -> None:
+        if self._stop.is_set():
+            raise UnavailableError("the self-check was stopped")
         precision, layer = self._layers.built[spec.name]
         if precision != "float32":
             got = self._backend.host(layer(self._backend.array(np.ascontiguousarray(x))))
