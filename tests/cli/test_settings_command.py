@@ -32,7 +32,7 @@ def test_the_list_gives_each_value_and_its_origin_but_no_secret(run, source):
     run("settings unset cfg")
     listed = run("settings --cache")
     assert all(f"\n{name} " in listed for name in SCHEMA.schema)
-    for row in ("speed file 1.2", "cache flag on", "cfg default 1.5", "http://***@nas.invalid"):
+    for row in ("speed file 1.2", "cache flag on", "cfg default not set", "http://***@nas.invalid"):
         assert row in listed
     assert not re.search("SECRET|hunter2", listed)
 

@@ -94,6 +94,8 @@ async def test_voices_are_previewed_tuned_and_made_the_default(site):
     await tab.page.get_by_role("radio", name="dora").check()
     await tab.field("Text to speak").fill("3 km.")
     await tab.sees("#reading", "Kilometer")
+    await tab.sees("#tune-cfg-value", "automatic")
+    assert await tab.field("Guidance (cfg)").input_value() == "3"  # for a German voice
     for label, value in (("Speed", "1.5"), ("Guidance (cfg)", "2.5"), ("Steps", "8")):
         await tab.field(label).fill(value)
     await tab.press("Speak")

@@ -52,9 +52,9 @@ async def test_a_form_gets_values_origins_and_a_schema_but_no_secret(api):
     assert list(settings) == list(schema["properties"]) == NAMES
     origins = [settings[name]["origin"] for name in ("speed", "engine", "cfg")]
     assert (origins, settings["engine"]["writable"]) == (["file", "flag", "default"], False)
-    assert schema["properties"]["cfg"] == {
-        **{"type": "number", "minimum": 0, "maximum": 10},
-        **{"default": 1.5, "description": "guidance scale"},
+    assert schema["properties"]["steps"] == {
+        **{"type": "integer", "minimum": 1, "maximum": 50},
+        **{"default": 5, "description": "diffusion steps for each frame"},
     }
     assert all({"type", "anyOf"} & set(each) for each in schema["properties"].values())
     values = {name: s["value"] for name, s in settings.items() if s["value"] is not None}
@@ -89,7 +89,7 @@ async def test_each_bad_field_is_named_and_nothing_is_saved(api):
     failure = await change(api, 400, cfg=2, steps=0, sped=None, remotes=[{"url": "nowhere"}])
     assert failure["problems"].keys() == {"steps", "sped", "remotes.0.url"}
     assert "from 1 to 50" in failure["problems"]["steps"]
-    assert api.context.source.read().cfg == 1.5
+    assert api.context.source.read().cfg is None
     assert "engine" in (await change(api, 400, remotes=[]))["problems"]
 
 

@@ -116,7 +116,7 @@ def _shown(settings: Settings, name: str) -> str:
     if name == "uri":
         return f"unix://{value}" if isinstance(value, Path) else f"tcp://{value}"
     if value is None:
-        return "not set" if name in (*_FOLDERS, "voice") else "off"
+        return "not set" if name in (*_FOLDERS, "voice", "cfg") else "off"
     if isinstance(value, bool):
         return "on" if value else "off"
     if isinstance(value, float):

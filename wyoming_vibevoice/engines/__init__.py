@@ -23,6 +23,7 @@ class Boundary:
 
     chars: int
     faithful: bool = True  # False if another voice, or a lesser quality, was used in its place
+    cut: bool = False  # the speech ran on, and was cut off here
 
 
 Output = Samples | Boundary

@@ -51,6 +51,7 @@ class RunnerClient:
         self,
         text: AsyncIterator[Piece],
         voice: VoicePrefix,
+        language: str,
         request: SpeechRequest,
         listener: Listener,
     ) -> "Channel":
@@ -59,8 +60,9 @@ class RunnerClient:
         if len(self._streams) >= self.slots:
             raise LimitError(f"busy: there is memory for {self.slots} replies at once")
         key = next(self._keys)
-        start = messages.Start(key, voice, request.seed, request.sampling, request.priority)
-        channel = self._streams[key] = Channel(self, start, text, listener)
+        sampling = request.sampling.for_language(language)
+        start = messages.Start(key, voice, request.seed, sampling, request.priority)
+        channel = self._streams[key] = Channel(self, start, language, text, listener)
         return channel
 
     def send(self, message: Message) -> None:
@@ -103,13 +105,14 @@ class Channel:
         self,
         client: RunnerClient,
         start: messages.Start,
+        language: str,
         text: AsyncIterator[Piece],
         listener: Listener,
     ) -> None:
         self.deliveries: deque[Delivery] = deque()
         self._arrived = asyncio.Event()
         self._client, self._key, self._listener = client, start.key, listener
-        self._sampling, self._taken_samples = start.sampling, 0
+        self._sampling, self._language, self._taken_samples = start.sampling, language, 0
         self._feeding = asyncio.create_task(self._feed(start, text))
 
     def put(self, delivery: Delivery) -> None:
@@ -130,7 +133,7 @@ class Channel:
             return delivery
         if isinstance(delivery, Exception):
             raise delivery
-        return Boundary(delivery.chars) if delivery else None
+        return Boundary(delivery.chars, cut=delivery.cut) if delivery else None
 
     async def close(self) -> None:
         self._client.cancel(self._key)
@@ -151,7 +154,7 @@ class Channel:
         send(messages.Progress(key, self._taken_samples, dry_at, held_s, speed))
         if listener.sampling and listener.sampling != self._sampling:
             self._sampling = listener.sampling
-            send(messages.ChangeSampling(key, listener.sampling))
+            send(messages.ChangeSampling(key, listener.sampling.for_language(self._language)))
 
     async def _feed(self, start: messages.Start, text: AsyncIterator[Piece]) -> None:
         # Sent from here, so that a burst's starts reach the model together with all their text.

@@ -22,7 +22,7 @@ from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import OnProgress, fetch
 from wyoming_vibevoice.files.remote import RemoteFile
-from wyoming_vibevoice.files.voices import Voice
+from wyoming_vibevoice.files.voices import Voice, base_language
 from wyoming_vibevoice.model.backends.choice import idle_gpu_notice
 from wyoming_vibevoice.model.loaded import LoadedModel
 from wyoming_vibevoice.settings import Settings
@@ -134,7 +134,9 @@ class VibeVoiceEngine(Engine):
         self, text: AsyncIterator[Piece], voice: Voice, request: SpeechRequest, listener: Listener
     ) -> AsyncGenerator[Output]:
         prefix = await self._voice_cache.get(voice)
-        channel = self.runner.open(text, prefix, request, listener)
+        channel = self.runner.open(
+            text, prefix, base_language(voice.languages[0]), request, listener
+        )
         try:
             while (output := await channel.next()) is not None:
                 yield output

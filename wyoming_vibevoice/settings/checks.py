@@ -20,8 +20,11 @@ class Between:
     kind: type[int] | type[float]
     low: float
     high: float
+    optional: bool = False
 
-    def __call__(self, value: Any) -> float:
+    def __call__(self, value: Any) -> float | None:
+        if value is None and self.optional:
+            return None
         with suppress(TypeError, ValueError, OverflowError):
             number = self.kind(value)
             # int() would take true for 1, 2.5 for 2, and a German 1.000 for 1.

@@ -81,7 +81,11 @@ SCHEMA = vol.Schema(
         ): one_of("auto", "float32", "bfloat16", "float16", "int8", "int4"),
         _setting("threads", default_threads, "CPU threads"): Between(int, 1, 256),
         _setting("steps", 5, "diffusion steps for each frame"): Between(int, 1, 50),
-        _setting("cfg", 1.5, "guidance scale"): Between(float, 0, 10),
+        _setting(
+            "cfg",
+            None,
+            "guidance scale; unless set, 1.5 for English voices and 3 with rescaling for others",
+        ): Between(float, 0, 10, optional=True),
         _setting("solver", "ode", "the diffusion solver"): one_of("ode", "sde"),
         _setting("max_concurrent", 4, "replies spoken at once by each engine"): Between(
             int, 1, 1024

@@ -49,7 +49,7 @@ class Settings:
     precision: str
     threads: int
     steps: int
-    cfg: float
+    cfg: float | None  # None follows the voice's language
     solver: str
     max_concurrent: int
     cache: bool

@@ -2,22 +2,37 @@
 
 import functools
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 TRAINING_STEPS = 1000
 FEWEST_STEPS = 4  # nobody has reported on the sound of fewer
+MICROSOFTS_CFG = 1.5
+# Reported for Spanish: word errors fall from 13.6% to 3.6%, and rescaling keeps the level flat.
+OTHER_LANGUAGES_CFG, OTHER_LANGUAGES_RESCALE = 3.0, 0.75
 
 
 @dataclass(frozen=True)
 class Sampling:
     steps: int
-    cfg: float
+    cfg: float | None  # None is as in Microsoft's loop, unless `for_language` chooses
     solver: str
     rescale: float = 0.0  # how far guidance's gain in level is taken back, from 0 to 1
+
+    @property
+    def guidance(self) -> tuple[float, float]:
+        return MICROSOFTS_CFG if self.cfg is None else self.cfg, self.rescale
+
+    def for_language(self, code: str) -> Self:
+        """With the guidance that suits it, unless a cfg is set."""
+        if self.cfg is not None:
+            return self
+        if code == "en":
+            return replace(self, cfg=MICROSOFTS_CFG)
+        return replace(self, cfg=OTHER_LANGUAGES_CFG, rescale=OTHER_LANGUAGES_RESCALE)
 
 
 def fewer_steps(steps: int) -> int:

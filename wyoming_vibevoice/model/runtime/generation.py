@@ -36,8 +36,8 @@ class Generation:
 
     def order_frame(self, window: Sequence[int], sampling: Sampling) -> None:
         steps = sampling.steps
-        noise, guidance = self._noise.draw(steps), (sampling.cfg, sampling.rescale)
-        self.order = FrameOrder(window, plan(steps, sampling.solver), noise, guidance)
+        noise = self._noise.draw(steps)
+        self.order = FrameOrder(window, plan(steps, sampling.solver), noise, sampling.guidance)
 
     @property
     def held(self) -> int:

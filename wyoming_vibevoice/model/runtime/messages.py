@@ -54,6 +54,7 @@ Message = Start | Text | EndText | ChangeSampling | Progress | Cancel
 
 class PassageEnd(NamedTuple):
     chars: int  # of the text, spoken so far
+    cut: bool = False  # the model did not end it
 
 
 Delivery = Samples | PassageEnd | Exception | None  # the last two end the stream

@@ -127,13 +127,13 @@ class Stream:
             heard.append(frames[row].copy() if math.isfinite(peak) else checked(frames[row]))
             self._given_samples += frames.shape[1]
             index, self._quiet = index + 1, peak < self._quiet_peak
-        if not self._tail_is_over(index):
+        if cut := not self._tail_is_over(index):
             if not self._overran:
                 return heard
             _LOGGER.warning("The model did not end a passage; cut it at %d frames", index)
         self.generation, self._tail_from = None, None
         self.passages.begin_next()
-        return [*heard, PassageEnd(self.passages.chars_before)]
+        return [*heard, PassageEnd(self.passages.chars_before, cut)]
 
     def _note_the_end(self) -> None:
         generation = self.generation

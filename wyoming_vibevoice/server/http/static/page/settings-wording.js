@@ -30,7 +30,7 @@ const WORDING = {
     idle_unload_s: ["Free memory when idle", "Unloads the models after this long unused. 0 is never.", "s"],
   },
   "The VibeVoice model": {
-    cfg: ["Guidance (cfg)", "How strictly it keeps to the text and the voice."],
+    cfg: ["Guidance (cfg)", "How strictly it keeps to the text and the voice. Unless it is set, it is 1.5 for English voices and 3 for others, whose level is then kept from swelling."],
     steps: ["Steps", "Rounds of refining the sound. Fewer are faster."],
     solver: ["Solver", "The method of refining. “sde” adds randomness at each step."],
     device: ["Device", "“cpu” is the processor, “cuda” or “cuda:1” an NVIDIA card, “mps” an Apple chip. “auto” prefers a graphics card."],

@@ -16,6 +16,7 @@ const slot = byId("tuning-notice");
 export function startTuning() {
   settings.follow(draw);
   moved.follow(draw);
+  chosenVoice.follow(draw);
   for (const choice of [moved, chosenVoice]) choice.follow(() => fill(slot));
   chosenVoice.follow((voice) => (byId("tuning-note").hidden = Boolean(voice?.tunable)));
   byId("reset-tuning").addEventListener("click", reset);
@@ -33,11 +34,14 @@ function draw() {
   for (const name of NAMES) {
     const usual = saved[name].value;
     const value = moved.value[name] ?? usual;
-    byId(`tune-${name}`).value = value;
+    byId(`tune-${name}`).value = value ?? automaticCfg();
     // With the default in view, saving replaces nothing unseen.
     setText(byId(`tune-${name}-value`), shown(name, value) + (value === usual ? "" : ` (default ${shown(name, usual)})`));
   }
 }
+
+/** Only for the slider's place: the server chooses. */
+const automaticCfg = () => (/^en\b/.test(chosenVoice.value?.languages[0].replace("_", "-") ?? "en") ? 1.5 : 3);
 
 function slider(name, schema) {
   const { label, help } = wording(name, schema);
