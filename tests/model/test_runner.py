@@ -3,6 +3,7 @@
 import gc
 import weakref
 from collections import Counter
+from dataclasses import replace
 from queue import Empty, SimpleQueue
 
 import numpy as np
@@ -14,6 +15,7 @@ from wyoming_vibevoice.errors import LimitError
 from wyoming_vibevoice.model.runtime.batch import Batch
 from wyoming_vibevoice.model.runtime.messages import (
     Cancel,
+    ChangeSampling,
     EndText,
     PassageEnd,
     Progress,
@@ -100,6 +102,15 @@ def test_an_alert_takes_the_first_frame(rig):
     assert [key for key, _ in rig.hear(0, 1)[0].deliveries] == [1]
 
 
+def test_fifty_diffusion_steps_never_share_a_step_with_five(rig):
+    steps, make = [], rig.batch.make
+    rig.batch.make = lambda some: (steps.append({len(g.order.plan) for g in some}), make(some))[1]
+    fifty = ChangeSampling(0, replace(rig.model.sampling, steps=50))
+    rig.runner.send([*rig.reply(0, "Done."), fifty, *rig.reply(1), *rig.reply(2)])
+    assert rig.outcomes(0, 1, 2) == {0: None, 1: None, 2: None}
+    assert steps[0] == {5} and {50} in steps and {5, 50} not in steps
+
+
 def test_a_cancelled_stream_frees_its_slot_and_one_too_many_is_refused(rig):
     waiting = [message for key in range(SLOTS) for message in rig.reply(key, "The", ends=False)]
     rig.runner.send([*waiting, *rig.reply(20), Cancel(3), EndText(3), *rig.reply(21)])
@@ -113,7 +124,6 @@ def test_text_that_cannot_be_read_fails_its_own_stream_only(rig):
     handovers = rig.hear(0, 1)
     assert isinstance(handovers[0].deliveries[0][1], ValueError)
     assert handovers[-1].deliveries[-1] == (1, None)
-    assert not any(handover.failure for handover in handovers)
 
 
 def test_missing_graphs_are_captured_only_while_there_is_no_stream(model, ada):
@@ -141,7 +151,6 @@ def test_a_failure_of_the_device_is_handed_over_as_it_is_and_pins_no_memory(mode
     rig.runner.send(rig.reply(0) + rig.reply(1))
     [handover] = rig.hear(0, 1)
     rig.runner.stop()
-    assert handover.failure is failure
     assert handover.deliveries == [(0, failure), (1, failure)]
     batch = weakref.ref(rig.batch)
     del rig

@@ -148,12 +148,11 @@ async def test_a_failure_of_the_device_reaches_the_engine_which_can_be_loaded_an
     engine.model.network.conditions, old = fail, weakref.ref(engine.model.network)
     with pytest.raises(RuntimeError) as raised:
         await speak()
-    assert raised.value is engine.runner.failure is failure
+    assert raised.value is failure
     await engine.unload()
     assert old() is None
     await engine.load()
     assert (await speak())[-1].chars == len(TEXT)
-    assert engine.runner.failure is None
     await engine.close()
 
 

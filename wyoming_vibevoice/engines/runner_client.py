@@ -28,7 +28,6 @@ FEWER_SLOTS_S = 300.0  # after running out of memory; whatever else took it may 
 
 class RunnerClient:
     def __init__(self, model: LoadedModel) -> None:
-        self.failure: Exception | None = None  # of the device, in a step
         self.lead_queue = LeadQueue()
         self._loop = loop = asyncio.get_running_loop()
         self._streams: dict[int, Channel] = {}
@@ -90,7 +89,6 @@ class RunnerClient:
         if handover.fitting:
             self._fewer_slots = handover.fitting
             self._fewer_until = time.monotonic() + FEWER_SLOTS_S
-        self.failure = self.failure or handover.failure
         for key, delivery in handover.deliveries:
             if channel := self._streams.get(key):
                 channel.put(delivery)

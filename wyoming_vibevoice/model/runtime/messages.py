@@ -65,4 +65,3 @@ class Handover(NamedTuple):
 
     deliveries: list[tuple[int, Delivery]]  # each with its key
     fitting: int | None = None  # memory ran out, and only so many streams are known to fit
-    failure: Exception | None = None  # of the device

@@ -75,7 +75,7 @@ class Runner:
                 self._step()
             except Exception as error:  # or every reply would wait for a thread that is gone
                 self._fail(list(self._streams.values()), error)
-            if self._out.deliveries or self._out.failure:
+            if self._out.deliveries:
                 out, self._out = self._out, Handover([])
                 self._hand_over(out)
 
@@ -209,7 +209,7 @@ class Runner:
     def _fail(self, streams: list[Stream], error: Exception) -> None:
         _LOGGER.error("A step of the model failed\n%s", "".join(format_exception(error)).rstrip())
         # Its traceback would keep the weights in memory while they are loaded anew.
-        self._out = self._out._replace(failure=error.with_traceback(None))
+        error.__traceback__ = None
         for stream in streams:
             self._finish(stream, error)
 
