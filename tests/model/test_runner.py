@@ -153,6 +153,6 @@ def test_a_failure_of_the_device_is_handed_over_as_it_is_and_pins_no_memory(mode
     rig.runner.stop()
     assert handover.deliveries == [(0, failure), (1, failure)]
     batch = weakref.ref(rig.batch)
-    del rig
+    del rig.batch
     gc.collect()
     assert batch() is None

@@ -66,6 +66,7 @@ class Runner:
         """Wait for the step in progress. The streams that are left get nothing more."""
         self._inbox.put(None)
         self._thread.join()
+        del self._batch  # a worker thread may hold on to this runner while the model is freed
 
     def _work(self) -> None:
         while True:
