@@ -11,7 +11,7 @@ import platformdirs
 
 from tests.soak import disk
 from tests.soak.handle import REAL_PATIENCE_S
-from tests.soak.run import Soak, has_swollen
+from tests.soak.run import CLIENTS, Soak, has_swollen
 from tests.support import PIPER_VOICE
 from wyoming_vibevoice.engines.piper_files import PiperFiles
 from wyoming_vibevoice.files.catalogue import Catalogue
@@ -23,6 +23,8 @@ DESCRIBE_MS = 100
 def parse():
     parser = argparse.ArgumentParser("script/soak", description=__doc__)
     parser.add_argument("--replies", type=int, default=10_000)
+    parser.add_argument("--clients", type=int, default=CLIENTS, help="at once, besides lingerers")
+    parser.add_argument("--drills", type=int, help="runs only the first so many")
     parser.add_argument("--seed", type=int, default=1, help="of the clients and the faults")
     parser.add_argument(
         "--patience-s",
@@ -57,7 +59,7 @@ async def soak(options, scratch, data):
     (data / "models" / "piper").mkdir(parents=True)
     for file in downloads:
         (data / "models" / "piper" / file.path.name).symlink_to(file.path)
-    run = Soak(options.replies, options.seed)
+    run = Soak(options.replies, options.seed, options.drills, options.clients)
     try:
         return await run.run(model, data, options.patience_s)
     finally:

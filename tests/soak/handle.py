@@ -71,6 +71,10 @@ class Server:
             self.process.stdin.write(json.dumps(order).encode() + b"\n")
             return json.loads(await self.process.stdout.readline())
 
+    async def engines(self):
+        async with self.http.get("/api/status") as response:
+            return {engine["name"]: engine for engine in (await response.json())["engines"]}
+
     def write_settings(self, **changes):
         usual = {"engine": ENGINE_ORDERS[0], "cache_mb": 20}
         draft = self.data / "draft"

@@ -9,6 +9,7 @@ from random import Random
 import psutil
 
 from tests.soak import disk
+from tests.soak.remotes import AILMENTS
 from tests.support import PIPER_VOICE
 
 ENGINE_ORDERS = [
@@ -43,6 +44,7 @@ class Mischief:
         """All is mended."""
         self._stop.set()
         await asyncio.gather(*self._tasks)
+        await self._server.order(breaks=None)
         self._server.write_settings()
         self._server.process.send_signal(signal.SIGHUP)
 
@@ -61,6 +63,8 @@ class Mischief:
 
     async def _engines(self, random):
         kinds = random.sample(list(ODDS), 2)
+        if random.random() < 0.1:
+            await self._server.order(breaks=random.choice(["vibevoice", "piper"]))
         await self._server.order(odds={kind: ODDS[kind] for kind in kinds})
         await self._wait(random.expovariate(1 / 3))
         await self._server.order(odds={})
@@ -71,10 +75,8 @@ class Mischief:
             await self._lasting("remote is down", random)
             await remote.start()
         else:
-            remote.ailment = random.choice(remote.AILMENTS)
-            await self._lasting(f"remote {remote.ailment}", random)
-            remote.ailment = None
-        remote.requests.clear()
+            with remote.ailing(ailment := random.choice(AILMENTS)):
+                await self._lasting(f"remote {ailment}", random)
 
     async def _disk(self, random):
         server = self._server

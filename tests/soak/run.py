@@ -13,6 +13,7 @@ from subprocess import PIPE
 import numpy as np
 
 from tests.soak import tones
+from tests.soak.drills import DRILLS, drill
 from tests.soak.handle import Server
 from tests.soak.mischief import ENGINE_ORDERS, Mischief
 from tests.soak.remotes import OpenAiRemote, WyomingRemote
@@ -21,8 +22,8 @@ from tests.soak.visits import LINGERING, SEEDS, VOICES, Visit, seeded_request
 from wyoming_vibevoice.files.stock_phrases import apology
 from wyoming_vibevoice.speech.pool.limits import PoolLimits
 
-CLIENTS = 8  # at once, besides those that linger
-MAX_LINGERING = 100
+CLIENTS = 16  # at once, besides those that linger
+MAX_LINGERING = 200
 WARM_VISITS = 60
 CALM_VISITS = 20
 SETTLE_S = 30
@@ -40,8 +41,9 @@ _LOG_FLAWS = re.compile(
 
 
 class Soak:
-    def __init__(self, replies, seed):
-        self._replies, self._seed = replies, seed
+    def __init__(self, replies, seed, drills, clients):
+        self._replies, self._seed, self._clients = replies, seed, clients
+        self._drills = DRILLS[:drills]
         self._flaws = []
         self._outcomes = defaultdict(Counter)
         self._repeats, self._silences = 0, []
@@ -50,14 +52,16 @@ class Soak:
         async with AsyncExitStack() as stack:
             remotes, listed = await _start_remotes(stack)
             server = await stack.enter_async_context(Server(model, data, listed, patience_s))
-            self._server = server
+            self._server, self._remotes = server, remotes
             try:
-                return await self._phases(Mischief(server, remotes, str(self._seed)))
+                return await self._phases(Mischief(server, remotes.values(), str(self._seed)))
             finally:
                 self.log = "".join(server.log)
 
     async def _phases(self, mischief):
         await self._warm_up(mischief)
+        for name, ailment in self._drills:
+            self._note(*await drill(self._server, self._remotes, name, ailment))
         before = await self._settled_census()
         started, struck = time.monotonic(), Counter(await self._server.order())
         probe = await asyncio.create_subprocess_exec(
@@ -75,9 +79,13 @@ class Soak:
         faults = mischief.done + Counter(await self._server.order()) - struck
         if status := await self._server.stop():
             self._flaws.append(f"the server exited with {status}")
+        listeners = self._outcomes["listens"]
+        if listeners["whole"] <= listeners.total() / 2:  # refusals alone would prove nothing
+            self._flaws.append(f"only {listeners['whole']} of {listeners.total()} were heard whole")
         self._flaws += [*mischief.flaws, *_leaks(before, after), *_log_flaws(self._server.log)]
         return {
             "seconds": round(seconds),
+            "drills": len(self._drills),
             "outcomes": {habit: dict(c.most_common()) for habit, c in self._outcomes.items()},
             "replies that repeat speech": self._repeats,
             "apologies": sum("apology)" in line for line in self._server.log),
@@ -121,17 +129,16 @@ class Soak:
                 self._flaws.append(f"{verdict} with nothing wrong: {visit}")
 
     async def _engines_not_up(self):
-        async with self._server.http.get("/api/status") as response:
-            engines = (await response.json())["engines"]
-        states = dict.fromkeys(ENGINE_ORDERS[0]) | {e["name"]: e for e in engines}
+        states = dict.fromkeys(ENGINE_ORDERS[0]) | await self._server.engines()
         return [
             f"{name} is not up: {engine and engine['detail']}"
             for name, engine in states.items()
             if not engine or engine["state"] not in ("ready", "standby")
         ]
 
-    async def _crowd(self, visits, counted=False, clients=CLIENTS):
-        active, lingering = asyncio.Semaphore(clients), asyncio.Semaphore(MAX_LINGERING)
+    async def _crowd(self, visits, counted=False, clients=None):
+        active = asyncio.Semaphore(clients or self._clients)
+        lingering = asyncio.Semaphore(MAX_LINGERING)
         tasks = []
         async with asyncio.TaskGroup() as group:
             for visit in visits:
@@ -144,14 +151,18 @@ class Soak:
     async def _pay(self, visit, counted=False):
         verdict = await visit.pay(self._server)
         if verdict.flaw:
-            self._flaws.append(f"{verdict.flaw} ({verdict.outcome}; {visit})")
-            print(time.strftime("%X"), self._flaws[-1], file=sys.stderr)
+            self._note(f"{verdict.flaw} ({verdict.outcome}; {visit})")
         if counted:
             self._outcomes[visit.habit][verdict.outcome] += 1
             self._repeats += verdict.repeats
             if visit.habit == "listens" and "priority" not in visit.request.parameters:
                 self._silences.append(verdict.silent_s)
         return verdict
+
+    def _note(self, *flaws):
+        for flaw in flaws:
+            self._flaws.append(flaw)
+            print(time.strftime("%X"), flaw, file=sys.stderr)
 
     async def _settled_census(self, before=None):
         """Health checks and expiring sessions come and go, so it takes the first quiet count."""
@@ -168,14 +179,14 @@ class Soak:
 
 
 async def _start_remotes(stack):
-    ours = WyomingRemote({"ours": ["en_US"]}, program="vibevoice")
-    plain = WyomingRemote({"plain": ["en_US"]})
+    ours = WyomingRemote("ours", program="vibevoice")
+    plain = WyomingRemote("plain")
     remotes = {"ours": ours, "plain": plain, "openai": OpenAiRemote()}
     for remote in remotes.values():
         await stack.enter_async_context(remote)
     listed = [{"name": name, "url": remote.uri} for name, remote in remotes.items()]
     listed[-1] |= {"voices": ["openai"], "languages": ["en"]}
-    return list(remotes.values()), listed
+    return remotes, listed
 
 
 def has_swollen(before, after):

@@ -12,6 +12,7 @@ import os
 import random
 import sys
 import threading
+import weakref
 from collections import Counter
 from contextlib import closing
 from functools import partial
@@ -24,20 +25,29 @@ from tests.soak import tones
 from wyoming_vibevoice.cli import main, serve
 from wyoming_vibevoice.engines.piper_voice import Synthesis
 from wyoming_vibevoice.model.runtime.batch import Batch
+from wyoming_vibevoice.model.runtime.stream import Stream
+from wyoming_vibevoice.server.http.stream.session import Session
 from wyoming_vibevoice.server.limits import ServerLimits
+from wyoming_vibevoice.server.wyoming.connection import Connection
 from wyoming_vibevoice.speech import service
+from wyoming_vibevoice.speech.attempt import Attempt
+from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.phrases import prerender
 from wyoming_vibevoice.speech.pool.limits import PoolLimits
+from wyoming_vibevoice.speech.reply import Reply
+from wyoming_vibevoice.speech.shared import SharedSynthesis
 
 UNTOUCHED_CFG = 1.25  # a reply that asks for it gets the model's own samples
 INJECTED = "a fault of the soak's"
-_PER_REPLY = ("Attempt", "SharedSynthesis", "Connection", "Reply", "Session", "Stream", "TextFeed")
+_PER_REPLY = {Attempt, SharedSynthesis, Connection, Reply, Session, Stream, TextFeed}
 
 
 class Faults:
     def __init__(self):
         self.odds = {}  # of each kind, in one step or sentence
         self.struck = Counter()
+        self.to_break = None  # the name of an engine
+        self._broken = weakref.WeakSet()
         self._due = set()
         self._random = random.Random(0)
 
@@ -51,6 +61,14 @@ class Faults:
             self.struck[kind] += 1
         return hit
 
+    def has_broken(self, name, loaded):
+        """What was `loaded` stays broken, so only loading the engine again mends it."""
+        if self.to_break == name:
+            self.to_break = None
+            self._broken.add(loaded)
+            self.struck[f"{name} breaks"] += 1
+        return loaded in self._broken
+
 
 def rig_vibevoice(faults):
     folder = sys.argv[sys.argv.index("--model") + 1]
@@ -58,7 +76,7 @@ def rig_vibevoice(faults):
     make, fetch = Batch.make, Batch.fetch
 
     def rigged_make(batch, generations):
-        if faults.strikes("model throws"):
+        if faults.has_broken("vibevoice", batch) or faults.strikes("model throws"):
             raise RuntimeError(INJECTED)
         for generation in generations:
             if (order := generation.order) and order.cfg != UNTOUCHED_CFG:
@@ -87,8 +105,9 @@ def rig_piper(faults):
     say = Synthesis.say
 
     def rigged_say(synthesis, sentence):
+        broken = (session := synthesis._session) and faults.has_broken("piper", session)
         say(synthesis, sentence)
-        if faults.strikes("piper throws"):
+        if broken or faults.strikes("piper throws"):
             raise RuntimeError(INJECTED)
         return tones.speech_for(sentence) * (np.nan if faults.strikes("piper NaN") else 1)
 
@@ -134,11 +153,7 @@ async def census():
     workers = threading.Barrier(min(32, os.cpu_count() + 4))
     await asyncio.gather(*(asyncio.to_thread(workers.wait) for _ in range(workers.parties)))
     gc.collect()
-    ours = Counter(
-        kind.__name__
-        for kind in map(type, gc.get_objects())
-        if kind.__name__ in _PER_REPLY and kind.__module__.startswith("wyoming_vibevoice")
-    )
+    ours = Counter(kind.__name__ for kind in map(type, gc.get_objects()) if kind in _PER_REPLY)
     process = psutil.Process()
     return {
         "tasks": len(asyncio.all_tasks()),
@@ -158,6 +173,7 @@ async def obey(faults):
     with closing(pipe):
         async for line in lines:
             order = json.loads(line)
+            faults.to_break = order.get("breaks", faults.to_break)
             if "odds" in order:
                 faults.arm(order["odds"])
             if order.get("patience_s"):

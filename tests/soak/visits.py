@@ -50,7 +50,7 @@ def _sentences(random, count):
     return [[next(words) for _ in range(random.choice([2, 4, 5, 6]))] for _ in range(count)]
 
 
-def _text(sentences):
+def text_of(sentences):
     return " ".join(f"{' '.join(sentence).capitalize()}." for sentence in sentences)
 
 
@@ -58,17 +58,17 @@ def seeded_request(seed):
     sentences = [tones.WORDS[seed : seed + 5]]
     fixed = {"engine": "vibevoice", "voice": "en-Ada_woman", "cfg": UNTOUCHED_CFG, "steps": 4}
     parameters = fixed | {"seed": seed, "fresh": True}
-    return Request(sentences, [(0, _text(sentences))], parameters=parameters)
+    return Request(sentences, [(0, text_of(sentences))], parameters=parameters)
 
 
 class Visit:
-    def __init__(self, name, habit=None):
+    def __init__(self, name, habit=None, door=None):
         """All that it does follows from its name."""
         self.name = name
         self._random = random = Random(name)
         weights = [weight for weight, _ in HABITS.values()]
         self.habit = habit or random.choices(list(HABITS), weights)[0]
-        self.kind = random.choice(HABITS[self.habit][1])
+        self.kind = door or random.choice(HABITS[self.habit][1])
         self.request = self._request()
         self._data, self._first_at = bytearray(), None
 
@@ -132,7 +132,9 @@ class Visit:
         repeated = count < 12 and random.random() < 0.3
         source = Random(random.randrange(REPEATED_TEXTS)) if repeated else random
         sentences = _sentences(source, source.choice([1, 2]) if repeated else count)
-        pieces = cut(_text(sentences), [random.randrange(999) for _ in range(random.randrange(6))])
+        pieces = cut(
+            text_of(sentences), [random.randrange(999) for _ in range(random.randrange(6))]
+        )
         # A long wait inside a word would rightly make two words of it.
         fragments = [
             (random.choices([0, 0.01, 0.2, LULL_S], [60, 30, 9, 3 * (piece[0] == " ")])[0], piece)
