@@ -58,7 +58,7 @@ async def soak(options, scratch, data):
     await fetch(downloads)
     (data / "models" / "piper").mkdir(parents=True)
     for file in downloads:
-        (data / "models" / "piper" / file.path.name).symlink_to(file.path)
+        (data / "models" / "piper" / file.path.name).symlink_to(file.path.absolute())
     run = Soak(options.replies, options.seed, options.drills, options.clients)
     try:
         return await run.run(model, data, options.patience_s)

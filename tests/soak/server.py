@@ -31,6 +31,7 @@ from wyoming_vibevoice.server.limits import ServerLimits
 from wyoming_vibevoice.server.wyoming.connection import Connection
 from wyoming_vibevoice.speech import service
 from wyoming_vibevoice.speech.attempt import Attempt
+from wyoming_vibevoice.speech.channel import Channel
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.phrases import prerender
 from wyoming_vibevoice.speech.pool.limits import PoolLimits
@@ -39,7 +40,7 @@ from wyoming_vibevoice.speech.shared import SharedSynthesis
 
 UNTOUCHED_CFG = 1.25  # a reply that asks for it gets the model's own samples
 INJECTED = "a fault of the soak's"
-_PER_REPLY = {Attempt, SharedSynthesis, Connection, Reply, Session, Stream, TextFeed}
+_PER_REPLY = {Attempt, Channel, SharedSynthesis, Connection, Reply, Session, Stream, TextFeed}
 
 
 class Faults:
@@ -79,7 +80,7 @@ def rig_vibevoice(faults):
         if faults.has_broken("vibevoice", batch) or faults.strikes("model throws"):
             raise RuntimeError(INJECTED)
         for generation in generations:
-            if (order := generation.order) and order.cfg != UNTOUCHED_CFG:
+            if (order := generation.order) and order.guidance[0] != UNTOUCHED_CFG:
                 read = vars(generation).setdefault("read", [])
                 read += order.window
                 if faults.strikes("model NaN"):
