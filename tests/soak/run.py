@@ -11,6 +11,7 @@ from random import Random
 from subprocess import PIPE
 
 import numpy as np
+import psutil
 
 from tests.soak import tones
 from tests.soak.drills import DRILLS, drill
@@ -35,6 +36,7 @@ _MAY_GROW_BY = {
     "thousands of Python allocations": 0.03,  # the caches of voices, words and warnings fill
     "heap MB": 0.03,
 }
+_SPEAKER = re.compile(r"\((\w+), made\)")
 _LOG_FLAWS = re.compile(
     r"never retrieved|never awaited|was destroyed|Warning:|Exception ignored|Exception Group"
 )
@@ -63,6 +65,9 @@ class Soak:
         for name, ailment in self._drills:
             self._note(*await drill(self._server, self._remotes, name, ailment))
         before = await self._settled_census()
+        if parts := before["parts of replies"]:
+            self._note(f"the warm-up left parts of replies: {parts}")
+        logged, cpu_s = len(self._server.log), self._cpu_s()
         started, struck = time.monotonic(), Counter(await self._server.order())
         probe = await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "tests.soak.probe", str(self._server.wyoming[1])),
@@ -74,6 +79,8 @@ class Soak:
         waits_ms = json.loads((await probe.communicate(b"\n"))[0])
         slowest_ms = [round(wait_ms) for wait_ms in sorted(waits_ms)[-5:]]
         seconds = time.monotonic() - started
+        cpu_ms = (1000 * (self._cpu_s() - cpu_s) / self._replies).round().tolist()
+        speakers = Counter(_SPEAKER.findall("".join(self._server.log[logged:])))
         await self._calm("after")
         after = await self._settled_census(before)
         faults = mischief.done + Counter(await self._server.order()) - struck
@@ -86,6 +93,8 @@ class Soak:
         return {
             "seconds": round(seconds),
             "drills": len(self._drills),
+            "CPU ms a request": dict(zip(("server", "clients and remotes"), cpu_ms, strict=True)),
+            "replies made by": dict(speakers.most_common()),
             "outcomes": {habit: dict(c.most_common()) for habit, c in self._outcomes.items()},
             "replies that repeat speech": self._repeats,
             "apologies": sum("apology)" in line for line in self._server.log),
@@ -158,6 +167,10 @@ class Soak:
             if visit.habit == "listens" and "priority" not in visit.request.parameters:
                 self._silences.append(verdict.silent_s)
         return verdict
+
+    def _cpu_s(self):
+        processes = psutil.Process(self._server.process.pid), psutil.Process()
+        return np.array([sum(process.cpu_times()[:2]) for process in processes])
 
     def _note(self, *flaws):
         for flaw in flaws:

@@ -34,7 +34,7 @@ from wyoming_vibevoice.speech.attempt import Attempt
 from wyoming_vibevoice.speech.channel import Channel
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.phrases import prerender
-from wyoming_vibevoice.speech.pool.limits import PoolLimits
+from wyoming_vibevoice.speech.pool.limits import Backoff, PoolLimits
 from wyoming_vibevoice.speech.reply import Reply
 from wyoming_vibevoice.speech.shared import SharedSynthesis
 
@@ -124,7 +124,15 @@ def prerender_in_lulls():
     """A few phrases and the apology, so that replies keep interrupting that work."""
     stock_phrases = prerender.stock_phrases
     prerender.stock_phrases = lambda language: stock_phrases(language)[:2]
-    service.PoolLimits = partial(PoolLimits, quiet_s=0.05, background_retry_s=1)
+
+
+def hurry_the_pool():
+    """Faults last seconds, so with the usual waits most engines would be down for most requests."""
+    soon = Backoff(0.5, 2)
+    retries = dict.fromkeys(["start_retry", "reload_retry", "remote_retry", "probe_retry"], soon)
+    service.PoolLimits = partial(
+        PoolLimits, quiet_s=0.05, background_retry_s=1, rest=soon, **retries
+    )
 
 
 def shorten_patience(seconds):
@@ -189,6 +197,7 @@ if __name__ == "__main__":
     rig_vibevoice(faults)
     rig_piper(faults)
     prerender_in_lulls()
+    hurry_the_pool()
     sys.addaudithook(tell_of_import_on_the_loop)
 
     async def run_and_obey(*arguments):

@@ -31,8 +31,9 @@ def tone_of(word):
 
 
 def speech_for(text):
-    """Other texts, such as an apology, get filler of a plausible length."""
-    return np.concatenate([*map(tone_of, words_in(text) or [FILLER] * (1 + len(text) // 3))])
+    """Other words, as in an apology, get filler of a plausible length."""
+    others = sum(map(str.isalnum, _WORD.sub("", text.lower())))
+    return np.concatenate([*map(tone_of, words_in(text) + [FILLER] * -(-others // 3) or [FILLER])])
 
 
 def transcribe(samples, rate):
