@@ -17,12 +17,14 @@ from wyoming_vibevoice.audio import SAMPLE_RATE, to_pcm
 from wyoming_vibevoice.engines import Boundary
 from wyoming_vibevoice.engines.remote import remote_engine
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
-from wyoming_vibevoice.files.stock_phrases import probes
+from wyoming_vibevoice.files.catalogue import read_bundled
+from wyoming_vibevoice.files.stock_phrases import probe_text
 from wyoming_vibevoice.files.voices import find_voice
 from wyoming_vibevoice.settings import Remote, make_settings
 from wyoming_vibevoice.tasks import cancel
 from wyoming_vibevoice.text import Piece
 
+PROBES = {probe_text(tag) for tag in (*read_bundled("phrases.toml"), "")}
 SECONDS_PER_CHAR = 0.05
 CHUNK_S = 0.1
 TRICKLE_CHUNK_S = 0.08
@@ -218,7 +220,7 @@ class FakeVoiceServer(FakeVoice, ScriptedServer):
         try:
             await send(writer, AudioStart(self.rate, 2, 1))
             async for sentence, chars in _sentences(request):
-                if sentence in probes():
+                if sentence in PROBES:
                     self.requests[:] = [other for other in self.requests if other is not request]
                     self.probes.append(request)
                 await self._say(sentence, writer)
@@ -233,13 +235,13 @@ class FakeVoiceServer(FakeVoice, ScriptedServer):
         async with aclosing(self.chunks_of(sentence)) as chunks:
             async for chunk in chunks:
                 await self._misbehave(sentence, writer)
-                self.spoken_s += 0 if sentence in probes() else len(chunk) / 2 / self.rate
+                self.spoken_s += 0 if sentence in PROBES else len(chunk) / 2 / self.rate
                 await send(writer, AudioChunk(self.rate, 2, 1, chunk))
 
     async def _misbehave(self, sentence, writer):
         def due(after_s):
             reached = after_s is not None and self.spoken_s >= after_s - 1e-6
-            return reached and sentence not in probes()
+            return reached and sentence not in PROBES
 
         while due(self.hang_after_s):  # noqa: ASYNC110
             await asyncio.sleep(0.01)
@@ -286,7 +288,7 @@ class FakeOpenAiServer(FakeVoice):
         self.seen.append(request)
         if request.method == "POST":
             body = await request.json()
-            (self.probes if body.get("input") in probes() else self.requests).append(body)
+            (self.probes if body.get("input") in PROBES else self.requests).append(body)
         if (route := self.routes.get(request.path)) is None:
             return web.json_response({"detail": "Not Found"}, status=404)
         return await route(request) if callable(route) else web.json_response(route)

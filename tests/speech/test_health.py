@@ -1,6 +1,9 @@
 """An engine's state follows from its replies and probes, and every report of it says the same."""
 
 import asyncio
+import gc
+import logging
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +12,7 @@ import pytest
 from tests.remotes import FakeOpenAiServer
 from tests.support import spoken, until, who_speaks
 from wyoming_vibevoice.audio import SAMPLE_RATE
+from wyoming_vibevoice.engines import vibevoice
 from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import ModelError, SpeechError
 from wyoming_vibevoice.server.http.api.engine_facts import pool_facts
@@ -104,12 +108,13 @@ async def test_a_fallback_that_is_down_is_logged_once_each_time(start, fake, cap
         await until(lambda: fallback.phase == "ready")
 
 
-async def test_a_model_that_breaks_after_loading_is_loaded_anew(start, fake, tiny):
+async def test_a_model_that_breaks_after_loading_is_loaded_anew(start, fake, tiny, caplog):
+    caplog.set_level(logging.CRITICAL)  # pytest would keep the tracebacks
     values = {"model": tiny, "engine": "vibevoice,r0", "precision": "float32"}
     service = await start(await fake(), pool_limits=QUICK, **values)
     state, phases = service.pool.states[0], []
-    broken = state.engine.model
-    broken.network.decode = lambda *_: 1 / 0
+    broken = weakref.ref(state.engine.model.network)
+    broken().decode = lambda *_: 1 / 0
     back = asyncio.create_task(
         service.pool.changed.until(lambda: phases.append((state.phase, state.detail)))
     )
@@ -117,7 +122,8 @@ async def test_a_model_that_breaks_after_loading_is_loaded_anew(start, fake, tin
     await until(lambda: state.failure and state.phase == "ready")
     back.cancel()
     assert ("failed", "ZeroDivisionError: division by zero") in phases
-    assert state.engine.model is not broken
+    gc.collect()
+    assert broken() is None
     assert await who_speaks(service) == "en-Ada_woman"
 
 
@@ -192,3 +198,17 @@ async def test_a_slow_reader_does_not_flatter_an_engine(start, fake):
     async for samples in service.speak(text, SpeechRequest.of(service.settings)):
         await asyncio.sleep(0.1 * len(samples) / SAMPLE_RATE)
     assert state.factor_alone > 0.04
+
+
+async def test_a_load_that_fails_half_way_leaves_nothing_in_memory(start, tiny, monkeypatch):
+    halves = []
+
+    def load(*_, **__):
+        halves.append(weakref.ref(half := np.zeros(1)))
+        raise ModelError(f"it broke after {len(half)} layer")
+
+    monkeypatch.setattr(vibevoice, "LoadedModel", load)
+    [state] = (await start(model=tiny, engine="vibevoice")).pool.states
+    await state.unloading
+    gc.collect()
+    assert (state.detail, halves[0]()) == ("it broke after 1 layer", None)

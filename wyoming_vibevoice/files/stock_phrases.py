@@ -22,11 +22,6 @@ def probe_text(language_tag: str) -> str:
     return str(_entry(language_tag).get("probe", "1, 2, 3, 4, 5."))
 
 
-@functools.cache
-def probes() -> frozenset[str]:
-    return frozenset(probe_text(tag) for tag in (*_languages(), ""))
-
-
 def _entry(tag: str) -> dict[str, Any]:
     languages = _languages()
     return languages.get(tag.replace("_", "-").lower()) or languages.get(base_language(tag), {})

@@ -150,7 +150,7 @@ class Prerenderer:
         light = [voice for voice, state in states.items() if state.engine.abilities.light]
         for voice in dict.fromkeys(wanted + light[:1]):
             try:
-                if not voice.downloaded:
+                if voice.downloads:
                     with service.resolver.noting_failure(voice):
                         await fetch(voice.downloads)
             except DownloadError as error:

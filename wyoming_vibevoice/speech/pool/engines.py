@@ -153,6 +153,7 @@ class EnginePool:
             backoff = limits.probe_retry if isinstance(why, ProbeError) else limits.remote_retry
         self._restart(state, backoff.wait_s(retries[backoff]) if retry else None)
         retries[backoff] += 1
+        why.__traceback__ = why.__cause__ = why.__context__ = None  # which may hold half a model
         state.failure, state.health = why, Health(retries=retries)
         passing = state.remote or isinstance(why, DownloadError)
         self._set(state, "retrying" if passing else "failed", cause_of(why))
@@ -244,15 +245,17 @@ class EnginePool:
 
     def _restart(self, state: EngineState, after_s: float | None) -> None:
         """It unloads first, so memory never holds two copies."""
+        earlier = [task for task in (state.task, state.unloading) if task]
+        if state.task:
+            state.task.cancel()
 
-        async def stop(task: asyncio.Task[None] | None, earlier: asyncio.Task[None] | None) -> None:
-            await cancel(task)
+        async def stop() -> None:
             if earlier:
-                await asyncio.wait([earlier])
+                await asyncio.wait(earlier)
             if not state.remote:
                 await self.unload(state)
 
-        state.unloading = asyncio.create_task(stop(state.task, state.unloading))
+        state.unloading = asyncio.create_task(stop())
         state.task = None if after_s is None else asyncio.create_task(self._run(state, after_s))
 
     async def _run(self, state: EngineState, after_s: float = 0) -> None:
@@ -345,8 +348,7 @@ class EnginePool:
         failures: list[SpeechError] = []
         for place, voice in enumerate(voices):
             try:
-                with self._resolver.noting_failure(voice):
-                    await state.engine.prepare(voice)
+                await self.prepare(state, voice)
             except (VoiceError, DownloadError) as error:
                 failures.append(error)
             else:
