@@ -339,7 +339,7 @@ async def test_a_busy_server_describes_from_a_list_only_while_it_is_young(servic
     monkeypatch.setattr(service.engines[0], "voices", list)
     with service.busy():
         assert await info.describe(service, young) == usual
-        assert not (await info.describe(service, old)).tts[0].voices
+        assert not Info.from_event(await info.describe(service, old)).tts[0].voices
 
 
 async def test_a_whole_reply_is_freed_without_the_garbage_collector(server):
