@@ -20,6 +20,7 @@ class Listener:
     priority: Priority = Priority.REPLY
     steps: int = 5
     number: int = 0
+    speaking: bool = True
 
     @property
     def sampling(self):
@@ -76,6 +77,11 @@ def test_a_new_stream_is_not_put_off_for_ever(schedule):
     ready = [Listener(0.08), NEW]
     assert NEW not in schedule.choose(ready, 0.0) + schedule.choose(ready, MAX_DEFERRAL_S / 2)
     assert NEW in schedule.choose(ready, MAX_DEFERRAL_S)
+
+
+def test_a_stream_in_its_leading_silence_does_not_void_the_others_deadline(schedule):
+    running = [Listener(0.11), Listener(0.0, speaking=False)]
+    assert schedule.choose([*running, NEW], 0.0) == running
 
 
 def test_a_burst_starts_in_one_step_unless_a_running_stream_would_run_dry(schedule):

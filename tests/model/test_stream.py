@@ -30,8 +30,8 @@ class Heard(Stream):
     def take(self, audio, now):
         given = self.accept(audio, np.abs(audio).max(axis=1).tolist())
         frames = [frame for frame in given if isinstance(frame, np.ndarray)]
-        self.taken += len(frames) * FRAME
-        self.playback.add(len(frames) * FRAME, now)
+        self.taken += sum(map(len, frames))
+        self.playback.add(sum(map(len, frames)), now)
         self.update(Progress(0, self.taken, self.playback.dry_at), now)
         return frames
 
@@ -75,6 +75,11 @@ def classifier_says(monkeypatch, model, logit):
     monkeypatch.setattr(model.network, "end_logits", lambda rows: torch.full((len(rows),), logit))
 
 
+def decoder_gives(monkeypatch, model, peak):
+    fetch = model.batch.fetch
+    monkeypatch.setattr(model.batch, "fetch", lambda some: np.full_like(fetch(some), peak))
+
+
 def test_audio_starts_in_mid_sentence(model, stream):
     write(stream, "The front door is")
     assert not run(model, stream)
@@ -82,9 +87,9 @@ def test_audio_starts_in_mid_sentence(model, stream):
     assert len(run(model, stream)) == 6
 
 
-def test_a_passage_is_the_reference_loop_plus_at_most_the_rest_of_its_window(model, ada, stream):
+def test_a_passage_is_the_reference_loop_plus_one_or_two_frames(model, ada, stream):
     reference, frames = list(model.speak_raw(SENTENCE, ada, 1)), whole(model, stream, SENTENCE)
-    assert len(reference) <= len(frames) <= math.ceil(len(reference) / 6) * 6
+    assert len(frames) - len(reference) in (1, 2)
     np.testing.assert_allclose(frames[: len(reference)], reference, atol=1e-5)
 
 
@@ -119,10 +124,9 @@ def test_an_ended_passage_is_never_resumed(model, ada, stream):
     np.testing.assert_allclose(second[0], next(frames), atol=1e-5)
 
 
-@pytest.mark.parametrize("quiet_peak", [0, 0.3, math.inf])
-def test_how_frames_are_grouped_changes_no_passage(model, ada, quiet_peak):
+def test_how_frames_are_grouped_changes_no_passage(model, ada):
     def spoken(held):
-        stream = Heard(model, ada, quiet_peak=quiet_peak)
+        stream = Heard(model, ada)
         stream.passages = Passages(model.tokenizer, 500, usual_tokens=10)
         return whole(model, stream, " ".join([SENTENCE] * 3), held)
 
@@ -131,16 +135,33 @@ def test_how_frames_are_grouped_changes_no_passage(model, ada, quiet_peak):
         np.testing.assert_allclose(frames, singly, atol=1e-5)
 
 
-def test_end_of_speech_counts_only_after_all_text_is_read(model, ada, monkeypatch):
+@pytest.mark.parametrize("held", [1, 3, 4])
+@pytest.mark.parametrize(("peak", "tail"), [(0.001, 1), (0.1, 2)])
+def test_end_of_speech_counts_once_all_text_is_read_and_a_short_tail_follows(
+    model, stream, monkeypatch, held, peak, tail
+):
     classifier_says(monkeypatch, model, 1.0)
-    stream = Heard(model, ada, quiet_peak=math.inf)
-    assert len(whole(model, stream, SENTENCE)) == 13  # the third window is read before frame 13
+    decoder_gives(monkeypatch, model, peak)
+    frames = whole(model, stream, SENTENCE, held)
+    assert sum(map(len, frames)) == (13 + tail) * FRAME  # the third window is read before frame 13
 
 
-def test_a_loud_tail_goes_on_to_the_end_of_its_window_and_no_further(model, ada, monkeypatch):
-    classifier_says(monkeypatch, model, 1.0)
-    stream = Heard(model, ada, quiet_peak=0)
-    assert len(whole(model, stream, SENTENCE)) == 18
+def test_leading_silence_is_no_lead_and_is_decoded_in_one_pass_once_it_is_expected(
+    model, ada, monkeypatch
+):
+    decoder_gives(monkeypatch, model, 0.02)
+    for expected, passes in ((False, [1, 2, 1]), (True, [3, 1])):
+        stream, given, sizes = Heard(model, ada, starts_silent=expected), [], []
+        write(stream, SENTENCE)
+        for _ in range(4):
+            assert stream.ready_at(0.0) == 0.0
+            model.batch.make([stream.order_frame()])
+            if stream.needs_audio(0.0):
+                [audio] = model.batch.fetch([stream.generation])
+                given += stream.accept(audio, [0.02] * len(audio))
+                sizes.append(len(audio))
+        assert sum(map(len, given)) == 4 * FRAME and stream.starts_silent and not stream.lead_s
+        assert sizes == passes and len(given[0]) == passes[0] * FRAME
 
 
 def test_babble_is_cut_off(model, stream, monkeypatch, caplog):

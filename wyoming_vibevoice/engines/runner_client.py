@@ -131,7 +131,7 @@ class Channel:
             return delivery
         if isinstance(delivery, Exception):
             raise delivery
-        return Boundary(delivery.chars, cut=delivery.cut) if delivery else None
+        return Boundary(delivery.chars, not delivery.cut, delivery.cut) if delivery else None
 
     async def close(self) -> None:
         self._client.cancel(self._key)

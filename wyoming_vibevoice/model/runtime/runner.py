@@ -54,6 +54,7 @@ class Runner:
         self._holding: dict[int, Stream] = {}  # frames for the decoder
         self._timers: list[tuple[float, int]] = []  # a heap of times, each with a key
         self._groups: list[list[Stream]] = []  # to be decoded before any more is made
+        self._starts_silent = False  # as the real weights do, unlike a stand-in's
         self._out = Handover([])
         self._thread = threading.Thread(target=self._work, name="vibevoice", daemon=True)
         self._thread.start()
@@ -124,7 +125,8 @@ class Runner:
             self._out.deliveries.append((start.key, error))
         else:
             slot = heapq.heappop(self._free_slots)
-            self._streams[start.key] = Stream(start, slot, noise, self._tokenize)
+            stream = Stream(start, slot, noise, self._tokenize, self._starts_silent)
+            self._streams[start.key] = stream
 
     def _step(self) -> None:
         """At most one group is decoded, so that its listeners do not wait for the next group."""
@@ -221,5 +223,5 @@ class Runner:
     def _remove(self, stream: Stream) -> None:
         for streams in (self._streams, self._changed, self._ready, self._holding):
             streams.pop(stream.key, None)
-        stream.generation = None
+        stream.generation, self._starts_silent = None, stream.starts_silent
         heapq.heappush(self._free_slots, stream.slot)

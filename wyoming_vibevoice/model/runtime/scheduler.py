@@ -74,7 +74,8 @@ class Scheduler:
         chosen = [stream for stream in running if stream.lead_s < AMPLE_LEAD_S]
         # A listener who has heard nothing yet can wait a moment; one in mid-word cannot.
         since = {stream: self._deferred_since.get(stream, now) for stream in starting}
-        room = self._room(len(chosen), len(starting), min(map(_LEAD, running), default=math.inf))
+        deadline_s = min((s.lead_s for s in running if s.speaking), default=math.inf)
+        room = self._room(len(chosen), len(starting), deadline_s)
         self._deferred_since = {
             stream: since[stream]
             for stream in starting[room:]

@@ -4,7 +4,10 @@ import logging
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from wyoming_vibevoice.audio import FRAME_SAMPLES, SAMPLE_RATE, Samples
+from wyoming_vibevoice.audio.trim import SPEECH_PEAK
 from wyoming_vibevoice.model.network.config import WINDOW_FRAMES
 from wyoming_vibevoice.model.runtime.generation import Generation, checked
 from wyoming_vibevoice.model.runtime.messages import (
@@ -25,7 +28,9 @@ CLOSE_MARGIN_S = 0.25  # stop waiting for the next sentence this long before the
 JOIN_WAIT_S = 0.25  # how long a sentence shorter than a window waits for a neighbour
 BURST_GAP_S = 0.02  # text that is still pouring in has not paused, however late the listener is
 FRAME_S = FRAME_SAMPLES / SAMPLE_RATE
-QUIET_PEAK = 0.03
+SILENT_FRAMES = 3  # speech seldom starts before the last of these, so they are decoded in one pass
+TAIL_FRAMES = 2  # at most, after the end of speech; more may invent words
+_FRAME_END = FRAME_SAMPLES // 4
 CAP_FRAMES = 32  # the end of speech can fail to fire, and the model then babbles for minutes
 CAP_FRAMES_PER_TOKEN = 4
 PASSAGE_POSITIONS = 3072  # in each of a slot's caches
@@ -40,8 +45,9 @@ class Stream:
         slot: int,
         noise: Noise,
         tokenize: Callable[[str], list[int]],
-        quiet_peak: float = QUIET_PEAK,
+        starts_silent: bool = False,
     ) -> None:
+        """`starts_silent` is what is expected of a passage, and then what the last one did."""
         room = PASSAGE_POSITIONS - start.voice.upper.shape[3] - CAP_FRAMES
         self.passages = Passages(tokenize, max_tokens=room // (1 + CAP_FRAMES_PER_TOKEN))
         self.key, self.slot = start.key, slot
@@ -49,13 +55,15 @@ class Stream:
         self.lead_s = 0.0  # when it was last measured
         self.timer_at = math.inf  # when the runner looks at it again, unless a message comes
         self.generation: Generation | None = None
+        self.starts_silent = starts_silent
+        self.speaking = False  # its passage is past the leading silence
         self._voice, self._noise = start.voice, noise
         self._progress = Progress(start.key)
         self._given_samples = 0
+        self._trimmed_samples = 0  # where the last leading silence ends, which is no lead
         self._text_at = -math.inf
         self._text_was_read = False  # before the newest frame was ordered
         self._tail_from: int | None = None  # the first frame after the end of speech
-        self._quiet, self._quiet_peak = False, quiet_peak
 
     def update(self, message: Progress | Text | EndText | ChangeSampling, now: float) -> None:
         if isinstance(message, Progress):
@@ -71,7 +79,7 @@ class Stream:
     def measure_lead(self, now: float) -> None:
         """How long the listener could play on if nothing more were made."""
         _, taken_samples, dry_at, held_s, speed = self._progress
-        unread_s = (self._given_samples - taken_samples) / SAMPLE_RATE
+        unread_s = (self._given_samples - max(taken_samples, self._trimmed_samples)) / SAMPLE_RATE
         self.lead_s = (dry_at - now if dry_at > now else 0.0) + (held_s + unread_s) / speed
 
     @property
@@ -85,7 +93,11 @@ class Stream:
 
     def needs_audio(self, spent_s: float) -> bool:
         """Frames are held only if the listener could wait for one more at speaking pace."""
-        return self._tail_from is not None or self.lead_s - spent_s < (self.held + 1) * FRAME_S
+        if self._tail_from is not None:
+            return True
+        if self.starts_silent and self.generation and self.generation.frames < SILENT_FRAMES:
+            return False
+        return self.lead_s - spent_s < (self.held + 1) * FRAME_S
 
     def ready_at(self, now: float) -> float:
         """When a frame may be ordered, unless text, a read or the decoder makes that earlier."""
@@ -118,32 +130,41 @@ class Stream:
         """Of the frames just decoded, a row each, those that are to be heard."""
         assert self.generation
         self._note_the_end()
-        index = self.generation.decoded - len(peaks)
-        heard: list[Samples | PassageEnd] = []
-        for row, peak in enumerate(peaks):
-            if self._tail_is_over(index):
-                break
+        first = index = self.generation.decoded - len(peaks)
+        heard, ended = list[Samples](), False
+        for frame, peak in zip(frames, peaks, strict=True):
             # A copy, or one slow listener would keep the audio of whole steps in memory.
-            heard.append(frames[row].copy() if math.isfinite(peak) else checked(frames[row]))
-            self._given_samples += frames.shape[1]
-            index, self._quiet = index + 1, peak < self._quiet_peak
-        if cut := not self._tail_is_over(index):
+            heard.append(frame.copy() if math.isfinite(peak) else checked(frame))
+            self._given_samples += len(frame)
+            self.speaking |= peak >= SPEECH_PEAK
+            if not self.speaking:
+                self._trimmed_samples = self._given_samples
+            index += 1
+            if ended := self._ends_with(frame, index):
+                break
+        if not first:
+            self.starts_silent = peaks[0] < SPEECH_PEAK
+            if self.starts_silent:  # or all but the first would seem to have taken no time
+                heard = [np.concatenate(heard)]
+        if not ended:
             if not self._overran:
-                return heard
+                return [*heard]
             _LOGGER.warning("The model did not end a passage; cut it at %d frames", index)
-        self.generation, self._tail_from = None, None
+        self.generation, self._tail_from, self.speaking = None, None, False
         self.passages.begin_next()
-        return [*heard, PassageEnd(self.passages.chars_before, cut)]
+        return [*heard, PassageEnd(self.passages.chars_before, cut=not ended)]
 
     def _note_the_end(self) -> None:
         generation = self.generation
         if generation and generation.ended and self._text_was_read and self._tail_from is None:
             self._tail_from = generation.frames - 1
 
-    def _tail_is_over(self, index: int) -> bool:
-        # The classifier often fires before the sound has died; a further window invents words.
-        in_tail = self._tail_from is not None and index >= self._tail_from
-        return in_tail and (self._quiet or index % WINDOW_FRAMES == 0)
+    def _ends_with(self, frame: Samples, frames: int) -> bool:
+        """The classifier often fires a frame early, even in the silence before a final "t"."""
+        if self._tail_from is None or frames <= self._tail_from:
+            return False
+        sounding = np.abs(frame[-_FRAME_END:]).max() >= SPEECH_PEAK
+        return not sounding or frames >= self._tail_from + TAIL_FRAMES
 
     @property
     def _between_windows(self) -> bool:
