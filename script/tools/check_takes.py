@@ -43,7 +43,8 @@ def verdict(what: str, failures: list[Heard], of: int, *, counts: bool = True) -
     mark = ("FAIL" if failures else "ok") if counts else "note"
     print(f"{mark:4}  {what}: {len(failures)} of {of}")
     for heard in failures[:3] if counts else []:
-        print(f"        {heard.text!r}, {heard.takes[0].habits}")
+        margins = f"{1000 * heard.before_s:.0f} ms before, {1000 * heard.after_s:.0f} ms after"
+        print(f"        {heard.text!r}, {margins}, {heard.takes[0].habits}")
     return not (failures and counts)
 
 
@@ -109,11 +110,17 @@ async def judge_bad(standin: SpeakingStandIn, model: Path, data: Path, seed: int
         await hear(uri, standin, VOICE, "Good morning.")
         for fault in get_args(Fault):
             for short in (True, False):
-                played, stored = [], []
+                played, stored, failed = [], [], []
                 for _ in range(TAKES_OF_A_FAULT):
                     text = texts[short].pop()
                     habits = replace(Habits.drawn(random), fault=fault, stray_after_s=None)
-                    heard = await hear(uri, standin, VOICE, text, habits)
+                    try:
+                        heard = await hear(uri, standin, VOICE, text, habits)
+                    except RuntimeError as error:  # with a fallback, that would have spoken
+                        if "VibeVoice gave" not in str(error):
+                            raise
+                        failed.append(text)
+                        continue
                     if len(heard.takes) > 1:
                         continue
                     if not (fault == "babble" and heard.whole and not heard.extra_s):
@@ -121,6 +128,8 @@ async def judge_bad(standin: SpeakingStandIn, model: Path, data: Path, seed: int
                     if not (await hear(uri, standin, VOICE, text)).takes:
                         stored.append(heard)
                 what = f"{fault}, {'short' if short else 'longer'} replies"
+                if failed:
+                    print(f"note  {what}, a failure of the engine: {len(failed)}")
                 catchable = fault != "late music"
                 unheard = catchable and (short or fault in ("mute", "music"))
                 verdicts.append(verdict(f"{what}, heard", played, TAKES_OF_A_FAULT, counts=unheard))

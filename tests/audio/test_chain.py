@@ -36,7 +36,7 @@ def test_the_first_frame_comes_out_at_once():
 def test_silence_around_a_part_goes_and_a_pause_inside_it_stays():
     part = joined(tone(0.3), room(1.5), tone(0.3))
     heard = reply(joined(room(0.7), part, room(0.5)), loudness=None)
-    assert 0 < len(heard) - len(part) <= 140 * MS
+    assert 0 < len(heard) - len(part) <= 150 * MS
     assert len(reply(joined(room(0.7), part), trim=False)) == len(part) + 700 * MS
 
 
@@ -50,7 +50,7 @@ def test_a_soft_onset_and_a_final_consonant_are_untouched(crossfade_ms):
 @pytest.mark.parametrize("sound", [-0.018 * np.exp(-np.arange(480) / 72), noise(0.1, 0.004)])
 def test_a_click_or_a_breath_in_the_leading_silence_goes_with_it(sound):
     heard = reply(joined(sound.astype(np.float32), room(0.2), tone(0.3)), loudness=None)
-    assert len(heard) == 330 * MS
+    assert len(heard) == 340 * MS
 
 
 def test_a_soft_first_word_and_a_quiet_voice_are_kept():

@@ -9,7 +9,7 @@ from wyoming_vibevoice.audio.arrays import EMPTY, hold_back, joined
 SPEECH_PEAK = 0.03  # the model's pauses, and the click that it starts with, stay under this
 _AUDIBLE_RMS = 0.002  # 9 dB over the model's room noise, and 28 dB under levelled speech
 _WINDOW_S = 0.01
-_BEFORE_S = 0.03  # the listener waits through this
+_BEFORE_S = 0.04  # the listener waits through this
 _AFTER_S = 0.1
 _CLOSURE_S = 0.15  # the longest silence inside a word
 _LASTING_S = 0.2  # a soft sound as long as this may be a quiet voice

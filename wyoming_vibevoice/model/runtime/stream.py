@@ -30,7 +30,7 @@ BURST_GAP_S = 0.02  # text that is still pouring in has not paused, however late
 FRAME_S = FRAME_SAMPLES / SAMPLE_RATE
 SILENT_FRAMES = 3  # speech seldom starts before the last of these, so they are decoded in one pass
 TAIL_FRAMES = 2  # at most, after the end of speech; more may invent words
-_FRAME_END = FRAME_SAMPLES // 4
+_FRAME_END, _DYING_PEAK = FRAME_SAMPLES // 4, 0.01  # well over the peaks of the room noise
 CAP_FRAMES = 32  # the end of speech can fail to fire, and the model then babbles for minutes
 CAP_FRAMES_PER_TOKEN = 4
 PASSAGE_POSITIONS = 3072  # in each of a slot's caches
@@ -163,7 +163,7 @@ class Stream:
         """The classifier often fires a frame early, even in the silence before a final "t"."""
         if self._tail_from is None or frames <= self._tail_from:
             return False
-        sounding = np.abs(frame[-_FRAME_END:]).max() >= SPEECH_PEAK
+        sounding = np.abs(frame[-_FRAME_END:]).max() >= _DYING_PEAK
         return not sounding or frames >= self._tail_from + TAIL_FRAMES
 
     @property
