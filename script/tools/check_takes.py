@@ -8,27 +8,30 @@ import argparse
 import asyncio
 import hashlib
 import logging
+import os
+import subprocess
 import sys
 import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
-import soxr
-from check_speech import WHISPER_RATE, transcribe, words
+from check_speech import words
 from speaking_standin import Fault, Habits, SpeakingStandIn, piper_voice
 from standin import write_standin
-from takes_heard import Heard, hear, serving, stock_replies
+from takes_heard import ROOT, Heard, hear, serving, stock_replies
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples, silence, to_pcm
 from wyoming_vibevoice.audio.loudness import loudness
+from wyoming_vibevoice.engines.remote.transcriber import transcribe
 from wyoming_vibevoice.speech.estimates import is_short
 
 VOICE = "en-Ada_woman"
 PACES = (1.0, 1.15, 1.3)  # so that speech trails the text by more or by less
 TAKES_OF_A_FAULT = 8  # of short replies, and as many of longer ones
-WHISPER_BATCH = 10
 
 
 async def good_takes(standin: SpeakingStandIn, model: Path, **values: Any) -> list[Heard]:
@@ -66,23 +69,35 @@ def judge_good(plain: list[Heard], levelled: list[Heard]) -> bool:
     return all(verdicts)
 
 
-def transcripts(name: str, clips: list[Samples], cache: Path) -> list[list[str]]:
-    files = [cache / f"{hashlib.sha256(name.encode() + to_pcm(c)).hexdigest()}.txt" for c in clips]
-    new = [(file, clip) for file, clip in zip(files, clips, strict=True) if not file.exists()]
-    for start in range(0, len(new), WHISPER_BATCH):
-        batch = dict(new[start : start + WHISPER_BATCH])
-        resampled = [soxr.resample(clip, SAMPLE_RATE, WHISPER_RATE) for clip in batch.values()]
-        for file, text in zip(batch, transcribe(name, resampled), strict=True):
-            file.write_text(text, encoding="utf-8")
-    return [words(file.read_text(encoding="utf-8")).split() for file in files]
+@asynccontextmanager
+async def whisper_server(name: str) -> AsyncIterator[str]:
+    """In a process of its own, since it needs another release of `tokenizers`."""
+    command = [sys.executable, ROOT / "script" / "tools" / "whisper_server.py", f"--model={name}"]
+    env = os.environ | {"PYTHONPATH": str(ROOT / ".venv" / "peers" / "whisper")}
+    process = await asyncio.create_subprocess_exec(*command, stdout=subprocess.PIPE, env=env)
+    if not (ready := await process.stdout.readline()):
+        sys.exit("error: Whisper did not start")
+    try:
+        yield ready.split()[-1].decode()
+    finally:
+        process.kill()
+        await process.wait()
 
 
-def judge_words(replies: list[Heard], name: str, cache: Path) -> bool:
+async def judge_words(replies: list[Heard], name: str, cache: Path) -> bool:
     """Whisper's own errors do not count: it must have had the word right in the untouched audio."""
-    untouched = transcripts(name, [heard.take.sound for heard in replies], cache)
+
+    async def words_in(clip: Samples) -> list[str]:
+        kept = cache / f"{hashlib.sha256(name.encode() + to_pcm(clip)).hexdigest()}.txt"
+        if not kept.exists():
+            kept.write_text(await transcribe(uri, clip, "en"), encoding="utf-8")
+        return words(kept.read_text(encoding="utf-8")).split()
+
     # At the same place in its window, or it hears even the same samples differently.
     placed = [np.r_[silence(heard.span.start / SAMPLE_RATE), heard.samples] for heard in replies]
-    served = transcripts(name, placed, cache)
+    async with whisper_server(name) as uri:
+        untouched = [await words_in(heard.take.sound) for heard in replies]
+        served = [await words_in(clip) for clip in placed]
     said = [words(" ".join(heard.take.sentences)).split() for heard in replies]
     verdicts = []
     for which, edge in (("first", slice(0, 1)), ("last", slice(-1, None))):
@@ -159,7 +174,7 @@ async def main() -> int:
             verdicts = [judge_good(plain, levelled)]
             verdicts.append(await judge_bad(standin, model, Path(folder) / "data", options.seed))
         if not options.no_whisper:
-            verdicts.append(judge_words(levelled, options.whisper, cache))
+            verdicts.append(await judge_words(levelled, options.whisper, cache))
     return 0 if all(verdicts) else 1
 
 
