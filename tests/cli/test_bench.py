@@ -63,7 +63,7 @@ def test_a_running_server_and_another_beside_our_own_piper(bench, piper_data, tm
     ("flags", "status", "cause"),
     [
         ([], 1, "error: VibeVoice is unavailable"),  # and Piper does not stand in
-        (["--streams=0"], 2, "must be a whole number from 1 to 256"),
+        (["--streams=0"], 2, "must be a whole number from 1 to 1024"),
         (["-o", "absent/bench"], 2, "there is no folder absent"),
         (["--server=nowhere", "--by-steps=5"], 2, "does not go with --server"),
         (["--server=nowhere"], 1, "cannot measure nowhere"),

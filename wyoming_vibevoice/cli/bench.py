@@ -17,7 +17,7 @@ from wyoming_vibevoice.settings import Settings
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--streams", type=_up_to(256), nargs="+", default=[1, 2, 4], help="default: 1 2 4")
+    add("--streams", type=_up_to(1024), nargs="+", default=[1, 2, 4], help="default: 1 2 4")
     add("--by-steps", type=_up_to(50), nargs="+", help="default: --steps, then 10 and 20")
     add("--rounds", type=_up_to(1000), default=3, help="of each run (default: 3)")
     add("--text", default=TEXT, help="of each reply (default: two sentences)")
