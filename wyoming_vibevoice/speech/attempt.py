@@ -17,7 +17,7 @@ from wyoming_vibevoice.speech.estimates import at_most_s, learnt
 from wyoming_vibevoice.speech.pacing import HOPELESS_HOLD_S, Pacer
 from wyoming_vibevoice.speech.pool.rtf import STRAINED
 from wyoming_vibevoice.speech.pool.state import EngineState, VoiceNotes
-from wyoming_vibevoice.speech.screening import BadTakeError, Screen
+from wyoming_vibevoice.speech.screening import MODEL_LUFS, Screen
 from wyoming_vibevoice.speech.segments import Segment, TextSpan
 from wyoming_vibevoice.speech.validation import AudioCheck
 from wyoming_vibevoice.speech.watchdog import Watchdog
@@ -61,20 +61,22 @@ class Attempt:
         """At each boundary, `place` says where that is in the segment."""
         segment, request, watchdog = self._segment, self._request, self.watchdog
         # A seed that was asked for gives its take, good or bad.
-        screened = self.state.engine.abilities.seeded and request.seed is None and not self.place
-        screen = Screen(segment, screened, HOPELESS_HOLD_S if request.urgent else None)
+        screened = self.state.engine.abilities.seeded and request.seed is None
+        patience_s = HOPELESS_HOLD_S if request.urgent else None
+        screen = Screen(self.voice.name, self._notes, patience_s, self._last)
         try:
             while await segment.goes_on_at(self.place):
                 span = TextSpan(segment, self.place, one_sentence=self._strained)
+                screen.begin(span, self._factor * self._listener.speed)
                 async with aclosing(self._begin(span)) as outputs:
                     while (output := await watchdog.next(outputs)) is not None:
-                        for ready in self._process(screen.push(output), span):
+                        passed = screen.push(output) if screened else [output]
+                        for ready in self._process(passed, span):
                             yield ready
-                        if screen.overlong or (isinstance(output, Boundary) and self._slowed(span)):
+                        if screen.stopped or (isinstance(output, Boundary) and self._slowed(span)):
                             break
-                if not screen.rejects(self.voice.name):
-                    for ready in self._end(screen, span):
-                        yield ready
+                if not screen.rejected:
+                    self._end(span)
         finally:
             self._listener.held_s = 0.0
         if self._leveler and not self.degraded and (lufs := self._leveler.measured_lufs):
@@ -122,11 +124,7 @@ class Attempt:
         self.watchdog.begin(span)
         return state.engine.speak(span.pieces(), self.voice, request, listener)
 
-    def _end(self, screen: Screen, span: TextSpan) -> Iterator[Output]:
-        if screen.flaw and screen.holding and not self._last:
-            raise BadTakeError(f"the takes by {self.voice.name} were {screen.flaw}")
-        self.degraded |= bool(screen.flaw)
-        yield from self._process(screen.flush(), span)
+    def _end(self, span: TextSpan) -> None:
         if self.place == span.start:
             raise SpeechError(f"{self.state.engine.title} stopped before its text did")
         if self.place == span.end and (expected_s := span.expected_s) and not self.degraded:
@@ -170,5 +168,7 @@ class Attempt:
                 expected = loudness(samples)
             else:  # a seed must give the same take whatever was spoken before
                 expected = self._notes.lufs if self._request.seed is None else None
+            if expected is None and self.state.engine.abilities.seeded:
+                expected = MODEL_LUFS
             self._leveler = Leveler(expected)
         return self._leveler.push(samples)

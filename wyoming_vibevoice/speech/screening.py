@@ -1,4 +1,7 @@
-"""Catches the takes of a few words that have gone wrong, before anyone hears them."""
+"""Catches the takes of a seeded engine that have gone wrong, if it can before anyone hears them.
+
+The limits follow what users of the real weights report, with a margin.
+"""
 
 import logging
 import math
@@ -6,23 +9,26 @@ import time
 
 import numpy as np
 
-from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
+from wyoming_vibevoice.audio import FRAME_SAMPLES, SAMPLE_RATE, Samples
 from wyoming_vibevoice.audio.arrays import EMPTY
 from wyoming_vibevoice.audio.loudness import loudness
+from wyoming_vibevoice.audio.trim import SPEECH_PEAK
 from wyoming_vibevoice.engines import Boundary, Output
 from wyoming_vibevoice.errors import SpeechError
 from wyoming_vibevoice.speech.estimates import EDGES_S, expected_s, is_short
-from wyoming_vibevoice.speech.segments import SHORT_CHARS, Segment
+from wyoming_vibevoice.speech.pool.state import VoiceNotes
+from wyoming_vibevoice.speech.segments import SHORT_CHARS, TextSpan
 
 _LOGGER = logging.getLogger(__name__)
 
 MAX_TRIES = 3
-QUIETEST_LUFS = -45.0  # the model speaks at about -24
-LOUDEST_LUFS = -6.0
-_SLOWEST, _FASTEST = 2.0, 0.25  # against the expected length
+MODEL_LUFS = -24.0
+QUIETEST_LUFS, LOUDEST_LUFS = -45.0, -6.0
+_SLOWEST, _QUICK, _FASTEST = 2.0, 0.75, 0.25  # against the expected length
 _SLACK_S = 1.0
-_MAX_EDGE_SILENCE_S = 1.5
-_AUDIBLE_PEAK = 0.03
+_LEAST_SILENCE_S, _MOST_SILENCE_S = 0.1, 1.5  # before speech; 0.2 to 1.1 s is reported
+_PAUSE_S = 0.2  # longer than a silence inside a word
+_CAUTION = 1.5  # a frame that reads text takes longer than most
 
 
 class BadTakeError(SpeechError):
@@ -30,77 +36,151 @@ class BadTakeError(SpeechError):
 
 
 class Screen:
-    """Holds a take of a few words until it is whole, for `patience_s` at the most."""
+    """Holds each passage until its start can be judged, and has a bad one made again.
 
-    def __init__(self, segment: Segment, screened: bool, patience_s: float | None) -> None:
-        self.holding = screened  # nothing of the take has been passed on
-        self.overlong = False  # the rest of it is not worth making
-        self.flaw: str | None = None
-        self._segment, self._screened = segment, screened
-        self._give_up_at = time.monotonic() + (patience_s or math.inf)
-        self._tries = 1
-        self._held: list[Output] = []
-        self._audio, self._spoken = EMPTY, 0
+    A few words are held until they are long and loud enough. What follows a pause after them may
+    be babble, so that waits for the end. If nobody is waiting, they are held whole.
+    """
+
+    def __init__(self, name: str, notes: VoiceNotes, patience_s: float | None, last: bool) -> None:
+        """No other seed is tried after `patience_s`. The `last` engine plays a bad take."""
+        self._name, self._notes, self._patience_s, self._last = name, notes, patience_s, last
+        self._tries, self._retry_until = 1, math.inf
+
+    def begin(self, span: TextSpan, factor: float) -> None:
+        """The engine needs `factor` seconds for each second that is played."""
+        self.stopped = False  # the rest of the span is not to be made
+        self.rejected = False  # and it is to be made again
+        self._span = span
+        # Or the first syllable would have a gap in it, while the next frame is made.
+        self._least_samples = min(1.0, _CAUTION * factor) * FRAME_SAMPLES
+        self._begin_passage(span.start)
 
     def push(self, output: Output) -> list[Output]:
-        if not self._screened:
+        """What may be heard now. Raises `BadTakeError` when another engine should speak."""
+        if isinstance(output, Boundary):
+            return self._end_passage(output)
+        self._measure(output)
+        if self._stage == "playing" and not self._few:
             return [output]
         self._held.append(output)
-        if isinstance(output, Boundary):
-            self._spoken = output.chars
-        else:
-            self._audio = np.concatenate([self._audio, output])
-        text = self._short_text
-        self._screened = self._segment.chars <= SHORT_CHARS
-        if not (self.holding and text and time.monotonic() <= self._give_up_at):
-            held, self._held, self.holding = self._held, [], False
-            return held
-        if len(self._audio) > longest_take_s(text) * SAMPLE_RATE:
-            self.overlong, self._spoken = True, self._segment.chars
-            self._held.append(Boundary(self._spoken))
-        return []
+        text, flaw = self._short_text(self._span.end), None
+        if self._first is None:
+            flaw = "too quiet" if self._length > _MOST_SILENCE_S * SAMPLE_RATE else None
+        elif self._stage == "starting" and self._starts_at_once and self._notes.starts_silent:
+            if self._retried("loud from its first frame, as music is"):
+                return []
+            self._notes.starts_silent = False  # it may be how this voice speaks
+        if text and self._too_long(text):
+            return self._cut_off(flaw or "too long")
+        if flaw and self._rejects(flaw):
+            return []
+        return self._release(text)
 
-    def rejects(self, voice: str) -> bool:
-        """At the end of a take: whether it is to be made again, with another seed."""
-        text = self._short_text if self._screened and self._spoken == self._segment.chars else None
-        self.flaw = flaw_of(self._audio, text) if text and len(self._audio) else None
-        in_time = self._tries < MAX_TRIES and time.monotonic() <= self._give_up_at
-        if not (self.flaw and self.holding and in_time):
-            return False
-        _LOGGER.info("A take by %s was %s; trying another seed", voice, self.flaw)
-        self._tries, self._held, self._audio, self.overlong = self._tries + 1, [], EMPTY, False
-        return True
+    def _begin_passage(self, place: int) -> None:
+        self._place, self._stage, self._few = place, "starting", True
+        self._held: list[Output] = []
+        self._audio = EMPTY  # kept while the text may be a few words
+        self._length = self._end = 0  # of the audio, and of the speech in it
+        self._first: int | None = None  # sample of speech
 
-    def flush(self) -> list[Output]:
-        held, self._held = self._held, []
-        self._screened = self.holding = self.overlong = False
+    def _measure(self, samples: Samples) -> None:
+        if not self._length and self._tries == 1 and self._patience_s is not None:
+            self._retry_until = time.monotonic() + self._patience_s
+        loud = np.abs(samples) >= SPEECH_PEAK
+        if loud[first := int(loud.argmax())]:
+            self._first = self._length + first if self._first is None else self._first
+            self._end = self._length + len(loud) - int(loud[::-1].argmax())
+        self._length += len(samples)
+        span = self._span
+        self._few = (span.end or span.segment.chars) - self._place <= SHORT_CHARS
+        self._few &= not span.end or bool(self._short_text(span.end))
+        self._audio = np.concatenate([self._audio, samples]) if self._few else EMPTY
+
+    def _release(self, text: str | None) -> list[Output]:
+        if self._first is None or self._stage == "paused":
+            return []
+        since_first = self._length - self._first
+        if self._stage == "starting":
+            held_whole = self._patience_s is None or self._starts_at_once
+            if since_first < self._least_samples or (
+                text and (held_whole or flaw_of(self._audio, text))
+            ):
+                return []
+            self._notes.starts_silent |= not self._starts_at_once
+        paused = self._length - self._end >= _PAUSE_S * SAMPLE_RATE
+        said = text and paused and since_first >= _QUICK * _words_s(text) * SAMPLE_RATE
+        held, self._held, self._stage = self._held, [], "paused" if said else "playing"
         return held
 
+    def _end_passage(self, boundary: Boundary) -> list[Output]:
+        place = self._span.start + boundary.chars
+        if self._few and (text := self._short_text(place)):
+            flaw = flaw_of(self._audio, text)
+        elif self._first is None:
+            flaw = "too quiet"
+        else:
+            least_s = _FASTEST * _words_s(self._span.segment.text(self._place, place))
+            flaw = "too short" if self._end - self._first < least_s * SAMPLE_RATE else None
+        if flaw and self._length and self._rejects(flaw):
+            return []
+        self._notes.starts_silent |= not (flaw or self._starts_at_once)
+        outputs = [*self._held, Boundary(boundary.chars, boundary.faithful and not flaw)]
+        self._tries = 1
+        self._begin_passage(place)
+        return outputs
+
+    def _cut_off(self, flaw: str) -> list[Output]:
+        if self._rejects(flaw):
+            return []
+        assert self._span.end
+        self.stopped, held = True, [] if self._stage == "paused" else self._held
+        return [*held, Boundary(self._span.end - self._span.start, faithful=False)]
+
+    def _rejects(self, flaw: str) -> bool:
+        if self._stage != "starting":
+            return False
+        if not (self._retried(flaw) or self._last):
+            raise BadTakeError(f"the takes by {self._name} were {flaw}")
+        return self.rejected
+
+    def _retried(self, flaw: str) -> bool:
+        if self._tries < MAX_TRIES and time.monotonic() <= self._retry_until:
+            _LOGGER.info("A take by %s was %s; trying another seed", self._name, flaw)
+            self._tries, self.stopped, self.rejected = self._tries + 1, True, True
+        return self.rejected
+
+    def _short_text(self, end: int | None) -> str | None:
+        if not end or end - self._place > SHORT_CHARS:
+            return None
+        text = self._span.segment.text(self._place, end).strip()
+        return text if is_short(text) else None
+
+    def _too_long(self, text: str) -> bool:
+        speech_s = (self._end - (self._first or 0)) / SAMPLE_RATE
+        return _is_too_long(speech_s, self._length / SAMPLE_RATE, text)
+
     @property
-    def _short_text(self) -> str | None:
-        phrase = self._segment.phrase
-        return phrase if phrase and len(phrase) <= SHORT_CHARS and is_short(phrase) else None
-
-
-def longest_take_s(text: str) -> float:
-    """With the silence around it."""
-    return _longest_speech_s(text) + _MAX_EDGE_SILENCE_S
+    def _starts_at_once(self) -> bool:
+        return self._first is not None and self._first < _LEAST_SILENCE_S * SAMPLE_RATE
 
 
 def flaw_of(samples: Samples, text: str) -> str | None:
-    """Why that cannot be a take of the text. It is judged as the engine made it."""
-    audible, lufs = np.flatnonzero(np.abs(samples) >= _AUDIBLE_PEAK), loudness(samples)
+    """Why that cannot be a take of those few words. It is judged as the engine made it."""
+    audible, lufs = np.flatnonzero(np.abs(samples) >= SPEECH_PEAK), loudness(samples)
     if not len(audible) or lufs is None or lufs < QUIETEST_LUFS:
         return "too quiet"
     if lufs > LOUDEST_LUFS:
         return "too loud"
     speech_s = (audible[-1] - audible[0]) / SAMPLE_RATE
-    if speech_s < _FASTEST * (expected_s(text) - EDGES_S):
+    if speech_s < _FASTEST * _words_s(text):
         return "too short"
-    if speech_s > _longest_speech_s(text) or len(samples) > longest_take_s(text) * SAMPLE_RATE:
-        return "too long"
-    return None
+    return "too long" if _is_too_long(speech_s, len(samples) / SAMPLE_RATE, text) else None
 
 
-def _longest_speech_s(text: str) -> float:
-    return _SLOWEST * expected_s(text) + _SLACK_S
+def _is_too_long(speech_s: float, take_s: float, text: str) -> bool:
+    return max(speech_s, take_s - _MOST_SILENCE_S) > _SLOWEST * expected_s(text) + _SLACK_S
+
+
+def _words_s(text: str) -> float:
+    return expected_s(text) - EDGES_S

@@ -31,6 +31,7 @@ class VoiceNotes:
     """What a voice's last replies have shown."""
 
     lufs: float | None = None
+    starts_silent: bool = False
     stretch: float = 1.0  # of its speech, against what its text suggests
     delay: float | None = None  # the longest wait inside a sentence, for each second of it
 
