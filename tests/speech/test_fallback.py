@@ -163,6 +163,16 @@ async def test_a_reply_that_waits_for_an_engine_goes_on_when_a_reload_removes_it
     assert await asyncio.wait_for(speaking, 30) == "other"
 
 
+async def test_a_reply_whose_only_engine_is_removed_says_so(start, fake):
+    service, other = await start(await fake()), await start(await fake())
+    service.pool.states[0].phase, service.pool.states[0].listed = "waking", False
+    speaking = asyncio.create_task(who_speaks(service))
+    await until(lambda: service.syntheses)
+    await service.configure(other.settings)
+    with pytest.raises(SpeechError, match="were removed from the settings"):
+        await speaking
+
+
 async def test_behind_a_dead_remote_vibevoice_is_woken_but_not_waited_for_at_its_start(
     start, fake, tiny, monkeypatch
 ):

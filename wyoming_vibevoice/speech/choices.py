@@ -45,6 +45,7 @@ class Choices:
             if (state := pool.state(voice))
             if not (state.remote and request.relays >= MAX_RELAYS)
         ]
+        self._states = {pool.state(voice) for voice in candidates.voices}
         self._pool, self._candidates = pool, candidates
         self._request, self._limits = request, limits
         self._warming: asyncio.Task[None] | None = None
@@ -178,6 +179,8 @@ class Choices:
 
         if not self._candidates.voices:  # the engines know why, once they have tried to start
             await pool.changed.until(all_down, self._limits.voice_wait_s)
+        if self._candidates.voices and not (self.failures or self._states & {*pool.states}):
+            return UnavailableError("the engines of this reply were removed from the settings")
         if all_down() or not self.failures:
             return UnavailableError(str(pool))
         busy = [error for error in self.failures if isinstance(error, BusyError)]

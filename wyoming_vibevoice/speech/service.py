@@ -139,10 +139,13 @@ class SpeechService:
     async def begin(
         self, request: SpeechRequest
     ) -> tuple[VoiceCandidates, Preparer, list[VoicePins]]:
-        await self.wait_for_voices()
         asked = request.voice, request.language, request.engine
         may_be_pinned = not request.fresh and request.seed is None
-        candidates, rules, pins = await self._begin(may_be_pinned, *asked)
+        states = None
+        while states is not self.pool.states:  # a reload may replace the engines meanwhile
+            states = self.pool.states
+            await self.wait_for_voices()
+            candidates, rules, pins = await self._begin(may_be_pinned, *asked)
         if not request.engine:  # which is a preview
             self.resolver.note_use(candidates)
         return candidates, Preparer(*rules), pins
