@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import threading
 import weakref
 from dataclasses import replace
 
@@ -15,9 +16,11 @@ from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.engines import vibevoice
 from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import ModelError, SpeechError
+from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.server.http.api.engine_facts import pool_facts
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.pool.limits import Backoff, PoolLimits
+from wyoming_vibevoice.tasks import spawn
 
 SOON = Backoff(0.02, 0.02)
 QUICK = PoolLimits(reload_retry=SOON, remote_retry=SOON, probe_retry=SOON, health_check_s=0.02)
@@ -212,3 +215,20 @@ async def test_a_load_that_fails_half_way_leaves_nothing_in_memory(start, tiny, 
     await state.unloading
     gc.collect()
     assert (state.detail, halves[0]()) == ("it broke after 1 layer", None)
+
+
+async def test_replies_that_wait_while_their_engine_is_unloaded_go_to_the_next(
+    start, fake, tiny, monkeypatch, caplog
+):
+    values = {"engine": "vibevoice,r0", "precision": "float32", "max_concurrent": 1}
+    service = await start(await fake(), model=tiny, **values)
+    state, reading, go_on = service.pool.states[0], threading.Event(), threading.Event()
+    monkeypatch.setattr(state.engine.model, "read_voice", lambda _: reading.set() or go_on.wait(60))
+    async with state.admission.take(Priority.REPLY, 0):
+        replies = [spawn(who_speaks(service, voice)) for voice in (None, "en-Ben_man")]
+        await until(lambda: state.admission.waiting and reading.is_set())
+        service.pool.mark_unavailable(state, ModelError("it only hums"), retry=False)
+        await state.unloading
+        go_on.set()
+    assert await asyncio.gather(*replies) == ["fake", "fake"]
+    assert "Traceback" not in caplog.text

@@ -17,7 +17,7 @@ from wyoming_vibevoice.engines.runner_client import RunnerClient
 from wyoming_vibevoice.engines.vibevoice_files import VibeVoiceFiles
 from wyoming_vibevoice.engines.vibevoice_fit import Fit
 from wyoming_vibevoice.engines.voice_cache import VoiceCache
-from wyoming_vibevoice.errors import DownloadError
+from wyoming_vibevoice.errors import DownloadError, UnavailableError
 from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import OnProgress, fetch
@@ -128,11 +128,15 @@ class VibeVoiceEngine(Engine):
             )
 
     async def prepare(self, voice: Voice) -> None:
-        await self._voice_cache.get(voice)
+        if self._loaded:
+            await self._voice_cache.get(voice)
+        if not self._loaded:  # a reply may have waited for its turn meanwhile
+            raise UnavailableError("VibeVoice has been unloaded")
 
     async def speak(
         self, text: AsyncIterator[Piece], voice: Voice, request: SpeechRequest, listener: Listener
     ) -> AsyncGenerator[Output]:
+        await self.prepare(voice)
         prefix = await self._voice_cache.get(voice)
         channel = self.runner.open(
             text, prefix, base_language(voice.languages[0]), request, listener

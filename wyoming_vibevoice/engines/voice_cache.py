@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from wyoming_vibevoice.errors import UnavailableError
 from wyoming_vibevoice.files.download import fetch
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.tasks import cancel, spawn
@@ -27,14 +28,18 @@ class VoiceCache(Generic[Loaded]):
             return self._loaded[voice]
         if voice not in self._loading:
             self._loading[voice] = spawn(self._load(voice))
-        return await asyncio.shield(self._loading[voice])
+        await asyncio.wait([loading := self._loading[voice]])  # which goes on if the caller leaves
+        if loading.cancelled():
+            raise UnavailableError(f"its engine was unloaded before {voice.name} was ready")
+        return loading.result()
 
     def clear(self) -> None:
         self._loaded.clear()
 
     async def close(self) -> None:
-        await cancel(*self._loading.values())
         self.clear()
+        await cancel(*self._loading.values())
+        self._loading.clear()  # of those that had not begun
 
     async def _load(self, voice: Voice) -> Loaded:
         try:
