@@ -19,6 +19,7 @@ from wyoming_vibevoice.settings import Address, make_settings
 from wyoming_vibevoice.speech.service import SpeechService
 
 ROOT = Path(__file__).parents[2]
+FADE_SAMPLES = SAMPLE_RATE // 200  # with --crossfade-ms 0
 
 
 def stock_replies() -> list[str]:
@@ -64,10 +65,9 @@ class Heard:
 
     @property
     def exact(self) -> bool:
-        """Every sample of the words is as it was made, which holds only without levelling."""
-        words, start = self.take.words, self.span.start
-        played = self.samples[words.start - start : words.stop - start]
-        return self.whole and to_pcm(played) == to_pcm(self.made[words])
+        """Every sample is as it was made, but for the fade at each end. That needs no levelling."""
+        inside = slice(FADE_SAMPLES, -FADE_SAMPLES)
+        return self.whole and to_pcm(self.samples[inside]) == to_pcm(self.made[self.span][inside])
 
     @property
     def extra_s(self) -> float:

@@ -56,3 +56,15 @@ def test_a_later_passage_is_screened_too():
     assert screen.push(joined(room(0.3), tone(1.5)))
     assert screen.push(Boundary(len(LONGER))) == [Boundary(len(LONGER))]
     assert frames_held(screen, room(3)) == 11 and screen.rejected
+
+
+@pytest.mark.parametrize("size", [700, FRAME, 3 * FRAME, 6 * FRAME])
+def test_babble_after_a_few_words_is_held_back_however_the_audio_is_cut(size):
+    screen, span = screen_for("Timer cancelled")
+    samples, passed = joined(room(0.3), tone(1.0), room(0.25), tone(5)), []
+    for start in range(0, len(samples), size):
+        passed += screen.push(samples[start : start + size])
+        if screen.stopped:
+            break
+    assert passed.pop() == Boundary(span.end, faithful=False)
+    assert sum(map(len, passed)) == pytest.approx(1.5 * 24_000, abs=20)

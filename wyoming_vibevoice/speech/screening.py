@@ -6,11 +6,12 @@ The limits follow what users of the real weights report, with a margin.
 import logging
 import math
 import time
+from dataclasses import replace
 
 import numpy as np
 
 from wyoming_vibevoice.audio import FRAME_SAMPLES, SAMPLE_RATE, Samples
-from wyoming_vibevoice.audio.arrays import EMPTY
+from wyoming_vibevoice.audio.arrays import EMPTY, hold_back
 from wyoming_vibevoice.audio.loudness import loudness
 from wyoming_vibevoice.audio.trim import SPEECH_PEAK
 from wyoming_vibevoice.engines import Boundary, Output
@@ -61,13 +62,13 @@ class Screen:
         if isinstance(output, Boundary):
             return self._end_passage(output)
         self._measure(output)
-        if self._stage == "playing" and not self._few:
+        if self._playing and not self._few:
             return [output]
         self._held.append(output)
         text, flaw = self._short_text(self._span.end), None
         if self._first is None:
             flaw = "too quiet" if self._length > _MOST_SILENCE_S * SAMPLE_RATE else None
-        elif self._stage == "starting" and self._starts_at_once and self._notes.starts_silent:
+        elif not self._playing and self._starts_at_once and self._notes.starts_silent:
             if self._retried("loud from its first frame, as music is"):
                 return []
             self._notes.starts_silent = False  # it may be how this voice speaks
@@ -78,8 +79,8 @@ class Screen:
         return self._release(text)
 
     def _begin_passage(self, place: int) -> None:
-        self._place, self._stage, self._few = place, "starting", True
-        self._held: list[Output] = []
+        self._place, self._playing, self._few = place, False, True
+        self._held: list[Samples] = []
         self._audio = EMPTY  # kept while the text may be a few words
         self._length = self._end = 0  # of the audio, and of the speech in it
         self._first: int | None = None  # sample of speech
@@ -98,20 +99,19 @@ class Screen:
         self._audio = np.concatenate([self._audio, samples]) if self._few else EMPTY
 
     def _release(self, text: str | None) -> list[Output]:
-        if self._first is None or self._stage == "paused":
-            return []
-        since_first = self._length - self._first
-        if self._stage == "starting":
-            held_whole = self._patience_s is None or self._starts_at_once
-            if since_first < self._least_samples or (
-                text and (held_whole or flaw_of(self._audio, text))
-            ):
+        if not self._playing:
+            if self._first is None or self._length - self._first < self._least_samples:
                 return []
+            held_whole = self._patience_s is None or self._starts_at_once
+            if text and (held_whole or flaw_of(self._audio, text)):
+                return []
+            self._playing = True
             self._notes.starts_silent |= not self._starts_at_once
-        paused = self._length - self._end >= _PAUSE_S * SAMPLE_RATE
-        said = text and paused and since_first >= _QUICK * _words_s(text) * SAMPLE_RATE
-        held, self._held, self._stage = self._held, [], "paused" if said else "playing"
-        return held
+        held, self._held = self._held, []
+        if text and (pause := _pause_after(self._audio, text)):
+            ready, rest = hold_back(np.concatenate(held), self._length - pause)
+            held, self._held = [ready] if len(ready) else [], [rest]
+        return [*held]
 
     def _end_passage(self, boundary: Boundary) -> list[Output]:
         place = self._span.start + boundary.chars
@@ -125,20 +125,19 @@ class Screen:
         if flaw and self._length and self._rejects(flaw):
             return []
         self._notes.starts_silent |= not (flaw or self._starts_at_once)
-        outputs = [*self._held, Boundary(boundary.chars, boundary.faithful and not flaw)]
-        self._tries = 1
+        held, self._tries = self._held, 1
         self._begin_passage(place)
-        return outputs
+        return [*held, replace(boundary, faithful=False) if flaw else boundary]
 
     def _cut_off(self, flaw: str) -> list[Output]:
         if self._rejects(flaw):
             return []
         assert self._span.end
-        self.stopped, held = True, [] if self._stage == "paused" else self._held
+        self.stopped, held = True, [] if self._playing else self._held
         return [*held, Boundary(self._span.end - self._span.start, faithful=False)]
 
     def _rejects(self, flaw: str) -> bool:
-        if self._stage != "starting":
+        if self._playing:
             return False
         if not (self._retried(flaw) or self._last):
             raise BadTakeError(f"the takes by {self._name} were {flaw}")
@@ -176,6 +175,15 @@ def flaw_of(samples: Samples, text: str) -> str | None:
     if speech_s < _FASTEST * _words_s(text):
         return "too short"
     return "too long" if _is_too_long(speech_s, len(samples) / SAMPLE_RATE, text) else None
+
+
+def _pause_after(samples: Samples, text: str) -> int | None:
+    """The first place in a pause by which a quick speaker would have said those words."""
+    loud = np.flatnonzero(np.abs(samples) >= SPEECH_PEAK)
+    said = loud[0] + round(_QUICK * _words_s(text) * SAMPLE_RATE)
+    places = np.maximum(loud + round(_PAUSE_S * SAMPLE_RATE), said)
+    in_pause = places <= np.append(loud[1:], len(samples))
+    return int(places[in_pause.argmax()]) if in_pause.any() else None
 
 
 def _is_too_long(speech_s: float, take_s: float, text: str) -> bool:
