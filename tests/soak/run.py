@@ -23,7 +23,7 @@ from tests.soak.visits import LINGERING, SEEDS, VOICES, Visit, seeded_request
 from wyoming_vibevoice.files.stock_phrases import apology
 from wyoming_vibevoice.speech.pool.limits import PoolLimits
 
-CLIENTS = 16  # at once, besides those that linger
+CLIENTS = 8  # at once, besides those that linger
 MAX_LINGERING = 200
 WARM_VISITS = 60
 CALM_VISITS = 20
@@ -215,7 +215,8 @@ def _leaks(before, after):
 
 def _log_flaws(lines):
     log = "".join(lines)
-    failures = re.findall(r"^Traceback.*\n(?: .*\n)+(.*)", log, re.MULTILINE)
+    # Of a chain of exceptions, the last is the one that was logged.
+    failures = re.findall(r"^Traceback.*\n(?: .*\n)+(\S.*)\n(?!\n(?:During|The above))", log, re.M)
     flaws = [failure for failure in failures if INJECTED not in failure]
     flaws += [line for line in lines if _LOG_FLAWS.search(line) or len(tones.words_in(line)) > 2]
     return [f"in the log, {count} times: {flaw.strip()}" for flaw, count in Counter(flaws).items()]

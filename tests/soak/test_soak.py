@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 from tests.soak import tones
+from tests.soak.run import _log_flaws
+from tests.soak.server import INJECTED
 
 ROOT = Path(__file__).parents[2]
 SENTENCES = [["apple", "bread", "chair"], ["lemon", "light"]]
@@ -58,6 +60,15 @@ def test_speech_may_start_again_in_mid_sentence_only_where_the_writer_paused():
     heard = ["apple", "bread", "chair", "bread", "chair", "lemon", "light"]
     assert tones.flaw_in(heard, SENTENCES, whole=True, lulls=[2])
     assert not tones.flaw_in(heard, SENTENCES, whole=True, lulls=[1])
+
+
+def test_a_traceback_is_a_flaw_unless_it_ends_in_a_fault_of_the_soaks():
+    def flaws(first, last):
+        start = "Traceback (most recent call last):\n  File\n"
+        return _log_flaws([f"{start}{first}\n\nDuring handling of it:\n\n{start}{last}\nINFO\n"])
+
+    assert flaws("KeyError", INJECTED) == []
+    assert flaws(INJECTED, "KeyError") == ["in the log, 1 times: KeyError"]
 
 
 def test_two_replies_mixed_together_are_heard():

@@ -14,6 +14,7 @@ from tests.soak import tones
 from tests.soak.doors import Broken, Cut, Http, Request, Told, WebSocket, Wyoming
 from tests.soak.server import UNTOUCHED_CFG
 from tests.support import PIPER_VOICE, cut
+from wyoming_vibevoice.speech.limits import ReplyLimits
 from wyoming_vibevoice.tasks import cancel, spawn
 
 ANY_DOOR = (Wyoming, WebSocket, Http)
@@ -80,8 +81,10 @@ class Visit:
     async def pay(self, server):
         self._door = door = self.kind(server, self.request)
         started, outcome, flaw = time.monotonic(), "whole", None
+        background = self.request.parameters.get("priority") == "background"
+        waits_s = HANG_S + background * ReplyLimits.background_wait_s + 2 * server.patience_s
         try:
-            async with asyncio.timeout(HANG_S + 2 * server.patience_s):
+            async with asyncio.timeout(waits_s):
                 outcome = await self._behave(server.patience_s)
         except Told as told:
             outcome = str(told)
