@@ -1,6 +1,9 @@
 """What the first start keeps on disk for the later ones: rounded weights and compiled kernels."""
 
 import os
+import shutil
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +11,7 @@ from safetensors.torch import load_file, save_file
 
 from tests.support import local_settings
 from wyoming_vibevoice.errors import ModelError
+from wyoming_vibevoice.model.backends import choice
 from wyoming_vibevoice.model.backends.cpu import converted, machine_code, packing
 from wyoming_vibevoice.model.backends.cpu.targets import Target, usable_targets
 from wyoming_vibevoice.model.loaded import LoadedModel
@@ -71,12 +75,14 @@ def test_other_weights_or_another_layout_replace_what_was_kept(
     assert count == everything
     assert not np.array_equal(changed, frame)
     assert len([path for path in folder.iterdir() if path.name != "kernels"]) == 1
-    monkeypatch.setattr(converted, "LAYOUT", 0)
+    monkeypatch.setattr(choice, "ConvertedWeights", partial(converted.ConvertedWeights, layout=0))
     assert start()[1] == everything
 
 
 def test_a_full_disk_costs_only_time(start, folder, monkeypatch, caplog):
-    monkeypatch.setattr(converted, "SPARE_DISK_BYTES", 1 << 60)
+    monkeypatch.setattr(
+        shutil, "disk_usage", lambda _: SimpleNamespace(free=converted.SPARE_DISK_BYTES)
+    )
     assert start()[0].any()
     assert caplog.text.count("Starts stay slow") == 1
     assert not any(folder.glob("*/*.int8"))
@@ -113,6 +119,6 @@ def test_an_upgrade_under_a_running_server_mixes_no_kernels(tmp_path, monkeypatc
     path.unlink()
     assert machine_code.kernel_image(target, tmp_path) == image  # written again, as ours
 
-    monkeypatch.setattr(machine_code, "_RUNNING_SOURCE", b"the next release")
+    monkeypatch.setattr(machine_code, "_running_source", lambda: b"the next release")
     monkeypatch.setattr(machine_code, "_compiled", lambda _: b"new")
     assert machine_code.kernel_image(target, tmp_path) == b"new"

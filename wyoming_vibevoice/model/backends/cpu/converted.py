@@ -28,8 +28,10 @@ LAYOUT = 4  # raise it with any change to how weights are rounded or arranged
 class ConvertedWeights:
     """A cache: whatever is missing, stale or damaged is converted again."""
 
-    def __init__(self, data_dir: Path, checkpoint: Path, target: Target) -> None:
-        source = f"{LAYOUT} {target.name} {identity(checkpoint)}"
+    def __init__(
+        self, data_dir: Path, checkpoint: Path, target: Target, layout: int = LAYOUT
+    ) -> None:
+        source = f"{layout} {target.name} {identity(checkpoint)}"
         self._root = data_dir / "models" / "converted"
         self.folder = self._root / hashlib.sha256(source.encode()).hexdigest()[:16]
         self.kernels_folder = self._root / "kernels"

@@ -80,7 +80,7 @@ def kernel_image(target: Target, folder: Path | None) -> bytes:
 
 def _digest(target: Target, image: bytes) -> bytes:
     """It covers the kernels' source too, so that any change to that outdates the file."""
-    return hashlib.sha256(b"".join([_RUNNING_SOURCE, target.name.encode(), image])).digest()
+    return hashlib.sha256(b"".join([_running_source(), target.name.encode(), image])).digest()
 
 
 def _source_on_disk() -> bytes:
@@ -88,7 +88,8 @@ def _source_on_disk() -> bytes:
     return hashlib.sha256(b"".join(sources)).digest()
 
 
-_RUNNING_SOURCE = _source_on_disk()  # an upgrade may replace the files while the server runs
+_running_source = functools.cache(_source_on_disk)
+_running_source()  # now: an upgrade may replace the files while the server runs
 
 
 @functools.cache
@@ -105,7 +106,7 @@ def _compiled(target: Target) -> bytes:
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise ModelError(f"cannot compile the kernels: {explain(error)}") from error
-    if _source_on_disk() != _RUNNING_SOURCE:  # its kernels would misread our arguments
+    if _source_on_disk() != _running_source():  # its kernels would misread our arguments
         raise ModelError("this program was upgraded while it ran; restart it")
     if done.returncode:
         said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
