@@ -1,10 +1,12 @@
 """`voices` and `doctor`."""
 
+import json
 import re
 from types import SimpleNamespace
 
 import pytest
 
+from tests.outliers import not_a_number, planted
 from tests.support import local_settings, run_command
 from wyoming_vibevoice import machine
 from wyoming_vibevoice.cli import doctor
@@ -34,6 +36,25 @@ def test_doctor_passes_a_sound_installation_and_measures_both_engines(report, ti
     assert checked.returncode == 0, checked.stdout
     assert "VibeVoice: 6 voice(s) load" in checked.stdout
     assert checked.stdout.count("s for each second of speech") == 2
+    assert re.search("note  VibeVoice failed its self-check: .*; it speaks anyway", checked.stdout)
+
+
+@pytest.mark.parametrize("broken", [False, True])
+async def test_doctor_gives_its_findings_and_the_self_check_as_json(
+    tiny_copy, tmp_path, fake, capsys, broken
+):
+    if broken:
+        planted(tiny_copy, not_a_number("model.tts_language_model.layers.0.mlp"))
+    remotes = [{"name": "box", "url": (await fake()).uri}]
+    settings = local_settings(tmp_path, model=tiny_copy, engine="vibevoice,box", remotes=remotes)
+    status = await doctor.run(settings, SimpleNamespace(json=True, settings_error=None))
+    report = json.loads(capsys.readouterr().out)
+    assert (status, report["ok"]) == (broken, not broken)
+    assert any(re.search("box.* takes", each["text"]) for each in report["findings"])
+    precision, speech = report["self_check"]["precision"], report["self_check"]["speech"]
+    assert (precision["ok"], speech["ok"]) == (not broken, False)
+    assert (precision["parts_db"]["upper stack"] > 30) != broken
+    assert [each["ended"] for each in speech["sentences"]] == [True] * 3 * (not broken)
 
 
 @pytest.mark.parametrize(

@@ -23,10 +23,11 @@ from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.phrases import prerender
-from wyoming_vibevoice.speech.phrases.takes import Takes, transcript_errors
+from wyoming_vibevoice.speech.phrases.takes import Takes
 from wyoming_vibevoice.speech.pool import memory
 from wyoming_vibevoice.speech.pool.limits import PoolLimits
 from wyoming_vibevoice.speech.screening import flaw_of
+from wyoming_vibevoice.speech.validation import transcript_errors
 from wyoming_vibevoice.store.cache import TakeCache
 
 TEXT = "Turned on the kitchen lights. Anything else?"

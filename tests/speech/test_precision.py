@@ -46,13 +46,13 @@ class Machine:
 def machine(monkeypatch):
     machine, models, measure = Machine(), weakref.WeakSet(), EnginePool.measure
 
-    def load(folder, settings, stop, **more):
+    def load(folder, settings, **more):
         assert not models, "two copies in memory"
-        machine.loads.append(settings.precision.replace("auto", "int8"))
+        machine.loads.append(more["opened"].backend.precision)
         assert machine.may_load.wait(60)
         if machine.loads[-1] == machine.broken:
             raise ModelError("it broke")
-        models.add(model := LoadedModel(folder, settings, stop, **more))
+        models.add(model := LoadedModel(folder, settings, **more))
         return model
 
     async def measured(pool, state):

@@ -91,6 +91,8 @@ async def http_answers(api):
     async with api.http.get("/api/status/events") as response:
         event = json.loads((await response.content.readline()).removeprefix(b"data: "))
     assert set(keys_of(event)) == set(keys_of(diagnostics["status"])) == set(keys_of(status))
+    await call("GET /api/self-check")
+    await call("POST /api/self-check")
     await call("POST /api/text", text="Hi.")
     await call("POST /api/remotes/test", url=api.first.uri)
 

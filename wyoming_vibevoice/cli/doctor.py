@@ -2,13 +2,14 @@
 
 import argparse
 import asyncio
+import json
 import os
 import platform
 import shutil
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from wyoming_vibevoice import __version__, machine
 from wyoming_vibevoice.engines import Engine
@@ -17,15 +18,17 @@ from wyoming_vibevoice.engines.remote import remote_engine
 from wyoming_vibevoice.engines.remote.base import LISTING_S
 from wyoming_vibevoice.engines.remote.faults import Fault
 from wyoming_vibevoice.engines.remote.wyoming_listing import info_of
-from wyoming_vibevoice.errors import RemoteError, StoreError, explain
+from wyoming_vibevoice.engines.self_check import SelfCheck
+from wyoming_vibevoice.errors import RemoteError, SpeechError, StoreError, VoiceError, explain
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import missing_files, space_needed
 from wyoming_vibevoice.files.remote import RemoteFile
-from wyoming_vibevoice.files.voices import find_voice
+from wyoming_vibevoice.files.voices import Voice, find_voice
 from wyoming_vibevoice.settings import Address, Remote, Settings
 from wyoming_vibevoice.speech.pool.limits import PoolLimits
 from wyoming_vibevoice.speech.pool.probe import probe
 from wyoming_vibevoice.speech.pool.remote_check import check_remote
+from wyoming_vibevoice.speech.pool.self_check import run_self_check
 from wyoming_vibevoice.speech.service import SpeechService
 from wyoming_vibevoice.speech.voices import rank_voices
 from wyoming_vibevoice.store.book import PhraseBook
@@ -37,17 +40,24 @@ _SPEECH_S = 300.0  # for a local engine's test sentence, on the slowest of machi
 class Finding(NamedTuple):
     verdict: Literal["ok", "note", "FAIL"]
     text: str
+    self_check: dict[str, Any] | None = None
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    """All of its flags are settings."""
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 async def run(settings: Settings, options: argparse.Namespace) -> int:
-    failed = False
+    findings = []
     async for finding in _examine(settings, options.settings_error):
-        print(f"{finding.verdict:<5} {finding.text}", flush=True)
-        failed |= finding.verdict == "FAIL"
+        findings.append(finding)
+        if not options.json:
+            print(f"{finding.verdict:<5} {finding.text}", flush=True)
+    failed = any(finding.verdict == "FAIL" for finding in findings)
+    if options.json:
+        told = [{"verdict": finding.verdict, "text": finding.text} for finding in findings]
+        check = next((finding.self_check for finding in findings if finding.self_check), None)
+        print(json.dumps({"ok": not failed, "findings": told, "self_check": check}, indent=2))
     return int(failed)
 
 
@@ -172,7 +182,7 @@ async def _remote(remote: Remote, settings: Settings, instance: str | None) -> F
         factor = await check_remote(engine, settings, PoolLimits().probe_s)
     except RemoteError as error:
         return Finding("note" if unused else "FAIL", f"{error}{unused}")
-    verdict, text = _speed(engine, factor)
+    verdict, text, _ = _speed(engine, factor)
     return Finding("note" if unused else verdict, f"{text}{unused}")
 
 
@@ -184,6 +194,8 @@ async def _engine(engine: Engine, settings: Settings) -> AsyncIterator[Finding]:
         yield Finding("note", f"{engine.title} would take int4 now, as {why_int4}")
     if missing:
         return
+    if engine.self_check:
+        yield await _self_check(engine, engine.self_check, settings)
     await engine.load()
     usable = []
     for voice in engine.voices():
@@ -205,6 +217,35 @@ async def _engine(engine: Engine, settings: Settings) -> AsyncIterator[Finding]:
         yield Finding("note", f"{engine.title}: no voice is ready; they download when needed")
     else:
         yield Finding("FAIL", f"{engine.title}: there are no voice files")
+
+
+async def _self_check(engine: Engine, check: SelfCheck, settings: Settings) -> Finding:
+    """Always anew. The server goes by its result from its next start."""
+
+    async def load_voices() -> list[Voice]:
+        on_disk = [voice for voice in engine.voices() if voice.downloaded]
+        for voice in rank_voices(on_disk, "en", [settings.voice]):
+            with suppress(SpeechError):
+                await engine.prepare(voice)
+                return [voice]
+        raise VoiceError("no voice is ready")
+
+    check.repeat = True
+    await engine.open()
+    try:
+        await run_self_check(engine, settings, load_voices)
+    except VoiceError as error:
+        return Finding("note", f"{engine.title} cannot check itself: {error}", check.report())
+    record = check.record
+    text = f"failed its self-check: {record.problem}" if record.problem else "passed its self-check"
+    if record.raised:
+        text += f"; {len(record.raised)} layer(s) take a higher precision"
+    if record.problem and not check.refuses:
+        text += "; it speaks anyway"
+    if record.speech and record.speech.not_run:
+        text += f" (not run: {'; '.join(record.speech.not_run)})"
+    verdict: Any = "FAIL" if check.refuses else "note" if record.problem else "ok"
+    return Finding(verdict, f"{engine.title} {text}", check.report())
 
 
 def _still_to_download(engine: Engine, missing: list[RemoteFile]) -> Iterator[Finding]:

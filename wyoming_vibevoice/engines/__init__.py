@@ -10,6 +10,7 @@ from typing import NamedTuple
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.engines.precision import AutoPrecision
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
+from wyoming_vibevoice.engines.self_check import SelfCheck
 from wyoming_vibevoice.errors import SpeechError
 from wyoming_vibevoice.files.download import OnProgress, fetch
 from wyoming_vibevoice.files.remote import RemoteFile
@@ -58,6 +59,7 @@ class Engine(ABC):
     credit: tuple[str, str] | None = None  # who made its voices, and their address
     fallback_bytes = 0.0  # that it holds while it speaks in another engine's place
     precision: AutoPrecision | None = None  # if it can trade precision for speed
+    self_check: SelfCheck | None = None  # if it has one, which takes `open` and `check_precision`
 
     @staticmethod
     def installed() -> bool:
@@ -107,6 +109,12 @@ class Engine(ABC):
     async def download(self, report: OnProgress) -> None:
         if files := self.files():
             await fetch(files, report)
+
+    async def open(self) -> None:
+        """The start of `load`, up to where `self_check` has the record for what will load."""
+
+    async def check_precision(self) -> None:
+        """After `open`, with no reply running. Raised layers are used from the next load."""
 
     @abstractmethod
     async def load(self) -> None:

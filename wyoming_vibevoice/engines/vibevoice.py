@@ -8,23 +8,29 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.engines import Abilities, Engine, Output, Runtime
 from wyoming_vibevoice.engines.precision import AutoPrecision
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.engines.runner_client import RunnerClient
+from wyoming_vibevoice.engines.self_check import SelfCheck
 from wyoming_vibevoice.engines.vibevoice_files import VibeVoiceFiles
 from wyoming_vibevoice.engines.vibevoice_fit import Fit
 from wyoming_vibevoice.engines.voice_cache import VoiceCache
-from wyoming_vibevoice.errors import DownloadError, UnavailableError
+from wyoming_vibevoice.errors import DownloadError, UnavailableError, VoiceError
 from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import OnProgress, fetch
 from wyoming_vibevoice.files.remote import RemoteFile
 from wyoming_vibevoice.files.voices import Voice, base_language
+from wyoming_vibevoice.machine import collect_and_return_memory
 from wyoming_vibevoice.model.backends.choice import idle_gpu_notice
-from wyoming_vibevoice.model.loaded import LoadedModel
+from wyoming_vibevoice.model.loaded import LoadedModel, open_model
+from wyoming_vibevoice.model.network.weights import Layers
+from wyoming_vibevoice.model.runtime.builder import NetworkBuilder
+from wyoming_vibevoice.model.runtime.precision_check import check_precision
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.text import Piece
 
@@ -38,6 +44,7 @@ class VibeVoiceEngine(Engine):
     abilities = Abilities(seeded=True, flowing=True)
     credit = "Microsoft", "https://github.com/microsoft/VibeVoice"
     precision: AutoPrecision
+    self_check: SelfCheck
     model: LoadedModel  # these exist from `load` to `unload`
     runner: RunnerClient
     precision_reason: str
@@ -48,6 +55,10 @@ class VibeVoiceEngine(Engine):
         self.precision, self.fit = AutoPrecision(self.title), Fit(settings)
         self._settings = settings
         self._voice_cache = VoiceCache(lambda path: self.model.read_voice(path), LOADED_VOICES)
+        decides = bool(self.files() and self._files.entry.get("self_check"))
+        self.self_check = SelfCheck(settings.data_dir, decides=decides)
+        self._opened: NetworkBuilder | None = None
+        self._comparing = asyncio.Lock()  # the precision check has the device to itself
         self._loaded = False
         self._closing = threading.Event()
 
@@ -80,12 +91,7 @@ class VibeVoiceEngine(Engine):
             self.precision.keep_to_int4(why_int4)
 
     def fingerprint(self) -> str:
-        folder = self._files.folder
-        files = [file.checksum for file in self.files()] or [
-            identity(folder / name)
-            for name in ("config.json", "model.safetensors", "tokenizer.json")
-        ]
-        return f"{files} {self._settings.device} {self._settings.precision}"
+        return f"{self._model_identity()} {self._settings.device} {self._settings.precision}"
 
     def voices(self) -> list[Voice]:
         return self._files.voices()
@@ -97,10 +103,19 @@ class VibeVoiceEngine(Engine):
                 with suppress(DownloadError):  # the model can be tried without it
                     await fetch(voice.downloads)
 
+    async def open(self) -> None:
+        self._opened = self._opened or await asyncio.to_thread(self._open)
+
+    async def check_precision(self) -> None:
+        assert self._opened
+        async with self._comparing:
+            await asyncio.to_thread(self._check_precision, self._opened)
+
     async def load(self) -> None:
         if self._loaded:
             return
         started = time.monotonic()
+        await self.open()
         self.model, self.precision_reason = await asyncio.to_thread(self._read_model)
         self.runner = RunnerClient(self.model)
         self._loaded = True
@@ -136,6 +151,8 @@ class VibeVoiceEngine(Engine):
     async def speak(
         self, text: AsyncIterator[Piece], voice: Voice, request: SpeechRequest, listener: Listener
     ) -> AsyncGenerator[Output]:
+        async with self._comparing:
+            pass
         await self.prepare(voice)
         prefix = await self._voice_cache.get(voice)
         channel = self.runner.open(
@@ -154,6 +171,7 @@ class VibeVoiceEngine(Engine):
             yield frame
 
     async def unload(self) -> None:
+        self._opened = None
         if not self._loaded:
             return
         self._loaded = self.precision.may_reduce = False
@@ -171,12 +189,38 @@ class VibeVoiceEngine(Engine):
         chosen, own = self._settings.voice, self.default_voice
         return sorted(self.voices(), key=lambda voice: (voice.name != chosen, voice.name != own))
 
+    def _voice_paths(self) -> list[Path]:
+        return [voice.path for voice in self._voices_default_first() if voice.path]
+
+    def _model_identity(self) -> list[str]:
+        return [file.checksum for file in self.files()] or [
+            identity(self._files.folder / name)
+            for name in ("config.json", "model.safetensors", "tokenizer.json")
+        ]
+
+    def _open(self) -> NetworkBuilder:
+        asked, check = self._settings, self.self_check
+        settings = replace(asked, precision="int4") if self.precision.why_int4 else asked
+        opened = open_model(self._files.folder, settings, self._closing)
+        check.select(str(self._model_identity()), opened.backend.device, opened.backend.precision)
+        opened.layers.raised = check.record.raised
+        return opened
+
+    def _check_precision(self, opened: NetworkBuilder) -> None:
+        if self._loaded:  # its network stays as it is
+            opened = replace(opened, layers=Layers(built=dict(opened.layers.built)))
+        for path in self._voice_paths():
+            with suppress(VoiceError):  # the replies that want it report that
+                self.self_check.update(precision=check_precision(opened, path, self._closing))
+                break
+        collect_and_return_memory()
+
     def _read_model(self) -> tuple[LoadedModel, str]:
         """With the reason for its precision."""
         asked, why_int4 = self._settings, self.precision.why_int4
-        settings = replace(asked, precision="int4") if why_int4 else asked
-        paths = [voice.path for voice in self._voices_default_first() if voice.path]
-        model = LoadedModel(self._files.folder, settings, self._closing, voices=paths)
+        model = LoadedModel(
+            self._files.folder, asked, opened=self._opened, voices=self._voice_paths()
+        )
         if asked.precision != "auto":
             return model, f"The precision setting chose {model.precision}."
         if why_int4:

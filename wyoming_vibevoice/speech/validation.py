@@ -1,6 +1,8 @@
 """Whether an engine's audio can be its text at all, in any voice and at any speed."""
 
+import difflib
 import math
+import unicodedata
 from itertools import groupby
 
 import numpy as np
@@ -56,3 +58,12 @@ def implausible(samples: Samples, text: str) -> str | None:
     """The same check for a whole recording, as a probe has it."""
     check = AudioCheck()
     return check.push(samples) or check.flaw(text)
+
+
+def transcript_errors(said: str, heard: str) -> float:
+    """From 0 to 1, by letters, since not every language has spaces. Both are in spoken form."""
+    return 1 - difflib.SequenceMatcher(None, _letters(said), _letters(heard), False).ratio()
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold()))

@@ -16,6 +16,7 @@ from wyoming_vibevoice.server.http.api import (
     phrases,
     pronunciations,
     remotes,
+    self_check,
     settings,
     status,
     voices,
@@ -41,6 +42,7 @@ _MODULES = (
     pronunciations,
     phrases,
     status,
+    self_check,
     metrics,
     health,
 )

@@ -1,9 +1,7 @@
 """Makes takes of a phrase with nobody waiting, and has a speech-to-text server check them."""
 
 import asyncio
-import difflib
 import threading
-import unicodedata
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -26,6 +24,7 @@ from wyoming_vibevoice.speech.phrases.lookup import recording_of, take_key
 from wyoming_vibevoice.speech.phrases.pins import Match
 from wyoming_vibevoice.speech.screening import BadTakeError
 from wyoming_vibevoice.speech.segments import Segment
+from wyoming_vibevoice.speech.validation import transcript_errors
 from wyoming_vibevoice.speech.voices import VoiceCandidates
 from wyoming_vibevoice.store.cache import TakeInfo
 
@@ -34,15 +33,6 @@ if TYPE_CHECKING:
 
 MAX_CHECKED_TAKES = 4  # the listener may be the one who is wrong, so the search has an end
 _GATHERING = threading.Lock()  # a page asks twice at once
-
-
-def transcript_errors(said: str, heard: str) -> float:
-    """From 0 to 1, by letters, since not every language has spaces. Both are in spoken form."""
-    return 1 - difflib.SequenceMatcher(None, _letters(said), _letters(heard), False).ratio()
-
-
-def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold()))
 
 
 class Takes:

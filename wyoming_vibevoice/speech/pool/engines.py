@@ -10,6 +10,7 @@ from wyoming_vibevoice.engines import Engine
 from wyoming_vibevoice.engines.registry import LOCAL
 from wyoming_vibevoice.engines.remote import remote_engine
 from wyoming_vibevoice.engines.request import Listener
+from wyoming_vibevoice.engines.self_check import SelfCheckError
 from wyoming_vibevoice.errors import (
     DownloadError,
     LimitError,
@@ -29,6 +30,7 @@ from wyoming_vibevoice.speech.pool.outcome import Outcome
 from wyoming_vibevoice.speech.pool.probe import ProbeError, cause_of, probe
 from wyoming_vibevoice.speech.pool.routing import Routing, route
 from wyoming_vibevoice.speech.pool.rtf import RtfEstimator
+from wyoming_vibevoice.speech.pool.self_check import run_self_check
 from wyoming_vibevoice.speech.pool.state import FAILING_REPLIES, EngineState, Health, Phase
 from wyoming_vibevoice.speech.voices import VoiceResolver
 from wyoming_vibevoice.tasks import Change, cancel, spawn
@@ -134,7 +136,8 @@ class EnginePool:
     @property
     def _hopeless(self) -> bool:
         """Nothing has ever been able to speak, and waiting is unlikely to change that."""
-        return not self._stays and all(state.phase == "failed" for state in self.states)
+        overrulable = any(isinstance(state.failure, SelfCheckError) for state in self.states)
+        return not (self._stays or overrulable) and all(s.phase == "failed" for s in self.states)
 
     def wake(self, state: EngineState) -> None:
         if self._started and state in self.states and state.phase in ("standby", "asleep"):
@@ -292,6 +295,7 @@ class EnginePool:
         await engine.download(report)
         if state.phase == "downloading":
             self._set(state, "loading")
+        await self._pass_self_check(state)
         await engine.load()
         state.listed = True
         self.changed.announce()
@@ -306,10 +310,39 @@ class EnginePool:
         state.used_at, state.has_worked, state.health.suspect = time.monotonic(), True, None
         state.judge_speed()
 
+    async def _pass_self_check(self, state: EngineState) -> None:
+        engine, check = state.engine, state.engine.self_check
+        if check and (check.decides or check.repeat):
+            await engine.open()
+            if not check.record.complete:
+                self._set(state, "checking" if self._live else "loading")
+                await run_self_check(engine, state.settings, partial(self._load_a_voice, state))
+            check.raise_if_refused()
+
+    async def _self_check_when_quiet(self, state: EngineState) -> None:
+        """For an engine that speaks whatever its check finds, and so has not waited for it."""
+        check, quiet_s = state.engine.self_check, self.limits.self_check_quiet_s
+        if not (check and self._live) or check.record.complete:
+            return
+        while (left_s := quiet_s - (0 if state.users else time.monotonic() - state.used_at)) > 0:  # noqa: ASYNC110
+            await asyncio.sleep(left_s)
+        state.users += 1
+        try:
+            await run_self_check(state.engine, state.settings, partial(self._load_a_voice, state))
+        except Exception as error:
+            _LOGGER.warning("%s could not check itself: %s", state.engine.title, cause_of(error))
+            return
+        finally:
+            state.users -= 1
+            self.changed.announce()
+        if not check.record.speech:
+            await self.changed.until(lambda: not state.users)
+            self.reload(state, "with some layers in a higher precision")
+
     async def _watch(self, state: EngineState) -> None:
         """Raises once the engine has failed."""
         check_s = self.limits.health_check_s if state.remote else None
-        stocking = spawn(state.engine.stock_up())
+        beside = spawn(state.engine.stock_up()), spawn(self._self_check_when_quiet(state))
         try:
             while True:
                 if await self.changed.until(lambda: state.health.suspect, check_s):
@@ -318,7 +351,7 @@ class EnginePool:
                     await state.engine.load()
                     state.health.retries.clear()
         finally:
-            await cancel(stocking)
+            await cancel(*beside)
 
     async def _verify(self, state: EngineState, health: Health) -> None:
         """A reply has failed, which may be the fault of its text or voice alone."""
@@ -379,7 +412,7 @@ class EnginePool:
             has_default = default and default.engine == state.engine.name
             if state.phase == "standby" and (needed or spare or state.remote or has_default):
                 self.wake(state)
-            needed &= state.down or state.phase == "downloading" or state.too_slow
+            needed &= state.down or state.phase in ("downloading", "checking") or state.too_slow
             after_remote |= bool(state.remote)
         if not self._hopeless:  # which whoever waits for an engine reports
             self._log.tell(self.states, self.ready)

@@ -26,6 +26,7 @@ class PoolLimits:
     retime: Backoff = Backoff(30, 3600)  # of an engine that is too slow
     make_way_s: float = 10.0  # for which a fallback on the CPU waits for running replies
     quiet_s: float = 5.0  # without a reply, before background work begins
+    self_check_quiet_s: float = 60.0  # and before the self-check of a --model folder
     background_retry_s: float = 600.0  # after some of that has failed
     memory_check_s: float = 2.0
     spare_s: float = 300.0  # for which a fallback keeps its voices loaded after it last spoke

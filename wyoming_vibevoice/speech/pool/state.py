@@ -22,7 +22,15 @@ FAILING_REPLIES = 3  # in a row: fewer may be the requests' own fault
 
 # "retrying" waits for a download or another server; "failed" most likely needs the user.
 Phase = Literal[
-    "standby", "loading", "downloading", "ready", "asleep", "waking", "retrying", "failed"
+    "standby",
+    "loading",
+    "downloading",
+    "checking",
+    "ready",
+    "asleep",
+    "waking",
+    "retrying",
+    "failed",
 ]
 
 
@@ -151,6 +159,8 @@ class EngineState:
                 f"{title} is too slow for live replies: it takes {self.factor_alone:.1f} s "
                 f"for each second of speech. What would help is {advice}"
             )
+        if self.phase == "checking":
+            return f"{title} is checking itself"
         return f"{title} is {self.phase} {self.detail}".rstrip()
 
     def _capacity(self) -> Capacity:

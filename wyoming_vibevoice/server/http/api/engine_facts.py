@@ -3,6 +3,7 @@
 from wyoming_vibevoice.engines import Runtime, ShortageError
 from wyoming_vibevoice.engines.registry import LIGHTEST
 from wyoming_vibevoice.engines.remote import remote_engine
+from wyoming_vibevoice.engines.self_check import SelfCheckError
 from wyoming_vibevoice.server.http.routes import Values
 from wyoming_vibevoice.speech.pool.engines import EnginePool
 from wyoming_vibevoice.speech.pool.routing import Routing
@@ -80,6 +81,8 @@ def _sentence(words: str) -> str:
 def _remedy(state: EngineState) -> str:
     if state.down and isinstance(state.failure, ShortageError):
         return f"Free some, add a remote engine, or set engine to {LIGHTEST}, which needs far less."
+    if state.down and isinstance(state.failure, SelfCheckError):
+        return "Listen to the self-check's samples on the page. If they sound right, use it anyway."
     if state.remote or state.phase == "retrying":
         what = "that server" if state.remote else "this machine's network and disk"
         return f"Check {what}. It is tried again by itself."

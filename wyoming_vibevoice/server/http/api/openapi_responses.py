@@ -107,6 +107,15 @@ _REPLY = {
     **dict.fromkeys(("first_audio_s", "rtf", "jitter_s"), float | None),
     "fell_back": bool,
 }
+_SELF_CHECK = _OrNull(
+    {
+        **dict.fromkeys(("engine", "title", "outcome"), str),
+        **dict.fromkeys(("system", "release", "device", "arithmetic"), str),
+        "problem": str | None,
+        **dict.fromkeys(("decides", "overruled"), bool),
+        **dict.fromkeys(("precision", "speech"), _OrNull({"ok": bool, "problem": str | None})),
+    }
+)
 _STATUS = {
     "version": str,
     "uptime_s": int,
@@ -114,6 +123,7 @@ _STATUS = {
     "speaking": {"engine": str | None, "voice": str | None, "first_choice": str, "why": str},
     "verdict": {"level": str, "summary": str, "advice": [str]},
     "engines": [_ENGINE],
+    "self_check": _SELF_CHECK,
     "active": int,
     "memory": {"bytes": int, "peak_bytes": int, "available_bytes": int},
     "cache": _CACHE,
@@ -149,6 +159,8 @@ ANSWERS: dict[str, object] = {
     "DELETE /api/phrases/pin": _PHRASES,
     "DELETE /api/cache": _PHRASES,
     "GET /api/status": _STATUS,
+    "GET /api/self-check": {"self_check": _SELF_CHECK},
+    "POST /api/self-check": {"self_check": _SELF_CHECK},
     "GET /api/diagnostics": {"system": dict, "settings": dict, "status": _STATUS},
     "GET /health": {"ready": bool, "engine?": str | None, "message?": str},
     "GET /openapi.json": dict,

@@ -17,6 +17,7 @@ from wyoming_vibevoice.errors import BusyError
 from wyoming_vibevoice.server.http.api.engine_facts import pool_facts
 from wyoming_vibevoice.server.http.api.history import History
 from wyoming_vibevoice.server.http.api.phrases import cache_facts
+from wyoming_vibevoice.server.http.api.self_check import self_check_facts
 from wyoming_vibevoice.server.http.context import CONTEXT
 from wyoming_vibevoice.server.http.routes import Route, Values
 from wyoming_vibevoice.server.wyoming.discovery import reachable_hosts
@@ -62,6 +63,7 @@ async def _facts(app: web.Application, *, with_text: bool = True) -> Values:
         "version": __version__,
         "uptime_s": round(time.monotonic() - state.started_at),
         **pool_facts(pool),
+        "self_check": self_check_facts(pool),
         "active": service.replies,
         "memory": memory,
         "cache": cache,

@@ -2,7 +2,7 @@
 
 import { connection, reconnect, status } from "./connection.js";
 import { button, byId, fill, h, redraw, setText } from "./dom.js";
-import { firstChoiceOf, isDown, isStarting, progressOf, speakerOf } from "./engines.js";
+import { firstChoiceOf, isDown, isStarting, progressOf, speakerOf, stateOf } from "./engines.js";
 import { notice, toast } from "./messages.js";
 
 export function startBanners() {
@@ -68,7 +68,7 @@ function activityNotice({ fallback, ...engine }) {
     return notice(fallback ? "warning" : "error", `${engine.title} is unavailable`, [progressOf(engine), advice]);
   }
   const meanwhile = fallback ? `${fallback} speaks until it is ready.` : "Speech starts once it is ready.";
-  const once = engine.state === "downloading" ? "This happens only once. " : "";
+  const once = engine.state !== "loading" ? "This happens only once. " : "";
   const body = [h("p", null, once + meanwhile), progressOf(engine)];
-  return notice("info", `${engine.title} is ${engine.state}`, body);
+  return notice("info", `${engine.title} is ${stateOf(engine)[0].toLowerCase()}`, body);
 }

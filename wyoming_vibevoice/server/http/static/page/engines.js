@@ -7,6 +7,7 @@ const STATES = {
   standby: ["On standby", ""],
   loading: ["Loading", "info"],
   downloading: ["Downloading", "info"],
+  checking: ["Checking itself", "info"],
   ready: ["Ready", "success"],
   asleep: ["Asleep", ""],
   waking: ["Waking up", "info"],
@@ -23,7 +24,7 @@ export function stateOf({ state, too_slow, detail }) {
 
 export const isDown = ({ state }) => state === "retrying" || state === "failed";
 
-export const isStarting = ({ state }) => state === "downloading" || state === "loading";
+export const isStarting = ({ state }) => ["downloading", "loading", "checking"].includes(state);
 
 export const speakerOf = ({ engines, speaking }) => engines.find(({ name }) => name === speaking.engine);
 

@@ -8,6 +8,7 @@ import { keepDrafts } from "./drafts.js";
 import { forgetFailures } from "./messages.js";
 import { startPhrases } from "./phrases.js";
 import { startPronunciations } from "./pronunciations.js";
+import { startSelfCheck } from "./self-check.js";
 import { startSettings } from "./settings.js";
 import { startSignIn } from "./sign-in.js";
 import { startSpeak } from "./speak.js";
@@ -59,6 +60,7 @@ connection.follow(refresh);
 
 keepDrafts(views);
 startBanners();
+startSelfCheck();
 startConnectGuide();
 showView();
 startSignIn(focusView).then(stayConnected);
