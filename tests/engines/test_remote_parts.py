@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.remotes import FakeOpenAiServer, FakeVoiceServer, Heard, loaded, pieces_of, written
+from tests.support import spoken
 from wyoming_vibevoice.engines.remote.parts import Parts
 from wyoming_vibevoice.errors import RemoteError
 from wyoming_vibevoice.priority import Priority
@@ -98,6 +99,15 @@ async def test_a_slow_server_of_whole_sentences_gets_clauses_if_someone_waits(se
 async def test_otherwise_the_sentence_stays_whole(server, whole, priority):
     await Heard().listen(await timed(server, whole=whole), LONG, priority=priority)
     assert asked(server) == [LONG]
+
+
+async def test_the_probe_tells_the_pace_before_the_first_reply(fake, start):
+    server = await fake(whole=True, delay_s=0.8)
+    service = await start(server, render_ahead=False)
+    server.delay_s = 0
+    assert len(await spoken(service, LONG)) > 7.5 * 24_000
+    assert asked(server)[0] == CLAUSES[0]
+    assert " ".join(asked(server)) == LONG
 
 
 @pytest.mark.parametrize("word", ["door", "noon"])

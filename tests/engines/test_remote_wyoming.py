@@ -180,6 +180,13 @@ async def test_our_own_server_learns_who_is_waiting():
     assert heard.boundaries == [Boundary(chars, faithful=False) for chars, _ in MARKS]
 
 
+async def test_a_first_sentence_that_our_own_server_skips_is_a_failure():
+    skipped = Event("synthesize-progress", {"chars": 9})
+    async with answering(skipped, AUDIO, SynthesizeStopped(), program={"name": "vibevoice"}) as own:
+        with pytest.raises(RemoteError, match="no audio"):
+            await Heard().listen(await loaded(own.uri), TEXT)
+
+
 async def test_an_older_server_of_ours_gives_one_boundary():
     async with FakeVoiceServer(program="vibevoice", progress=False) as server:
         assert (await Heard().listen(await loaded(server.uri), TEXT)).marks == MARKS[-1:]
