@@ -1,6 +1,7 @@
 """The server as a process."""
 
 import asyncio
+import re
 import signal
 import socket
 
@@ -108,3 +109,32 @@ def test_a_server_that_can_never_speak_says_why_and_exits(tmp_path):
     with ServerProcess(flags) as server:
         assert server.process.wait() == 1
         assert f"error: VibeVoice is unavailable: {tmp_path}/config.json is missing" in server.log
+
+
+LOSES_ITS_GPU = """
+import sys
+from wyoming_vibevoice import cli, restart
+from wyoming_vibevoice.errors import DeviceLostError
+from wyoming_vibevoice.model import loaded
+
+def lost(*_):
+    raise DeviceLostError("cuda:0 has stopped working")
+
+if {for_good} or not restart.has_restarted():
+    loaded.choose_backend = lost
+sys.exit(cli.main())
+"""
+
+
+@pytest.mark.parametrize("for_good", [False, True])
+async def test_a_lost_gpu_restarts_the_process_once(tiny, fake, tmp_path, for_good):
+    flags = [f"--model={tiny}", f"--data-dir={tmp_path}", "--no-pacing", "--engine=vibevoice,box"]
+    flags.append(f"--remote=box={(await fake()).uri}")
+    with ServerProcess(flags, program=["-c", LOSES_ITS_GPU.format(for_good=for_good)]) as server:
+        outcome = "speaks for now" if for_good else "VibeVoice is ready"
+        await asyncio.to_thread(server.wait_for_log, f"(?s)Restarting.*Listening.*{outcome}")
+        uri = re.findall(r"Wyoming on (\S+)", server.log)[-1]
+        events = await ask(uri, "synthesize", "audio-stop", text="The door is open.")
+        assert outline(events)[-1] == "audio-stop"
+        assert server.log.count("Restarting the server, as cuda:0 has stopped working") == 1
+        assert server.process.poll() is None

@@ -7,8 +7,9 @@ import signal
 
 from wyoming_vibevoice.cli.reloading import Reloader
 from wyoming_vibevoice.cli.stopping import Stopper
-from wyoming_vibevoice.errors import UnavailableError
+from wyoming_vibevoice.errors import DeviceLostError, UnavailableError
 from wyoming_vibevoice.machine import tune_memory_for_serving
+from wyoming_vibevoice.restart import may_restart, restart
 from wyoming_vibevoice.server import descriptors
 from wyoming_vibevoice.server.agent import Agent
 from wyoming_vibevoice.server.http.app import serve_http
@@ -17,6 +18,7 @@ from wyoming_vibevoice.server.limits import ServerLimits
 from wyoming_vibevoice.server.wyoming.discovery import announce
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address, Settings
+from wyoming_vibevoice.speech.pool.engines import EnginePool
 from wyoming_vibevoice.speech.service import SpeechService
 from wyoming_vibevoice.tasks import cancel, first_of
 
@@ -56,9 +58,22 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
         if settings.zeroconf and isinstance(wyoming.address, Address):
             announcing = asyncio.create_task(announce(wyoming.address))
         reloading = asyncio.create_task(reloader.run())
-        await first_of(stopper.wait(), service.pool.wait_until_hopeless())
+        pool = service.pool
+        await first_of(
+            stopper.wait(), pool.wait_until_hopeless(), pool.changed.until(lambda: _lost(pool))
+        )
         await cancel(announcing, reloading)
-        if not stopper.asked:
-            raise UnavailableError(str(service.pool))
+        if lost := _lost(pool):
+            _LOGGER.warning("Restarting the server, as %s", lost)
+        elif not stopper.asked:
+            raise UnavailableError(str(pool))
         await stopper.stop(agent, wyoming, context)
+    if lost and not stopper.asked:
+        restart()
     return 0
+
+
+def _lost(pool: EnginePool) -> Exception | None:
+    """The failure of a GPU for which the process should restart now."""
+    failures = (state.failure for state in pool.states if state.down and may_restart())
+    return next((each for each in failures if isinstance(each, DeviceLostError)), None)

@@ -9,6 +9,7 @@ from typing import Literal
 
 from wyoming_vibevoice.engines import Engine
 from wyoming_vibevoice.files.voices import Voice
+from wyoming_vibevoice.model.network.solvers import fewer_steps
 from wyoming_vibevoice.priority import SPARE_SLOTS
 from wyoming_vibevoice.settings import Remote, Settings
 from wyoming_vibevoice.speech.pool.admission import AdmissionQueue, Capacity
@@ -17,7 +18,6 @@ from wyoming_vibevoice.speech.pool.rtf import FAST_ENOUGH_AGAIN, STRAINED, TOO_S
 
 _LOGGER = logging.getLogger(__name__)
 
-FEWEST_STEPS = 4  # nobody has reported on the sound of fewer
 FAILING_REPLIES = 3  # in a row: fewer may be the requests' own fault
 
 # "retrying" waits for a download or another server; "failed" most likely needs the user.
@@ -135,7 +135,7 @@ class EngineState:
         return self.paced and self.factor * speed > STRAINED
 
     def steps(self, wanted: int, speed: float) -> int:
-        return min(wanted, max(FEWEST_STEPS, wanted // 2)) if self.strained(speed) else wanted
+        return fewer_steps(wanted) if self.strained(speed) else wanted
 
     def judge_speed(self) -> bool:
         """Whether the verdict has changed."""

@@ -13,6 +13,7 @@ from wyoming_vibevoice.model.backends.requirements import LEAST_GPU_BYTES, insta
 from wyoming_vibevoice.model.backends.torch.backend import TorchBackend
 from wyoming_vibevoice.model.network.backend import LinearSpec, Norm, Span
 from wyoming_vibevoice.model.network.config import StackConfig
+from wyoming_vibevoice.restart import has_restarted
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -52,6 +53,9 @@ def best_backend(device: torch.device, precision: str, threads: int, folder: Pat
     """With fused kernels where they work. They are compiled once, into `folder`."""
     plain = TorchBackend(device, precision, threads)
     if not (device.type == "cuda" and torch.version.cuda and _has_bfloat16(device)):
+        return plain
+    if has_restarted():
+        _LOGGER.warning("Running without fused kernels, in case they made the GPU stop working")
         return plain
     os.environ.setdefault("TRITON_CACHE_DIR", str(folder))
     try:

@@ -4,11 +4,12 @@ from wyoming_vibevoice.engines import Runtime, ShortageError
 from wyoming_vibevoice.engines.registry import LIGHTEST
 from wyoming_vibevoice.engines.remote import remote_engine
 from wyoming_vibevoice.engines.self_check import SelfCheckError
+from wyoming_vibevoice.model.network.solvers import FEWEST_STEPS
 from wyoming_vibevoice.server.http.routes import Values
 from wyoming_vibevoice.speech.pool.engines import EnginePool
 from wyoming_vibevoice.speech.pool.routing import Routing
 from wyoming_vibevoice.speech.pool.rtf import STRAINED, TOO_SLOW
-from wyoming_vibevoice.speech.pool.state import FEWEST_STEPS, EngineState
+from wyoming_vibevoice.speech.pool.state import EngineState
 
 
 def pool_facts(pool: EnginePool) -> Values:
