@@ -27,6 +27,7 @@ async def main() -> None:
     add("--threads", type=int)
     add("--rounds", type=int, default=21, help="default: %(default)s")
     add("--streams", type=int, default=1)
+    add("--pacing", action="store_true", help="which `bench` otherwise turns off")
     add("--make-ms", type=float, default=0, help="with the tiny stand-in: a frame's modelled time")
     add("--decode-ms", type=float, nargs=2, default=(0, 0), help="the first frame's, a further's")
     options = parser.parse_args()
@@ -36,7 +37,7 @@ async def main() -> None:
         costs_s = [ms / 1000 for ms in (options.make_ms, *options.decode_ms)]
         standin = SpeakingStandIn(options.model, piper, costs_s=costs_s)
         values = {"threads": options.threads} if options.threads else {}
-        values |= {"cache": False, "max_concurrent": options.streams}
+        values |= {"cache": False, "max_concurrent": options.streams, "pacing": options.pacing}
         with standin.installed():
             async with serving(options.model, data, **values) as uri:
                 for text in (TEXT, SHORT_TEXT):
