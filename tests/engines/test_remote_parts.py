@@ -111,7 +111,8 @@ async def test_the_probe_tells_the_pace_before_the_first_reply(fake, start):
 
 
 @pytest.mark.parametrize("word", ["door", "noon"])
-async def test_a_silent_clause_is_a_failure(server, word):
+async def test_a_silent_clause_is_a_failure(fake, word):
+    server = await fake()
     engine, heard = await timed(server, whole=True, fault="zeros"), Heard()
     server.fault_in = word
     with pytest.raises(RemoteError, match="no audio"):

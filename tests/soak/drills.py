@@ -68,7 +68,8 @@ async def _local(server, _, name, ailment):
 
 
 def is_well(engine):
-    return engine["state"] in ("ready", "standby") and not engine["detail"]
+    slowed = engine["remote"] and engine["too_slow"]  # a local one may be, on a busy machine
+    return engine["state"] in ("ready", "standby") and not (engine["detail"] or slowed)
 
 
 async def _flaw_in_reply(server, voice, ailment, *, mended=False, **parameters):
@@ -88,6 +89,6 @@ async def _flaw_in_status(server, name, holds):
     give_up_at = time.monotonic() + STATUS_S
     while not holds(engine := (await server.engines())[name]):
         if time.monotonic() > give_up_at:
-            return f"the status stays {engine['state']} ({engine['detail']})"
+            return f"the status stays {engine['state']} ({engine['detail']}), rtf {engine['rtf']}"
         await asyncio.sleep(0.05)
     return None

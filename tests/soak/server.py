@@ -131,7 +131,7 @@ def hurry_the_pool():
     soon = Backoff(0.5, 2)
     retries = dict.fromkeys(["start_retry", "reload_retry", "remote_retry", "probe_retry"], soon)
     service.PoolLimits = partial(
-        PoolLimits, quiet_s=0.05, background_retry_s=1, rest=soon, **retries
+        PoolLimits, quiet_s=0.05, background_retry_s=1, rest=soon, retime=soon, **retries
     )
 
 
