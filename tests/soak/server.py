@@ -106,6 +106,8 @@ def rig_piper(faults):
     say = Synthesis.say
 
     def rigged_say(synthesis, sentence):
+        if sentence == "Test.":  # the voice is loading; a fault here would keep Piper down
+            return say(synthesis, sentence)
         broken = (session := synthesis._session) and faults.has_broken("piper", session)
         say(synthesis, sentence)
         if broken or faults.strikes("piper throws"):
