@@ -27,6 +27,7 @@ GOOD = {
     "/api/remotes/test": {"name": "a", "url": "tcp://a.invalid:1", "voices": ["a"]},
     "/api/pronunciations": {"entries": [{"lang": "en", "written": "a", "spoken": "b"}]},
     "/api/pronunciations/parse": {"text": "[de]\na = b"},
+    "/api/self-check": {"overruled": True, "repeat": False},
     "/api/phrases": PHRASE,
     "/api/phrases/takes": PHRASE,
     "/api/phrases/audio": PHRASE | {"take": 1},

@@ -13,9 +13,12 @@ from wyoming.event import async_read_event
 from tests.outliers import cancelling_units, not_a_number, planted
 from tests.remotes import ScriptedServer, send
 from tests.support import PIPER_VOICE, local_settings, until, who_speaks
+from wyoming_vibevoice import machine
 from wyoming_vibevoice.engines.self_check import KEPT_RECORDS, Record, SelfCheck
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
+from wyoming_vibevoice.engines.vibevoice_files import VibeVoiceFiles
 from wyoming_vibevoice.files.catalogue import Catalogue
+from wyoming_vibevoice.files.download import fetch
 from wyoming_vibevoice.model.runtime.precision_check import PrecisionResult
 from wyoming_vibevoice.speech.pool.limits import PoolLimits
 from wyoming_vibevoice.speech.pool.speech_check import check_sentences
@@ -33,7 +36,9 @@ def downloaded(hub, piper_data):
     async def downloaded(folder, **values):
         entries = hub.publish_model(folder)
         entries["vibevoice"]["self_check"] = True
-        settings = local_settings(piper_data, render_ahead=False, **values)
+        settings = local_settings(
+            piper_data, render_ahead=False, **{"engine": "vibevoice"} | values
+        )
         async with SpeechService(settings, Catalogue(piper_data, None, entries)) as service:
             yield service
 
@@ -71,7 +76,10 @@ async def test_piper_speaks_during_the_check_which_mends_and_passes_once(
         await send(writer, Transcript(next(answers)))
 
     planted(tiny_copy, cancelling_units(HEAD, 30_000))
-    async with ScriptedServer(whisper) as stt, downloaded(tiny_copy, stt=stt.uri) as service:
+    async with (
+        ScriptedServer(whisper) as stt,
+        downloaded(tiny_copy, engine="auto", stt=stt.uri) as service,
+    ):
         await reaches(service, "checking")
         assert await who_speaks(service) == PIPER_VOICE
         assert service.engines[0].self_check.report()["outcome"] == "running"
@@ -85,22 +93,36 @@ async def test_piper_speaks_during_the_check_which_mends_and_passes_once(
         built = service.engines[0].model.builder.layers.built
         assert (built[f"{HEAD}.down_proj"][0], len(standin.takes)) == ("float32", 3)
 
+
+async def test_speech_that_the_model_does_not_end_fails(downloaded, tiny, standin):
     standin.expect(" ".join(check_sentences("en")), *[Habits(fault="babble")] * 2)
-    async with downloaded(tiny_copy, precision="int4") as service:
+    async with downloaded(tiny) as service:
         check = await reaches(service, "failed")
         assert check.record.problem == "2 of 3 test sentences were never ended by the model"
 
 
-async def test_a_model_that_gives_noise_is_passed_over_until_the_user_overrules(
-    downloaded, tiny, start_api, tmp_path
+async def test_no_fallback_starts_during_the_check_without_the_memory_for_both(
+    downloaded, hub, tiny, piper_data, monkeypatch
 ):
-    async with downloaded(tiny) as service:
+    await fetch(VibeVoiceFiles(Catalogue(piper_data, None, hub.publish_model(tiny))).shared())
+    (piper_data / "voices").symlink_to(tiny / "voices")
+    monkeypatch.setattr(machine, "room_bytes", lambda: 1.1e9)
+    async with downloaded(tiny, engine="auto") as service:
+        await until(lambda: service.engines[0].self_check.running)
+        assert [state.phase for state in service.pool.states] == ["loading", "standby"]
+
+
+async def test_a_model_that_gives_noise_is_passed_over_until_the_user_overrules(
+    downloaded, tiny, start_api, tmp_path, fake
+):
+    remotes = [{"name": "box", "url": (await fake()).uri}]
+    async with downloaded(tiny, engine="vibevoice,box", remotes=remotes) as service:
         await reaches(service, "failed")
         api = await start_api(service)
         status = await api.json("GET", "/api/status")
         assert status["engines"][0]["detail"].startswith("it failed its self-check: 3 of 3 test")
         assert "use it anyway" in status["verdict"]["advice"][0]
-        assert await who_speaks(service) == PIPER_VOICE
+        assert await who_speaks(service) == "fake"
 
         report = (await api.json("GET", "/api/self-check"))["self_check"]
         assert report == status["self_check"]
@@ -123,7 +145,7 @@ async def test_a_model_that_gives_noise_is_passed_over_until_the_user_overrules(
 
 async def test_a_failed_precision_alone_leaves_the_server_up_for_the_page(downloaded, tiny_copy):
     planted(tiny_copy, not_a_number(HEAD))
-    async with downloaded(tiny_copy, engine="vibevoice") as service:
+    async with downloaded(tiny_copy) as service:
         check = await reaches(service, "failed")
         assert "the diffusion head gives values that are not numbers" in str(service.pool)
         assert (check.record.speech.ok, check.samples()) == (False, None)

@@ -6,6 +6,7 @@ import secrets
 import time
 from functools import partial
 
+from wyoming_vibevoice import machine
 from wyoming_vibevoice.engines import Engine
 from wyoming_vibevoice.engines.registry import LOCAL
 from wyoming_vibevoice.engines.remote import remote_engine
@@ -295,7 +296,7 @@ class EnginePool:
         await engine.download(report)
         if state.phase == "downloading":
             self._set(state, "loading")
-        await self._pass_self_check(state)
+        await self._pass_self_check(state, fallback_bytes)
         await engine.load()
         state.listed = True
         self.changed.announce()
@@ -310,12 +311,15 @@ class EnginePool:
         state.used_at, state.has_worked, state.health.suspect = time.monotonic(), True, None
         state.judge_speed()
 
-    async def _pass_self_check(self, state: EngineState) -> None:
+    async def _pass_self_check(self, state: EngineState, fallback_bytes: float) -> None:
         engine, check = state.engine, state.engine.self_check
         if check and (check.decides or check.repeat):
             await engine.open()
             if not check.record.complete:
-                self._set(state, "checking" if self._live else "loading")
+                # "checking" starts a fallback, which there must be room for. Else replies wait.
+                room = await asyncio.to_thread(machine.room_bytes) - fallback_bytes
+                cramped = await asyncio.to_thread(engine.memory_if_short, room)
+                self._set(state, "checking" if self._live and not cramped else "loading")
                 await run_self_check(engine, state.settings, partial(self._load_a_voice, state))
             check.raise_if_refused()
 

@@ -18,7 +18,7 @@ from wyoming_vibevoice.engines import Boundary, Engine
 from wyoming_vibevoice.engines.remote.transcriber import transcribe
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.engines.self_check import SpeechResult
-from wyoming_vibevoice.errors import RemoteError, RequestError, SpeechError
+from wyoming_vibevoice.errors import RemoteError, RequestError, SpeechError, UnavailableError
 from wyoming_vibevoice.files.stock_phrases import stock_phrases
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.model.network.solvers import Sampling
@@ -31,6 +31,7 @@ from wyoming_vibevoice.text import Piece
 SENTENCES = 3
 LEAST_SPEECH = 0.15  # that the detector hears, of the expected length
 MOST_ERRORS = 0.5  # of the letters
+SENTENCE_S = 300.0  # enough for the slowest of machines
 
 _SAMPLING = Sampling(5, None, "ode")  # not the user's, since the result outlasts a change of those
 _DETECTOR_SAMPLES = SAMPLE_RATE // 10
@@ -87,14 +88,17 @@ async def _say(
     async def pieces() -> AsyncIterator[Piece]:
         yield Piece(text, ends_sentence=True)
 
+    outputs = engine.speak(pieces(), voice, request, Listener())
     audio, unfinished = [silence(0)], None
     try:
-        async with aclosing(engine.speak(pieces(), voice, request, Listener())) as outputs:
+        async with asyncio.timeout(SENTENCE_S), aclosing(outputs):
             async for output in outputs:
                 if not isinstance(output, Boundary):
                     audio.append(output)
                 elif output.cut:
                     unfinished = "never ended by the model"
+    except TimeoutError:
+        raise UnavailableError(f"it did not finish a test sentence in {SENTENCE_S:g} s") from None
     except SpeechError as error:
         if type(error) is not SpeechError:  # its kinds are about the voice file or the machine
             raise
