@@ -7,7 +7,7 @@ import os
 import platform
 import shutil
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
@@ -40,7 +40,6 @@ _SPEECH_S = 300.0  # for a local engine's test sentence, on the slowest of machi
 class Finding(NamedTuple):
     verdict: Literal["ok", "note", "FAIL"]
     text: str
-    self_check: dict[str, Any] | None = None
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -48,20 +47,21 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(settings: Settings, options: argparse.Namespace) -> int:
-    findings = []
-    async for finding in _examine(settings, options.settings_error):
-        findings.append(finding)
+    findings, reports = [], list[dict[str, Any]]()
+    async for finding in _examine(settings, options.settings_error, reports.append):
+        findings.append(finding._asdict())
         if not options.json:
             print(f"{finding.verdict:<5} {finding.text}", flush=True)
-    failed = any(finding.verdict == "FAIL" for finding in findings)
+    ok = all(finding["verdict"] != "FAIL" for finding in findings)
     if options.json:
-        told = [{"verdict": finding.verdict, "text": finding.text} for finding in findings]
-        check = next((finding.self_check for finding in findings if finding.self_check), None)
-        print(json.dumps({"ok": not failed, "findings": told, "self_check": check}, indent=2))
-    return int(failed)
+        whole = {"ok": ok, "findings": findings, "self_check": next(iter(reports), None)}
+        print(json.dumps(whole, indent=2))
+    return int(not ok)
 
 
-async def _examine(settings: Settings, mistake: object) -> AsyncIterator[Finding]:
+async def _examine(
+    settings: Settings, mistake: object, on_self_check: Callable[[Any], object] = lambda _: None
+) -> AsyncIterator[Finding]:
     if mistake:
         yield Finding("FAIL", str(mistake))
     catalogue = Catalogue.of(settings)
@@ -91,6 +91,8 @@ async def _examine(settings: Settings, mistake: object) -> AsyncIterator[Finding
             optional = engine is not service.engines[0]
             yield Finding("note" if optional else "FAIL", f"{engine.title}: {explain(error)}")
         finally:
+            if engine.self_check and engine.self_check.subject:
+                on_self_check(engine.self_check.report())
             await engine.close()
 
 
@@ -182,7 +184,7 @@ async def _remote(remote: Remote, settings: Settings, instance: str | None) -> F
         factor = await check_remote(engine, settings, PoolLimits().probe_s)
     except RemoteError as error:
         return Finding("note" if unused else "FAIL", f"{error}{unused}")
-    verdict, text, _ = _speed(engine, factor)
+    verdict, text = _speed(engine, factor)
     return Finding("note" if unused else verdict, f"{text}{unused}")
 
 
@@ -235,7 +237,7 @@ async def _self_check(engine: Engine, check: SelfCheck, settings: Settings) -> F
     try:
         await run_self_check(engine, settings, load_voices)
     except VoiceError as error:
-        return Finding("note", f"{engine.title} cannot check itself: {error}", check.report())
+        return Finding("note", f"{engine.title} cannot check itself: {error}")
     record = check.record
     text = f"failed its self-check: {record.problem}" if record.problem else "passed its self-check"
     if record.raised:
@@ -245,7 +247,7 @@ async def _self_check(engine: Engine, check: SelfCheck, settings: Settings) -> F
     if record.speech and record.speech.not_run:
         text += f" (not run: {'; '.join(record.speech.not_run)})"
     verdict: Any = "FAIL" if check.refuses else "note" if record.problem else "ok"
-    return Finding(verdict, f"{engine.title} {text}", check.report())
+    return Finding(verdict, f"{engine.title} {text}")
 
 
 def _still_to_download(engine: Engine, missing: list[RemoteFile]) -> Iterator[Finding]:
