@@ -1,9 +1,8 @@
 """Unless cfg is set, it follows the voice's language."""
 
-import numpy as np
 import pytest
 
-from tests.support import local_settings, spoken
+from tests.support import local_settings, spoken, until
 from wyoming_vibevoice.model.loaded import LoadedModel
 from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.model.runtime.generation import Generation
@@ -61,11 +60,16 @@ async def test_a_setting_holds_for_every_language_and_is_not_rescaled(start, tin
     assert used() == {(1.5, 0)}
 
 
-async def test_a_stored_take_is_not_played_for_other_guidance(start, tiny):
+async def test_takes_are_stored_by_the_guidance_that_made_them(start, tiny, used):
     service = await start(model=tiny, engine="vibevoice", cache=True, render_ahead=False)
-    automatic = await spoken(service, TEXT, GERMAN)
-    plain = await spoken(service, TEXT, GERMAN, sampling=Sampling(5, 3.0, "ode"))
-    assert not np.allclose(automatic[:9600], plain[:9600], atol=1e-3)
+    for voice in (GERMAN, INDIAN_ENGLISH):
+        await spoken(service, TEXT, voice)
+    await until(lambda: service.phrases.cache.size()[0] == 2)
+    used()
+    await spoken(service, TEXT, INDIAN_ENGLISH, sampling=Sampling(5, 1.5, "ode"))
+    assert not used()
+    await spoken(service, TEXT, GERMAN, sampling=Sampling(5, 3.0, "ode"))
+    assert used() == {(3, 0)}
 
 
 def test_the_raw_loop_stays_microsofts(tiny, used):

@@ -11,7 +11,7 @@ from wyoming_vibevoice import __version__
 from wyoming_vibevoice.audio.recording import Recording
 from wyoming_vibevoice.engines import Boundary, Engine, Output
 from wyoming_vibevoice.engines.request import SpeechRequest
-from wyoming_vibevoice.files.voices import Voice
+from wyoming_vibevoice.files.voices import Voice, base_language
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.speech.channel import Message
 from wyoming_vibevoice.speech.fallback import FallbackSynthesis
@@ -48,10 +48,11 @@ def take_key(
     phrase: str, voice: Voice, request: SpeechRequest, engine: Engine, *, reduced: bool
 ) -> str:
     """All that changes a take. The audio chain comes after the cache, so it is left out."""
+    sampling = request.sampling.for_language(base_language(voice.languages[0]))
     facts = (
         *(__version__, _CHECKS, engine.name, engine.fingerprint() + " reduced" * reduced),
         *(voice.name, voice.version, [file.checksum for file in voice.downloads]),
-        (request.seed, astuple(request.sampling)) if engine.abilities.seeded else None,
+        (request.seed, astuple(sampling)) if engine.abilities.seeded else None,
         request.sound.loudness is None,
         phrase,
     )
