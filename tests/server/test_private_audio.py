@@ -8,9 +8,10 @@ import pytest
 from aiohttp import web
 from server_process import ServerProcess
 
-from tests.remotes import FakeOpenAiServer
+from tests.remotes import FakeOpenAiServer, tone, wav_start
 from tests.store.support import take
 from tests.support import local_settings, run_command, spoken, until
+from wyoming_vibevoice.audio import to_pcm
 from wyoming_vibevoice.speech.service import SpeechService
 from wyoming_vibevoice.store.cache import TakeCache
 
@@ -27,6 +28,8 @@ async def test_an_error_that_quotes_the_text_is_logged_only_for_debugging(
     fake, start, start_api, caplog, kind, level
 ):
     async def quoting(request):
+        if SECRET not in await request.text():  # as for the pool's probes
+            return web.Response(body=wav_start() + to_pcm(tone(2)), content_type="audio/wav")
         return web.json_response({"detail": f"cannot say {await request.text()}"}, status=422)
 
     caplog.set_level(level, "wyoming_vibevoice")

@@ -21,6 +21,7 @@ from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.pool.admission import AdmissionQueue, Capacity
+from wyoming_vibevoice.speech.pool.limits import PoolLimits
 from wyoming_vibevoice.tasks import cancel, spawn
 
 ALERT, REPLY, BACKGROUND = Priority
@@ -230,3 +231,22 @@ async def test_piper_waits_while_a_running_reply_is_short_of_audio(
         await until(lambda: first.admission.waiting)
         running.held_s = 2
         assert (await patient, set(worked)) == (PIPER_VOICE, {2})
+
+
+async def test_piper_does_not_wait_for_an_engine_that_is_too_slow_anyway(
+    start, tiny, piper_data, monkeypatch
+):
+    values = {"pacing": True, "precision": "float32", "pool_limits": PoolLimits(make_way_s=1000)}
+    service = await start(model=tiny, data_dir=piper_data, **values)
+    first = service.pool.states[0]
+    monkeypatch.setattr(first.rtf, "_factors", lambda now: {1: 3.0})
+    service.pool.judge_speed(first)
+
+    async def speak(*_):
+        yield await asyncio.Future()
+
+    monkeypatch.setattr(first.engine, "speak", speak)
+    running = spawn(spoken(service, TEXT, engine="vibevoice"))
+    await until(lambda: first.admission.active)
+    assert await asyncio.wait_for(who_speaks(service, PIPER_VOICE), 20) == PIPER_VOICE
+    await cancel(running)

@@ -241,3 +241,12 @@ async def test_whisper_finds_every_sentence_after_the_remote_is_killed(
         audio = await hear_through_a_kill(service, remote.process.kill)
     heard = (await transcribe(whisper, audio, "en")).lower()
     assert re.search("door.*afternoon.*machine.*finished.*open", heard), heard
+
+
+async def test_a_reply_that_outlasts_the_service_gets_an_error(start, fake):
+    service = await start(remote := await fake(hang_after_s=0))
+    speaking = asyncio.create_task(spoken(service, TEXT))
+    await until(lambda: remote.requests)
+    await service.close()
+    await asyncio.wait([speaking])
+    assert not speaking.cancelled() and str(speaking.exception()) == "the server is stopping"

@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 from tests.remotes import FakeOpenAiServer
+from tests.speech.test_phrases import scripted
 from tests.support import spoken, until, who_speaks
-from wyoming_vibevoice.audio import SAMPLE_RATE
+from wyoming_vibevoice.audio import SAMPLE_RATE, silence
 from wyoming_vibevoice.engines import vibevoice
 from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import ModelError, SpeechError
@@ -232,3 +233,33 @@ async def test_replies_that_wait_while_their_engine_is_unloaded_go_to_the_next(
         go_on.set()
     assert await asyncio.gather(*replies) == ["fake", "fake"]
     assert "Traceback" not in caplog.text
+
+
+async def test_a_model_whose_takes_are_all_mute_is_not_said_to_speak(
+    start, fake, tiny, monkeypatch
+):
+    service = await start(await fake(), model=tiny, engine="vibevoice,r0", precision="float32")
+    scripted(monkeypatch, service.engines[0], [silence(2)])
+    assert await who_speaks(service) == "fake"
+    await settled(state := service.pool.states[0])
+    assert pool_facts(service.pool)["speaking"]["engine"] == "r0"
+    assert state.detail == "for a test sentence it gave silence"
+
+
+async def test_a_model_that_is_late_while_it_checks_itself_is_not_taken_for_broken(
+    start, fake, tiny, monkeypatch
+):
+    comparing, go_on = threading.Event(), threading.Event()
+    monkeypatch.setattr(
+        vibevoice.VibeVoiceEngine, "_check_precision", lambda *_: comparing.set() or go_on.wait(60)
+    )
+    values = {"engine": "vibevoice,r0", "precision": "float32", "fallback_after_s": 0.5}
+    limits = PoolLimits(self_check_quiet_s=0, probe_s=0.2)
+    service = await start(await fake(), model=tiny, **values, pool_limits=limits)
+    try:
+        await until(comparing.is_set)
+        assert await who_speaks(service) == "fake"
+        await asyncio.sleep(3 * limits.probe_s)
+        assert service.pool.states[0].phase == "ready"
+    finally:
+        go_on.set()

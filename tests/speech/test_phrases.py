@@ -5,6 +5,8 @@ import gc
 import shutil
 import subprocess
 import sys
+import threading
+import time
 import weakref
 from contextlib import aclosing
 from dataclasses import replace
@@ -18,11 +20,13 @@ from tests.support import PIPER_VOICE, read_wav, run_command, spoken, until, who
 from tests.wyoming_client import ask, audio_of, stream_like_home_assistant
 from wyoming_vibevoice.audio import SAMPLE_RATE, silence
 from wyoming_vibevoice.engines import Boundary
+from wyoming_vibevoice.engines.remote import base
 from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.phrases import prerender
+from wyoming_vibevoice.speech.phrases.pins import Pins
 from wyoming_vibevoice.speech.phrases.takes import Takes
 from wyoming_vibevoice.speech.pool import memory
 from wyoming_vibevoice.speech.pool.limits import PoolLimits
@@ -252,10 +256,19 @@ async def test_an_apology_that_cannot_be_kept_is_not_made_over_and_over(start, f
     refused = []
     monkeypatch.setattr(prerender, "stock_phrases", lambda _: [])
     monkeypatch.setattr(TakeCache, "put", lambda *take: refused.append(take))
+    # The remote's voices are known a while before it may be used, so a plan is made in between.
+    remember, plan_made = base.remember, threading.Event()
+    monkeypatch.setattr(base, "remember", lambda *kept: plan_made.wait(60) and remember(*kept))
+    monkeypatch.setattr(Pins, "note_wordings", lambda _, voices: voices and pause())
+
+    def pause():
+        plan_made.set()
+        time.sleep(0.1)
+
     await start(await fake(), cache=True, pool_limits=QUICK)
     await until(lambda: len(refused) >= 2)
     await asyncio.sleep(25 * QUICK.quiet_s)
-    assert len(refused) <= 3  # its plan may have been made twice while the remote came up
+    assert len(refused) == 2
 
 
 async def test_a_reply_stops_the_rendering_ahead(start, fake):

@@ -4,12 +4,15 @@ import asyncio
 from contextlib import aclosing
 
 import pytest
+from wyoming.event import Event
 
+from tests import remotes
 from tests.remotes import SECONDS_PER_CHAR
 from tests.speech.test_fallback import SENTENCES, TEXT, texts
 from tests.support import spoken, until, who_speaks
 from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.limits import ReplyLimits
 
 OTHER = {"voices": {"other": ["en"]}}
 LONG = "The washing machine in the cellar has finished and the dryer beside it is free for you now."
@@ -101,3 +104,11 @@ async def test_every_try_is_reported_once_with_whose_fault_it_was(start, fake, o
     told = [(o.voice.name, o.fault, o.finished) for o in reported]
     assert told == [("fake", "engine", False), ("other", None, False)]
     assert [state.users for state in service.pool.states] == [0, 0]
+
+
+async def test_a_server_that_says_all_but_never_ends_its_answer_does_not_hang_the_reply(
+    start, fake, monkeypatch
+):
+    service = await start(await fake(program="vibevoice"), limits=ReplyLimits(audio_wait_s=0.5))
+    monkeypatch.setattr(remotes, "SynthesizeStopped", lambda: Event("something-else"))
+    assert await asyncio.wait_for(who_speaks(service), 10) == "fake"

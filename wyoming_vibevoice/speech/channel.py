@@ -26,7 +26,7 @@ class Channel:
         self.history: list[Message] | None = []  # for late listeners and the cache
         self.subscriptions: list[Subscription] = []
         self.begun = self.ended = False
-        self.failure: BaseException | None = None
+        self.failure: Exception | None = None
         self.read = Change()  # a listener has nearly caught up
 
     def subscribe(self, playback: Playback) -> "Subscription":
@@ -43,7 +43,7 @@ class Channel:
         for subscription in self.subscriptions:
             subscription.add(message)
 
-    def end(self, failure: BaseException | None = None) -> None:
+    def end(self, failure: Exception | None = None) -> None:
         self.begun, self.ended, self.failure = True, True, failure
         for subscription in self.subscriptions:
             subscription.arrived.set()

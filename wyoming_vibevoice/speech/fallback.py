@@ -201,4 +201,4 @@ class FallbackSynthesis:
             isinstance(error, LateError) and state.admission.active
         ):
             return "load"
-        return "voice" if isinstance(error, BadTakeError) else "engine"
+        return "engine"

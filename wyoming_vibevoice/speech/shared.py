@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from wyoming_vibevoice.audio.playback import Playback
 from wyoming_vibevoice.engines.request import SpeechRequest
+from wyoming_vibevoice.errors import UnavailableError
 from wyoming_vibevoice.speech.channel import Subscription
 from wyoming_vibevoice.speech.events import Voiced
 from wyoming_vibevoice.speech.fallback import FallbackSynthesis
@@ -28,7 +29,7 @@ class SharedSynthesis:
         self.terms = _terms(synthesis.candidates, synthesis.request)
         self.task = asyncio.create_task(self._run(service))
         service.syntheses[self] = None
-        self.task.add_done_callback(lambda _: service.syntheses.pop(self))
+        self.task.add_done_callback(lambda _: self._forget(service))
 
     def suits(self, terms: Hashable, request: SpeechRequest) -> bool:
         """One that has ended is as good as stored, though it has yet to be written."""
@@ -51,15 +52,20 @@ class SharedSynthesis:
     async def _run(self, service: "SpeechService") -> None:
         try:
             await self.synthesis.run()
-        except BaseException as error:
-            self.channel.end(error)
-            if not isinstance(error, Exception):
-                raise
+        except Exception as error:
+            self._end(error)
         else:
-            self.channel.end()
+            self._end(None)
             await service.keep(self.synthesis)
-        finally:
-            self.synthesis.segment.changed.announce()
+
+    def _end(self, failure: Exception | None) -> None:
+        self.channel.end(failure)
+        self.synthesis.segment.changed.announce()
+
+    def _forget(self, service: "SpeechService") -> None:
+        del service.syntheses[self]
+        if not self.channel.ended:  # it was cancelled, perhaps before it began
+            self._end(UnavailableError("the server is stopping"))
 
 
 class AudioSource:

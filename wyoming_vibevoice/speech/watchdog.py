@@ -184,13 +184,12 @@ class Watchdog:
         return segment.completed_at  # it may be anywhere in the text that it was given
 
     def _owed_since(self) -> float | None:
-        """Since when it has had a whole sentence that it has yet to speak."""
-        segment = self._segment
-        if self._flowing and segment.sentence_ends[-1] != segment.chars:
-            return segment.sentence_at(max(self._spoken, self._answered))
-        if self._flowing and segment.chars > self._spoken:
-            return segment.sentence_at(min(max(self._spoken, self._answered), segment.chars - 1))
-        return segment.sentence_at(self._spoken)
+        """Since when it has had a whole sentence that it has yet to speak, or the text's end."""
+        segment, place = self._segment, self._spoken
+        if self._flowing and place < segment.chars:
+            # Audio came after those sentences, so it may be waiting for the next words.
+            place = min(max(place, self._answered), segment.chars - 1)
+        return segment.sentence_at(place) or segment.completed_at
 
     def _left_s(self) -> float | None:
         """None while it owes nothing."""

@@ -114,6 +114,8 @@ class Prerenderer:
     async def _make_plan(self) -> None:
         """Anew whenever something has changed that it, or a take, depends on."""
         service, settings = self._service, self._service.settings
+        # Read first: an engine that comes up meanwhile is left to the next plan.
+        usable = {s.engine.name: s.engine.reduced for s in service.pool.states if s.usable}
         voices = await service.resolver.voices()
         names = [None, *(voice.name for voice in self._voices_in_use)]
         wanted = [await service.resolver.resolve(name) for name in names]
@@ -124,7 +126,7 @@ class Prerenderer:
             own = [(p.text, p.voice) for p in await asyncio.to_thread(service.phrases.book.phrases)]
         facts = (
             *(settings, frozenset(in_use), frozenset(languages_in_use), tuple(voices), tuple(own)),
-            *((state.usable, state.engine.reduced) for state in service.pool.states),
+            tuple(usable.items()),
             await asyncio.to_thread(service.library.version),
         )
         if facts == self._planned_for and time.monotonic() < self._plan_expires_at:
@@ -137,7 +139,8 @@ class Prerenderer:
             await self._fetch_voices((await service.resolver.resolve(name)).voices)
         self._plan, self._apologies = [], []
         if settings.render_ahead and settings.cache:
-            self._apologies, stock = await asyncio.to_thread(_stock, in_use)
+            able = [voice for voice in in_use if voice.engine in usable]
+            self._apologies, stock = await asyncio.to_thread(_stock, able)
             users = [(text, v) for text, name in own if (v := find_voice(voices, name))]
             self._plan = self._apologies + users + stock
         self._planned_for = facts

@@ -39,7 +39,8 @@ def _least_lead_s(states: Sequence[EngineState], priority: Priority, now: float)
     leads = (
         turn.listener.lead_s(now)
         for state in states
-        if (runtime := state.engine.runtime) and runtime.device == "cpu" and state.paced
+        if (runtime := state.engine.runtime) and runtime.device == "cpu"
+        if state.paced and not state.too_slow  # else its listeners run dry in any case
         for turn in state.admission.turns
         if turn.listener and not turn.parked and turn.priority <= min(priority, Priority.REPLY)
     )

@@ -359,6 +359,8 @@ class EnginePool:
 
     async def _verify(self, state: EngineState, health: Health) -> None:
         """A reply has failed, which may be the fault of its text or voice alone."""
+        if check := state.engine.self_check:  # which keeps a probe waiting
+            await self.changed.until(lambda: not check.running)
         if time.monotonic() >= health.rests_until:
             try:
                 await self.measure(state, health.suspect)

@@ -10,8 +10,8 @@ from wyoming_vibevoice.speech.pool.state import EngineState
 
 _BRIEF_S = 2.5
 
-# "engine": it broke, was late on its own, or gave audio that cannot be speech.
-# "voice": that voice's file or download, or its takes of that text; the engine may be well.
+# "engine": it broke, was late on its own, or gave bad takes or audio that cannot be speech.
+# "voice": that voice's file or download failed; the engine may be well.
 # "load": it had no turn free, or was late while it spoke other replies.
 Fault = Literal["engine", "voice", "load"]
 
