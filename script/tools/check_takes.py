@@ -100,21 +100,26 @@ async def judge_words(replies: list[Heard], name: str, cache: Path) -> bool:
         served = [await words_in(clip) for clip in placed]
     said = [words(" ".join(heard.take.sentences)).split() for heard in replies]
     verdicts = []
-    for which, edge in (("first", slice(0, 1)), ("last", slice(-1, None))):
-        known = [n for n in range(len(replies)) if untouched[n][edge] == said[n][edge]]
-        # A stray syllable may be heard as a further word.
-        near = slice(0, 2) if which == "first" else slice(-2, None)
-        lost = [n for n in known if said[n][edge][0] not in served[n][near]]
-        gained = [
-            n for n in range(len(replies)) if n not in known and served[n][edge] == said[n][edge]
+    for which, order in (("first", 1), ("last", -1)):
+        known = [
+            n for n in range(len(replies)) if untouched[n][::order][:1] == said[n][::order][:1]
         ]
-        verdicts.append(verdict(f"{which} words lost", [replies[n] for n in lost], len(known)))
-        for n in lost:
-            print(
-                f"        heard {' '.join(served[n])!r}; the samples are whole: {replies[n].whole}"
-            )
-        print(f"note  {which} words that Whisper has right only in the reply: {len(gained)}")
+        changed = [n for n in known if served[n][::order][:1] != said[n][::order][:1]]
+        lost = [replies[n] for n in changed if not _has_edge(said[n], served[n], order)]
+        verdicts.append(verdict(f"{which} words lost", lost, len(known)))
+        for n in changed:
+            print(f"note  {replies[n].text!r} was heard as {' '.join(served[n])!r}")
     return all(verdicts)
+
+
+def _has_edge(said: list[str], heard: list[str], order: int) -> bool:
+    """The outer half of the word, since Whisper may spell "added" as "add it".
+
+    It may also hear a stray syllable as a further word.
+    """
+    edge = said[::order][0][::order]
+    edge = edge[: (len(edge) + 1) // 2]
+    return any(word[::order].startswith(edge) for word in heard[::order][:2])
 
 
 async def judge_bad(standin: SpeakingStandIn, model: Path, data: Path, seed: int) -> bool:
