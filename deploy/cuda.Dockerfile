@@ -12,7 +12,7 @@ RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-de
 
 # Several GB, so in a layer that a change of the source leaves alone.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cu130
-RUN pip install torch==2.11.0 --index-url "$TORCH_INDEX"
+RUN pip install torch==2.13.0 --index-url "$TORCH_INDEX"
 
 # The source stays in the image: with Piper, the whole is under the GPL.
 WORKDIR /usr/src/wyoming-vibevoice

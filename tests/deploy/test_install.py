@@ -141,14 +141,14 @@ def test_another_build_of_torch_replaces_one_of_the_same_release(host):
     for build in ("cuda", "cpu"):
         (index := host.root / build).mkdir()
         about = {
-            "METADATA": f"Metadata-Version: 2.1\nName: torch\nVersion: 2.11.0+{build}\n",
+            "METADATA": f"Metadata-Version: 2.1\nName: torch\nVersion: 2.13.0+{build}\n",
             "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
             "RECORD": "",
         }
-        with zipfile.ZipFile(index / f"torch-2.11.0+{build}-py3-none-any.whl", "w") as wheel:
+        with zipfile.ZipFile(index / f"torch-2.13.0+{build}-py3-none-any.whl", "w") as wheel:
             wheel.writestr("torch.py", f"print({build!r})")
             for name, text in about.items():
-                wheel.writestr(f"torch-2.11.0+{build}.dist-info/{name}", text)
+                wheel.writestr(f"torch-2.13.0+{build}.dist-info/{name}", text)
         host.run(OTHER_TORCH, PIP_FIND_LINKS=str(index))  # the fixture turns every index off
         assert subprocess.check_output([python, "-Bc", "import torch"], text=True).strip() == build
 

@@ -1,6 +1,8 @@
 """The GPU's kernels against plain torch, in Triton's interpreter, which has no bfloat16."""
 
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -63,3 +65,10 @@ def test_attention_reads_each_cache_as_far_as_its_own_position(fused):
 
 def test_the_trial_at_a_start_passes(fused):
     assert signal_to_error_db(trial(DEFINITION), trial(fused)) > 100
+
+
+def test_the_kernels_compile_for_a_home_card_and_fit_its_shared_memory(fused, tmp_path):
+    env = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    command = [sys.executable, "script/tools/compile_kernels.py", "86"]
+    compiled = subprocess.check_output(command, env=env | {"TRITON_HOME": str(tmp_path)}, text=True)
+    assert compiled.count(" bytes of shared memory") == 4

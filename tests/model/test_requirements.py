@@ -156,7 +156,7 @@ def test_a_checkout_is_told_to_run_its_own_setup(ask):
         ("cpu", 13000, [86], None),
         (None, 13000, [61], "cu126"),
         ("cuda", 12020, [86], "cu126"),
-        (None, 12090, [120], "cu128"),
+        (None, 12090, [120], "cpu"),
     ],
 )
 def test_any_other_environment_is_told_the_build_for_its_driver_and_card(
@@ -167,7 +167,7 @@ def test_any_other_environment_is_told_the_build_for_its_driver_and_card(
     command = ask("r.install_command()", f"sys.prefix = {str(tmp_path / '.venv')!r}")
     flags = ["--index-url", f"https://download.pytorch.org/whl/{index}"] if index else []
     flags += ["--force-reinstall"] if build else []
-    assert shlex.split(command) == [sys.executable, "-m", "pip", "install", "torch==2.11.0", *flags]
+    assert shlex.split(command) == [sys.executable, "-m", "pip", "install", "torch==2.13.0", *flags]
 
 
 def test_the_release_for_gpus_is_the_same_everywhere(ask):

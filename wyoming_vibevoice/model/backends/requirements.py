@@ -18,7 +18,7 @@ from wyoming_vibevoice.errors import ModelError
 
 _COMPILED = ("int8", "int4")
 _FLOATS = ("float32", "bfloat16", "float16")
-_TORCH = "torch==2.11.0"  # the release that has run on a GPU
+_TORCH = "torch==2.13.0"  # the release that the tests use
 _INDEX = "https://download.pytorch.org/whl/"
 _ADDON_MARK = "add-on"  # a file that the add-on's Dockerfile leaves in its environment
 
@@ -28,7 +28,6 @@ LEAST_GPU_BYTES = 2_900_000_000  # on a smaller card, `auto` takes the CPU
 # That release's builds, the default first: the least CUDA of the driver, and the cards it runs on.
 _BUILDS = {
     "cu130": (13000, range(75, 1000)),
-    "cu128": (12080, range(75, 130)),
     "cu126": (12000, range(50, 100)),
 }
 _DRIVER_TIMEOUT_S = 30
