@@ -187,7 +187,7 @@ async def test_int4_that_was_taken_to_fit_is_loaded_and_stays_however_fast(
         engine, [state] = await service.pool.wait_for_engine(), service.pool.states
         assert engine.model.precision == "int4" and "would not fit" in engine.precision_reason
         state.rtf.record(1, 100, 1000, 0)
-        assert not service.pool.adjust_precision(state)
+        assert not service.pool.supervisor.adjust_precision(state)
 
 
 async def test_piper_speaks_until_there_is_room(free, hub, tiny, piper_data, caplog):

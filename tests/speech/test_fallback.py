@@ -186,11 +186,11 @@ async def test_behind_a_dead_remote_vibevoice_is_woken_but_not_waited_for_at_its
         await load()
 
     monkeypatch.setattr(local.engine, "load", slow_load)
-    service.pool.mark_unavailable(remote, SpeechError("it is off"), retry=False)
+    service.pool.supervisor.mark_unavailable(remote, SpeechError("it is off"), retry=False)
     assert await asyncio.wait_for(who_speaks(service), 30) == "other"
     go_on.set()
     await until(lambda: local.phase == "ready")
-    service.pool.put_to_sleep(local)
+    service.pool.supervisor.put_to_sleep(local)
     assert await who_speaks(service) == "en-Ada_woman"
 
 

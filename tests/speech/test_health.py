@@ -151,12 +151,12 @@ async def test_an_engine_that_loads_but_gives_no_speech_stays_unavailable(start,
 async def test_an_engine_that_is_marked_unavailable_stays_so_until_it_is_reloaded(start, tiny):
     service = await start(model=tiny, engine="vibevoice", precision="float32", pool_limits=QUICK)
     [state] = service.pool.states
-    service.pool.mark_unavailable(state, ModelError("it only hums"), retry=False)
+    service.pool.supervisor.mark_unavailable(state, ModelError("it only hums"), retry=False)
     await state.unloading
     with pytest.raises(SpeechError, match="VibeVoice is unavailable: it only hums"):
         await spoken(service, "Hello.")
     assert not state.engine.runtime and not state.task
-    service.pool.reload(state)
+    service.pool.supervisor.reload(state)
     assert await who_speaks(service) == "en-Ada_woman"
 
 
@@ -228,7 +228,7 @@ async def test_replies_that_wait_while_their_engine_is_unloaded_go_to_the_next(
     async with state.admission.take(Priority.REPLY, 0):
         replies = [spawn(who_speaks(service, voice)) for voice in (None, "en-Ben_man")]
         await until(lambda: state.admission.waiting and reading.is_set())
-        service.pool.mark_unavailable(state, ModelError("it only hums"), retry=False)
+        service.pool.supervisor.mark_unavailable(state, ModelError("it only hums"), retry=False)
         await state.unloading
         go_on.set()
     assert await asyncio.gather(*replies) == ["fake", "fake"]

@@ -17,8 +17,8 @@ from wyoming_vibevoice.model.loaded import LoadedModel
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.phrases.takes import Takes
 from wyoming_vibevoice.speech.pool import memory
-from wyoming_vibevoice.speech.pool.engines import EnginePool
 from wyoming_vibevoice.speech.pool.limits import PoolLimits
+from wyoming_vibevoice.speech.pool.supervisor import Supervisor
 from wyoming_vibevoice.speech.service import SpeechService
 
 ADA = "en-Ada_woman"
@@ -44,7 +44,7 @@ class Machine:
 
 @pytest.fixture
 def machine(monkeypatch):
-    machine, models, measure = Machine(), weakref.WeakSet(), EnginePool.measure
+    machine, models, measure = Machine(), weakref.WeakSet(), Supervisor.measure
 
     def load(folder, settings, **more):
         assert not models, "two copies in memory"
@@ -55,8 +55,8 @@ def machine(monkeypatch):
         models.add(model := LoadedModel(folder, settings, **more))
         return model
 
-    async def measured(pool, state):
-        await measure(pool, state)
+    async def measured(supervisor, state):
+        await measure(supervisor, state)
         if not state.remote:
             machine.time(state)
 
@@ -65,7 +65,7 @@ def machine(monkeypatch):
         return 8e9
 
     monkeypatch.setattr(vibevoice, "LoadedModel", load)
-    monkeypatch.setattr(EnginePool, "measure", measured)
+    monkeypatch.setattr(Supervisor, "measure", measured)
     monkeypatch.setattr(memory, "available_bytes", available_bytes)
     machine.may_load.set()
     yield machine
@@ -124,7 +124,7 @@ async def test_a_single_command_never_changes_precision(machine, tiny, tmp_path)
         await spoken(service, "Hello there.")
         machine.time(state := service.pool.states[0])
         service.pool.judge_speed(state)
-        assert state.too_slow and not service.pool.adjust_precision(state)
+        assert state.too_slow and not service.pool.supervisor.adjust_precision(state)
         assert machine.loads == ["int8"]
 
 
@@ -199,7 +199,7 @@ async def test_a_machine_whose_speed_swings_changes_ever_more_rarely(machine, be
 
 async def test_sleep_keeps_the_choice(machine, begin):
     service, state = await begin()
-    service.pool.put_to_sleep(state)
+    service.pool.supervisor.put_to_sleep(state)
     assert await who_speaks(service) == ADA
     await loaded(machine, state, "int8", "int4", "int4")
 

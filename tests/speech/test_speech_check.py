@@ -31,7 +31,7 @@ class Giving:
         if isinstance(take := next(self.takes), Exception):
             raise take
         yield take
-        yield Boundary(1, cut=self.cut)
+        yield Boundary(1, faithful=not self.cut)
 
 
 @pytest.fixture

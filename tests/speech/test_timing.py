@@ -15,6 +15,7 @@ from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.limits import ReplyLimits
 
 OTHER = {"voices": {"other": ["en"]}}
+NEARLY_ALL_S = 0.99 * SECONDS_PER_CHAR * len("".join(SENTENCES))
 LONG = "The washing machine in the cellar has finished and the dryer beside it is free for you now."
 
 
@@ -62,7 +63,7 @@ async def test_the_wait_for_each_sentences_first_chunk_is_timed(start, fake, out
     await until(lambda: reported)
     [outcome] = reported
     assert outcome.finished and not outcome.fault and outcome.first_audio_s >= 0.15
-    assert outcome.held_up or outcome.spent_s >= 4 * 0.14
+    assert outcome.audio_s < NEARLY_ALL_S or outcome.spent_s >= 4 * 0.14
 
 
 @pytest.mark.parametrize("program", ["fake", "vibevoice"])
@@ -78,7 +79,8 @@ async def test_audio_that_waited_for_its_listener_does_not_flatter_an_engine(
         await asyncio.sleep(0.8)
         assert [part async for part in audio]
     [outcome] = reported
-    assert outcome.held_up == (program == "vibevoice")  # the other rests between sentences
+    # The other rests between sentences, so all of its audio counts.
+    assert (outcome.audio_s < NEARLY_ALL_S) == (program == "vibevoice")
     assert outcome.spent_s >= 0.09 * outcome.audio_s
 
 

@@ -26,8 +26,7 @@ from wyoming_vibevoice.files.remote import RemoteFile
 from wyoming_vibevoice.files.voices import Voice, find_voice
 from wyoming_vibevoice.settings import Address, Remote, Settings
 from wyoming_vibevoice.speech.pool.limits import PoolLimits
-from wyoming_vibevoice.speech.pool.probe import probe
-from wyoming_vibevoice.speech.pool.remote_check import check_remote
+from wyoming_vibevoice.speech.pool.probe import check_remote, probe
 from wyoming_vibevoice.speech.pool.self_check import run_self_check
 from wyoming_vibevoice.speech.service import SpeechService
 from wyoming_vibevoice.speech.voices import rank_voices

@@ -23,8 +23,7 @@ class Boundary:
     """All audio for the first `chars` characters of the text has been given. It ends a sentence."""
 
     chars: int
-    faithful: bool = True  # False if another voice, or a lesser quality, was used in its place
-    cut: bool = False  # the speech ran on, and was cut off here
+    faithful: bool = True  # False if it was cut off, or made in another voice or a lesser quality
 
 
 Output = Samples | Boundary

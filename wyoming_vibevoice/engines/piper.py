@@ -11,7 +11,6 @@ from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.engines import Abilities, Boundary, Engine, Output
 from wyoming_vibevoice.engines.piper_files import PiperFiles
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
-from wyoming_vibevoice.engines.sentences import next_sentence
 from wyoming_vibevoice.engines.voice_cache import VoiceCache
 from wyoming_vibevoice.engines.worker import Worker
 from wyoming_vibevoice.errors import UnavailableError
@@ -64,10 +63,10 @@ class PiperEngine(Engine):
         self, text: AsyncIterator[Piece], voice: Voice, request: SpeechRequest, listener: Listener
     ) -> AsyncGenerator[Output]:
         synthesis = (await self._voice_cache.get(voice)).synthesis()
-        upcoming, chars = spawn(next_sentence(text)), 0
+        upcoming, chars = spawn(_next_sentence(text)), 0
         try:
             while sentence := await upcoming:
-                upcoming = spawn(next_sentence(text))
+                upcoming = spawn(_next_sentence(text))
                 samples = await self._worker.run(request.priority, partial(synthesis.say, sentence))
                 if not chars and len(samples) < SHORT_OPENING_S * SAMPLE_RATE:
                     await asyncio.wait([upcoming], timeout=self.opening_hold_s)
@@ -89,3 +88,13 @@ class PiperEngine(Engine):
         from wyoming_vibevoice.engines.piper_voice import LoadedPiperVoice
 
         return LoadedPiperVoice(path, self._threads)
+
+
+async def _next_sentence(text: AsyncIterator[Piece]) -> str:
+    """With its spaces, so that the lengths add up to the text's. Empty once the text has ended."""
+    sentence = ""
+    async for piece in text:
+        sentence += piece.text
+        if piece.ends_sentence and sentence:
+            break
+    return sentence

@@ -30,7 +30,7 @@ class RunnerClient:
     def __init__(self, model: LoadedModel) -> None:
         self.lead_queue = LeadQueue()
         self._loop = loop = asyncio.get_running_loop()
-        self._streams: dict[int, Channel] = {}
+        self._streams: dict[int, RunnerStream] = {}
         self._keys = itertools.count()
         self._outbox: list[Message] = []
         self._size = model.batch.size
@@ -53,7 +53,7 @@ class RunnerClient:
         language: str,
         request: SpeechRequest,
         listener: Listener,
-    ) -> "Channel":
+    ) -> "RunnerStream":
         if not self._runner:
             raise UnavailableError("the engine has stopped")
         if len(self._streams) >= self.slots:
@@ -61,8 +61,8 @@ class RunnerClient:
         key = next(self._keys)
         sampling = request.sampling.for_language(language)
         start = messages.Start(key, voice, request.seed, sampling, request.priority)
-        channel = self._streams[key] = Channel(self, start, language, text, listener)
-        return channel
+        stream = self._streams[key] = RunnerStream(self, start, language, text, listener)
+        return stream
 
     def send(self, message: Message) -> None:
         if not self._outbox:
@@ -90,13 +90,13 @@ class RunnerClient:
             self._fewer_slots = handover.fitting
             self._fewer_until = time.monotonic() + FEWER_SLOTS_S
         for key, delivery in handover.deliveries:
-            if channel := self._streams.get(key):
-                channel.put(delivery)
+            if stream := self._streams.get(key):
+                stream.put(delivery)
                 if delivery is None or isinstance(delivery, Exception):
                     del self._streams[key]
 
 
-class Channel:
+class RunnerStream:
     """One stream. The runner pauses it while its audio is not taken, which bounds the queue."""
 
     def __init__(
@@ -131,7 +131,7 @@ class Channel:
             return delivery
         if isinstance(delivery, Exception):
             raise delivery
-        return Boundary(delivery.chars, not delivery.cut, delivery.cut) if delivery else None
+        return Boundary(delivery.chars, faithful=not delivery.cut) if delivery else None
 
     async def close(self) -> None:
         self._client.cancel(self._key)

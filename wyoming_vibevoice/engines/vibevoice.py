@@ -155,14 +155,14 @@ class VibeVoiceEngine(Engine):
             pass
         await self.prepare(voice)
         prefix = await self._voice_cache.get(voice)
-        channel = self.runner.open(
+        stream = self.runner.open(
             text, prefix, base_language(voice.languages[0]), request, listener
         )
         try:
-            while (output := await channel.next()) is not None:
+            while (output := await stream.next()) is not None:
                 yield output
         finally:
-            await channel.close()
+            await stream.close()
 
     async def speak_raw(self, text: str, voice: Voice, seed: int | None) -> AsyncGenerator[Samples]:
         """The reference loop, for a process that does nothing else with the model."""

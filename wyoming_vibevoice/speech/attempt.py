@@ -13,6 +13,7 @@ from wyoming_vibevoice.engines import Boundary, Output
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.errors import SpeechError
 from wyoming_vibevoice.files.voices import Voice, base_language
+from wyoming_vibevoice.model.network.solvers import fewer_steps
 from wyoming_vibevoice.speech.estimates import at_most_s, learnt
 from wyoming_vibevoice.speech.pacing import HOPELESS_HOLD_S, Pacer
 from wyoming_vibevoice.speech.pool.rtf import STRAINED
@@ -103,7 +104,7 @@ class Attempt:
         return paced and self._factor * self._listener.speed > STRAINED
 
     def _slowed(self, span: TextSpan) -> bool:
-        """Load has come, so the rest goes a sentence at a time."""
+        """The engine has fallen behind, so the rest is made a sentence at a time."""
         goes_on = span.start < self.place < self._segment.chars
         return goes_on and not span.one_sentence and self._strained
 
@@ -116,7 +117,7 @@ class Attempt:
             self.seed = secrets.randbits(_SEED_BITS) if request.seed is None else request.seed
             sampling = request.sampling
             if span.one_sentence:
-                sampling = replace(sampling, steps=state.steps(sampling.steps, listener.speed))
+                sampling = replace(sampling, steps=fewer_steps(sampling.steps))
                 self.degraded |= sampling != request.sampling
             request = replace(request, seed=self.seed, sampling=sampling)
         self._pacer = Pacer(listener, time.monotonic()) if span.one_sentence else None
@@ -129,7 +130,7 @@ class Attempt:
             raise SpeechError(f"{self.state.engine.title} stopped before its text did")
         if self.place == span.end and (expected_s := span.expected_s) and not self.degraded:
             ratio = min(max(self._span_s / expected_s, 0.5), 2.0)
-            self._notes.stretch = learnt(self._notes.stretch, ratio)
+            self._notes.length_ratio = learnt(self._notes.length_ratio, ratio)
 
     def _process(self, outputs: list[Output], span: TextSpan) -> Iterator[Output]:
         for output in outputs:
@@ -147,7 +148,7 @@ class Attempt:
             self._span_s += len(output) / SAMPLE_RATE
             samples = self._level(output)
             if self._pacer and self._pacer.holding:
-                length_s = span.expected_s and span.expected_s * self._notes.stretch
+                length_s = span.expected_s and span.expected_s * self._notes.length_ratio
                 samples = self._pacer.push(samples, length_s, self._factor, time.monotonic())
             if len(samples):
                 self.heard_s += len(samples) / SAMPLE_RATE

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Self
 
 import numpy as np
@@ -55,11 +56,10 @@ class Channel:
 
     def dry_at(self, speed: float) -> float:
         """When the quickest listener will have played all that has been put."""
-        now, quickest = time.monotonic(), None
-        for each in self.subscriptions:
-            quickest = quickest if quickest and quickest.unread <= each.unread else each
-        if not quickest:
+        now = time.monotonic()
+        if not self.subscriptions:
             return now
+        quickest = min(self.subscriptions, key=attrgetter("unread"))
         return max(now, quickest.playback.dry_at) + quickest.unread / SAMPLE_RATE / speed
 
 

@@ -48,7 +48,6 @@ class Choices:
         self._states = {pool.state(voice) for voice in candidates.voices}
         self._pool, self._candidates = pool, candidates
         self._request, self._limits = request, limits
-        self._warming: asyncio.Task[None] | None = None
 
     async def next(self) -> Choice:
         """Takes it off the list. Raises if none is left that can speak in time."""
@@ -64,13 +63,13 @@ class Choices:
                 raise await self._cause()
             if not best and (self._request.engine or waited_s >= limits.engine_wait_s):
                 raise self._not_yet()
-            await self._news((worth_s if best else limits.engine_wait_s) - waited_s)
+            await self._wait_for_change((worth_s if best else limits.engine_wait_s) - waited_s)
 
     async def prepare(self, choice: Choice, heard_by: Listener | None = None) -> None:
         await self._pool.make_way(choice.state, self._request.priority, heard_by)
         try:
             async with asyncio.timeout(self._limits.voice_wait_s):
-                await (choice.download or self._pool.prepare(choice.state, choice.voice))
+                await (choice.download or self._pool.supervisor.prepare(choice.state, choice.voice))
         except TimeoutError:
             raise DownloadError(f"the voice {choice.voice.name} is still loading") from None
 
@@ -88,14 +87,14 @@ class Choices:
         """Loading a voice only after the wait for a turn would take longer than a speaker waits."""
         if choice := next((c for c in self.besides(busy) if c.state.usable), None):
             choice.state.used_at = time.monotonic()
-            self._warming = spawn(self.prepare(replace(choice, download=None)))
-        return self._warming
+            return spawn(self.prepare(replace(choice, download=None)))
+        return None
 
     async def aclose(self) -> None:
         """The downloads themselves go on."""
-        await cancel(self._warming, *(choice.download for choice in self.left))
+        await cancel(*(choice.download for choice in self.left))
 
-    async def _news(self, timeout_s: float) -> None:
+    async def _wait_for_change(self, timeout_s: float) -> None:
         def facts() -> list[object]:
             return [(c.at_hand, c.state.phase, c.state.usable) for c in self.left]
 
@@ -106,7 +105,7 @@ class Choices:
         """The first that is at hand or still worth waiting for, and for how long in all."""
         first = next((choice for choice in self.left if not choice.state.down), None)
         if first:
-            self._pool.wake(first.state)
+            self._pool.supervisor.wake(first.state)
         for choice in self.left:
             if choice.at_hand:
                 return choice, 0.0
@@ -129,22 +128,24 @@ class Choices:
         if state.phase == "waking":
             return self._request.settings.fallback_after_s
         first_start = not state.has_worked and (state.progress or not choice.voice.downloaded)
-        if choice.voice != self._candidates.voices[0] or (first_start and self._spare(choice)):
+        if choice.voice != self._candidates.voices[0] or (
+            first_start and self._has_substitute(choice)
+        ):
             return 0.0
-        # Or Home Assistant would cache the wrong voice to save seconds.
+        # A fallback would save seconds, but Home Assistant would cache the wrong voice.
         return self._limits.engine_wait_s
 
     def _download_wait_s(self, choice: Choice) -> float:
         request, wait_s = self._request, self._limits.voice_wait_s
         if request.engine or not request.urgent:
             return wait_s
-        if self._spare(choice) and choice.voice in self._candidates.wanted:
+        if self._has_substitute(choice) and choice.voice in self._candidates.wanted:
             return min(wait_s, self._limits.download_wait_s)
-        # What is at hand then has another language. With nothing at hand, all engines may race.
-        foreign = any(other.at_hand for other in self.left) and not self._spare(choice)
+        # Any voice at hand then has another language. With none, the first to arrive speaks.
+        foreign = any(other.at_hand for other in self.left) and not self._has_substitute(choice)
         return wait_s if foreign and not self._behind_another(choice) else 0.0
 
-    def _spare(self, choice: Choice) -> bool:
+    def _has_substitute(self, choice: Choice) -> bool:
         """Whether another voice of its language could speak now."""
         language = base_language(choice.voice.languages[0])
         return any(
@@ -157,14 +158,14 @@ class Choices:
         return any(c.download for c in self.left if c.state is choice.state and c is not choice)
 
     def _start(self, choices: list[Choice]) -> bool:
-        """Gets them coming. False if none of them is."""
+        """Starts their downloads or their engines. False if none of them can come."""
         usable = [choice for choice in choices if choice.state.usable]
         for choice in usable:
             if not (choice.download or self._behind_another(choice)):
-                choice.download = spawn(self._pool.prepare(choice.state, choice.voice))
+                choice.download = spawn(self._pool.supervisor.prepare(choice.state, choice.voice))
                 choice.download.add_done_callback(lambda _: self._pool.changed.announce())
         for choice in () if usable else choices:
-            self._pool.wake(choice.state)
+            self._pool.supervisor.wake(choice.state)
         return bool(usable) or not all(choice.state.down for choice in choices)
 
     def _not_yet(self) -> UnavailableError:

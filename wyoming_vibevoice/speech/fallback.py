@@ -114,7 +114,8 @@ class FallbackSynthesis:
             if attempt and turn:
                 outcome = replace(attempt.watchdog.timed(outcome), at_once=turn.at_once)
             self._pool.report(outcome)
-        if attempt in self.attempts and attempt and not finished:
+            await cancel(spare)
+        if attempt and attempt in self.attempts and not finished:
             attempt.cut = bool(failure or attempt.heard_s)
             if attempt.heard_s:
                 self._reach(attempt.surely_heard())
@@ -167,7 +168,7 @@ class FallbackSynthesis:
         return True
 
     def _may_be_replaced_if_late(self, choice: Choice) -> bool:
-        """A slow engine is no help to a late one."""
+        """Only by an engine that is not too slow itself."""
         if not self.request.urgent or choice.patient or choice.state.engine.abilities.quickest:
             return False
         return any(not other.state.too_slow for other in self._choices.besides(choice.state))

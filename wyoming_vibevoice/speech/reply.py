@@ -104,7 +104,7 @@ class Reply:
                         yield event
                     upcoming = await anext(pieces, None)
                     continue
-                await self._take_on(upcoming.style)
+                await self._set_style(upcoming.style)
                 segment, pinned = Segment(upcoming.style), await pieces.pinned(upcoming)
                 source = self._source = AudioSource(
                     service, segment, self._candidates, self._styled_request, playback
@@ -114,7 +114,7 @@ class Reply:
                         await segment.fill(upcoming, pieces, at_once=feed.short_and_whole)
                         messages = await source.open(pinned, has_pins=bool(self._pins))
                         while (message := await messages.next()) is not None:
-                            for event in self._hear(message, segment, source):
+                            for event in self._events_for(message, segment, source):
                                 yield event
                     if segment.failure:
                         raise segment.failure
@@ -146,14 +146,16 @@ class Reply:
             sound=replace(request.sound, speed=request.sound.speed * style.rate),
         )
 
-    async def _take_on(self, style: Style) -> None:
+    async def _set_style(self, style: Style) -> None:
         before, self._style = self._style, style
         if style.rate != before.rate:
             self._chain.set_speed(self._request.sound.speed * style.rate)
         if (style.voice, style.language) != (before.voice, before.language):
             self._candidates, _, self._pins = await self._service.begin(self._styled_request)
 
-    def _hear(self, message: Message, segment: Segment, source: AudioSource) -> Iterator[Event]:
+    def _events_for(
+        self, message: Message, segment: Segment, source: AudioSource
+    ) -> Iterator[Event]:
         if isinstance(message, np.ndarray):
             if voiced := self._next_voiced:
                 yield from self._new_voice(voiced)
@@ -192,7 +194,7 @@ class Reply:
             start, self._written_end = self._written_end, segment.written_end(end)
             if self._feed.ended and segment.ends_at(end) and not segment.ended_by:
                 self._written_end = self._feed.chars
-            self._look_over(spoken)
+            self._check_script(spoken)
             self._told += 1
             written = self._feed.written(start, self._written_end)
             yield Sentence(self._earlier + self._told - 1, written.strip(), spoken.strip())
@@ -222,7 +224,7 @@ class Reply:
         samples = np.concatenate([chain.end_part(), chain.push(apology.samples), chain.flush()])
         return [*self._new_voice(Voiced(None, "apology")), *self._chunks(samples, waiting=True)]
 
-    def _look_over(self, sentence: str) -> None:
+    def _check_script(self, sentence: str) -> None:
         _LOGGER.debug("Speaking %r", sentence)  # it is private, so only at this level
         voice = self._voiced.voice if self._voiced else None
         if voice and (name := foreign_script(sentence, base_language(voice.languages[0]))):

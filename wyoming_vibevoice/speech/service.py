@@ -1,4 +1,4 @@
-"""The door to this package: what all replies share, and each front door's replies."""
+"""What the front doors call to have text spoken, and what all replies share."""
 
 import asyncio
 import time
@@ -133,9 +133,6 @@ class SpeechService:
             self.replied_at = time.monotonic()
             self.replies_changed.announce()
 
-    async def wait_for_voices(self) -> None:
-        await self.pool.wait_for_voices()
-
     async def begin(
         self, request: SpeechRequest
     ) -> tuple[VoiceCandidates, Preparer, list[VoicePins]]:
@@ -144,7 +141,7 @@ class SpeechService:
         states = None
         while states is not self.pool.states:  # a reload may replace the engines meanwhile
             states = self.pool.states
-            await self.wait_for_voices()
+            await self.pool.wait_for_voices()
             candidates, rules, pins = await self._begin(may_be_pinned, *asked)
         if not request.engine:  # which is a preview
             self.resolver.note_use(candidates)
@@ -169,14 +166,11 @@ class SpeechService:
         """In the language of the reply, by any of its voices."""
         if not (text := await asyncio.to_thread(apology, candidates.language or "")):
             return None
-        phrase, usual = (
-            await self.spoken_form(text, candidates.language),
-            SpeechRequest.of(request.settings),
-        )
+        phrase = await self.spoken_form(text, candidates.language)
+        usual = SpeechRequest.of(request.settings)
         for voice in candidates.voices:
-            if found := await self.phrases.find(
-                phrase, VoiceCandidates(candidates.language, None, [voice]), usual
-            ):
+            alone = VoiceCandidates(candidates.language, None, [voice])
+            if found := await self.phrases.find(phrase, alone, usual):
                 return found
         return None
 
@@ -189,7 +183,7 @@ class SpeechService:
         return candidates, self.library.rules(candidates.language), pins
 
     async def keep(self, synthesis: FallbackSynthesis) -> None:
-        """Of one that has come to its end."""
+        """Stores a finished synthesis, if it is a faithful take of a phrase."""
         request, phrase = synthesis.request, synthesis.segment.phrase
         if request.fresh or not (request.settings.cache and phrase):
             return

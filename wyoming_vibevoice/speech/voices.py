@@ -124,9 +124,9 @@ class VoiceResolver:
         if not first:
             return VoiceCandidates(language, name, [])
         # If nothing speaks the language, any voice is as good as the first.
-        tongue = language if language and _speaks(first, language) else first.languages[0]
+        spoken = language if language and _speaks(first, language) else first.languages[0]
         chosen = [voice for voice in voices if voice.name == first.name]
-        chosen += [v for v in self._closest(voices, tongue, first.name) if _speaks(v, tongue)]
+        chosen += [v for v in self._closest(voices, spoken, first.name) if _speaks(v, spoken)]
         # Should all of those files be broken, the engine still has a voice that is known to load.
         chosen += self._closest([v for v in voices if v.engine == first.engine], usual)[:1]
         remark = ""

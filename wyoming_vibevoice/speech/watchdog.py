@@ -17,8 +17,9 @@ from wyoming_vibevoice.speech.pool.state import EngineState, VoiceNotes
 from wyoming_vibevoice.speech.segments import TextSpan
 
 _FORGIVEN = 2.0  # seconds of a listener's silence, for each second of audio that follows
-_LOOKS = 5  # at the deadline within one patience, since text that arrives tells nobody
-_OWN_SHARE, _OWN_S = 0.05, 0.02  # of the audio may go on passing it on, without being a hold-up
+_CHECKS = 5  # of the deadline within `patience_s`, since new text does not wake the timer
+# Passing audio on may take this share of its length, and this long besides.
+_HANDLING_SHARE, _HANDLING_S = 0.05, 0.02
 _EVIDENCE_S = 3.0  # of audio, before a factor counts
 
 
@@ -50,7 +51,7 @@ class Watchdog:
         self._first_audio_s: float | None = None
         self._spent_s = self._audio_s = 0.0  # of the parts that count
         self._part_spent_s = self._part_audio_s = 0.0
-        self._heard = self._held_up = False
+        self._heard = False
 
     @property
     def factor(self) -> float:
@@ -63,24 +64,23 @@ class Watchdog:
             first_audio_s=self._first_audio_s,
             spent_s=self._spent_s + self._part_spent_s,
             audio_s=self._audio_s + self._part_audio_s,
-            held_up=self._held_up,
         )
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """One timer serves all frames. It looks whether the deadline has moved, and sleeps on."""
-        loop, look_s = asyncio.get_running_loop(), self._patience_s / _LOOKS
+        """One timer serves all frames. It checks whether the deadline has moved."""
+        loop, every_s = asyncio.get_running_loop(), self._patience_s / _CHECKS
         timer: asyncio.TimerHandle
 
-        def look() -> None:
+        def check() -> None:
             nonlocal timer
             left_s = self._left_s()
             if left_s is not None and left_s <= 0:
                 timeout.reschedule(loop.time())
             else:
-                timer = loop.call_later(min(left_s or look_s, look_s), look)
+                timer = loop.call_later(min(left_s or every_s, every_s), check)
 
-        timer = loop.call_later(look_s, look)
+        timer = loop.call_later(every_s, check)
         try:
             async with asyncio.timeout(None) as timeout:
                 yield
@@ -145,8 +145,7 @@ class Watchdog:
             self._note_silence(now - max(self._dry_at, self._owed_since() or now), audio_s)
         self._text_at = self._text_at or self._has_text_since()
         if not self._text_at:
-            self._held_up = True
-            self._counts &= self._flowing  # or it had a start on this sentence
+            self._counts &= self._flowing  # else it began this sentence before it was timed
         elif self._counts:
             waited_s = now - max(asked_at, self._text_at)
             self._part_spent_s += waited_s
@@ -163,10 +162,9 @@ class Watchdog:
             self._silent_s = min(self._silent_s, self._patience_s / 2)
 
     def _note_absence(self, absent_s: float) -> None:
-        """The engine has worked on unseen, so what it gives next has seemingly taken no time."""
+        """The engine works on while nobody waits for it, so its next audio cannot be timed."""
         self._absent_s += absent_s
-        if self._absent_s > _OWN_S + _OWN_SHARE * self._given_s:
-            self._held_up = True
+        if self._absent_s > _HANDLING_S + _HANDLING_SHARE * self._given_s:
             # What it did before counts only if it was fast: else the start weighs too much.
             if not (self._flowing and self._part_spent_s < STRAINED * self._part_audio_s):
                 self._part_spent_s = self._part_audio_s = 0.0

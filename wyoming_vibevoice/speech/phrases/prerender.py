@@ -170,11 +170,11 @@ class Prerenderer:
             if now < due_at:
                 continue
             if state.phase == "asleep" and self._service.replied_at > state.used_at:
-                pool.wake(state)  # else it would never be needed, and so never be timed
+                pool.supervisor.wake(state)  # else it would never be needed, and so never be timed
             elif state.phase == "ready":
                 self._working = True
                 self._retime_at[state] = (now + self._limits.retime.wait_s(tries + 1), tries + 1)
-                await pool.measure(state)
+                await pool.supervisor.measure(state)
                 pool.judge_speed(state)
 
     async def _time_int4_again(self) -> None:
@@ -183,7 +183,7 @@ class Prerenderer:
             ready = state.phase == "ready"
             if ready and precision and precision.wants_trial(state.factor_alone * speed):
                 self._working = True
-                await self._service.pool.measure(state)
+                await self._service.pool.supervisor.measure(state)
                 precision.note_trial(state.factor_alone * speed)
 
 

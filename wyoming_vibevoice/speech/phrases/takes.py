@@ -31,7 +31,7 @@ from wyoming_vibevoice.store.cache import TakeInfo
 if TYPE_CHECKING:
     from wyoming_vibevoice.speech.service import SpeechService
 
-MAX_CHECKED_TAKES = 4  # the listener may be the one who is wrong, so the search has an end
+MAX_CHECKED_TAKES = 4  # the transcript may be what is wrong, so the search has an end
 _GATHERING = threading.Lock()  # a page asks twice at once
 
 
@@ -41,11 +41,9 @@ class Takes:
     def __init__(
         self, service: "SpeechService", text: str, wording: str, voice: Voice, keys: list[str]
     ) -> None:
-        self.phrase, self.stretches, self.voice = (
-            without_breaks(wording),
-            wording.split(BREAK),
-            voice,
-        )
+        self.phrase, self.stretches = without_breaks(wording), wording.split(BREAK)
+        self.voice = voice
+        self._candidates = VoiceCandidates(voice.languages[0], None, [voice])
         self._service, self._text, self._wording, self._keys = service, text, wording, keys
         self._settings, self._cache = service.settings, service.phrases.cache
 
@@ -106,13 +104,9 @@ class Takes:
         """A reply with breaks is stored by the stretch. Make a take of that, if there is room."""
         if len(self.stretches) == 1 or await self.pinned():
             return
-        candidates, request = (
-            VoiceCandidates(self.voice.languages[0], None, [self.voice]),
-            SpeechRequest.of(self._settings),
-        )
-        parts = []
+        request, parts = SpeechRequest.of(self._settings), []
         for stretch in self.stretches:
-            if not (part := await self._service.phrases.find(stretch, candidates, request)):
+            if not (part := await self._service.phrases.find(stretch, self._candidates, request)):
                 return
             parts.append(part)
 
@@ -145,13 +139,12 @@ class Takes:
     async def make(self) -> int | None:
         """None if the cache did not take it. There is no fallback."""
         service, voice, wording = self._service, self.voice, self._wording
-        candidates, request = (
-            VoiceCandidates(voice.languages[0], None, [voice]),
-            SpeechRequest.of(self._settings, priority=Priority.BACKGROUND, live=False, fresh=True),
+        request = SpeechRequest.of(
+            self._settings, priority=Priority.BACKGROUND, live=False, fresh=True
         )
         parts, reduced = [], False
         for stretch in self.stretches:
-            synthesis = service.synthesis(Segment.of(stretch), candidates, request)
+            synthesis = service.synthesis(Segment.of(stretch), self._candidates, request)
             await synthesis.run()
             if not (synthesis.faithful and synthesis.attempts):
                 raise BadTakeError(f"{voice.name} made no plausible take of the phrase")

@@ -1,24 +1,15 @@
-"""Brings the engines up, and derives their health from the outcomes of replies and probes."""
+"""Which engines there are, which of them are needed, and what replies have shown of them."""
 
 import asyncio
-import logging
 import secrets
 import time
-from functools import partial
 
-from wyoming_vibevoice import machine
 from wyoming_vibevoice.engines import Engine
 from wyoming_vibevoice.engines.registry import LOCAL
 from wyoming_vibevoice.engines.remote import remote_engine
 from wyoming_vibevoice.engines.request import Listener
 from wyoming_vibevoice.engines.self_check import SelfCheckError
-from wyoming_vibevoice.errors import (
-    DownloadError,
-    LimitError,
-    SpeechError,
-    UnavailableError,
-    VoiceError,
-)
+from wyoming_vibevoice.errors import LimitError, UnavailableError
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.voices import Voice, find_voice
 from wyoming_vibevoice.priority import Priority
@@ -28,15 +19,11 @@ from wyoming_vibevoice.speech.pool.cpu import CpuShare
 from wyoming_vibevoice.speech.pool.limits import PoolLimits
 from wyoming_vibevoice.speech.pool.log import EngineLog, summary
 from wyoming_vibevoice.speech.pool.outcome import Outcome
-from wyoming_vibevoice.speech.pool.probe import ProbeError, cause_of, probe
 from wyoming_vibevoice.speech.pool.routing import Routing, route
-from wyoming_vibevoice.speech.pool.rtf import RtfEstimator
-from wyoming_vibevoice.speech.pool.self_check import run_self_check
-from wyoming_vibevoice.speech.pool.state import FAILING_REPLIES, EngineState, Health, Phase
+from wyoming_vibevoice.speech.pool.state import EngineState, Health
+from wyoming_vibevoice.speech.pool.supervisor import Supervisor
 from wyoming_vibevoice.speech.voices import VoiceResolver
-from wyoming_vibevoice.tasks import Change, cancel, spawn
-
-_LOGGER = logging.getLogger(__name__)
+from wyoming_vibevoice.tasks import Change, cancel
 
 
 class EnginePool:
@@ -45,15 +32,14 @@ class EnginePool:
     def __init__(
         self, catalogue: Catalogue, resolver: VoiceResolver, limits: PoolLimits, *, live: bool
     ) -> None:
-        """Without `live` listeners, no engine is probed until it has failed."""
         self.states: list[EngineState] = []  # in their order of preference
         self.limits = limits
         self.instance = secrets.token_hex(8)  # in our answers, so that we know them from a remote's
         self.changed = Change()
-        self.unloaded_at = 0.0
-        self._catalogue, self._resolver, self._live = catalogue, resolver, live
+        self.supervisor = Supervisor(self, resolver, live=live)
+        self.started = False
+        self._catalogue, self._resolver = catalogue, resolver
         self._retired: dict[EngineState, asyncio.Task[None]] = {}
-        self._started = False
         self._stays = False  # the server goes on, even if every engine fails
         self._log, self._cpu = EngineLog(), CpuShare(limits.make_way_s)
 
@@ -79,14 +65,14 @@ class EnginePool:
             self._retired[state] = asyncio.create_task(self._retire(state))
         self._resolver.engines = [state.engine for state in self.states]
         self._resolver.default = settings.voice
-        self._review()
+        self.review()
 
     def start(self) -> None:
-        self._started = True
-        self._review()
+        self.started = True
+        self.review()
 
     async def close(self) -> None:
-        self._started = False
+        self.started = False
         states = [*self.states, *self._retired]
         await cancel(*self._retired.values(), *(t for s in states for t in (s.task, s.unloading)))
         for state in states:
@@ -131,7 +117,7 @@ class EnginePool:
         await self.changed.until(lambda: self._hopeless)
         if await asyncio.to_thread((self.states[0].settings.data_dir / FILE_NAME).exists):
             self._stays = True
-            self._review()
+            self.review()
             await asyncio.Future()
 
     @property
@@ -139,45 +125,6 @@ class EnginePool:
         """Nothing has ever been able to speak, and waiting is unlikely to change that."""
         overrulable = any(isinstance(state.failure, SelfCheckError) for state in self.states)
         return not (self._stays or overrulable) and all(s.phase == "failed" for s in self.states)
-
-    def wake(self, state: EngineState) -> None:
-        if self._started and state in self.states and state.phase in ("standby", "asleep"):
-            state.phase = "loading" if state.phase == "standby" else "waking"
-            state.task = asyncio.create_task(self._run(state))
-
-    def put_to_sleep(self, state: EngineState) -> None:
-        self._restart(state, None)
-        self._set(state, "asleep")
-
-    def mark_unavailable(self, state: EngineState, why: Exception, *, retry: bool = True) -> None:
-        """Unloads it. With `retry` it is loaded and probed again; without, only by `reload`."""
-        limits, retries = self.limits, state.health.retries
-        backoff = limits.reload_retry if state.has_worked else limits.start_retry
-        if state.remote:
-            backoff = limits.probe_retry if isinstance(why, ProbeError) else limits.remote_retry
-        self._restart(state, backoff.wait_s(retries[backoff]) if retry else None)
-        retries[backoff] += 1
-        why.__traceback__ = why.__cause__ = why.__context__ = None  # which may hold half a model
-        state.failure, state.health = why, Health(retries=retries)
-        passing = state.remote or isinstance(why, DownloadError)
-        self._set(state, "retrying" if passing else "failed", cause_of(why))
-
-    def reload(self, state: EngineState, detail: str = "") -> None:
-        self._restart(state, 0)
-        self._set(state, "loading", detail)
-
-    async def unload(self, state: EngineState) -> None:
-        await state.engine.unload()
-        self.unloaded_at = state.unloaded_at = time.monotonic()
-
-    async def prepare(self, state: EngineState, voice: Voice) -> None:
-        """Loads the voice, and notes whether it can be used."""
-        if state.remote:
-            if cause := self._resolver.failure_of(voice, self.limits.bad_voice_s):
-                raise VoiceError(f"{state.engine.title} cannot speak as {voice.name}: {cause}")
-            return
-        with self._resolver.noting_failure(voice):
-            await state.engine.prepare(voice)
 
     async def make_way(
         self, state: EngineState, priority: Priority, heard_by: Listener | None = None
@@ -198,14 +145,14 @@ class EnginePool:
             # Only the first counts, since one fault fails all of its replies at once.
             health.suspect, health.cause = outcome.voice, outcome.cause
             health.failed_replies += 1
-            self.wake(state)
+            self.supervisor.wake(state)
         if timing := outcome.timing:
             state.rtf.record(*timing, time.monotonic())
             self.judge_speed(state)
         self.changed.announce()
 
     def _casts_doubt(self, outcome: Outcome) -> bool:
-        """Lateness in a crowd does only if it lasts, as it would with a busy engine that hangs."""
+        """Lateness under load does only if it lasts, as it would with a busy engine that hangs."""
         health, now = outcome.state.health, time.monotonic()
         if outcome.fault != "load" or isinstance(outcome.failure, LimitError):
             return outcome.fault == "engine"
@@ -214,202 +161,19 @@ class EnginePool:
 
     def judge_speed(self, state: EngineState) -> None:
         if state.judge_speed():
-            self._review()
-
-    def adjust_precision(self, state: EngineState) -> bool:
-        """Of an engine that nobody is using. Whether it is now being reloaded in another."""
-        engine, speed = state.engine, state.settings.sound.speed
-        if not (engine.precision and self._live and state.paced):
-            return False
-        if state.short_of_memory and engine.reduced:
-            return False
-        if engine.precision.reconsider(state.factor_alone, speed, too_slow=state.too_slow):
-            self.reload(state, "in int4" if engine.reduced else "in int8")
-        return engine.precision.changing
-
-    async def measure(self, state: EngineState, first: Voice | None = None) -> None:
-        """Probes it. If one voice fails, a second tells a bad voice from a bad engine."""
-        usual, *others = await self._load_a_voice(state)
-        voices = list(dict.fromkeys([first or usual, usual, *(v for v in others if v.downloaded)]))
-        trial = partial(
-            probe, settings=state.settings, timeout_s=self.limits.probe_s, brief=state.steady
-        )
-        try:
-            factor = await trial(state.engine, voices[0])
-        except ProbeError as error:
-            if len(voices) == 1 or (error.timed_out and voices[0] == usual):
-                raise
-            factor = await trial(state.engine, voices[1])
-            if state.remote:
-                self._resolver.note_failure(voices[0], error)
-                state.health.failed_replies = 0
-        _LOGGER.debug("%s: real-time factor %.2f", state.engine.title, factor)
-        if not state.admission.active:
-            state.rtf.replace_alone(factor)
-
-    def _restart(self, state: EngineState, after_s: float | None) -> None:
-        """It unloads first, so memory never holds two copies."""
-        earlier = [task for task in (state.task, state.unloading) if task]
-        if state.task:
-            state.task.cancel()
-
-        async def stop() -> None:
-            if earlier:
-                await asyncio.wait(earlier)
-            if not state.remote:
-                await self.unload(state)
-
-        state.unloading = asyncio.create_task(stop())
-        state.task = None if after_s is None else asyncio.create_task(self._run(state, after_s))
-
-    async def _run(self, state: EngineState, after_s: float = 0) -> None:
-        if state.unloading:
-            await asyncio.wait([state.unloading])
-        await asyncio.sleep(after_s)
-        engine, precision = state.engine, state.engine.precision
-        try:
-            await self._bring_up(state)
-            if not (state.too_slow and self.adjust_precision(state)):
-                self._set(state, "ready")
-                await self._watch(state)
-        except Exception as error:
-            _LOGGER.debug("%s is unavailable", engine.title, exc_info=True)
-            if precision and precision.changing:
-                precision.undo(error)
-                self.reload(state, "in int4" if engine.reduced else "in int8")
-            else:
-                self.mark_unavailable(state, error)
-
-    async def _bring_up(self, state: EngineState) -> None:
-        def report(done: str, share: float | None) -> None:
-            if state.phase == "downloading":
-                state.detail = done
-            elif done or not state.down:  # a further try is no news until bytes arrive
-                self._set(state, "downloading", done)
-            state.progress = share
-
-        engine, waking = state.engine, state.phase == "waking"
-        broke = state.down and state.has_worked
-        engines = [other.engine for other in self.states if other.engine.installed()]
-        fallback_bytes = sum(other.fallback_bytes for other in engines)
-        await engine.check_fit(fallback_bytes, last=engines[-1:] == [engine])
-        await engine.download(report)
-        if state.phase == "downloading":
-            self._set(state, "loading")
-        await self._pass_self_check(state, fallback_bytes)
-        await engine.load()
-        state.listed = True
-        self.changed.announce()
-        if engine.precision and engine.precision.changing:
-            state.rtf = RtfEstimator()
-        if broke or (self._live and not waking and (state.remote or state.paced)):
-            await self.measure(state)
-        elif not waking:
-            await self._load_a_voice(state)
-        if engine.precision and engine.precision.changing:  # the old verdict held only until now
-            engine.precision.changing = state.too_slow = False
-        state.used_at, state.has_worked, state.health.suspect = time.monotonic(), True, None
-        state.judge_speed()
-
-    async def _pass_self_check(self, state: EngineState, fallback_bytes: float) -> None:
-        engine, check = state.engine, state.engine.self_check
-        if check and (check.decides or check.repeat):
-            await engine.open()
-            if not check.record.complete:
-                # "checking" starts a fallback, which there must be room for. Else replies wait.
-                room = await asyncio.to_thread(machine.room_bytes) - fallback_bytes
-                cramped = await asyncio.to_thread(engine.memory_if_short, room)
-                self._set(state, "checking" if self._live and not cramped else "loading")
-                await run_self_check(engine, state.settings, partial(self._load_a_voice, state))
-            check.raise_if_refused()
-
-    async def _self_check_when_quiet(self, state: EngineState) -> None:
-        """For an engine that speaks whatever its check finds, and so has not waited for it."""
-        check, quiet_s = state.engine.self_check, self.limits.self_check_quiet_s
-        if not (check and self._live) or check.record.complete:
-            return
-        while (left_s := quiet_s - (0 if state.users else time.monotonic() - state.used_at)) > 0:  # noqa: ASYNC110
-            await asyncio.sleep(left_s)
-        state.users += 1
-        try:
-            await run_self_check(state.engine, state.settings, partial(self._load_a_voice, state))
-        except Exception as error:
-            _LOGGER.warning("%s could not check itself: %s", state.engine.title, cause_of(error))
-            return
-        finally:
-            state.users -= 1
-            self.changed.announce()
-        if not check.record.speech:
-            await self.changed.until(lambda: not state.users)
-            self.reload(state, "with some layers in a higher precision")
-
-    async def _watch(self, state: EngineState) -> None:
-        """Raises once the engine has failed."""
-        check_s = self.limits.health_check_s if state.remote else None
-        beside = spawn(state.engine.stock_up()), spawn(self._self_check_when_quiet(state))
-        try:
-            while True:
-                if await self.changed.until(lambda: state.health.suspect, check_s):
-                    await self._verify(state, state.health)
-                elif not state.users:  # some servers answer nothing while they work
-                    await state.engine.load()
-                    state.health.retries.clear()
-        finally:
-            await cancel(*beside)
-
-    async def _verify(self, state: EngineState, health: Health) -> None:
-        """A reply has failed, which may be the fault of its text or voice alone."""
-        if check := state.engine.self_check:  # which keeps a probe waiting
-            await self.changed.until(lambda: not check.running)
-        if time.monotonic() >= health.rests_until:
-            try:
-                await self.measure(state, health.suspect)
-            except ProbeError:
-                # It may only be full. Then a reply that ends well gives it a new `health`.
-                await self.changed.until(
-                    lambda: state.health is not health or not state.users, self.limits.probe_s
-                )
-                if state.health is health:
-                    raise
-            if state.failing:
-                rest_s = self.limits.rest.wait_s(health.failed_replies - FAILING_REPLIES)
-                health.rests_until = time.monotonic() + rest_s
-        health.suspect = None
-        state.judge_speed()
-        self._review()
-
-    async def _load_a_voice(self, state: EngineState) -> list[Voice]:
-        """The one that most requests will want of it, or the closest that loads; then the rest."""
-        if not state.remote:  # a remote may have the default voice, in any language
-            await self.wait_for_voices()
-        voices = await self._resolver.usual_of(state.engine)
-        self._review()  # it is known only now who has the default voice
-        failures: list[SpeechError] = []
-        for place, voice in enumerate(voices):
-            try:
-                await self.prepare(state, voice)
-            except (VoiceError, DownloadError) as error:
-                failures.append(error)
-            else:
-                if failures:
-                    self._resolver.warn_once(f"Speaking with {voice.name}: {failures[0]}")
-                return voices[place:]
-        raise next(iter(failures), VoiceError(f"there are no {state.engine.title} voice files"))
+            self.review()
 
     async def _retire(self, state: EngineState) -> None:
         await self.changed.until(lambda: not state.users)
-        self._set(state, "failed", "it is no longer among the engines")  # for those who wait
+        state.phase, state.detail = "failed", "it is no longer among the engines"
+        self.changed.announce()  # to the replies that wait for it
         await cancel(state.task, state.unloading)
-        await self.unload(state)
+        await self.supervisor.unload(state)
         await state.engine.close()
         del self._retired[state]
 
-    def _set(self, state: EngineState, phase: Phase, detail: str = "") -> None:
-        state.phase, state.detail = phase, detail
-        self._stays |= phase == "ready"
-        self._review()
-
-    def _review(self) -> None:
+    def review(self) -> None:
+        """After any change of a state: starts the engines that are needed now, and logs it."""
         default = find_voice(self._resolver.last_listed, self._resolver.default)
         needed, after_remote = True, False
         for state in self.states:
@@ -417,9 +181,10 @@ class EnginePool:
             spare = after_remote and state.engine.abilities.light
             has_default = default and default.engine == state.engine.name
             if state.phase == "standby" and (needed or spare or state.remote or has_default):
-                self.wake(state)
+                self.supervisor.wake(state)
             needed &= state.down or state.phase in ("downloading", "checking") or state.too_slow
             after_remote |= bool(state.remote)
-        if not self._hopeless:  # which whoever waits for an engine reports
+            self._stays |= state.phase == "ready"
+        if not self._hopeless:  # else whoever waits for an engine reports it
             self._log.tell(self.states, self.ready)
         self.changed.announce()

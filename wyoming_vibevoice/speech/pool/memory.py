@@ -39,16 +39,16 @@ async def reclaim_memory(service: "SpeechService", prerenderer: Prerenderer) -> 
             unused_s = time.monotonic() - state.used_at
             if state.phase == "ready" and idle_s and unused_s >= idle_s:
                 _LOGGER.info("Unloading %s until it is needed", state.engine.title)
-                pool.put_to_sleep(state)
+                pool.supervisor.put_to_sleep(state)
             elif (
                 not state.engine.abilities.needs_load
                 and state.unloaded_at < state.used_at
                 and not _is_needed(service, state)
                 and unused_s >= (0 if short else limits.spare_s)
             ):
-                await pool.unload(state)
+                await pool.supervisor.unload(state)
             elif state.phase == "ready":
-                pool.adjust_precision(state)
+                pool.supervisor.adjust_precision(state)
 
 
 def _quiet_since(service: "SpeechService") -> float:
@@ -56,7 +56,7 @@ def _quiet_since(service: "SpeechService") -> float:
     pool = service.pool
     if service.replies or any(state.users for state in pool.states):
         return math.inf
-    return max(service.replied_at, pool.unloaded_at, *(s.used_at for s in pool.states))
+    return max(service.replied_at, pool.supervisor.unloaded_at, *(s.used_at for s in pool.states))
 
 
 def _is_needed(service: "SpeechService", state: EngineState) -> bool:

@@ -25,8 +25,7 @@ class Outcome:
     first_audio_s: float | None = None  # from when it had a sentence; None if no audio came
     spent_s: float = 0.0  # waiting for its audio, each sentence's first chunk included
     audio_s: float = 0.0
-    held_up: bool = False  # by text or listener: it could work ahead, so the times flatter it
-    at_once: int = 1  # as its turn tells
+    at_once: int = 1  # replies that the engine spoke together, on average
     finished: bool = False  # it spoke all of its text. If not, and without a fault, it was stopped
     failure: Exception | None = None
     fault: Fault | None = None

@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
 import numpy as np
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, silence
-from wyoming_vibevoice.engines import Boundary, Engine
+from wyoming_vibevoice.engines import Boundary, Engine, Output
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.errors import RemoteError, UnavailableError, explain
 from wyoming_vibevoice.files.stock_phrases import probe_text
@@ -35,7 +35,7 @@ async def probe(
     A `brief` one leaves out the first frame, and ends once speech is heard and its speed is clear.
     """
     text = await asyncio.to_thread(probe_text, voice.languages[0])
-    outputs = engine.speak(_pieces(text), voice, SpeechRequest.of(settings, fresh=True), Listener())
+    outputs = say(engine, text, voice, SpeechRequest.of(settings, fresh=True))
     parts, began_at, spent_s, audio_s = [silence(0)], time.monotonic(), 0.0, 0.0
     try:
         async with asyncio.timeout(timeout_s), aclosing(outputs):
@@ -60,6 +60,25 @@ async def probe(
     return spent_s / audio_s if audio_s else 0.0
 
 
+async def check_remote(engine: Engine, settings: Settings, timeout_s: float) -> float:
+    """Lists and probes one that is in no pool. Raises `RemoteError`, with the server's words."""
+    await engine.load()
+    voice = next(voice for voice in engine.voices() if voice.name == engine.default_voice)
+    try:
+        return await probe(engine, voice, settings, timeout_s)
+    except ProbeError as error:
+        raise RemoteError(engine.title, str(error)) from None
+
+
+def say(engine: Engine, text: str, voice: Voice, request: SpeechRequest) -> AsyncGenerator[Output]:
+    """The engine's own output for one sentence, without a turn or any check."""
+
+    async def pieces() -> AsyncIterator[Piece]:
+        yield Piece(text, ends_sentence=True)
+
+    return engine.speak(pieces(), voice, request, Listener())
+
+
 def cause_of(error: Exception) -> str:
     """Of a failed start or probe. No reply's text was sent, so a remote's words may be shown."""
     return error.cause if isinstance(error, RemoteError) else explain(error)
@@ -68,7 +87,3 @@ def cause_of(error: Exception) -> str:
 def _is_clear(spent_s: float, audio_s: float) -> bool:
     sure = spent_s < _CLEARLY_FAST * audio_s or spent_s > _CLEARLY_SLOW_S
     return audio_s >= (_LEAST_AUDIO_S if sure else _ENOUGH_AUDIO_S)
-
-
-async def _pieces(text: str) -> AsyncIterator[Piece]:
-    yield Piece(text, ends_sentence=True)

@@ -4,7 +4,6 @@ One bad take is a matter of the seed, so only a majority of them fails the engin
 """
 
 import asyncio
-from collections.abc import AsyncIterator
 from contextlib import aclosing
 from typing import Any
 
@@ -16,7 +15,7 @@ from wyoming_vibevoice.audio.loudness import loudness
 from wyoming_vibevoice.audio.wav import wav_header
 from wyoming_vibevoice.engines import Boundary, Engine
 from wyoming_vibevoice.engines.remote.transcriber import transcribe
-from wyoming_vibevoice.engines.request import Listener, SpeechRequest
+from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.engines.self_check import SpeechResult
 from wyoming_vibevoice.errors import RemoteError, RequestError, SpeechError, UnavailableError
 from wyoming_vibevoice.files.stock_phrases import stock_phrases
@@ -24,9 +23,9 @@ from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.speech.estimates import expected_s
+from wyoming_vibevoice.speech.pool.probe import say
 from wyoming_vibevoice.speech.screening import flaw_of
 from wyoming_vibevoice.speech.validation import transcript_errors
-from wyoming_vibevoice.text import Piece
 
 SENTENCES = 3
 LEAST_SPEECH = 0.15  # that the detector hears, of the expected length
@@ -84,18 +83,14 @@ async def _say(
     engine: Engine, voice: Voice, request: SpeechRequest, text: str
 ) -> tuple[Samples, str | None]:
     """The audio, and what went wrong if the engine did not end it by itself."""
-
-    async def pieces() -> AsyncIterator[Piece]:
-        yield Piece(text, ends_sentence=True)
-
-    outputs = engine.speak(pieces(), voice, request, Listener())
+    outputs = say(engine, text, voice, request)
     audio, unfinished = [silence(0)], None
     try:
         async with asyncio.timeout(SENTENCE_S), aclosing(outputs):
             async for output in outputs:
                 if not isinstance(output, Boundary):
                     audio.append(output)
-                elif output.cut:
+                elif not output.faithful:
                     unfinished = "never ended by the model"
     except TimeoutError:
         raise UnavailableError(f"it did not finish a test sentence in {SENTENCE_S:g} s") from None

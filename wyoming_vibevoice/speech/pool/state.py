@@ -9,12 +9,11 @@ from typing import Literal
 
 from wyoming_vibevoice.engines import Engine
 from wyoming_vibevoice.files.voices import Voice
-from wyoming_vibevoice.model.network.solvers import fewer_steps
 from wyoming_vibevoice.priority import SPARE_SLOTS
 from wyoming_vibevoice.settings import Remote, Settings
 from wyoming_vibevoice.speech.pool.admission import AdmissionQueue, Capacity
 from wyoming_vibevoice.speech.pool.limits import Backoff
-from wyoming_vibevoice.speech.pool.rtf import FAST_ENOUGH_AGAIN, STRAINED, TOO_SLOW, RtfEstimator
+from wyoming_vibevoice.speech.pool.rtf import FAST_ENOUGH_AGAIN, TOO_SLOW, RtfEstimator
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -40,7 +39,7 @@ class VoiceNotes:
 
     lufs: float | None = None
     starts_silent: bool = False
-    stretch: float = 1.0  # of its speech, against what its text suggests
+    length_ratio: float = 1.0  # of its speech to what its text suggests
     delay: float | None = None  # the longest wait inside a sentence, for each second of it
 
 
@@ -128,14 +127,8 @@ class EngineState:
 
     @property
     def steady(self) -> bool:
-        """It sets out once in a reply and then keeps one pace, which a few frames show."""
+        """After a reply's first frame it keeps one pace, which a few frames show."""
         return self.engine.abilities.flowing and not self.remote
-
-    def strained(self, speed: float) -> bool:
-        return self.paced and self.factor * speed > STRAINED
-
-    def steps(self, wanted: int, speed: float) -> int:
-        return fewer_steps(wanted) if self.strained(speed) else wanted
 
     def judge_speed(self) -> bool:
         """Whether the verdict has changed."""

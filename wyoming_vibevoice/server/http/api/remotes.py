@@ -16,7 +16,7 @@ from wyoming_vibevoice.settings import BadSetting, Remote, masked
 from wyoming_vibevoice.settings.engines import REMOTE
 from wyoming_vibevoice.settings.plain import MASK, entry_of
 from wyoming_vibevoice.settings.schema import check
-from wyoming_vibevoice.speech.pool.remote_check import check_remote
+from wyoming_vibevoice.speech.pool.probe import check_remote
 
 MAX_TESTS = 8  # at once
 _TESTS = web.AppKey("tests of remotes", asyncio.Semaphore)

@@ -66,7 +66,7 @@ async def _change(request: web.Request, values: Values) -> web.Response:
         await asyncio.to_thread(check.update, overruled=values["overruled"])
     check.repeat = values.get("repeat", False)
     if check.repeat or check.refuses != refused:
-        pool.reload(state)
+        pool.supervisor.reload(state)
     return await _report(request, values)
 
 

@@ -30,7 +30,7 @@ async def named_voice(service: SpeechService, name: str | None) -> Voice:
 
 
 async def voices_and_default(service: SpeechService) -> tuple[list[Voice], Voice | None]:
-    await service.wait_for_voices()
+    await service.pool.wait_for_voices()
     voices = await service.resolver.voices()
     return voices, service.resolver.default_voice(voices)
 
@@ -64,7 +64,7 @@ def _described(voice: Voice) -> Values:
 async def _preview(request: web.Request, values: Values) -> web.Response:
     service = request.app[CONTEXT].service
     voice = (await named_voice(service, values["voice"])).name if values.get("voice") else None
-    await service.wait_for_voices()
+    await service.pool.wait_for_voices()
     candidates = await service.resolver.resolve(voice, values.get("lang") or None)
     return await asyncio.get_running_loop().run_in_executor(
         _PREVIEWS, _read_out, service.library, values["text"], candidates.language

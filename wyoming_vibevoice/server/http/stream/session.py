@@ -155,7 +155,7 @@ class Session:
         self._parameters = new
         self.outbox.event("ready", {"session": self.id, "parameters": asdict(new)})
         if values.get("voice"):
-            await self._service.wait_for_voices()
+            await self._service.pool.wait_for_voices()
             if not find_voice(await self._service.resolver.voices(), new.voice):
                 unknown = VoiceError(f"voice {new.voice!r} is unknown, so the closest speaks")
                 self.warn(unknown)
