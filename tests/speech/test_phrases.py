@@ -22,9 +22,11 @@ from wyoming_vibevoice.audio import SAMPLE_RATE, silence
 from wyoming_vibevoice.engines import Boundary
 from wyoming_vibevoice.engines.remote import base
 from wyoming_vibevoice.engines.request import SpeechRequest
+from wyoming_vibevoice.errors import SpeechError
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address
 from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.limits import ReplyLimits
 from wyoming_vibevoice.speech.phrases import prerender
 from wyoming_vibevoice.speech.phrases.pins import Pins
 from wyoming_vibevoice.speech.phrases.takes import Takes
@@ -359,3 +361,18 @@ def test_the_command_makes_lists_and_pins_takes(piper_data, tmp_path):
     assert np.corrcoef(take, said)[0, 1] > 0.99
     command("phrases", "remove", "Done.")
     assert "no such pinned phrase" in command("phrases", "unpin", "Done.", status=1)
+
+
+async def test_a_streamed_phrase_is_found_although_its_engine_failed_before_it_ended(start, fake):
+    remote, limits = await fake(), ReplyLimits(sentence_s=30)
+    service = await start(remote, cache=True, render_ahead=False, limits=limits)
+    usual = await spoken(service, "The front door is locked.", seed=None)
+    await kept(service)
+    service.pool.supervisor.mark_unavailable(
+        service.pool.states[0], SpeechError("off"), retry=False
+    )
+    speaking = asyncio.create_task(spoken(service, feed := TextFeed(), seed=None))
+    feed.write("The front door is locked.")
+    await asyncio.sleep(0.1)
+    feed.end()
+    assert len(await speaking) == len(usual)

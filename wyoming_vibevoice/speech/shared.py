@@ -97,8 +97,10 @@ class AudioSource:
         elif not segment.complete:
             early, subscription = self._start()
             await segment.changed.until(lambda: segment.complete or early.channel.begun)
-            if early.channel.begun:
+            if early.synthesis.attempts:
                 return subscription
+            # No engine could speak, but a stored take will do if the text is about to end.
+            await segment.changed.until(lambda: segment.complete, self._service.limits.sentence_s)
         stored = pinned
         if segment.phrase and not pinned:
             find = self._service.phrases.find
