@@ -5,6 +5,7 @@
 
 import argparse
 import asyncio
+import itertools
 import subprocess
 import sys
 import tempfile
@@ -28,6 +29,7 @@ async def main() -> None:
     add("--rounds", type=int, default=21, help="default: %(default)s")
     add("--streams", type=int, default=1)
     add("--pacing", action="store_true", help="which `bench` otherwise turns off")
+    add("--no-click", action="store_true", help="every other take starts with one otherwise")
     add("--make-ms", type=float, default=0, help="with the tiny stand-in: a frame's modelled time")
     add("--decode-ms", type=float, nargs=2, default=(0, 0), help="the first frame's, a further's")
     options = parser.parse_args()
@@ -43,7 +45,8 @@ async def main() -> None:
                 for text in (TEXT, SHORT_TEXT):
                     # The same leading silences each time; the first reply is not timed.
                     leads_s = [0.45, *np.linspace(0.2, 0.7, options.rounds * options.streams)]
-                    habits = [Habits(s, click=n % 2 == 1) for n, s in enumerate(leads_s)]
+                    clicks = itertools.cycle([False, not options.no_click])
+                    habits = [Habits(lead_s, click=next(clicks)) for lead_s in leads_s]
                     standin.expect(text, *habits, pace=1.15)
                     print(f"\n{text}", flush=True)
                     flags = [f"--rounds={options.rounds}", f"--streams={options.streams}"]

@@ -54,7 +54,7 @@ class Screen:
         self.rejected = False  # and it is to be made again
         self._span = span
         # Or the first syllable would have a gap in it, while the next frame is made.
-        self._least_samples = min(1.0, _CAUTION * factor) * FRAME_SAMPLES
+        self._least_samples = _CAUTION * min(1.0, factor) * FRAME_SAMPLES
         self._begin_passage(span.start)
 
     def push(self, output: Output) -> list[Output]:
@@ -100,7 +100,8 @@ class Screen:
 
     def _release(self, text: str | None) -> list[Output]:
         if not self._playing:
-            if self._first is None or self._length - self._first < self._least_samples:
+            least_samples = 0 if self._starts_at_once else self._least_samples
+            if self._first is None or self._length - self._first < least_samples:
                 return []
             held_whole = self._patience_s is None or self._starts_at_once
             if text and (held_whole or flaw_of(self._audio, text)):
