@@ -34,7 +34,8 @@ class Server:
             stdin=PIPE,
             stdout=PIPE,
             stderr=PIPE,
-            env=os.environ | {"HF_ENDPOINT": "offline://hub"},
+            env=os.environ
+            | {"HF_ENDPOINT": "offline://hub", "SOAK_PATIENCE_S": str(self.patience_s)},
         )
         while not (found := re.search(r":(\d+) and for HTTP on (\S+)", await self._log_line())):
             if self.process.stderr.at_eof():
@@ -48,7 +49,6 @@ class Server:
             ),
             timeout=aiohttp.ClientTimeout(),
         )
-        await self.order(patience_s=self.patience_s)
         return self
 
     async def __aexit__(self, _, error, __):

@@ -187,8 +187,6 @@ async def obey(faults):
             faults.to_break = order.get("breaks", faults.to_break)
             if "odds" in order:
                 faults.arm(order["odds"])
-            if order.get("patience_s"):
-                shorten_patience(order["patience_s"])
             answer = await census() if order.get("census") else faults.struck
             print(json.dumps(answer), flush=True)
     os._exit(1)  # the soak has gone
@@ -200,6 +198,7 @@ if __name__ == "__main__":
     rig_piper(faults)
     prerender_in_lulls()
     hurry_the_pool()
+    shorten_patience(float(os.environ["SOAK_PATIENCE_S"]))
     sys.addaudithook(tell_of_import_on_the_loop)
 
     async def run_and_obey(*arguments):
