@@ -59,12 +59,14 @@ def test_a_later_passage_is_screened_too():
 
 
 @pytest.mark.parametrize("size", [700, FRAME, 3 * FRAME, 6 * FRAME])
-def test_babble_after_a_few_words_is_held_back_however_the_audio_is_cut(size):
+@pytest.mark.parametrize("last_word_s", [0, 0.3])
+def test_babble_after_a_few_words_is_held_back_however_the_audio_is_cut(size, last_word_s):
     screen, span = screen_for("Timer cancelled")
-    samples, passed = joined(room(0.3), tone(1.0), room(0.25), tone(5)), []
+    words = joined(room(0.3), tone(1.0), room(last_word_s), tone(last_word_s))
+    samples, passed = joined(words, room(0.25), tone(5)), []
     for start in range(0, len(samples), size):
         passed += screen.push(samples[start : start + size])
         if screen.stopped:
             break
     assert passed.pop() == Boundary(span.end, faithful=False)
-    assert sum(map(len, passed)) == pytest.approx(1.5 * 24_000, abs=20)
+    assert sum(map(len, passed)) == pytest.approx(len(words) + 0.2 * 24_000, abs=20)

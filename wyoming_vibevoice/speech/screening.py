@@ -25,7 +25,7 @@ _LOGGER = logging.getLogger(__name__)
 MAX_TRIES = 3
 MODEL_LUFS = -24.0
 QUIETEST_LUFS, LOUDEST_LUFS = -45.0, -6.0
-_SLOWEST, _QUICK, _FASTEST = 2.0, 0.75, 0.25  # against the expected length
+_SLOWEST, _SLOW, _QUICK, _FASTEST = 2.0, 1.5, 0.75, 0.25  # against the expected length
 _SLACK_S = 1.0
 _LEAST_SILENCE_S, _MOST_SILENCE_S = 0.1, 1.5  # before speech; 0.2 to 1.1 s is reported
 _PAUSE_S = 0.2  # longer than a silence inside a word
@@ -73,7 +73,7 @@ class Screen:
                 return []
             self._notes.starts_silent = False  # it may be how this voice speaks
         if text and self._too_long(text):
-            return self._cut_off(flaw or "too long")
+            return self._cut_off(flaw or "too long", text)
         if flaw and self._rejects(flaw):
             return []
         return self._release(text)
@@ -109,8 +109,8 @@ class Screen:
             self._playing = True
             self._notes.starts_silent |= not self._starts_at_once
         held, self._held = self._held, []
-        if text and (pause := _pause_after(self._audio, text)):
-            ready, rest = hold_back(np.concatenate(held), self._length - pause)
+        if text and (pauses := _pauses_after(self._audio, text)):
+            ready, rest = hold_back(np.concatenate(held), self._length - pauses[0])
             held, self._held = [ready] if len(ready) else [], [rest]
         return [*held]
 
@@ -130,11 +130,16 @@ class Screen:
         self._begin_passage(place)
         return [*held, replace(boundary, faithful=False) if flaw else boundary]
 
-    def _cut_off(self, flaw: str) -> list[Output]:
+    def _cut_off(self, flaw: str, text: str) -> list[Output]:
         if self._rejects(flaw):
             return []
         assert self._span.end
-        self.stopped, held = True, [] if self._playing else self._held
+        self.stopped, held = True, self._held
+        if self._playing and self._first and (pauses := _pauses_after(self._audio, text)):
+            # A word may follow a pause, and losing it is worse than some babble.
+            latest = self._first + (_SLOW * expected_s(text) + _PAUSE_S) * SAMPLE_RATE
+            end = max((pause for pause in pauses if pause <= latest), default=pauses[0])
+            held = [self._audio[pauses[0] : end]] if end > pauses[0] else []
         return [*held, Boundary(self._span.end - self._span.start, faithful=False)]
 
     def _rejects(self, flaw: str) -> bool:
@@ -178,13 +183,13 @@ def flaw_of(samples: Samples, text: str) -> str | None:
     return "too long" if _is_too_long(speech_s, len(samples) / SAMPLE_RATE, text) else None
 
 
-def _pause_after(samples: Samples, text: str) -> int | None:
-    """The first place in a pause by which a quick speaker would have said those words."""
+def _pauses_after(samples: Samples, text: str) -> list[int]:
+    """A place in each pause by which a quick speaker would have said those words."""
     loud = np.flatnonzero(np.abs(samples) >= SPEECH_PEAK)
     said = loud[0] + round(_QUICK * _words_s(text) * SAMPLE_RATE)
     places = np.maximum(loud + round(_PAUSE_S * SAMPLE_RATE), said)
     in_pause = places <= np.append(loud[1:], len(samples))
-    return int(places[in_pause.argmax()]) if in_pause.any() else None
+    return [int(place) for place in places[in_pause]]
 
 
 def _is_too_long(speech_s: float, take_s: float, text: str) -> bool:
