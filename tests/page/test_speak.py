@@ -10,7 +10,7 @@ from playwright.async_api import expect
 
 from tests.file_server import FileServer
 from tests.page.tab import HOSTILE
-from tests.support import until
+from tests.support import set_limits, until
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.server.http.stream import microphone
 
@@ -185,3 +185,18 @@ async def test_a_first_visit_shows_the_download_and_then_the_model(site, tiny_co
             "#who-speaks", "VibeVoice speaks, on this machine's processor (cpu, float32)"
         )
         await expect(tab["#activity"]).to_be_empty()
+
+        ada = site.folder / "models" / "vibevoice" / "voices" / "en-Ada_woman.pt"
+        await until(lambda: len(list(ada.parent.glob("*.pt"))) == len(hub.files) - 3)
+        ada.unlink()
+        hub.gate.clear()
+        set_limits(site.service, download_wait_s=0.01)
+        reports = []
+        site.service.on_report.append(reports.append)
+        await tab.go("Speak")
+        await tab.page.get_by_role("button", name="Preview Ada").click()
+        await until(lambda: reports)
+        assert reports[0].outcome == "unavailable"
+        hub.gate.set()
+        await until(lambda: len(reports) > 1 and reports[-1].outcome == "done")
+        await expect(tab["#voices-notice"]).to_be_empty()

@@ -155,3 +155,15 @@ async def test_it_names_the_engine_of_the_default_voice_and_a_remote_that_is_lef
     assert "Piper" in answer["verdict"]["summary"]
     states = [(engine["name"], engine["state"]) for engine in answer["engines"]]
     assert (states, unused.probes) == ([("r0", "ready"), ("piper", "ready"), ("r1", "unused")], [])
+
+
+async def test_it_is_not_ready_while_the_default_voice_cannot_speak(start, start_api, piper_data):
+    limits = PoolLimits(quiet_s=0.01, start_retry=Backoff(0.01, 0.01))
+    values = {"engine": "piper", "voice": "de_DE-thorsten-medium", "pool_limits": limits}
+    api = await start_api(service := await start(data_dir=piper_data, **values))
+    health = await api.json("GET", "/health", status=503)
+    assert not health["ready"] and "de_DE-thorsten-medium cannot speak" in health["message"]
+    assert not (await api.json("GET", "/api/status"))["ready"]
+
+    tries = set()  # of its download, without any request
+    await until(lambda: tries.update(service.resolver.failures.values()) or len(tries) > 3)

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.remotes import FakeOpenAiServer
+from tests.remotes import FakeOpenAiServer, tone
 from tests.speech.test_phrases import scripted
 from tests.support import spoken, until, who_speaks
 from wyoming_vibevoice.audio import SAMPLE_RATE, silence
@@ -263,3 +263,22 @@ async def test_a_model_that_is_late_while_it_checks_itself_is_not_taken_for_brok
         assert service.pool.states[0].phase == "ready"
     finally:
         go_on.set()
+
+
+async def test_a_remote_that_had_to_load_its_model_is_not_taken_for_slow(start, fake):
+    remote = await fake(delay_s=0.7)
+    remote.samples_for = lambda _: tone(0.4)
+    starting = spawn(start(remote))
+    await until(lambda: remote.probes)
+    await asyncio.sleep(0.1)
+    remote.delay_s = 0
+    [state] = (await starting).pool.states
+    assert (len(remote.probes), state.too_slow) == (2, False)
+
+
+async def test_the_verdict_does_not_praise_an_engine_whose_probe_is_pending(start, fake):
+    service = await start(remote := await fake(), pool_limits=replace(QUICK, probe_s=1000))
+    remote.fault = "zeros"
+    with pytest.raises(SpeechError):
+        await spoken(service, "The front door is locked.")
+    assert pool_facts(service.pool)["verdict"]["level"] in ("unknown", "unavailable")

@@ -35,6 +35,11 @@ OTHER = {"voices": {"other": ["en"]}}
         (DOOR, silence(1.5), "silence"),
         (DOOR, silence(1.5) - 1, "silence"),  # zeros as unsigned samples
         (DOOR, ROOM_NOISE, "silence"),
+        (DOOR, ROOM_NOISE + 0.05, "silence"),
+        (DOOR, np.r_[tone(0.1), ROOM_NOISE] + 0.05, "only 0.13 s of audio for 25 characters"),
+        (DOOR, 3 * ROOM_NOISE, "only a faint, steady noise"),
+        (DOOR, np.r_[3 * ROOM_NOISE, ROOM_NOISE], None),  # as a whisper rises and falls
+        (DOOR, tone(1.5) + 0.05, None),
         (DOOR, tone(0.1), "only 0.10 s of audio for 25 characters"),
         (DOOR, np.r_[tone(0.1), silence(2)], "only 0.13 s of audio for 25 characters"),
         ("電気をつけました。", tone(0.1), "only 0.10 s of audio for 9 characters"),

@@ -52,9 +52,9 @@ class Agent:
         pool = self._service.pool
         if self._draining:
             return "drain"
-        if not pool.ready:
-            return "down #no engine can speak"
         first, speaking = pool.routing[:2]
+        if not speaking:
+            return "down #no engine can speak"
         # A fallback has another voice, so other instances are better asked.
         free = first.admission.free_share if speaking is first and not first.failing else 0
         # Only these two words undo a `drain` and a `down`, also those of an earlier process.

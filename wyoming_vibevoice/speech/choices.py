@@ -39,9 +39,10 @@ class Choices:
         limits: ReplyLimits,
     ) -> None:
         self.failures: list[Exception] = []
+        preview = request.engine and request.voice  # in which another voice is no help
         self.left = [
             Choice(state, voice)
-            for voice in candidates.voices
+            for voice in (candidates.wanted if preview else candidates.voices)
             if (state := pool.state(voice))
             if not (state.remote and request.relays >= MAX_RELAYS)
         ]
@@ -67,8 +68,10 @@ class Choices:
 
     async def prepare(self, choice: Choice, heard_by: Listener | None = None) -> None:
         await self._pool.make_way(choice.state, self._request.priority, heard_by)
+        limits = self._limits
+        wait_s = limits.voice_wait_s if self._has_substitute(choice) else limits.engine_wait_s
         try:
-            async with asyncio.timeout(self._limits.voice_wait_s):
+            async with asyncio.timeout(wait_s):
                 await (choice.download or self._pool.supervisor.prepare(choice.state, choice.voice))
         except TimeoutError:
             raise DownloadError(f"the voice {choice.voice.name} is still loading") from None
@@ -115,8 +118,6 @@ class Choices:
                 worth_s = self._start_wait_s(choice) if choice is first else 0.0
             if waited_s < worth_s:
                 return choice, worth_s
-            if self._request.engine and self._request.voice and choice is first:
-                break  # in a preview, another voice is no help
         return None, 0.0
 
     def _start_wait_s(self, choice: Choice) -> float:
@@ -137,9 +138,10 @@ class Choices:
 
     def _download_wait_s(self, choice: Choice) -> float:
         request, wait_s = self._request, self._limits.voice_wait_s
-        if request.engine or not request.urgent:
+        if not request.urgent:
             return wait_s
-        if self._has_substitute(choice) and choice.voice in self._candidates.wanted:
+        replaceable = self._has_substitute(choice) and choice.voice in self._candidates.wanted
+        if request.engine or replaceable:
             return min(wait_s, self._limits.download_wait_s)
         # Any voice at hand then has another language. With none, the first to arrive speaks.
         foreign = any(other.at_hand for other in self.left) and not self._has_substitute(choice)
@@ -169,7 +171,8 @@ class Choices:
         return bool(usable) or not all(choice.state.down for choice in choices)
 
     def _not_yet(self) -> UnavailableError:
-        voices = [f"the voice {c.voice.name} is still on its way" for c in self.left if c.download]
+        voices = [f"the voice {c.voice.name} is being downloaded" for c in self.left if c.download]
+        voices += [str(error) for error in self.failures if isinstance(error, DownloadError)]
         return UnavailableError(f"not ready yet: {'; '.join([*voices, str(self._pool)])}")
 
     async def _cause(self) -> Exception:

@@ -14,6 +14,7 @@ SILENT_RMS = 0.001  # -60 dBFS: over the model's room noise, and half of what tr
 MAX_SILENCE_S = 4.0  # in one run
 MAX_LETTERS_PER_S = 75.0  # five times a usual pace; a wide character counts as two
 _SHORTEST_WORD_S = 0.03
+_FAINT_RMS, _STEADY = 0.003, 1.5  # under -50 dBFS, speech is told from hiss by its changing level
 
 
 class AudioCheck:
@@ -25,15 +26,18 @@ class AudioCheck:
     def __init__(self) -> None:
         self.sound_s = 0.0
         self._silent_s = 0.0  # since the last sound
+        self._least_rms, self._most_rms = math.inf, 0.0  # of a frame
 
     def push(self, samples: Samples) -> str | None:
         """The flaw, if it shows before the end."""
         for start in range(0, len(samples), FRAME_SAMPLES):
             frame = samples[start : start + FRAME_SAMPLES]
-            if not math.isfinite(energy := float(np.vdot(frame, frame))):
+            if not math.isfinite(np.vdot(frame, frame)):
                 return "samples that are not numbers"
-            loud = energy >= SILENT_RMS**2 * len(frame)
-            if loud and (frame[0] != frame[-1] or np.ptp(frame)):  # a constant is silence too
+            wave = frame - frame.sum() / len(frame)  # an offset cannot be heard
+            rms = math.sqrt(np.vdot(wave, wave) / len(frame))
+            self._least_rms, self._most_rms = min(self._least_rms, rms), max(self._most_rms, rms)
+            if rms >= SILENT_RMS:
                 self.sound_s, self._silent_s = self.sound_s + len(frame) / SAMPLE_RATE, 0.0
             else:
                 self._silent_s += len(frame) / SAMPLE_RATE
@@ -48,6 +52,8 @@ class AudioCheck:
             return None
         if not self.sound_s:
             return "silence" if self._silent_s else "no audio"
+        if self._most_rms < min(_FAINT_RMS, _STEADY * self._least_rms):
+            return "only a faint, steady noise"
         least_s = max(_SHORTEST_WORD_S, (len(letters) + wide_chars(letters)) / MAX_LETTERS_PER_S)
         if self.sound_s < least_s:
             return f"only {self.sound_s:.2f} s of audio for {len(text.strip())} characters"

@@ -35,6 +35,7 @@ class Prerenderer:
         self._plan: list[tuple[str, Voice]] = []
         self._apologies: list[tuple[str, Voice]] = []
         self._may_restore_at = 0.0
+        self._failed_fetches = 0
         self._planned_for: Hashable = None
         self._plan_expires_at = math.inf
         self._retime_at: dict[EngineState, tuple[float, int]] = {}  # and the tries so far
@@ -157,7 +158,11 @@ class Prerenderer:
                     with service.resolver.noting_failure(voice):
                         await fetch(voice.downloads)
             except DownloadError as error:
-                self._plan_expires_at = time.monotonic() + self._limits.background_retry_s
+                wait_s = self._limits.background_retry_s
+                if not service.pool.speaking:  # and a load balancer sends no request that would try
+                    wait_s = min(wait_s, self._limits.start_retry.wait_s(self._failed_fetches))
+                self._failed_fetches = 0 if service.pool.speaking else self._failed_fetches + 1
+                self._plan_expires_at = time.monotonic() + wait_s
                 _LOGGER.debug("The voice %s is not at hand: %s", voice.name, error)
 
     async def _time_slow_engines_again(self) -> None:

@@ -10,7 +10,7 @@ from wyoming_vibevoice import machine
 from wyoming_vibevoice.errors import DownloadError, SpeechError, VoiceError
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.speech.pool.probe import ProbeError, cause_of, probe
-from wyoming_vibevoice.speech.pool.rtf import RtfEstimator
+from wyoming_vibevoice.speech.pool.rtf import FAST_ENOUGH_AGAIN, RtfEstimator
 from wyoming_vibevoice.speech.pool.self_check import run_self_check
 from wyoming_vibevoice.speech.pool.state import FAILING_REPLIES, EngineState, Health, Phase
 from wyoming_vibevoice.speech.voices import VoiceResolver
@@ -96,6 +96,9 @@ class Supervisor:
             if state.remote:
                 self._resolver.note_failure(voices[0], error)
                 state.health.failed_replies = 0
+        else:
+            if state.remote and not state.too_slow and factor > FAST_ENOUGH_AGAIN:
+                factor = await trial(state.engine, voices[0])  # it may have had to load its model
         _LOGGER.debug("%s: real-time factor %.2f", state.engine.title, factor)
         if not state.admission.active:
             state.rtf.replace_alone(factor)

@@ -21,7 +21,7 @@ def pool_facts(pool: EnginePool) -> Values:
             engines.append(_engine(EngineState(remote_engine(remote), settings, remote)) | unused)
     reason = "is the first choice" if routing.state is pool.states[0] else "has the default voice"
     return {
-        "ready": pool.ready is not None,
+        "ready": routing.state is not None,
         "speaking": {
             "engine": routing.state and routing.state.engine.name,
             "voice": routing.voice and routing.voice.name,
@@ -65,6 +65,8 @@ def _verdict(routing: Routing) -> Values:
     if state.up and not routing.state:
         advice = "Mend that voice, or make another the default."
         return verdict("unavailable", f"Nothing speaks the default voice. {routing.why}", [advice])
+    if state.trouble:
+        return verdict("unknown", str(state), [])
     if not factor:
         return verdict("unknown", f"The speed of {title} has not been measured yet", [])
     if state.too_slow or load > TOO_SLOW:

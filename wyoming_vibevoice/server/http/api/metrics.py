@@ -100,7 +100,7 @@ class _State(Collector):
         self._gpu_bytes = 0  # outlasts a model that is unloaded
 
     def collect(self) -> Iterator[Metric]:
-        yield _gauge("ready", "Whether any engine can speak.", self._service.pool.ready is not None)
+        yield _gauge("ready", "Whether /health is 200.", self._service.pool.speaking is not None)
         yield _gauge("active_streams", "Replies in progress.", self._service.replies)
         yield from self._connections()
         yield from self._engines()

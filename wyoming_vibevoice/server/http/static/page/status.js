@@ -40,7 +40,7 @@ export function startStatus() {
 
 function draw(facts) {
   const speaker = speakerOf(facts);
-  const nobody = facts.ready ? "No engine can speak the default voice." : "No engine can speak right now.";
+  const nobody = facts.engines.some(({ state }) => state === "ready") ? "No engine can speak the default voice." : "No engine can speak right now.";
   const who = speaker ? `${speaker.title} speaks, ${placeOf(speaker)}.` : nobody;
   setText(byId("who-speaks"), facts.verdict.level === "unavailable" ? who : `${who} ${facts.speaking.why}`); // the verdict says why
   redraw(byId("verdict"), facts.verdict, verdict);

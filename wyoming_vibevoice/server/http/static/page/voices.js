@@ -118,13 +118,30 @@ function row(voice, markExperimental) {
     h("span", { class: "help" }, notes.filter(Boolean).join(" · ")),
   );
   const label = `${voice.downloaded ? "Preview" : "Download and preview"} ${voice.label}`;
-  const hear = hearButton(`preview ${voice.name}`, label, slot, () => preview(voice));
+  const hear = hearButton(`preview ${voice.name}`, label, slot, (stopped) => preview(voice, stopped));
   return h("li", null, h("label", { class: "choice grow" }, radio, words), hear);
 }
 
-async function preview(voice) {
+async function preview(voice, stopped) {
   if (!voice.downloaded) toast("Downloading this voice first. It speaks once it has arrived.");
   const options = { ...tuning(), voice: voice.name, engine: voice.engine, lang: voice.languages[0] };
-  await say(SAMPLES[languageOf(voice)] ?? COUNTING, options, slot);
+  while (!stopped.aborted) {
+    try {
+      await say(SAMPLES[languageOf(voice)] ?? COUNTING, options, slot);
+      break;
+    } catch (error) {
+      if (!error.message.includes("is being downloaded")) throw error;
+      await arrival(voice, stopped);
+    }
+  }
   if (!voice.downloaded) await voices.refresh();
+}
+
+/** It gives up after a while, since only another request would tell of a failed download. */
+async function arrival({ name }, stopped) {
+  for (let seconds = 0; seconds < 30 && !stopped.aborted; seconds++) {
+    await new Promise((resolve) => setTimeout(resolve, 1000));
+    await voices.refresh();
+    if (voices.value.voices.find((voice) => voice.name === name)?.downloaded) return;
+  }
 }
