@@ -247,6 +247,8 @@ async def test_a_failure_in_mid_reply_is_an_error_and_the_server_goes_on(
         events = await read_until(client, None)
     assert "audio-stop" not in outline(events)
     assert events[-1].data == {"code": "failed", "text": "ZeroDivisionError: division by zero"}
+    state = service.pool.states[0]  # its probe may have met the fault too, and led to a reload
+    await until(lambda: state.phase == "ready" and not state.health.suspect)
     assert outline(await ask(server.uri, "synthesize", "audio-stop", text=TEXT)) == WHOLE
 
 
