@@ -61,7 +61,8 @@ def exit_statuses_and_output(data_dir):
 def environment_variables():
     constants = dict(in_source(r'(?m)^(\w+) = "(\w+)"$'))
     read = in_source(r'(?:environ\.get|getenv)\("?(\w+)') + in_source(r'environ\["?(\w+)"?\](?! =)')
-    return [constants.get(name, name) for name in read]
+    own = ["_RESTARTED_AT"]  # the server leaves it for itself
+    return [constants.get(name, name) for name in read if name not in own]
 
 
 def settings():

@@ -202,7 +202,10 @@ class VibeVoiceEngine(Engine):
         asked, check = self._settings, self.self_check
         settings = replace(asked, precision="int4") if self.precision.why_int4 else asked
         opened = open_model(self._files.folder, settings, self._closing)
-        check.select(str(self._model_identity()), opened.backend.device, opened.backend.precision)
+        backend = opened.backend
+        check.select(
+            f"{self._model_identity()} {backend.kernels()}", backend.device, backend.precision
+        )
         opened.layers.raised = check.record.raised
         return opened
 

@@ -81,6 +81,9 @@ class Backend(Protocol):
     precision: str  # of the layers that do not ask for more
     weight_bytes: int  # of all linear layers so far
 
+    def kernels(self) -> str:
+        """Tells apart what computes differently under one device's name."""
+
     def array(self, values: NDArray[Any], into: Array | None = None) -> Array:
         """On the device, without waiting for it. It may share memory with `values`."""
 

@@ -46,6 +46,9 @@ class CpuBackend:
         self.pool = ThreadPool(MachineCode(image), threads)
         self._converted, self._pages = converted, HugePages()
 
+    def kernels(self) -> str:
+        return self.target.name
+
     def array(self, values: NDArray[Any], into: NDArray[Any] | None = None) -> NDArray[Any]:
         if into is None:
             return values

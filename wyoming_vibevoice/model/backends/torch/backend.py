@@ -33,6 +33,12 @@ class TorchBackend:
         torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
         torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
 
+    def kernels(self) -> str:
+        on = (
+            torch.cuda.get_device_name(self._device) if self._device.type == "cuda" else self.device
+        )
+        return f"{type(self).__name__} of torch {torch.__version__} on {on}"
+
     def array(self, values: NDArray[Any], into: Tensor | None = None) -> Tensor:
         queued = self._device.type == "cuda"  # a blocking copy would wait for all earlier work
         if into is None:
