@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+Span = tuple[int, int]  # the start and the end of something in the client's text
+
 
 @dataclass(frozen=True, slots=True)
 class Style:
@@ -27,6 +29,8 @@ class Piece:
     ends_sentence: bool = False
     written_end: int = field(default=0, compare=False)  # of the sentence, in the client's text
     style: Style = PLAIN
+    # What its letters were read from. All pieces of one reading, such as a date's, share that.
+    written: tuple[Span, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from wyoming_vibevoice.text import Pause, Piece
+from wyoming_vibevoice.text import Pause, Piece, Span
 from wyoming_vibevoice.text.characters import STOPS, is_wide
 
 MAX_WORD_CHARS = 64  # a longer run without spaces is released in parts
@@ -21,6 +21,8 @@ class Assembler:
 
     def __init__(self) -> None:
         self.origin = 0  # where the reader is in the client's text
+        self.source: tuple[Span, ...] = ()  # the written words of what is being added
+        self._written: tuple[Span, ...] = ()  # those of the word that is held
         self._ready: list[Piece | Pause] = []
         self._word = ""
         self._gap = ""  # spaces and marks since the last letter
@@ -44,9 +46,11 @@ class Assembler:
             if part[0].isalnum():
                 self.begin_word()
                 self._word, self._gap = self._word + self._gap + part, ""
+                self._written += self.source
             elif unicodedata.category(part)[0] == "M":  # an accent, or a vowel sign
                 if self._word and not self._gap and len(self._word) < 4 * MAX_WORD_CHARS:
                     self._word += part
+                    self._written += self.source
             else:
                 self._add_mark(" " if part.isspace() else part)
 
@@ -89,6 +93,8 @@ class Assembler:
             self._gap = self._gap[:_MAX_MARKS] + mark
 
     def _release(self, text: str, *, ends: bool) -> None:
-        self._ready.append(Piece(unicodedata.normalize("NFC", text), ends, self.origin))
+        written, self._written = self._written, ()
+        text = unicodedata.normalize("NFC", text)
+        self._ready.append(Piece(text, ends, self.origin, written=written))
         if ends:
             self._sentence_chars = 0

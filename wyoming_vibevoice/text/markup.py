@@ -3,8 +3,9 @@
 import html
 import re
 from collections.abc import Callable
+from itertools import pairwise
 
-from wyoming_vibevoice.text import latex, tags
+from wyoming_vibevoice.text import Span, latex, tags
 from wyoming_vibevoice.text.characters import SPACES, clean, clean_text
 from wyoming_vibevoice.text.cursor import CONTEXT_CHARS, Cursor, UnsettledError
 from wyoming_vibevoice.text.glossary import Glossary, one_word
@@ -38,9 +39,9 @@ class Markup:
         self._tail = "\n"  # the last characters given out
         self._latex = latex.Commands()
 
-    def push(self, text: str, *, final: bool = False) -> tuple[str, list[int]]:
+    def push(self, text: str, *, final: bool = False) -> tuple[str, list[Span]]:
         """The text to be read, and where in all that was pushed each of its characters stood."""
-        cursor, plain, origins = self._cursor, list[str](), list[int]()
+        cursor, plain, origins = self._cursor, list[str](), list[Span]()
         cursor.text, cursor.final = cursor.text + text, final
         while cursor.at < len(cursor.text):
             start = cursor.at
@@ -51,7 +52,9 @@ class Markup:
                 if words := _PLAIN_WORDS.match(cursor.text, start):
                     cursor.at, self._tail = words.end(), (self._tail + words[0])[-2:]
                     plain.append(words[0])
-                    origins += range(self._forgotten + start, self._forgotten + cursor.at)
+                    origins += pairwise(
+                        range(self._forgotten + start, self._forgotten + cursor.at + 1)
+                    )
                     continue
                 kept = self._next() if cursor.peek() else ""
             except UnsettledError:
@@ -61,7 +64,8 @@ class Markup:
                 if character not in SPACES or not self._tail[-1].isspace():
                     self._tail = self._tail[-1] + character
                     plain.append(character)
-                    origins.append(self._forgotten + (cursor.at if kept == "\n" else start))
+                    end = self._forgotten + cursor.at
+                    origins.append((end if kept == "\n" else self._forgotten + start, end))
         self._forgotten += cursor.forget()
         return "".join(plain), origins
 

@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import replace
 from functools import partial
 
-from wyoming_vibevoice.text import latex, stops, tags
+from wyoming_vibevoice.text import Span, latex, stops, tags
 from wyoming_vibevoice.text.assembler import MAX_WORD_CHARS, Assembler
 from wyoming_vibevoice.text.characters import STOPS, SUPERSCRIPTS, VULGAR_FRACTIONS, WIDE, is_wide
 from wyoming_vibevoice.text.cursor import Cursor, UnsettledError
@@ -61,6 +61,7 @@ _LETTERS = re.compile(
     rf"(?:(?![{SUPERSCRIPTS}{VULGAR_FRACTIONS}{WIDE}])[^\W\d_]|[\u0300-\u036f]){{1,{MAX_WORD_CHARS}}}"
 )
 _BREAK, _BREAK_END = re.compile(r".(\d+)."), re.compile(rf"(?<=\d){tags.BREAK}")
+_WRITTEN_WORD = re.compile(r"[^\s\x00-\x1f]+")
 _SPACE_OUTSIDE_LATIN = re.compile(r" (?![A-Za-z])|(?<![A-Za-z]) ")
 _PUNCTUATION = "\"'(),:;-–—¿¡、・「」『』ー"
 _MODES = tags.AS_CHARACTERS + tags.AS_DIGITS + tags.AS_ORDINAL + tags.AS_CARDINAL + tags.AS_USUAL
@@ -72,18 +73,19 @@ class Reader:
         self.cursor = Cursor(glossary)
         self._language = language
         self.full_stop: str = language.data["full_stop"] if language else "."
-        self._origins: list[int] = []  # of each character in the cursor
+        self._origins: list[Span] = []  # of each character in the cursor
+        self._start = 0  # of the token, in the cursor
         self._last: Reading | None = None  # if only spaces have come since
         self._mode = tags.AS_USUAL
         self._in_quotes = False
 
-    def push(self, text: str, origins: list[int], *, final: bool = False) -> None:
+    def push(self, text: str, origins: list[Span], *, final: bool = False) -> None:
         cursor = self.cursor
         cursor.text, cursor.final = cursor.text + text, final
         self._origins += origins
         while cursor.at < len(cursor.text):
-            start = cursor.at
-            self.out.origin = self._origins[start]
+            start = self._start = cursor.at
+            self.out.origin = self._origins[start][0]
             try:
                 self._read_token(cursor.peek())
             except UnsettledError:
@@ -97,7 +99,7 @@ class Reader:
             self.out.begin_word()  # the word before need not wait for this one to settle
             if word := self._take_ordinary_word():
                 self._pass(word)
-                self.out.origin = self._origins[self.cursor.at - 1]
+                self.out.origin = self._origins[self.cursor.at - 1][0]
                 return
         if character == "$" and latex.blank_dollars(self.cursor):
             character = " "
@@ -195,18 +197,27 @@ class Reader:
             ends = stops.also_ends_sentence(self.cursor, language, reading.stop_before)
         if language and not language.data["spaced"]:
             text = _SPACE_OUTSIDE_LATIN.sub("", text)
-        self.out.add(text, apart=True)
+        self._add(text, apart=True)
         self._last = reading
         if ends:
             self._end_sentence()
 
     def _pass(self, text: str) -> None:
-        self.out.add(text, apart=bool(self._last))
+        self._add(text, apart=bool(self._last))
         self._in_quotes ^= text.count('"') % 2 == 1
         self._last = None
 
+    def _add(self, text: str, *, apart: bool) -> None:
+        """What the token that has just been taken stands for."""
+        origins, found = self._origins, _WRITTEN_WORD.finditer
+        self.out.source = tuple(
+            (origins[word.start()][0], origins[word.end() - 1][1])
+            for word in found(self.cursor.text, self._start, self.cursor.at)
+        )
+        self.out.add(text, apart=apart)
+
     def _end_sentence(self) -> None:
         if self.cursor.at < len(self._origins) and self.cursor.previous != "\n":
-            self.out.origin = self._origins[self.cursor.at]
+            self.out.origin = self._origins[self.cursor.at][0]
         self.out.end_sentence(self.full_stop)
         self._last, self._mode = None, tags.AS_USUAL
