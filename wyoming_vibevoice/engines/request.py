@@ -20,6 +20,8 @@ class SpeechRequest:
     sound: Sound
     voice: str | None = None
     language: str | None = None
+    volume: float = 1.0  # a factor of amplitude, on top of the levelled loudness
+    leading_sound: str | None = None  # its name; it is played before the words
     engine: str | None = None  # the only one that may speak
     seed: int | None = None
     priority: Priority = Priority.REPLY
