@@ -8,6 +8,8 @@ from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.settings import Settings, Sound
 
+MAX_INSTRUCTIONS_CHARS = 4096  # as in OpenAI's API
+
 
 def sampling_of(settings: Settings) -> Sampling:
     return Sampling(settings.steps, settings.cfg, settings.solver)
@@ -24,6 +26,7 @@ class SpeechRequest:
     leading_sound: str | None = None  # its name; it is played before the words
     engine: str | None = None  # the only one that may speak
     seed: int | None = None
+    instructions: str | None = None  # how to say it, for an engine that takes them
     priority: Priority = Priority.REPLY
     live: bool = True  # someone hears it as it comes
     fresh: bool = False  # neither stored nor shared audio will do, and it is not stored
