@@ -187,6 +187,9 @@ class Reply:
                 report.voice, report.engine = voice.name, voice.engine
                 report.fell_back |= voice != self._candidates.voices[0]
             yield voiced
+        if voice := voiced.voice:
+            wanted = self._candidates.name, self._candidates.voices[0].name
+            report.missed |= {n for n in wanted if n and n.casefold() != voice.name.casefold()}
 
     def _new_sentences(self, segment: Segment) -> Iterator[Sentence]:
         """Those that have been settled since the last call."""
@@ -204,9 +207,17 @@ class Reply:
         yield from self._chunks(self._chain.end_part(), waiting=not (goes_on or segment.complete))
         if goes_on:
             yield from self._chunks(self._chain.gap())
+        self._note_remote(boundary)
         sentences = self._earlier + segment.sentences_before(place)
         waiting = place == segment.chars and not self._feed.ended
         yield Progress(segment.written_end(place), sentences, boundary.faithful, waiting)
+
+    def _note_remote(self, boundary: Boundary) -> None:
+        """A server of ours tells only here that a fallback spoke for it."""
+        voice, known = self._voiced and self._voiced.voice, self.report.remote_voices
+        made_there = voice and not voice.path and self.report.source != "stored"
+        if voice and made_there and voice in self._candidates.wanted:
+            known[voice.name] = known.get(voice.name, True) and boundary.faithful
 
     def _chunks(self, samples: Samples, *, waiting: bool = False) -> list[Samples]:
         """A reply that is `waiting` for text keeps nothing back to fill a chunk."""

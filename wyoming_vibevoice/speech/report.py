@@ -33,6 +33,8 @@ class Report:
     wanted_voice: str | None = None  # which would have, without a fallback
     source: Source | None = None
     fell_back: bool = False  # some of it was not in the voice that was wanted
+    missed: set[str] = field(default_factory=set)  # the names of the voices that others spoke for
+    remote_voices: dict[str, bool] = field(default_factory=dict)  # whether each was faithful
     first_audio_s: float | None = None
     audio_s: float = 0.0
     total_s: float = 0.0
