@@ -4,7 +4,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wyoming_vibevoice.audio import Samples
@@ -24,6 +24,9 @@ class Boundary:
 
     chars: int
     faithful: bool = True  # False if it was cut off, or made in another voice or a lesser quality
+    # The sample at which each piece since the last boundary begins, counted from there, if known.
+    starts: tuple[int, ...] = field(default=(), compare=False)
+    cut: bool = field(default=False, compare=False)  # its engine gave out, somewhat further on
 
 
 Output = Samples | Boundary

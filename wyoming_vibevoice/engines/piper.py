@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wyoming_vibevoice.audio import SAMPLE_RATE
+from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
 from wyoming_vibevoice.engines import Abilities, Boundary, Engine, Output
 from wyoming_vibevoice.engines.piper_files import PiperFiles
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
@@ -21,7 +21,7 @@ from wyoming_vibevoice.tasks import cancel, spawn
 from wyoming_vibevoice.text import Piece
 
 if TYPE_CHECKING:
-    from wyoming_vibevoice.engines.piper_voice import LoadedPiperVoice
+    from wyoming_vibevoice.engines.piper_voice import LoadedPiperVoice, Synthesis
 
 LOADED_VOICES = 3  # about 100 MB each
 # "Good morning." is over before the next sentence is written, so it waits a moment for that one.
@@ -65,14 +65,15 @@ class PiperEngine(Engine):
         synthesis = (await self._voice_cache.get(voice)).synthesis()
         upcoming, chars = spawn(_next_sentence(text)), 0
         try:
-            while sentence := await upcoming:
+            while words := await upcoming:
                 upcoming = spawn(_next_sentence(text))
-                samples = await self._worker.run(request.priority, partial(synthesis.say, sentence))
+                saying = partial(_say, synthesis, words)
+                samples, starts = await self._worker.run(request.priority, saying)
                 if not chars and len(samples) < SHORT_OPENING_S * SAMPLE_RATE:
                     await asyncio.wait([upcoming], timeout=self.opening_hold_s)
-                chars += len(sentence)
+                chars += sum(map(len, words))
                 yield samples
-                yield Boundary(chars)
+                yield Boundary(chars, starts=starts)
         finally:
             synthesis.abort()
             await cancel(upcoming)
@@ -90,11 +91,15 @@ class PiperEngine(Engine):
         return LoadedPiperVoice(path, self._threads)
 
 
-async def _next_sentence(text: AsyncIterator[Piece]) -> str:
+def _say(synthesis: "Synthesis", words: list[str]) -> tuple[Samples, tuple[int, ...]]:
+    return synthesis.say("".join(words)), synthesis.starts_of(words)
+
+
+async def _next_sentence(text: AsyncIterator[Piece]) -> list[str]:
     """With its spaces, so that the lengths add up to the text's. Empty once the text has ended."""
-    sentence = ""
+    words = []
     async for piece in text:
-        sentence += piece.text
-        if piece.ends_sentence and sentence:
+        words.append(piece.text)
+        if piece.ends_sentence and any(words):
             break
-    return sentence
+    return words if any(words) else []

@@ -4,19 +4,24 @@ import json
 import re
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
 import soxr
-from piper import PiperConfig, PiperVoice
+from numpy.typing import NDArray
+from piper import PhonemeType, PiperConfig, PiperVoice
+from piper.const import BOS, PAD
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples, silence
+from wyoming_vibevoice.engines.piper_timing import first_phonemes, with_durations
 from wyoming_vibevoice.errors import VoiceError, explain
 
 MAX_PHONEMES = 300  # in one inference, whose memory grows with the square of its length
 _PHONEME_MARKUP = re.compile(r"\[(?=\[)")  # Piper takes [[this]] for phonemes
+_MARKS = re.compile(r"[^\w'-]+")
 
 
 class LoadedPiperVoice:
@@ -40,7 +45,10 @@ def _open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
     options.enable_mem_pattern = False
     options.log_severity_level = 3
     options.add_session_config_entry("session.force_spinning_stop", "1")  # VibeVoice may be next
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    model = with_durations(path.read_bytes())
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    session._model_bytes = None  # it keeps them only to try other providers
+    return session
 
 
 class Synthesis:
@@ -51,17 +59,44 @@ class Synthesis:
         self._config = config
         self._options = onnxruntime.RunOptions()
         self._options.log_severity_level = 4  # an abort is not an error
+        # Of the last sentence: each phoneme's letters, with the sample at which it begins.
+        self._said: list[tuple[str, int]] = []
 
     def say(self, sentence: str) -> Samples:
         voice = PiperVoice(self, self._config)
-        parts = [
-            voice.phoneme_ids_to_audio(voice.phonemes_to_ids(part))
-            for phonemes in voice.phonemize(_PHONEME_MARKUP.sub("[ ", sentence))
-            for part in _short_parts(phonemes)
-        ]
-        samples = np.concatenate([silence(0), *parts])
+        parts, self._said = [silence(0)], []
+        for phonemes in voice.phonemize(_PHONEME_MARKUP.sub("[ ", sentence)):
+            for part in _short_parts(phonemes):
+                ids = voice.phonemes_to_ids(part)
+                audio, lengths = voice.phoneme_ids_to_audio(ids, include_alignments=True)
+                if lengths is not None and self._config.phoneme_type == PhonemeType.ESPEAK:
+                    self._note(part, sum(map(len, parts)) + lengths.cumsum())
+                parts.append(audio)
+        samples = np.concatenate(parts)
         resampled: Samples = soxr.resample(samples, self._config.sample_rate, SAMPLE_RATE)
         return resampled
+
+    def starts_of(self, words: list[str]) -> tuple[int, ...]:
+        """The sample at which each word of the last sentence begins. Empty if it cannot tell."""
+        if not self._said:
+            return ()
+        # As clauses, so that none runs into the next.
+        apart = ", ".join(_MARKS.sub(" ", word).strip() for word in words)
+        phonemes = PiperVoice(self, self._config).phonemize(apart)
+        alone = [word.strip() for word in "".join(chain.from_iterable(phonemes)).split(",")]
+        if len(alone) != len(words):
+            return ()
+        letters, samples = zip(*self._said, strict=True)
+        places = first_phonemes(alone, "".join(letters))
+        return tuple(samples[min(place, len(samples) - 1)] for place in places)
+
+    def _note(self, phonemes: list[str], ends: NDArray[np.int64]) -> None:
+        """The model's input is a start mark, then the phonemes, each with a blank behind it."""
+        ids, scale = self._config.phoneme_id_map, SAMPLE_RATE / self._config.sample_rate
+        at = len(ids[BOS]) + len(ids[PAD])
+        for phoneme in filter(ids.__contains__, phonemes):
+            self._said += [(letter, round(scale * ends[at - 1])) for letter in phoneme]
+            at += len(ids[phoneme]) + len(ids[PAD])
 
     def abort(self) -> None:
         """It lets go of the voice, which a failure's traceback would otherwise keep in memory."""
