@@ -29,7 +29,8 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
     if not load_language(tag):
         _LOGGER.warning("There are no rules for the language %r; only markup is removed", tag)
     text = await whole_text(options.text)
-    found = list(sentences(text, Library(settings.data_dir).preparer(tag)))
+    library = Library(settings.data_dir, settings.region)
+    found = list(sentences(text, library.preparer(tag, asked=bool(options.lang))))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     if options.json:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import voluptuous as vol
+from babel.core import get_global
 
 from wyoming_vibevoice.settings.addresses import path_of, wyoming_uri
 
@@ -73,6 +74,16 @@ def text(value: object) -> str:
 
 def optional_text(value: object) -> str | None:
     return None if value is None else text(value)
+
+
+def region(value: object) -> str | None:
+    """From "GB", "gb", "UK" or "en-GB"."""
+    if value is None or value == "":
+        return None
+    country = re.sub(r"\A[A-Z]{2,3}[-_]", "", text(value).strip().upper()).replace("UK", "GB")
+    if country not in get_global("territory_zones"):
+        raise vol.Invalid("must be a country's code of two letters, such as GB")
+    return country
 
 
 def names(value: object) -> tuple[str, ...]:

@@ -75,7 +75,7 @@ def _of_function(check: object) -> Json:
         return {"type": "array", "maxItems": engines.MAX_REMOTES, "items": items}
     if check in (checks.names, access.origins, access.networks):
         return _TEXTS
-    if check in (checks.folder, checks.optional_text, access.peer, access.token):
+    if check in (checks.folder, checks.optional_text, checks.region, access.peer, access.token):
         return _TEXT
     # These validators give what they take.
     kind = check if check in _TYPES else getattr(check, "__annotations__", {}).get("return")

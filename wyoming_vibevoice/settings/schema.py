@@ -70,6 +70,9 @@ SCHEMA = vol.Schema(
         ): engines.engine_list,
         _field("remotes", "another speech server to use as an engine"): engines.remote_list,
         _setting("voice", None, "the voice for requests that name none"): checks.optional_text,
+        _field(
+            "region", "your country, such as GB, for the order of dates; else Home Assistant's"
+        ): checks.region,
         _setting("device", "auto", "auto, cpu, cuda, cuda:N or mps"): vol.All(
             vol.Match(r"(auto|cpu|mps|cuda(:\d+)?)\Z"), msg="must be auto, cpu, cuda, cuda:N or mps"
         ),

@@ -68,6 +68,7 @@ class Settings:
     ingress: str | None = None
     voices_dir: Path | None = None  # None is the one in the data folder
     keep_text: bool = False
+    region: str | None = None
     sound: Sound = Sound()
 
     @property

@@ -63,6 +63,7 @@ class SpeechService:
         self._begin = SharedCalls(self._look_up)
         self.settings = settings
         self._serving = serving
+        self._country: str | None = None
         self._tasks: list[asyncio.Task[None]] = []
         self._prerenderer = Prerenderer(self)
         self._apply(settings)
@@ -70,6 +71,15 @@ class SpeechService:
     @property
     def engines(self) -> list[Engine]:
         return self.resolver.engines
+
+    @property
+    def country(self) -> str | None:
+        """Home Assistant's, which is the region unless the settings name one."""
+        return self._country
+
+    @country.setter
+    def country(self, code: str | None) -> None:
+        self._country, self.library.region = code, self.settings.region or code
 
     async def __aenter__(self) -> Self:
         await _check_sound(self.settings)
@@ -112,6 +122,7 @@ class SpeechService:
         if self.settings.cache and not settings.cache:
             self.phrases.cache.clear_soon()
         self.settings = settings
+        self.library.region = settings.region or self._country
         self.phrases.cache.max_bytes = settings.cache_mb * 1_000_000
         self.pool.configure(settings)
 
@@ -180,7 +191,7 @@ class SpeechService:
         """In one trip to a thread, since each costs a stored phrase most of a millisecond."""
         candidates = self.resolver.choose(self.resolver.list_voices(), *asked)
         pins = self.phrases.pins.of_candidates(candidates) if may_be_pinned else []
-        return candidates, self.library.rules(candidates.language), pins
+        return candidates, self.library.rules(candidates.language, asked=bool(asked[1])), pins
 
     async def keep(self, synthesis: FallbackSynthesis) -> None:
         """Stores a finished synthesis, if it is a faithful take of a phrase."""

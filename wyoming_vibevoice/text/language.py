@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from babel import Locale, localedata
+from babel.core import get_global
 
 from wyoming_vibevoice.text.cursor import Lexicon
 from wyoming_vibevoice.text.numerals import Number, Numerals
 from wyoming_vibevoice.text.units import Units
 
 FOLDER = Path(__file__).parent / "languages"
-_TAG = re.compile(r"([a-z]{2,3})(?:[-_]([a-z]{2}))?(?![a-z])", re.IGNORECASE | re.ASCII)
+_TAG = re.compile(r"([a-z]{2,3})(?:[-_]([a-z]{4}))?(?:[-_]([a-z]{2}|\d{3}))?(?![a-z])", re.I | re.A)
 _LETTER = "[A-Za-zÀ-ž]"
 
 
@@ -39,16 +40,22 @@ class Context:
 
 
 class Language:
-    def __init__(self, code: str, region: str) -> None:
+    def __init__(self, code: str, region: str, script: str = "") -> None:
         self.code = code
         self.data = _merged(_read("common"), _read(code))
-        regional = f"{code}_{region}"
-        self._locale = Locale(code, region) if localedata.exists(regional) else Locale(code)
+        variant = self.data.get("scripts", {}).get(script)
+        self.data = _merged(self.data, variant or {})
+        written = f"{code}_{script}" if variant else code
+        regional = f"{written}_{region}"
+        self._locale = Locale.parse(regional if localedata.exists(regional) else written)
         self.numerals = Numerals(code, self.data["rule_sets"])
         self.units = Units(self.data, self._locale)
-        self.decimal_mark: str = self._locale.number_symbols["latn"]["decimal"]
+        usual_mark = self._locale.number_symbols["latn"]["decimal"]
+        self.decimal_mark: str = self.data.get("decimal_mark", usual_mark)
         self.date_order = re.sub("[^dMy]", "", self._locale.date_formats["short"].pattern)
-        self.month_first = self.date_order.index("M") < self.date_order.index("d")
+        # A short date that starts with the year, as in Canada, does not tell.
+        in_words = re.sub("'.*?'", "", self._locale.date_formats["long"].pattern)
+        self.month_first = in_words.index("M") < in_words.index("d")
         self.months: dict[int, str] = dict(self._locale.months["format"]["wide"])
 
         self.tables = {name: _choices(table) for name, table in self.data["say"].items()}
@@ -152,7 +159,18 @@ def load_language(tag: str | None) -> Language | None:
     parts = _TAG.match(tag or "")
     if not parts or not (FOLDER / f"{parts[1].lower()}.toml").exists():
         return None
-    return _load(parts[1].lower(), (parts[2] or "").upper())
+    code, script, region = parts[1].lower(), parts[2] or "", (parts[3] or "").upper()
+    likely = get_global("likely_subtags").get(f"{code}_{region}", "__")  # Taiwan implies Hant
+    return _load(code, region, script.title() or likely.split("_")[1])
+
+
+def in_region(tag: str, region: str | None, *, replace: bool) -> str:
+    """In lower case. It stays as it is if CLDR does not know the language in that region."""
+    if region and (parts := _TAG.match(tag)) and (replace or not parts[3]):
+        regional = f"{parts[1].lower()}_{region}"
+        if localedata.exists(regional) or regional in get_global("likely_subtags"):
+            tag = "-".join(filter(None, (parts[1], parts[2], region)))
+    return tag.lower()
 
 
 _load = functools.lru_cache(32)(Language)

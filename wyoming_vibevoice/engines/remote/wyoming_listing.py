@@ -1,6 +1,7 @@
 """What a Wyoming server says of itself."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,8 +58,17 @@ def _installed(entries: object) -> list[dict[str, Any]]:
 
 def _our_listing(voices: list[Listed]) -> Listing:
     default = next((voice.name for voice in voices if voice.label.startswith(OUR_DEFAULT)), None)
-    plain = [Listed(v.name, _OUR_ADDITIONS.sub("", v.label[:200]), v.languages) for v in voices]
+    plain = [
+        Listed(v.name, _OUR_ADDITIONS.sub("", v.label[:200]), _own_tags(v.languages))
+        for v in voices
+    ]
     return Listing(plain, default)
+
+
+def _own_tags(tags: Sequence[object]) -> Sequence[object]:
+    """Without the further regions, which follow the last bare tag, so that it keeps its own."""
+    bare = [place for place, tag in enumerate(tags) if str(tag).isalpha()]
+    return tags[: bare[-1] + 1] if bare else tags
 
 
 def _other_listing(voices: list[Listed], unnamed_voice: str) -> Listing:

@@ -7,6 +7,7 @@ from wyoming_vibevoice import __version__
 from wyoming_vibevoice.engines.remote.wyoming_listing import OUR_DEFAULT, OUR_PROGRAM
 from wyoming_vibevoice.server.limits import ServerLimits
 from wyoming_vibevoice.speech.service import SpeechService
+from wyoming_vibevoice.text.regions import with_regions
 
 
 async def describe(service: SpeechService, limits: ServerLimits) -> Event:
@@ -30,7 +31,7 @@ async def describe(service: SpeechService, limits: ServerLimits) -> Event:
                 attribution=Attribution(*credits.get(voice.engine) or (voice.engine, "")),
                 installed=True,
                 version=None,
-                languages=list(voice.languages),
+                languages=with_regions(voice.languages, service.library.region),
             )
             for voice in voices
         ],

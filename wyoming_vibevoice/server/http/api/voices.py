@@ -65,14 +65,15 @@ async def _preview(request: web.Request, values: Values) -> web.Response:
     service = request.app[CONTEXT].service
     voice = (await named_voice(service, values["voice"])).name if values.get("voice") else None
     await service.pool.wait_for_voices()
-    candidates = await service.resolver.resolve(voice, values.get("lang") or None)
+    asked = values.get("lang") or None
+    candidates = await service.resolver.resolve(voice, asked)
     return await asyncio.get_running_loop().run_in_executor(
-        _PREVIEWS, _read_out, service.library, values["text"], candidates.language
+        _PREVIEWS, _read_out, service.library, values["text"], candidates.language, bool(asked)
     )
 
 
-def _read_out(library: Library, text: str, tag: str | None) -> web.Response:
-    language, pronunciations = library.rules(tag)
+def _read_out(library: Library, text: str, tag: str | None, asked: bool) -> web.Response:
+    language, pronunciations = library.rules(tag, asked=asked)
     pairs = sentences(text, Preparer(language, pronunciations))
     found = [{"written": written, "spoken": spoken} for written, spoken in pairs]
     return web.json_response({"lang": tag, "has_rules": language is not None, "sentences": found})

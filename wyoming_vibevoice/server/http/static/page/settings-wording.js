@@ -9,6 +9,7 @@ const OTHER = "Other";
 const WORDING = {
   Sound: {
     voice: ["Default voice", "For requests that name none. An assistant in Home Assistant names its own."],
+    region: ["Country", "Such as GB, where 04/03 is in March. Left empty, it is Home Assistant's, if that is linked, or the voice's."],
     speed: ["Speed", "How fast it talks, at the same pitch."],
     loudness: ["Loudness", "Brings every voice to one level, in LUFS. Nearer to zero is louder."],
     lead_in_ms: ["Silence before a reply", "Raise it if your speaker cuts off the first word.", "ms"],
