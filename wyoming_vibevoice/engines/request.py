@@ -4,11 +4,14 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from wyoming_vibevoice.audio.playback import Playback
+from wyoming_vibevoice.files.voices import Voice, base_language
 from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.settings import Settings, Sound
+from wyoming_vibevoice.settings.schema import defaults
 
 MAX_INSTRUCTIONS_CHARS = 4096  # as in OpenAI's API
+USUAL_STEPS = defaults()["steps"]
 
 
 def sampling_of(settings: Settings) -> Sampling:
@@ -18,7 +21,7 @@ def sampling_of(settings: Settings) -> Sampling:
 @dataclass(frozen=True)
 class SpeechRequest:
     settings: Settings  # that the reply began with
-    sampling: Sampling  # like the seed, only for an engine that is `seeded`
+    sampling: Sampling  # like the seed, for an engine that is `seeded` or a voice that takes it
     sound: Sound
     voice: str | None = None
     language: str | None = None
@@ -27,6 +30,7 @@ class SpeechRequest:
     engine: str | None = None  # the only one that may speak
     seed: int | None = None
     instructions: str | None = None  # how to say it, for an engine that takes them
+    steps_asked: bool = False  # by the client, so they hold on another server too
     priority: Priority = Priority.REPLY
     live: bool = True  # someone hears it as it comes
     fresh: bool = False  # neither stored nor shared audio will do, and it is not stored
@@ -41,6 +45,22 @@ class SpeechRequest:
         sound = Sound(loudness=settings.sound.loudness) if asked.get("relays") else settings.sound
         given = {name: value for name, value in asked.items() if value is not None}
         return cls(settings, **{"sampling": sampling_of(settings), "sound": sound, **given})
+
+    def passed_to(self, voice: Voice) -> dict[str, Any]:
+        """What a remote voice's server is told, beyond the text. The rest is left to it."""
+        if not voice.takes:
+            return {}
+        steps, language = self.sampling.steps, (self.language or "").replace("_", "-").lower()
+        regions = [tag.lower() for tag in voice.languages[1:] if "-" in tag]
+        foreign = language and base_language(language) != base_language(voice.languages[0])
+        asked = {
+            "instructions": " ".join((self.instructions or "").split()) or None,
+            "language": language if foreign or language in regions else None,
+            "seed": self.seed,
+            "cfg": self.sampling.cfg,
+            "steps": steps if self.steps_asked or steps != USUAL_STEPS else None,
+        }
+        return {name: v for name, v in asked.items() if v is not None and name in voice.takes}
 
     @property
     def urgent(self) -> bool:

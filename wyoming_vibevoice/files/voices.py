@@ -25,12 +25,17 @@ class Voice:
     version: Version | None = None  # of a user's files, so that a replaced one is reread
     title: str = ""  # in place of the usual label
     experimental: bool = False
+    model: str = ""  # of a remote's voice: it changes with what makes the sound there
+    takes: frozenset[str] = frozenset()  # which of `SpeechRequest.passed_to` reach its server
+    cues: frozenset[str] = frozenset()  # that it acts out, such as "laugh" for [laugh]
+    spare: bool = False  # its server has it only as a fallback, so a copy here is better
     downloaded: bool = field(default=True, compare=False)  # when it was listed
     damage: str = field(default="", compare=False)  # that shows without loading it
 
     @property
     def label(self) -> str:
-        return self.title or f"{self.speaker} ({self.engine}, {self.languages[0]})"
+        notes = f"{self.engine}, {self.languages[0]}" + ", experimental" * self.experimental
+        return self.title or f"{self.speaker} ({notes})"
 
 
 def find_voice(voices: Iterable[Voice], name: str | None) -> Voice | None:
