@@ -5,10 +5,11 @@ exactly their stated length, and nothing comes after the limiter that could over
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
-from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
+from wyoming_vibevoice.audio import FRAME_SAMPLES, SAMPLE_RATE, Samples
 from wyoming_vibevoice.audio.arrays import EMPTY, bounded, joined
 from wyoming_vibevoice.audio.compressor import Compressor
 from wyoming_vibevoice.audio.joins import Joiner
@@ -18,6 +19,8 @@ from wyoming_vibevoice.audio.resampler import Resampler
 from wyoming_vibevoice.audio.tempo import Tempo
 from wyoming_vibevoice.audio.trim import NoTrimmer, Trimmer
 from wyoming_vibevoice.settings import Sound
+
+_SOUND_BLOCK = 3 * FRAME_SAMPLES
 
 
 class Chain:
@@ -31,6 +34,7 @@ class Chain:
         self._compressor = Compressor(rate) if sound.compress else None
         gain_db = 0 if sound.loudness is None else sound.loudness - REFERENCE_LUFS
         self._gain = math.pow(10, gain_db / 20)
+        self._volume = 1.0
         self._joiner = Joiner(rate, sound.crossfade_ms, sound.sentence_gap_ms)
         self._limiter = Limiter(rate)
         self._spoke = False
@@ -75,6 +79,22 @@ class Chain:
         self._gap_due, self._gap_given = False, 0
         return np.concatenate([ready, silence])
 
+    def sound(self, samples: Samples, volume: float) -> Iterator[Samples]:
+        """Releases everything, then gives that audio at its own speed, and uncut. A gap follows."""
+        ready = self._release()
+        yield joined(ready, self.gap())
+        resampler = Resampler(SAMPLE_RATE, self._sound.sample_rate)
+        gain, limiter = self._gain * volume, self._limiter
+        for start in range(0, len(samples), _SOUND_BLOCK):
+            block = resampler.push(samples[start : start + _SOUND_BLOCK])
+            yield self._lead_in(limiter.push(gain * block))
+        self._gap_due, self._gap_given = True, 0
+        yield self._lead_in(joined(limiter.push(gain * resampler.flush()), limiter.flush()))
+
+    def skip_gap(self) -> None:
+        """The next part goes on with the same sentence."""
+        self._gap_due = False
+
     def flush(self) -> Samples:
         ready = self._release()
         tail_ms = self._sound.tail_ms if self._spoke else 0
@@ -82,6 +102,10 @@ class Chain:
 
     def set_speed(self, speed: float) -> None:
         self._tempo.set_speed(speed)
+
+    def set_volume(self, volume: float) -> None:
+        """It comes after trimming and compression, which would undo it, and before the limiter."""
+        self._volume = volume
 
     def _shape(self, trimmer: Trimmer | NoTrimmer, samples: Samples, last: bool = False) -> Samples:
         samples = self._resampler.push(samples)
@@ -93,7 +117,8 @@ class Chain:
         self._gap_due = True
         if self._compressor:
             samples = self._compressor.push(samples)
-        return self._joiner.push(samples * self._gain, trimmer.quiet_start, trimmer.quiet_end)
+        samples = samples * (self._gain * self._volume)
+        return self._joiner.push(samples, trimmer.quiet_start, trimmer.quiet_end)
 
     def _release(self) -> Samples:
         ended = self.end_part()

@@ -19,6 +19,11 @@ def check_length(chars: int) -> None:
         raise LimitError(f"the text is longer than the limit of {MAX_REPLY_CHARS:,} characters")
 
 
+async def _prepare(preparer: Preparer, text: str, *, final: bool = False) -> list[Piece | Pause]:
+    reads_files = preparer.write(text, final=final)
+    return await asyncio.to_thread(preparer.read) if reads_files else preparer.read()
+
+
 class TextFeed:
     def __init__(self) -> None:
         self.chars = 0
@@ -87,7 +92,7 @@ class TextFeed:
                 ready, idle = [*preparer.stall(), Pause(0)], True
             elif self._unread:
                 (text, written_at), known = self._unread.popleft(), preparer.chars_to_speak
-                ready = preparer.push(text)
+                ready = await _prepare(preparer, text)
                 if preparer.chars_to_speak > known:
                     words_at, idle = written_at, False
             elif preparer.holding:
@@ -106,7 +111,7 @@ class TextFeed:
                 await asyncio.sleep(0)
         if self._failure:
             raise self._failure
-        for piece in preparer.flush():
+        for piece in await _prepare(preparer, "", final=True):
             self.used_up = False
             yield piece
 

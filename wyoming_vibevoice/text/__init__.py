@@ -10,12 +10,16 @@ Span = tuple[int, int]  # the start and the end of something in the client's tex
 
 @dataclass(frozen=True, slots=True)
 class Style:
-    """How words are spoken, against what their request says. It changes only between sentences."""
+    """How words are spoken, against what their request says. A change ends the sentence."""
 
     voice: str | None = None
     language: str | None = None
     rate: float = 1.0
     volume: float = 1.0
+
+    @property
+    def speaker(self) -> tuple[str | None, str | None]:
+        return self.voice, self.language
 
 
 PLAIN = Style()
@@ -35,7 +39,8 @@ class Piece:
 
 @dataclass(frozen=True, slots=True)
 class Pause:
-    """Silence that the text asks for. It comes only between sentences."""
+    """Silence or a sound that the text asks for. It comes only between sentences."""
 
     seconds: float
     sound: NDArray[np.float32] | None = field(default=None, compare=False)  # played first; 24 kHz
+    volume: float = 1.0  # of the sound

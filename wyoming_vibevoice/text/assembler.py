@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
+from collections import deque
 
-from wyoming_vibevoice.text import Pause, Piece, Span
+from wyoming_vibevoice.text import PLAIN, Pause, Piece, Span, Style
 from wyoming_vibevoice.text.characters import STOPS, is_wide
 
 MAX_WORD_CHARS = 64  # a longer run without spaces is released in parts
@@ -28,6 +29,8 @@ class Assembler:
         self._gap = ""  # spaces and marks since the last letter
         self._sentence_chars = 0
         self._paused_s = 0.0
+        self._style = PLAIN  # of the word that is held
+        self._styles: deque[tuple[int, Style]] = deque()  # to come, each from its origin on
 
     @property
     def holding(self) -> bool:
@@ -54,8 +57,13 @@ class Assembler:
             else:
                 self._add_mark(" " if part.isspace() else part)
 
+    def restyle(self, origin: int, style: Style) -> None:
+        """For the words that begin from there on. A reading such as "5 °C" is never parted."""
+        self._styles.append((origin, style))
+
     def begin_word(self) -> None:
         if not self._word:
+            self._style = self._next_style()
             return
         cut = self._gap.rfind(" ")
         if cut < 0 and ("、" in self._gap or len(self._word) >= MAX_WORD_CHARS):
@@ -64,7 +72,9 @@ class Assembler:
             text, self._word, self._gap = self._word + self._gap[:cut], "", self._gap[cut:]
             self._sentence_chars += len(text)
             limit = LONG_SENTENCE_CHARS if text[-1] in _CLAUSE_MARKS else MAX_SENTENCE_CHARS
-            self._release(text, ends=self._sentence_chars >= limit)
+            style = self._next_style()
+            self._release(text, ends=self._sentence_chars >= limit or style != self._style)
+            self._style = style
 
     def end_sentence(self, stop: str = "") -> None:
         """`stop` is added if the sentence has none, so that a list is not read in one breath."""
@@ -78,6 +88,16 @@ class Assembler:
         if (seconds := min(seconds, MAX_PAUSES_S - self._paused_s)) > 0:
             self._paused_s += seconds
             self._ready.append(Pause(seconds))
+
+    def play(self, sound: Pause) -> None:
+        self.pause(0)
+        self._ready.append(sound)
+
+    def _next_style(self) -> Style:
+        style = self._style
+        while self._styles and self._styles[0][0] <= self.origin:
+            style = self._styles.popleft()[1]
+        return style
 
     def _end_with(self, marks: str) -> None:
         if self._word:
@@ -95,6 +115,6 @@ class Assembler:
     def _release(self, text: str, *, ends: bool) -> None:
         written, self._written = self._written, ()
         text = unicodedata.normalize("NFC", text)
-        self._ready.append(Piece(text, ends, self.origin, written=written))
+        self._ready.append(Piece(text, ends, self.origin, self._style, written))
         if ends:
             self._sentence_chars = 0

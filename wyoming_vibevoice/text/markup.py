@@ -3,12 +3,14 @@
 import html
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import pairwise
 
 from wyoming_vibevoice.text import Span, latex, tags
 from wyoming_vibevoice.text.characters import SPACES, clean, clean_text
 from wyoming_vibevoice.text.cursor import CONTEXT_CHARS, Cursor, UnsettledError
 from wyoming_vibevoice.text.glossary import Glossary, one_word
+from wyoming_vibevoice.text.ssml import Element
 
 _MAX_CLOSER_CHARS = 24
 _MAX_LINK_CHARS = 2000
@@ -33,6 +35,7 @@ _ENTITY, _ENTITY_END = re.compile(r"&#?\w+;"), re.compile(r"[^&#a-zA-Z0-9]")
 
 class Markup:
     def __init__(self, glossary: Glossary) -> None:
+        self.elements: list[Element] = []  # that have been met, for the caller to take
         self._cursor = Cursor(glossary)
         self._forgotten = 0
         self._closer: re.Pattern[str] | None = None  # of the block that is being skipped
@@ -68,6 +71,10 @@ class Markup:
                     origins.append((end if kept == "\n" else self._forgotten + start, end))
         self._forgotten += cursor.forget()
         return "".join(plain), origins
+
+    @property
+    def chars_read(self) -> int:
+        return self._forgotten + self._cursor.at
 
     def _skip_block(self, closer: re.Pattern[str]) -> bool:
         cursor = self._cursor
@@ -117,7 +124,9 @@ class Markup:
     def _tag(self) -> str:
         if (found := tags.take_tag(self._cursor)) is None:
             return self._cursor.take_one_of("<")
-        text, self._closer = found
+        text, self._closer, element = found
+        if element:
+            self.elements.append(replace(element, end=self.chars_read))
         return text
 
     def _entity(self) -> str:

@@ -1,44 +1,83 @@
 """One reply's text, from fragments as they are written to pieces as they are spoken."""
 
+import bisect
 import functools
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 
-from wyoming_vibevoice.text import Pause, Piece, stops
+from wyoming_vibevoice.text import Pause, Piece, Span, stops
 from wyoming_vibevoice.text.characters import STOPS
 from wyoming_vibevoice.text.glossary import Glossary, Section
 from wyoming_vibevoice.text.language import Language
 from wyoming_vibevoice.text.markup import Markup
 from wyoming_vibevoice.text.reader import Reader
+from wyoming_vibevoice.text.ssml import Element, Lookups, OpenElements, Rules
+
+MAX_SOUND_CONTENT_CHARS = 2000  # past this, an <audio> is taken not to have been closed
 
 _LOOKS_FINISHED = re.compile(rf"(?:(?<!\d)\.|\.\s|[{STOPS[1:]}])[{stops.CLOSERS}\s]*\Z")
 _OPEN_SIGN = re.compile(r"(?<![^\W_])[-−–+$€£]+\Z")
 _ONLY_WORDS = re.compile(r"(?:[^\W\d_]|[-' ,.!?])*")
 
+Item = Element | tuple[str, list[Span]]  # or text without markup, and each character's origin
+
 
 class Preparer:
     """Gives the same pieces however the text is cut, unless `stall` is called."""
 
-    def __init__(self, language: Language | None, pronunciations: Sequence[Section] = ()) -> None:
-        glossary = Glossary(pronunciations, functools.partial(_in_words, language))
+    def __init__(
+        self,
+        language: Language | None,
+        pronunciations: Sequence[Section] = (),
+        lookups: Lookups | None = None,
+    ) -> None:
+        rules = language, list(pronunciations)
+        glossary = _glossary(rules)
         self.chars_to_speak = 0  # so far, without markup
         self._chars_written = 0
-        self._language = language
         self._markup = Markup(glossary)
         self._reader = Reader(language, glossary)
+        self._open = OpenElements(rules, lookups or Lookups())
+        self._unread: deque[Item] = deque()
+        self._ended = False
+        self._sound_end: int | None = None  # of the <audio> whose content is next, if it played
 
     def push(self, text: str) -> list[Piece | Pause]:
-        plain, origins = self._markup.push(text)
-        self._chars_written += len(text)
-        self.chars_to_speak += len(plain)
-        self._reader.push(plain, origins)
-        return self._reader.out.take()
+        self.write(text)
+        return self.read()
 
     def flush(self) -> list[Piece | Pause]:
         """The text has ended."""
-        self._reader.push(*self._markup.push("", final=True), final=True)
-        self._reader.out.end_sentence(self._reader.full_stop)
-        return self._reader.out.take()
+        self.write("", final=True)
+        return self.read()
+
+    def write(self, text: str, *, final: bool = False) -> bool:
+        """The first half of `push`. Tells whether `read`, the second, may have to read files."""
+        plain, origins = self._markup.push(text, final=final)
+        self._chars_written += len(text)
+        self.chars_to_speak += len(plain)
+        self._ended, start = final, 0
+        for element in self._markup.elements:
+            end = bisect.bisect_right(origins, element.end, start, key=itemgetter(1))
+            self._unread += (plain[start:end], origins[start:end]), element
+            start = end
+        self._markup.elements.clear()
+        self._unread.append((plain[start:], origins[start:]))
+        return any(isinstance(item, Element) and item.opens for item in self._unread)
+
+    def read(self) -> list[Piece | Pause]:
+        reader = self._reader
+        while self._unread and self._skip_sound_content():
+            if isinstance(item := self._unread.popleft(), Element):
+                self._follow(item)
+            else:
+                reader.push(*item)
+        if self._ended:
+            reader.push("", [], final=True)
+            reader.out.end_sentence(reader.full_stop)
+        return reader.out.take()
 
     def stall(self) -> list[Piece | Pause]:
         """End the sentence here, because the text has paused. More may be pushed.
@@ -66,10 +105,48 @@ class Preparer:
         """What it holds is very likely the end of a sentence."""
         cursor = self._reader.cursor
         word = cursor.text.rstrip().rpartition(" ")[2]
-        abbreviated = len(word) == 2 or (
-            self._language and word in self._language.abbreviations.prefixes
-        )
+        language = self._open.rules[0]
+        abbreviated = len(word) == 2 or (language and word in language.abbreviations.prefixes)
         return bool(_LOOKS_FINISHED.search(cursor.text[-16:])) and not abbreviated
+
+    def _follow(self, element: Element) -> None:
+        reader, opened = self._reader, self._open
+        if element.name == "audio":
+            if element.opens and (sound := opened.sound(element)):
+                reader.push("", [], final=True)
+                reader.out.origin = element.end
+                reader.out.play(sound)
+                self._sound_end = None if element.closes else element.end
+            return
+        style, rules = opened.style, opened.rules
+        opened.follow(element)
+        if opened.style.speaker != style.speaker or opened.rules is not rules:
+            reader.push("", [], final=True)  # no reading runs on into another speaker's words
+            reader.set_rules(opened.rules[0], _glossary(opened.rules))
+        if opened.style != style:
+            reader.out.restyle(element.end, opened.style)
+
+    def _skip_sound_content(self) -> bool:
+        """False until it is known whether the tag is closed. If not, no words must be lost."""
+        if self._sound_end is None:
+            return True
+        limit, depth = self._sound_end + MAX_SOUND_CONTENT_CHARS, 1
+        for count, item in enumerate(self._unread):
+            if isinstance(item, Element) and item.name == "audio" and item.end <= limit:
+                depth += item.opens - item.closes
+                if not depth:
+                    for _ in range(count):
+                        self._unread.popleft()
+                    break
+        else:
+            if not self._ended and self._markup.chars_read <= limit:
+                return False
+        self._sound_end = None
+        return True
+
+
+def _glossary(rules: Rules) -> Glossary:
+    return Glossary(rules[1], functools.partial(_in_words, rules[0]))
 
 
 def whole_pieces(text: str, preparer: Preparer) -> list[Piece]:

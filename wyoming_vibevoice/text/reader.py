@@ -70,14 +70,18 @@ _MODES = tags.AS_CHARACTERS + tags.AS_DIGITS + tags.AS_ORDINAL + tags.AS_CARDINA
 class Reader:
     def __init__(self, language: Language | None, glossary: Glossary) -> None:
         self.out = Assembler()
-        self.cursor = Cursor(glossary)
-        self._language = language
-        self.full_stop: str = language.data["full_stop"] if language else "."
+        self.cursor = Cursor()
+        self.set_rules(language, glossary)
         self._origins: list[Span] = []  # of each character in the cursor
         self._start = 0  # of the token, in the cursor
         self._last: Reading | None = None  # if only spaces have come since
         self._mode = tags.AS_USUAL
         self._in_quotes = False
+
+    def set_rules(self, language: Language | None, glossary: Glossary) -> None:
+        """For the text that has yet to be read."""
+        self._language, self.cursor.glossary = language, glossary
+        self.full_stop: str = language.data["full_stop"] if language else "."
 
     def push(self, text: str, origins: list[Span], *, final: bool = False) -> None:
         cursor = self.cursor

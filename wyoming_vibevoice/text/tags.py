@@ -6,9 +6,11 @@ A client cannot forge those, since its own control characters are removed.
 import html
 import re
 import unicodedata
+from typing import NamedTuple
 
-from wyoming_vibevoice.text.characters import clean_text
+from wyoming_vibevoice.text.characters import STOPS, clean_text
 from wyoming_vibevoice.text.cursor import Cursor, UnsettledError
+from wyoming_vibevoice.text.ssml import ELEMENTS, Element
 
 AS_CHARACTERS, AS_DIGITS, AS_ORDINAL, AS_CARDINAL, AS_USUAL = "\x01\x02\x03\x04\x05"
 BREAK = "\x06"  # on both sides of its milliseconds
@@ -25,15 +27,17 @@ _SAY_AS = {
 }
 _STRENGTHS_S = {"none": 0, "x-weak": 0.1, "weak": 0.25, "strong": 0.8, "x-strong": 1.2}
 _USUAL_BREAK_S = 0.5
-_SILENT = ("think", "thinking", "tool_call", "script", "style")
+_SILENT = ("think", "thinking", "tool_call", "script", "style", "desc")
 _BLOCKS = ("p", "s", "br", "hr", "div", "li", "tr", "h1", "h2", "h3", "h4", "h5", "h6")
-_KNOWN = ("speak", "break", "sub", "say-as", *_SILENT)
+_KNOWN = ("speak", "break", "sub", "say-as", *ELEMENTS, *_SILENT)
+_MAY_HAVE_LANGUAGE = ("speak", "p", "s")
 
-_VALUE = r"""(?:"[^"<>]*"|'[^'<>]*'|[^\s"'<>]+?)"""
+_QUOTES = "\"'“”„"  # phones type the curly ones
+_VALUE = r"""(?:"[^"<>]*"|'[^'<>]*'|[“”„][^“”„<>]*[“”]|[^\s"'“”„<>]+?)"""
 _OPENING = rf"<(/?)([A-Za-z?][\w:-]*)((?:\s+[\w:-]+\s*=\s*{_VALUE})*)"
 _TAG = re.compile(rf"{_OPENING}\s*([/?]?)>")
 _TAG_SO_FAR = re.compile(
-    rf"""{_OPENING}(?:\s+(?:[\w:-]+\s*(?:=\s*(?:"[^"<>]*|'[^'<>]*)?)?)?)?[/?]?\Z"""
+    rf"""{_OPENING}(?:\s+(?:[\w:-]+\s*(?:=\s*(?:"[^"<>]*|'[^'<>]*|[“”„][^“”„<>]*)?)?)?)?[/?]?\Z"""
 )
 _ATTRIBUTE = re.compile(rf"([\w:-]+)\s*=\s*({_VALUE})(?=\s|\Z)")
 _AUTOLINK, _AUTOLINK_END = re.compile(r"<(\w+://[^\s>]+|[\w.+-]+@[\w.-]+)>"), re.compile(r"[\s>]")
@@ -46,21 +50,30 @@ _SAY_AS_CONTENT = re.compile("([^<]*)</say-as>", re.IGNORECASE)
 _TIME = re.compile(r"\s*([0-9]{0,6}\.?[0-9]{1,6})\s*(ms|s)?\s*", re.IGNORECASE)
 
 
-def take_tag(cursor: Cursor) -> tuple[str, re.Pattern[str] | None] | None:
-    """At a "<": what the tag stands for, and the end of the block to skip. None if it is no tag."""
+class Tag(NamedTuple):
+    text: str  # that it stands for
+    closer: re.Pattern[str] | None = None  # the end of the block to skip
+    element: Element | None = None
+
+
+def take_tag(cursor: Cursor) -> Tag | None:
+    """At a "<". None if it is no tag."""
     if cursor.skip("<!--"):
-        return "", _COMMENT_END
+        return Tag("", _COMMENT_END)
     if cursor.skip("<![CDATA["):
-        return "", None
+        return Tag("")
     if cursor.peek(1) == "|" and cursor.take(_MODEL_TOKEN):
-        return " ", None
+        return Tag(" ")
     if not (cursor.peek(1).isalpha() or cursor.peek(1) in ("/", "?")):
         return None
     if link := cursor.take(_AUTOLINK, _AUTOLINK_END, MAX_TAG_CHARS):
-        return clean_text(link[1]), None
+        return Tag(clean_text(link[1]))
     if tag := _TAG.match(cursor.text, cursor.at, cursor.at + MAX_TAG_CHARS):
         cursor.at = tag.end()
-        return _meaning(cursor, tag)
+        element = _element(tag)
+        if element and element.name in ELEMENTS:
+            return Tag(" " if _parts_words(cursor, tag) else "", element=element)
+        return Tag(*_meaning(cursor, tag), element)
     if len(cursor.text) - cursor.at < MAX_TAG_CHARS and (
         cut := _TAG_SO_FAR.match(cursor.text, cursor.at)
     ):
@@ -69,13 +82,33 @@ def take_tag(cursor: Cursor) -> tuple[str, re.Pattern[str] | None] | None:
         name = cut[2].lower()
         if cut[1] or "=" in cut[0] or (len(name) > 2 and any(n.startswith(name) for n in _KNOWN)):
             cursor.at = cut.end()
-            return "", None
+            return Tag("")
     return None
+
+
+def _attributes(tag: re.Match[str]) -> dict[str, str]:
+    return {key.lower(): value.strip(_QUOTES) for key, value in _ATTRIBUTE.findall(tag[3])}
+
+
+def _element(tag: re.Match[str]) -> Element | None:
+    name, attributes = tag[2].lower(), _attributes(tag)
+    if name in ELEMENTS or (name in _MAY_HAVE_LANGUAGE and (tag[1] or "xml:lang" in attributes)):
+        attributes = {key: html.unescape(value) for key, value in attributes.items()}
+        return Element(name, attributes, opens=not tag[1], closes=bool(tag[1] or tag[4]))
+    return None
+
+
+def _parts_words(cursor: Cursor, tag: re.Match[str]) -> bool:
+    """No word spans such a tag, but a sign before it and a mark behind it stay with theirs."""
+    if tag[1]:
+        return cursor.peek().isalnum() or cursor.peek() in ("「", "『")
+    previous = cursor.text[tag.start() - 1 : tag.start()]
+    return previous.isalnum() or (bool(previous) and previous in f"{STOPS},;:>")
 
 
 def _meaning(cursor: Cursor, tag: re.Match[str]) -> tuple[str, re.Pattern[str] | None]:
     name, has_content = tag[2].lower(), not tag[1] and not tag[4]
-    attributes = {key.lower(): value.strip("\"'") for key, value in _ATTRIBUTE.findall(tag[3])}
+    attributes = _attributes(tag)
     if name in _SILENT and has_content:
         stem = "think(?:ing)?" if name.startswith("think") else name
         return " ", re.compile(rf"</{stem}\s{{0,8}}>", re.IGNORECASE)
