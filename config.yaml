@@ -7,6 +7,7 @@ description: A natural, local voice that starts speaking while the sentence is s
 arch: [amd64, aarch64]
 homeassistant: 2025.7.0 # the first that streams text
 discovery: [wyoming]
+homeassistant_api: true # to clear its cache of speech, set one sensor and read its country
 ingress: true
 ingress_port: 8099
 panel_icon: mdi:account-voice

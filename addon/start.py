@@ -28,6 +28,7 @@ def start(places: Places) -> int:
         return 2
     if token := os.environ.get("SUPERVISOR_TOKEN"):
         threading.Thread(target=announce, args=(places, token), daemon=True).start()
+        fixed |= {"home_assistant": f"{places.supervisor}/core", "home_assistant_token": token}
     else:
         _LOGGER.warning("There is no SUPERVISOR_TOKEN, so Home Assistant will not discover this")
     return cli.main(["serve", *as_flags(fixed), *(["--debug"] if options.get("debug") else [])])

@@ -1,5 +1,6 @@
-"""A mock of the two parts of the Supervisor that the add-on meets: discovery and ingress."""
+"""A mock of what the add-on meets of the Supervisor: discovery, ingress and the way to Core."""
 
+import time
 from collections import deque
 
 import aiohttp
@@ -13,17 +14,56 @@ INGRESS = "/ingress/secret/"
 _NOT_PASSED_ON = ("content-length", "content-encoding", "transfer-encoding", "sec-websocket-")
 
 
+class Core:
+    """What is used of Home Assistant's REST API. With `real`, calls are passed on to that."""
+
+    def __init__(self):
+        self.real = None  # its URL and token
+        self.calls, self.cleared_at, self.sensor, self.refusals = [], [], None, 0
+        self.country, self.admin = "GB", True
+        self.answer = None  # the arguments of a response that is given to every call
+
+    async def handle(self, request):
+        path = request.match_info["path"]
+        known = request.headers.get("Authorization") == f"Bearer {TOKEN}"
+        if not known or (path.startswith("states/") and not self.admin):
+            self.refusals += 1
+            raise web.HTTPUnauthorized
+        self.calls.append(path)
+        if self.real:
+            return await self._pass_on(request, path, *self.real)
+        if self.answer:
+            return web.Response(**self.answer)
+        match request.method, path:
+            case "GET", "config":
+                return web.json_response({"components": ["tts"], "country": self.country})
+            case "POST", "services/tts/clear_cache":
+                self.cleared_at.append(time.monotonic())
+            case "POST", "states/sensor.vibevoice_engine":
+                self.sensor = await request.json()
+            case _:
+                raise web.HTTPNotFound
+        return web.json_response([])
+
+    async def _pass_on(self, request, path, url, token):
+        options = {"data": await request.read(), "headers": {"Authorization": f"Bearer {token}"}}
+        async with aiohttp.request(request.method, f"{url}/api/{path}", **options) as answer:
+            return web.Response(status=answer.status, body=await answer.read())
+
+
 class Supervisor:
     """Use it in `async with`."""
 
     def __init__(self):
         self.discoveries = []
         self.faults = deque()  # the HTTP status for each of the next discoveries
+        self.core = Core()
         self.addon = None  # the URL that ingress leads to
 
     async def __aenter__(self):
         app = web.Application()
         app.router.add_post("/discovery", self._discover)
+        app.router.add_route("*", "/core/api/{path:.+}", self.core.handle)
         app.router.add_route("*", INGRESS + "{path:.*}", self._ingress)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
         await self._runner.setup()

@@ -28,7 +28,7 @@ from wyoming_vibevoice.model.backends.cpu.targets import usable_targets
 from wyoming_vibevoice.settings import SCHEMA, SettingsSource
 from wyoming_vibevoice.speech.service import SpeechService
 
-# Only the keys in use, so that a misspelt one, or one that asks for privileges, fails here.
+# Only the keys in use, so that a misspelt one, or one that asks for more privileges, fails here.
 RULES = vol.Schema(
     {
         "name": str,
@@ -38,6 +38,7 @@ RULES = vol.Schema(
         "arch": ["amd64", "aarch64"],
         "homeassistant": vol.Match(r"\d{4}\.\d+\.\d+\Z"),
         "discovery": ["wyoming"],
+        "homeassistant_api": True,
         "ingress": True,
         "ingress_port": int,
         "panel_icon": vol.Match(r"mdi:[a-z-]+\Z"),

@@ -16,6 +16,7 @@ from wyoming_vibevoice import errors
 from wyoming_vibevoice.cli import flags, main, text
 from wyoming_vibevoice.settings import SCHEMA
 from wyoming_vibevoice.settings.json_schema import json_schema
+from wyoming_vibevoice.settings.source import VARIABLES
 
 
 def commands_and_flags():
@@ -61,8 +62,8 @@ def exit_statuses_and_output(data_dir):
 def environment_variables():
     constants = dict(in_source(r'(?m)^(\w+) = "(\w+)"$'))
     read = in_source(r'(?:environ\.get|getenv)\("?(\w+)') + in_source(r'environ\["?(\w+)"?\](?! =)')
-    own = ["_RESTARTED_AT"]  # the server leaves it for itself
-    return [constants.get(name, name) for name in read if name not in own]
+    others = ["_RESTARTED_AT", "VARIABLES"]  # the server leaves the first for itself
+    return [*VARIABLES.values(), *(constants.get(n, n) for n in read if n not in others)]
 
 
 def settings():

@@ -12,6 +12,7 @@ from wyoming_vibevoice.machine import tune_memory_for_serving
 from wyoming_vibevoice.restart import may_restart, restart
 from wyoming_vibevoice.server import descriptors
 from wyoming_vibevoice.server.agent import Agent
+from wyoming_vibevoice.server.home_assistant.link import HomeAssistantLink
 from wyoming_vibevoice.server.http.app import serve_http
 from wyoming_vibevoice.server.http.context import Context
 from wyoming_vibevoice.server.limits import ServerLimits
@@ -45,6 +46,7 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
         Agent(service, settings.agent) as agent,
         serve_http(context, settings.http) as http,
         WyomingServer(service, settings.uri, context.limits) as wyoming,
+        HomeAssistantLink(service) as context.home_assistant,
     ):
         context.wyoming_uri, context.wyoming_counts = wyoming.uri, wyoming.counts
         descriptors.on_shortage(wyoming.dismiss_idle)

@@ -15,12 +15,12 @@ from wyoming_vibevoice.settings import (
     flag,
     masked,
 )
-from wyoming_vibevoice.settings.access import TOKEN_VARIABLE
 from wyoming_vibevoice.settings.addresses import anchored
 from wyoming_vibevoice.settings.checks import did_you_mean
-from wyoming_vibevoice.settings.plain import value_of
+from wyoming_vibevoice.settings.plain import MASK, value_of
 from wyoming_vibevoice.settings.reload import GUARDS, reload_of
 from wyoming_vibevoice.settings.schema import NAMES, check
+from wyoming_vibevoice.settings.source import VARIABLES
 from wyoming_vibevoice.store.cache import TakeCache
 
 _FOLDERS = ("model", "voices_dir")
@@ -102,7 +102,7 @@ def _report(source: SettingsSource, settings: Settings, name: str, *, unguarded:
     if name not in NAMES or name == "data_dir":
         print(f"{name} is removed")
     elif name in source.fixed:
-        rival = flag(name) if source.origins({})[name] == "flag" else f"${TOKEN_VARIABLE}"
+        rival = flag(name) if source.origins({})[name] == "flag" else f"${VARIABLES[name]}"
         print(f"{name} is saved, but {rival} overrides the file")
     else:
         restart = "; restart the server to apply this" if unguarded or name in NEEDS_RESTART else ""
@@ -113,6 +113,10 @@ def _shown(settings: Settings, name: str) -> str:
     value = value_of(settings, name)
     if name == "remotes":
         return " ".join(map(_shown_remote, value)) or "none"
+    if name == "presets":
+        return "; ".join(preset.name for preset in value) or "none"
+    if name.startswith("home_assistant"):
+        return "not set" if not value else MASK if name in VARIABLES else str(value)
     if name == "uri":
         return f"unix://{value}" if isinstance(value, Path) else f"tcp://{value}"
     if value is None:

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import voluptuous as vol
 
-from wyoming_vibevoice.settings import access, checks, engines
+from wyoming_vibevoice.settings import access, checks, engines, home_assistant, presets
 
 Json = dict[str, Any]
 
@@ -73,6 +73,11 @@ def _of_function(check: object) -> Json:
     if check is engines.remote_list:
         items = json_schema(engines.REMOTE)
         return {"type": "array", "maxItems": engines.MAX_REMOTES, "items": items}
+    if check is presets.preset_list:
+        items = json_schema(presets.PRESET)
+        return {"type": "array", "maxItems": presets.MAX_PRESETS, "items": items}
+    if check in (home_assistant.address, home_assistant.token):
+        return _TEXT
     if check in (checks.names, access.origins, access.networks):
         return _TEXTS
     if check in (checks.folder, checks.optional_text, checks.region, access.peer, access.token):

@@ -7,7 +7,7 @@ from typing import Any
 from wyoming_vibevoice.settings.addresses import Address, masked
 from wyoming_vibevoice.settings.checks import OrOff
 from wyoming_vibevoice.settings.schema import NAMES, SCHEMA
-from wyoming_vibevoice.settings.values import Remote, Settings
+from wyoming_vibevoice.settings.values import Preset, Remote, Settings
 
 MASK = "***"
 
@@ -17,13 +17,13 @@ def value_of(settings: Settings, name: str) -> Any:
 
 
 def plain_value(settings: Settings, name: str) -> Any:
-    """With a remote's secrets. The token is not known, so its mask stands for it."""
+    """With secrets. Our own token is not known, so its mask stands for it."""
     return plain(name, value_of(settings, name))
 
 
 def plain(name: str, value: Any) -> Any:
-    if name == "remotes":
-        return [entry_of(remote) for remote in value]
+    if name in ("remotes", "presets"):
+        return [entry_of(entry) for entry in value]
     if name == "uri":
         return f"{'tcp' if isinstance(value, Address) else 'unix'}://{value}"
     if name == "token":
@@ -42,9 +42,10 @@ def shown_values(settings: Settings) -> dict[str, Any]:
         entry["url"] = masked(entry["url"])
         if "api_key" in entry:
             entry["api_key"] = MASK
-    return values | {"stt": masked(values["stt"])}
+    token = values["home_assistant_token"] and MASK
+    return values | {"stt": masked(values["stt"]), "home_assistant_token": token}
 
 
-def entry_of(remote: Remote) -> dict[str, Any]:
-    given = {key: value for key, value in asdict(remote).items() if value}
+def entry_of(entry: Remote | Preset) -> dict[str, Any]:
+    given = {key: value for key, value in asdict(entry).items() if value}
     return {key: list(value) if isinstance(value, tuple) else value for key, value in given.items()}

@@ -9,13 +9,14 @@ import voluptuous as vol
 
 from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.machine import default_threads
-from wyoming_vibevoice.settings import access, checks, engines
+from wyoming_vibevoice.settings import access, checks, engines, home_assistant, presets
 from wyoming_vibevoice.settings.addresses import host_and_port, masked, wyoming_uri
 from wyoming_vibevoice.settings.checks import Between, OrOff, one_of, switch
 from wyoming_vibevoice.settings.values import Settings, Sound
 
 _SOUND = tuple(field.name for field in fields(Sound))
 _MAX_QUOTED = 200
+_SECRET = ("remotes", "token", "home_assistant", "home_assistant_token")
 _FOLDER = vol.Maybe(checks.folder, msg="is no path, or has characters that the locale lacks")
 
 
@@ -55,6 +56,16 @@ SCHEMA = vol.Schema(
         ): access.peer,
         _field("keep_text", "show the text of the last replies in the status"): switch,
         _setting("zeroconf", True, "announce the server on the local network"): switch,
+        _field(
+            "home_assistant", "Home Assistant's address, to clear its cache and set a sensor"
+        ): home_assistant.address,
+        _field(
+            "home_assistant_token",
+            f"a long-lived access token for it; also ${home_assistant.TOKEN_VARIABLE}",
+        ): home_assistant.token,
+        _field(
+            "clear_home_assistant_cache", "clear Home Assistant's cache when it is out of date"
+        ): switch,
         _setting(
             "data_dir",
             lambda: platformdirs.user_data_dir("wyoming-vibevoice"),
@@ -73,6 +84,9 @@ SCHEMA = vol.Schema(
         _field(
             "region", "your country, such as GB, for the order of dates; else Home Assistant's"
         ): checks.region,
+        _field(
+            "presets", "ways of speaking that are offered as voices; as a flag, a list in JSON"
+        ): presets.preset_list,
         _setting("device", "auto", "auto, cpu, cuda, cuda:N or mps"): vol.All(
             vol.Match(r"(auto|cpu|mps|cuda(:\d+)?)\Z"), msg="must be auto, cpu, cuda, cuda:N or mps"
         ),
@@ -128,10 +142,10 @@ NEEDS_RESTART = frozenset(
     {"uri", "http", "agent", "ingress", "zeroconf", "data_dir", "voices_dir", "model"}
     | {"device", "precision", "threads", "max_concurrent"}
 )
-# With these, a client of the API could let others in, or have any file read.
+# With these, a client of the API could let others in, have any file read, or be sent a token.
 LOCKED = frozenset(
     {"uri", "http", "agent", "token", "allow_origins", "allow_clients", "ingress"}
-    | {"data_dir", "voices_dir", "model"}
+    | {"data_dir", "voices_dir", "model", "home_assistant", "home_assistant_token"}
 )
 COMMON = frozenset({"voice", "speed", "loudness", "engine", "remotes", "lead_in_ms", "cache"})
 
@@ -180,7 +194,7 @@ def make_settings(values: Mapping[str, Any]) -> Settings:
 
 def _got(name: str, value: object) -> str:
     # Lists and mappings are not quoted: a slip in indentation may have put a key into one.
-    if name in ("remotes", "token") or not isinstance(value, str | int | float):
+    if name in _SECRET or not isinstance(value, str | int | float):
         return ""
     if isinstance(value, int) and value.bit_length() > _MAX_QUOTED:
         return ""  # repr() refuses the largest

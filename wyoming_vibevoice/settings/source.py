@@ -1,4 +1,4 @@
-"""Where settings come from: flags, then the token's variable, then the file, then the defaults."""
+"""Where settings come from: flags, then the tokens' variables, then the file, then the defaults."""
 
 import os
 from collections.abc import Collection, Iterable, Mapping
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.file_identity import identity
-from wyoming_vibevoice.settings import storage
+from wyoming_vibevoice.settings import home_assistant, storage
 from wyoming_vibevoice.settings.access import TOKEN_VARIABLE, Token
 from wyoming_vibevoice.settings.addresses import Address, anchored
 from wyoming_vibevoice.settings.checks import shown_name
@@ -22,13 +22,14 @@ if TYPE_CHECKING:
 
 FILE_NAME = "settings.yaml"
 VERSION = 1
+VARIABLES = {"token": TOKEN_VARIABLE, "home_assistant_token": home_assistant.TOKEN_VARIABLE}
 
 
 class SettingsSource:
     """Each call reads the file anew, so it sees the latest. The calls block on the disk."""
 
     def __init__(self, flags: Mapping[str, Any]) -> None:
-        self._environment = {} if "token" in flags else _from_environment()
+        self._environment = _from_environment(VARIABLES.keys() - flags.keys())
         self.flags = {**self._environment, **flags}
         self.fixed = frozenset(self.flags)
         checked = {name: check(name, value) for name, value in flags.items()}
@@ -130,14 +131,14 @@ class SettingsSource:
         return _with_paths_from(self.path.parent, settings, values.keys() - self.fixed)
 
 
-def _from_environment() -> dict[str, str]:
-    if not (token := os.environ.get(TOKEN_VARIABLE)):
-        return {}
-    try:
-        check("token", token)
-    except BadSetting as error:
-        raise error.about(TOKEN_VARIABLE) from None
-    return {"token": token}
+def _from_environment(names: Iterable[str]) -> dict[str, str]:
+    found = {name: value for name in names if (value := os.environ.get(VARIABLES[name]))}
+    for name, value in found.items():
+        try:
+            check(name, value)
+        except BadSetting as error:
+            raise error.about(VARIABLES[name]) from None
+    return found
 
 
 def _settings_in(document: "Document", *without: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The checked settings, as the rest of the program sees them."""
 
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,6 +19,19 @@ class Remote:
     model: str | None = None
     voices: tuple[str, ...] = ()  # in place of those that it lists
     languages: tuple[str, ...] = ()  # of voices that do not tell theirs
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A way of speaking that is offered as a voice. None leaves the request as it is."""
+
+    name: str
+    voice: str | None = None
+    speed: float | None = None  # a factor
+    volume_db: float | None = None
+    sound: str | None = None
+    priority: str | None = None
+    instructions: str | None = None
 
 
 @dataclass(frozen=True)
@@ -69,7 +83,16 @@ class Settings:
     voices_dir: Path | None = None  # None is the one in the data folder
     keep_text: bool = False
     region: str | None = None
+    presets: tuple[Preset, ...] = ()
+    home_assistant: str | None = None
+    home_assistant_token: str | None = field(default=None, repr=False)
+    clear_home_assistant_cache: bool = True
     sound: Sound = Sound()
+
+    def preset(self, name: str | None) -> Preset | None:
+        """In any letter case, like a voice."""
+        wanted = unicodedata.normalize("NFC", name or "").casefold()
+        return next((each for each in self.presets if each.name.casefold() == wanted), None)
 
     @property
     def engine_order(self) -> tuple[str, ...]:

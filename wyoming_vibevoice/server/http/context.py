@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from aiohttp import web
 
 from wyoming_vibevoice.errors import ShutdownError
+from wyoming_vibevoice.server.home_assistant.link import HomeAssistantLink
 from wyoming_vibevoice.server.limits import ServerLimits
 from wyoming_vibevoice.server.wyoming.listener import ConnectionCounts
 from wyoming_vibevoice.settings import SettingsSource
@@ -26,6 +27,7 @@ class Context:
     draining: asyncio.Event = field(default_factory=asyncio.Event)
     # Its grace is over: fail what is left, at once.
     closing: asyncio.Event = field(default_factory=asyncio.Event)
+    home_assistant: HomeAssistantLink | None = None  # once the ports are open
     wyoming_uri: str | None = None  # once it listens
     wyoming_counts: ConnectionCounts = field(default_factory=ConnectionCounts)
     handlers: set[asyncio.Task[Any]] = field(default_factory=set)  # of the requests in progress

@@ -128,6 +128,9 @@ _STATUS = {
     "memory": {"bytes": int, "peak_bytes": int, "available_bytes": int},
     "cache": _CACHE,
     "wyoming": {"uri": str | None, "hosts": [str], "zeroconf": bool},
+    "home_assistant": _OrNull(
+        {"clears_cache": bool, "cleared_at": float | None, "problem": str | None}
+    ),
     "replies": [_REPLY],
 }
 

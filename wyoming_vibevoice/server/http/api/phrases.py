@@ -98,6 +98,8 @@ async def _unpin(request: web.Request, values: Values) -> web.Response:
 async def _clear_cache(request: web.Request, _: Values) -> web.Response:
     cache = _service(request).phrases.cache
     await asyncio.to_thread(cache.clear)
+    if link := request.app[CONTEXT].home_assistant:
+        link.outdate()
     return await _list(request, {})
 
 

@@ -68,6 +68,7 @@ async def _facts(app: web.Application, *, with_text: bool = True) -> Values:
         "memory": memory,
         "cache": cache,
         "wyoming": {"uri": uri, "hosts": hosts, "zeroconf": service.settings.zeroconf},
+        "home_assistant": context.home_assistant and context.home_assistant.facts,
         "replies": state.history.replies(with_text=with_text),
     }
 
