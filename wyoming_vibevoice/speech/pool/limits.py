@@ -24,7 +24,8 @@ class PoolLimits:
     bad_voice_s: float = 60.0  # for which a remote's voice that failed a probe is passed over
     rest: Backoff = Backoff(5, 300)  # of an engine that passes its probes but fails its replies
     retime: Backoff = Backoff(30, 3600)  # of an engine that is too slow
-    make_way_s: float = 10.0  # for which a fallback on the CPU waits for running replies
+    # For which a fallback on the CPU waits for running replies. Some speakers give up after 5 s.
+    make_way_s: float = 3.5
     quiet_s: float = 5.0  # without a reply, before background work begins
     self_check_quiet_s: float = 60.0  # and before the self-check of a --model folder
     background_retry_s: float = 600.0  # after some of that has failed
