@@ -99,12 +99,13 @@ async def test_each_servers_own_list_is_understood(kind):
         {VOICES: replying(b"<html>", kind="text/html"), MODELS: [[]], "/v1/voices": {"voices": 7}},
     ],
 )
-async def test_a_server_without_a_list_has_openais_voices(routes):
+async def test_a_server_without_a_list_is_asked_for_no_voice(routes):
     async with FakeOpenAiServer(routes) as server:
         engine = await loaded(server.uri)
-    assert engine.default_voice == "alloy"
-    assert "shimmer" in [voice.name for voice in engine.voices()]
-    assert {request.method for request in server.seen} == {"GET"}
+        assert {request.method for request in server.seen} == {"GET"}
+        await Heard().listen(engine, "Hi.")
+    assert [voice.name for voice in engine.voices()] == [engine.default_voice] == ["box-default"]
+    assert "voice" not in server.requests[0]
 
 
 @pytest.mark.parametrize(
@@ -132,7 +133,7 @@ async def test_a_server_that_has_gone_is_named():
 @pytest.mark.parametrize(
     ("handler", "cause"),
     [
-        (replying(b'{"error": {"message": "no\\nvoice"}}', 400), "HTTP 400: no voice$"),
+        (replying(b'{"error": {"message": "no\\nvoice"}}', 400), "400 .*`voices`.: no voice$"),
         (replying(b'{"detail": {"error": "bad", "message": "no model"}}', 400), ": no model$"),
         (replying(b'{"detail": [{"msg": "Field required"}]}', 422), ": Field required$"),
         (replying(b'{"error": "tired"}', kind="application/json"), ": tired$"),

@@ -12,7 +12,7 @@ from wyoming_vibevoice.cli.audio_output import audio_output
 from wyoming_vibevoice.cli.text_input import add_text_flags, fragments, whole_text
 from wyoming_vibevoice.cli.voices import chosen_voice
 from wyoming_vibevoice.engines.registry import LOCAL
-from wyoming_vibevoice.engines.request import SpeechRequest
+from wyoming_vibevoice.engines.request import MAX_INSTRUCTIONS_CHARS, SpeechRequest
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.errors import SettingsError, VoiceError
 from wyoming_vibevoice.settings import Settings
@@ -29,7 +29,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="its ending names the format; - is WAV on standard output",
     )
-    parser.add_argument("--seed", type=int, help="the same seed gives the same VibeVoice take")
+    parser.add_argument("--seed", type=int, help="the same seed gives the same take")
+    parser.add_argument(
+        "--instructions", metavar="TEXT", help="how to say it, for a remote that takes them"
+    )
     parser.add_argument(
         "--raw",
         action="store_true",
@@ -40,12 +43,20 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 async def run(settings: Settings, options: argparse.Namespace) -> int:
     if options.seed is not None and options.seed < 0:
         raise SettingsError(f"--seed must not be negative (got {options.seed})")
+    if len(options.instructions or "") > MAX_INSTRUCTIONS_CHARS:
+        raise SettingsError(f"--instructions may have {MAX_INSTRUCTIONS_CHARS:,} characters")
     if options.raw:
         if (name := settings.engine) in LOCAL and name != VibeVoiceEngine.name:
             raise SettingsError(f"--raw is VibeVoice's loop, and does not go with --engine {name}")
         settings = replace(settings, engine=VibeVoiceEngine.name)
     service = SpeechService(settings, serving=False)
-    request = SpeechRequest.of(settings, language=options.lang, seed=options.seed, live=False)
+    request = SpeechRequest.of(
+        settings,
+        language=options.lang,
+        seed=options.seed,
+        instructions=options.instructions,
+        live=False,
+    )
     with suppress(VoiceError):  # the engines say why they have none
         voice = await chosen_voice(service)
         if settings.voice or not options.lang:

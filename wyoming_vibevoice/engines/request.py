@@ -3,14 +3,23 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+import voluptuous as vol
+
 from wyoming_vibevoice.audio.playback import Playback
 from wyoming_vibevoice.files.voices import Voice, base_language
 from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.settings import Settings, Sound
+from wyoming_vibevoice.settings.checks import Between
 from wyoming_vibevoice.settings.schema import defaults
 
 MAX_INSTRUCTIONS_CHARS = 4096  # as in OpenAI's API
+INSTRUCTIONS = vol.All(
+    str,
+    vol.Length(max=MAX_INSTRUCTIONS_CHARS),
+    msg=f"must be text of up to {MAX_INSTRUCTIONS_CHARS:,} characters",
+)
+SEED = Between(int, 0, 2**63 - 1)
 USUAL_STEPS = defaults()["steps"]
 
 
@@ -53,14 +62,20 @@ class SpeechRequest:
         steps, language = self.sampling.steps, (self.language or "").replace("_", "-").lower()
         regions = [tag.lower() for tag in voice.languages[1:] if "-" in tag]
         foreign = language and base_language(language) != base_language(voice.languages[0])
+        sendable = (self.instructions or "").encode(errors="replace").decode()
         asked = {
-            "instructions": " ".join((self.instructions or "").split()) or None,
+            "instructions": " ".join(sendable.split()) or None,
             "language": language if foreign or language in regions else None,
             "seed": self.seed,
             "cfg": self.sampling.cfg,
             "steps": steps if self.steps_asked or steps != USUAL_STEPS else None,
         }
         return {name: v for name, v in asked.items() if v is not None and name in voice.takes}
+
+    def may_be_pinned(self, voices: list[Voice]) -> bool:
+        """A pinned take of those voices was not made with this seed or these instructions."""
+        instructed = any("instructions" in self.passed_to(voice) for voice in voices)
+        return not (self.fresh or instructed) and self.seed is None
 
     @property
     def urgent(self) -> bool:

@@ -30,6 +30,8 @@ PARK_S = 0.25  # of waiting for a listener; one in real time reads more often
 # An engine that speaks sentence by sentence is paused between them, so that each is timed whole
 # and none is cut. This bounds what an endless sentence can pile up.
 MAX_SENTENCE_AHEAD_S = 30.0
+# A remote may send nothing of a sentence until it has made all, so it is asked this far ahead.
+REMOTE_AHEAD_S = 10.0
 
 
 class FallbackSynthesis:
@@ -124,6 +126,7 @@ class FallbackSynthesis:
         """False if it gave way."""
         channel, listener, segment = self.channel, self._listener, self.segment
         flowing, heard = attempt.state.engine.abilities.flowing, False
+        between_s = REMOTE_AHEAD_S if attempt.state.remote else AHEAD_S
         listener.playback.dry_at = channel.dry_at(listener.speed)
         async with attempt.watchdog.running(), aclosing(attempt.speak()) as outputs:
             async for output in outputs:
@@ -138,9 +141,11 @@ class FallbackSynthesis:
                     channel.put(output)
                 if channel.subscriptions and not segment.may_be_phrase:
                     channel.history = None
-                ahead_s = AHEAD_S if flowing or between else MAX_SENTENCE_AHEAD_S
+                ahead_s = AHEAD_S if flowing else between_s if between else MAX_SENTENCE_AHEAD_S
                 if channel.unread_s > ahead_s and not (between and segment.ends_at(self._place)):
-                    if not await self._wait_in_turn(attempt, turn):
+                    if not await self._wait_in_turn(
+                        attempt, turn, AHEAD_S if flowing else between_s
+                    ):
                         return False
                 elif first:
                     await asyncio.sleep(0)  # so that it is sent before more is taken in
@@ -153,13 +158,15 @@ class FallbackSynthesis:
         self._place = place
         self.channel.put(Boundary(place, self.faithful))
 
-    async def _listeners_catch_up(self, timeout_s: float | None = None) -> bool:
-        return await self.channel.read.until(lambda: self.channel.unread_s <= AHEAD_S, timeout_s)
+    async def _listeners_catch_up(
+        self, timeout_s: float | None = None, ahead_s: float = AHEAD_S
+    ) -> bool:
+        return await self.channel.read.until(lambda: self.channel.unread_s <= ahead_s, timeout_s)
 
-    async def _wait_in_turn(self, attempt: Attempt, turn: Turn) -> bool:
+    async def _wait_in_turn(self, attempt: Attempt, turn: Turn, ahead_s: float) -> bool:
         """False if every listener ran dry a while ago, and other replies need the slot."""
         admission = attempt.state.admission
-        while not await self._listeners_catch_up(PARK_S):
+        while not await self._listeners_catch_up(PARK_S, ahead_s):
             admission.park(turn, True)
             dry_at = max(each.playback.dry_at for each in self.channel.subscriptions)
             if time.monotonic() - dry_at >= self._limits.deaf_s and admission.short_of_slots:

@@ -144,6 +144,7 @@ def _terms(candidates: VoiceCandidates, request: SpeechRequest) -> Hashable | No
         return None
     return (
         *(tuple(candidates.voices), request.seed, request.sampling),
+        tuple(tuple(request.passed_to(voice).items()) for voice in candidates.voices),
         *(request.priority, request.live, request.relays),
         *(request.sound.speed, request.sound.loudness is None),
     )

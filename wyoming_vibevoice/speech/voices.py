@@ -74,7 +74,9 @@ class VoiceResolver:
 
     def list_voices(self) -> list[Voice]:
         """From the disk each time, so that a file dropped into the data folder shows at once."""
-        self.last_listed = voices = [voice for engine in self.engines for voice in engine.voices()]
+        voices = [voice for engine in self.engines for voice in engine.voices()]
+        here = {voice.name for voice in voices if voice.path and not voice.damage}
+        self.last_listed = voices = [v for v in voices if not (v.spare and v.name in here)]
         self._listed_at = time.monotonic()
         return voices
 

@@ -1,10 +1,10 @@
-"""Other servers as engines: over Wyoming, or over OpenAI's speech API."""
+"""Other servers as engines: over Wyoming, OpenAI's speech API or Voicebox's."""
 
 from pathlib import Path
 
 from wyoming_vibevoice.engines import Engine
 from wyoming_vibevoice.engines.remote.base import LISTING_S
-from wyoming_vibevoice.engines.remote.openai import OpenAiEngine
+from wyoming_vibevoice.engines.remote.http import HttpEngine
 from wyoming_vibevoice.engines.remote.wyoming import WyomingEngine
 from wyoming_vibevoice.settings import Remote
 
@@ -17,4 +17,4 @@ def remote_engine(
 ) -> Engine:
     """Nothing is contacted before `load`. It refuses a server that answers as that `instance`."""
     over_http = remote.url.lower().startswith(("http://", "https://"))
-    return (OpenAiEngine if over_http else WyomingEngine)(remote, data_dir, instance, listing_s)
+    return (HttpEngine if over_http else WyomingEngine)(remote, data_dir, instance, listing_s)

@@ -1,7 +1,6 @@
 """What all remote engines share: a voice list that is kept, and failures that name the server."""
 
 import asyncio
-import hashlib
 import math
 import time
 from abc import abstractmethod
@@ -14,7 +13,7 @@ from wyoming_vibevoice.engines.remote.faults import ITSELF, Fault, blaming
 from wyoming_vibevoice.engines.remote.memory import recall, remember
 from wyoming_vibevoice.engines.remote.parts import Parts
 from wyoming_vibevoice.engines.remote.tally import Tally
-from wyoming_vibevoice.engines.remote.voices import Listing, offered
+from wyoming_vibevoice.engines.remote.voices import Listing, digest, offered
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Remote
@@ -51,7 +50,7 @@ class RemoteEngine(Engine):
 
     def fingerprint(self) -> str:
         """From the settings alone, so that stored phrases are found while the server is down."""
-        return hashlib.sha256(self._identity().encode(errors="replace")).hexdigest()[:16]
+        return digest(self._identity())
 
     def voices(self) -> list[Voice]:
         return list(self._voices)

@@ -2,8 +2,11 @@
 
 import base64
 import json
-from collections.abc import AsyncIterator
+import logging
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import lru_cache
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit, urlunsplit
@@ -11,12 +14,36 @@ from urllib.parse import parse_qsl, unquote, urlsplit, urlunsplit
 import aiohttp
 
 from wyoming_vibevoice.engines.remote.faults import CONNECT_S, ITSELF, Fault, reason
+from wyoming_vibevoice.engines.remote.voices import Listing
+from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Remote
+
+_LOGGER = logging.getLogger(__name__)
 
 INSTANCE_HEADER = "X-Instance"
 MAX_JSON_BYTES = 4 << 20
 MAX_ERROR_BYTES = 4096
 KEEP_ALIVE_S = 2.0  # less than servers allow, so that none hangs up just as we ask again
+SHORT_INSTRUCTIONS_CHARS = 500  # the most that Voicebox and vLLM take
+
+
+@dataclass(frozen=True)
+class Api:
+    """What a server was found to offer, and how it is asked for speech."""
+
+    listing: Listing
+    url: str
+    body: Callable[[str, Voice, dict[str, Any]], dict[str, Any]]  # from text, voice and `passed_to`
+    may_stream: bool = False  # it has to be asked to, and some of its models then fail
+    one_at_a_time: bool = False
+    advice: str = ""  # for when it refuses a request
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    json: Any = None
+    refusal: Fault | None = None
 
 
 class Endpoint:
@@ -28,6 +55,7 @@ class Endpoint:
             parts.path.rstrip("/").removesuffix("/audio/speech") if parts.path.strip("/") else "/v1"
         )
         self.base = urlunsplit((parts.scheme, self._host, path, "", ""))
+        self.root = self.base.removesuffix("/v1")
         self._query = f"?{parts.query}" if parts.query else ""
         name, _, password = map(unquote, login.partition(":"))
         basic = base64.b64encode(f"{name}:{password}".encode()).decode() if login else ""
@@ -43,12 +71,18 @@ class Endpoint:
             timeout=aiohttp.ClientTimeout(connect=CONNECT_S),
         )
 
+    async def get(self, session: aiohttp.ClientSession, url: str) -> Answer:
+        async with self.request(session, url) as response:
+            if response.status != HTTPStatus.OK:
+                return Answer(response.status, refusal=await refusal(response))
+            return Answer(response.status, await _read_json(response))
+
     @asynccontextmanager
     async def request(
-        self, session: aiohttp.ClientSession, route: str, body: dict[str, Any] | None = None
+        self, session: aiohttp.ClientSession, url: str, body: dict[str, Any] | None = None
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A POST if there is a body. No redirect is followed: it would get the key or the text."""
-        method, url = "GET" if body is None else "POST", f"{self.base}/{route}{self._query}"
+        method, url = "GET" if body is None else "POST", url + self._query
         try:
             async with session.request(method, url, json=body, allow_redirects=False) as response:
                 if self._instance and response.headers.get(INSTANCE_HEADER) == self._instance:
@@ -68,7 +102,16 @@ class Endpoint:
             raise Fault(f"the connection was lost: {reason(error)}") from None
 
 
-async def read_json(response: aiohttp.ClientResponse) -> Any:
+@lru_cache(64)  # so that it warns once
+def shortened(instructions: str) -> str:
+    """To the last whole word that fits. Refused, they would cost the listener the voice too."""
+    if len(instructions) <= (most := SHORT_INSTRUCTIONS_CHARS):
+        return instructions
+    _LOGGER.warning("A remote takes instructions of %d characters, so the rest is left out", most)
+    return instructions[: most + 1].rsplit(" ", 1)[0][:most]
+
+
+async def _read_json(response: aiohttp.ClientResponse) -> Any:
     """None if it is something else, such as the page that a web app shows on every path."""
     body = await _read(response, MAX_JSON_BYTES + 1)
     if len(body) > MAX_JSON_BYTES:

@@ -26,10 +26,11 @@ class Link:
         self._sender: asyncio.Task[None] | None = None
         self._sender_error: Exception | None = None
 
-    async def send(self, *messages: Eventable) -> None:
+    async def send(self, *messages: Eventable | Event) -> None:
         """Never fails: `receive` tells why the server has gone, often in its own words."""
         if not self._writer.is_closing():
-            self._writer.write(b"".join(encode_event(message.event()) for message in messages))
+            events = (each if isinstance(each, Event) else each.event() for each in messages)
+            self._writer.write(b"".join(map(encode_event, events)))
             with suppress(OSError):
                 await self._writer.drain()
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from wyoming_vibevoice.engines.remote.voices import Listing, listed, objects
+from wyoming_vibevoice.engines.remote.voices import Listing, Traits, listed, objects
 from wyoming_vibevoice.errors import SpeechError
 from wyoming_vibevoice.settings import storage
 from wyoming_vibevoice.settings.ownership import make_folder
@@ -20,13 +20,17 @@ def recall(path: Path, server: str) -> Listing | None:
     """None if the file is missing, damaged, or of another server."""
     with suppress(SpeechError, ValueError, LookupError, TypeError, RecursionError):
         kept = json.loads(storage.read(path, _MAX_BYTES))[server]
-        voices = [listed(v["name"], v["label"], v["languages"]) for v in objects(kept["voices"])]
-        return Listing([voice for voice in voices if voice], kept["default"], kept["guess"])
+        voices = [
+            listed(v["name"], v["label"], v["languages"], Traits.of(v.get("traits")))
+            for v in objects(kept["voices"])
+        ]
+        usual = kept["default"], kept["guess"], Traits.of(kept.get("traits"))
+        return Listing([voice for voice in voices if voice], *usual)
     return None
 
 
 def remember(path: Path, server: str, listing: Listing) -> None:
-    content = json.dumps({server: asdict(listing)}).encode()
+    content = json.dumps({server: asdict(listing)}, default=sorted).encode()
     try:
         make_folder(path.parent, 0o700)
         storage.change(path, lambda _: content, _MAX_BYTES)

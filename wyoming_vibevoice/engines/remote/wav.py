@@ -25,6 +25,7 @@ class WavDecoder:
         self._format = headerless
         self._owed = 0  # bytes of audio that the header has promised
         self._padding = 0
+        self._held = 0  # of the last bytes, which may turn out not to be audio
         self._step: Callable[[], bool] = self._header  # false when it needs more bytes
 
     def push(self, data: bytes) -> Samples:
@@ -39,6 +40,8 @@ class WavDecoder:
             raise Fault("its WAV file was cut off")
         if self._step == self._after_audio and len(self._buffer) > self._padding:
             self._endless_audio()
+        if self._held and not _is_patched_header(self._buffer):
+            self._decode(self._held)
         return np.concatenate([*self._ready, self._pcm.flush()])
 
     def _header(self) -> bool:
@@ -52,8 +55,9 @@ class WavDecoder:
         if not (header := _parse_header(self._buffer)):
             return False
         self._format, start, length = header
-        self._buffer = self._buffer[start:]
+        by_ffmpeg, self._buffer = b"Lavf" in self._buffer[:start], self._buffer[start:]
         if length > MAX_TRUE_LENGTH:
+            self._held = start if by_ffmpeg else 0
             self._step = self._endless_audio
         else:
             self._owed, self._padding, self._step = length, length % 2, self._promised_audio
@@ -77,7 +81,7 @@ class WavDecoder:
         return True
 
     def _endless_audio(self) -> bool:
-        self._decode(len(self._buffer))
+        self._decode(max(0, len(self._buffer) - self._held))
         return False
 
     def _tags(self) -> bool:
@@ -90,6 +94,12 @@ class WavDecoder:
         pcm, self._buffer = self._buffer[:most], self._buffer[most:]
         self._ready.append(self._pcm.push(pcm, self._format))
         return len(pcm)
+
+
+def _is_patched_header(end: bytes) -> bool:
+    """Kokoro-FastAPI before 0.4 ends with zeros and the two lengths that FFmpeg fills in last."""
+    whole, audio = (int.from_bytes(length, "little") for length in (end[4:8], end[-4:]))
+    return not any(end[:4] + end[8:-4]) and whole - audio == len(end) - 8
 
 
 def _parse_header(start: bytes) -> tuple[Format, int, int] | None:

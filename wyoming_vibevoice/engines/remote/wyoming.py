@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import AsyncGenerator
+from typing import Any
 
 from wyoming.tts import (
     Synthesize,
@@ -18,22 +19,20 @@ from wyoming_vibevoice.engines.remote.link import Link, address, connect
 from wyoming_vibevoice.engines.remote.parts import Parts
 from wyoming_vibevoice.engines.remote.pcm import Format, PcmDecoder
 from wyoming_vibevoice.engines.remote.progress import Progress
-from wyoming_vibevoice.engines.remote.voices import Listed, Listing, chosen_language
+from wyoming_vibevoice.engines.remote.voices import Listed, Listing, chosen_language, unnamed_voice
 from wyoming_vibevoice.engines.remote.wyoming_listing import describe
 from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.files.voices import Voice
 
 
 class WyomingEngine(RemoteEngine):
-    @property
-    def _unnamed_voice(self) -> str:
-        return f"{self.name}-default"
-
     def _identity(self) -> str:
         return f"wyoming {address(self._remote.url)}"
 
     async def _list(self) -> Listing:
-        self._program = await describe(self._remote.url, self._unnamed_voice, self._instance)
+        self._program = await describe(
+            self._remote.url, unnamed_voice(self._remote), self._instance
+        )
         self.abilities = Abilities(flowing=self._program.ours)
         self._listed = {entry.name: entry for entry in self._program.listing.voices}
         return self._program.listing
@@ -41,16 +40,21 @@ class WyomingEngine(RemoteEngine):
     async def _speak(
         self, parts: Parts, voice: Voice, request: SpeechRequest
     ) -> AsyncGenerator[Output]:
-        language = chosen_language(self._remote, self._listed.get(voice.name, Listed(voice.name)))
-        named = None if voice.name == self._unnamed_voice else SynthesizeVoice(voice.name, language)
         program, decoder, stated = self._program, PcmDecoder(), None
+        passed = request.passed_to(voice)
+        language = passed.pop("language", None)
+        if not (program.ours and language):
+            entry = self._listed.get(voice.name, Listed(voice.name))
+            language = chosen_language(self._remote, entry, language)
+        unnamed = voice.name == unnamed_voice(self._remote)
+        named = None if unnamed else SynthesizeVoice(voice.name, language)
         last = "synthesize-stopped" if program.streaming else "audio-stop"
         while await parts.begin():
             progress = Progress()
             text = "" if program.streaming else await parts.whole()
             async with connect(self._remote.url) as link:
                 if program.ours:
-                    link.send_meanwhile(_relay(link, parts, named, request, progress))
+                    link.send_meanwhile(_relay(link, parts, named, request, passed, progress))
                 elif program.streaming:
                     link.send_meanwhile(_stream(link, parts, named))
                 else:
@@ -87,6 +91,7 @@ async def _relay(
     parts: Parts,
     voice: SynthesizeVoice | None,
     request: SpeechRequest,
+    passed: dict[str, Any],
     progress: Progress,
 ) -> None:
     context = {
@@ -94,6 +99,7 @@ async def _relay(
         "fresh": request.fresh,
         "relays": request.relays + 1,
         "progress": True,
+        **passed,
     }
     await link.send(SynthesizeStart(voice, context=context))
     async for piece in parts.pieces(to_the_end=True):

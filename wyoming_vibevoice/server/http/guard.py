@@ -28,6 +28,7 @@ _USUAL_HEADERS = {
     "Vary": "Origin",
 }
 _PREFLIGHT_S = 600
+_OPEN_LISTS = ("/v1/audio/voices", "/v1/audio/models")  # Open WebUI asks for them without its key
 
 
 @web.middleware
@@ -92,7 +93,8 @@ def _check(request: web.Request) -> None:
     _check_site(request)
     if is_public(_path(request)):
         return
-    if settings.token and not _has_token(request):
+    may_omit = _path(request) in _OPEN_LISTS and "Authorization" not in request.headers
+    if settings.token and not (may_omit or _has_token(request)):
         raise Refusal("unauthorized", "the token is missing or wrong")
     if not settings.token and _is_proxied(request):
         raise Refusal(

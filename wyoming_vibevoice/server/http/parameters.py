@@ -2,9 +2,10 @@
 
 import voluptuous as vol
 
+from wyoming_vibevoice.engines.request import INSTRUCTIONS, SEED
 from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.settings import SCHEMA
-from wyoming_vibevoice.settings.checks import Between, one_of, text
+from wyoming_vibevoice.settings.checks import one_of, text
 
 NAME = vol.All(str, text, vol.Length(max=256), msg="must be one line of up to 256 characters")
 SETTING = SCHEMA.schema
@@ -18,6 +19,7 @@ COMMON: dict[vol.Marker, object] = {
     about("lang", "the language of the text"): NAME,
     about("cfg", "guidance scale"): SETTING["cfg"],
     about("steps", "diffusion steps for each frame"): SETTING["steps"],
-    about("seed", "the same seed gives the same take"): Between(int, 0, 2**63 - 1),
+    about("seed", "the same seed gives the same take"): SEED,
+    about("instructions", "how to say it, for a remote that takes them"): INSTRUCTIONS,
     about("priority", "who goes first"): one_of(*(each.name.lower() for each in Priority)),
 }

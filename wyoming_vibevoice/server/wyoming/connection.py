@@ -161,7 +161,8 @@ class Connection:
         request = self._open_request
         match event.type:
             case "describe":
-                await self._send(await describe(self._service, self._limits))
+                traits = event.data.get("traits") is True
+                await self._send(await describe(self._service, self._limits, traits=traits))
             case "ping":
                 await self._send(Pong(_echo(event)))
             case "synthesize" if request:

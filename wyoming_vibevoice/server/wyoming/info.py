@@ -6,11 +6,12 @@ from wyoming.info import Attribution, Info, TtsProgram, TtsVoice
 from wyoming_vibevoice import __version__
 from wyoming_vibevoice.engines.remote.wyoming_listing import OUR_DEFAULT, OUR_PROGRAM
 from wyoming_vibevoice.server.limits import ServerLimits
+from wyoming_vibevoice.server.traits import traits_of
 from wyoming_vibevoice.speech.service import SpeechService
 from wyoming_vibevoice.text.regions import with_regions
 
 
-async def describe(service: SpeechService, limits: ServerLimits) -> Event:
+async def describe(service: SpeechService, limits: ServerLimits, *, traits: bool = False) -> Event:
     if service.replies:
         voices = await service.resolver.voices(limits.busy_describe_s, limits.busy_voices_age_s)
     else:
@@ -37,5 +38,9 @@ async def describe(service: SpeechService, limits: ServerLimits) -> Event:
         ],
     )
     event = Info(tts=[program]).event()
+    if traits:
+        told = await traits_of(service, voices, default)
+        for entry, its_traits in zip(event.data["tts"][0]["voices"], told, strict=True):
+            entry["traits"] = its_traits
     event.data["instance"] = service.pool.instance
     return event

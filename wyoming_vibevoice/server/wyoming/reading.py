@@ -1,16 +1,18 @@
 """A client's events, held to limits of size and time, and the fields in them."""
 
 import asyncio
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import voluptuous as vol
 from wyoming.event import Event
 
-from wyoming_vibevoice.engines.request import SpeechRequest
+from wyoming_vibevoice.engines.request import INSTRUCTIONS, SEED, SpeechRequest, sampling_of
 from wyoming_vibevoice.errors import LimitError, RequestError
 from wyoming_vibevoice.events import EventParser
 from wyoming_vibevoice.priority import Priority
-from wyoming_vibevoice.settings import Settings
+from wyoming_vibevoice.settings import SCHEMA, Settings
 
 MAX_MESSAGE_BYTES = 1 << 20
 MAX_NAME_CHARS = 256
@@ -20,6 +22,11 @@ _PRIORITIES = {priority.name.lower(): priority for priority in Priority}
 _NAME = vol.Maybe(vol.All(str, vol.Length(max=MAX_NAME_CHARS)))
 _TEXT = vol.Schema({vol.Required("text"): str}, extra=vol.ALLOW_EXTRA)
 _VOICE = vol.Schema({"voice": vol.Maybe({"name": _NAME, "language": _NAME})}, extra=vol.ALLOW_EXTRA)
+_PASSED = {
+    "instructions": INSTRUCTIONS,
+    "seed": SEED,
+    **{name: SCHEMA.schema[name] for name in ("cfg", "steps")},
+}
 
 
 class EventReader:
@@ -62,6 +69,11 @@ def text_of(event: Event) -> str:
 def request_of(event: Event, settings: Settings) -> SpeechRequest:
     voice = _checked(_VOICE, event).get("voice") or {}
     priority, relays = _asked(event, "priority"), _asked(event, "relays")
+    passed = {}
+    for name, check in _PASSED.items():
+        with suppress(vol.Invalid):
+            passed[name] = check(_asked(event, name))
+    sampling = {name: passed.pop(name) for name in ("cfg", "steps") if name in passed}
     return SpeechRequest.of(
         settings,
         voice=voice.get("name"),
@@ -69,7 +81,10 @@ def request_of(event: Event, settings: Settings) -> SpeechRequest:
         priority=_PRIORITIES.get(priority if isinstance(priority, str) else "", Priority.REPLY),
         fresh=_asked(event, "fresh") is True,
         relays=max(0, relays) if isinstance(relays, int) else 0,
+        sampling=replace(sampling_of(settings), **sampling),
+        steps_asked="steps" in sampling,
         door="wyoming",
+        **passed,
     )
 
 

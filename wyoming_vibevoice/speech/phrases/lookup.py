@@ -51,8 +51,9 @@ def take_key(
     sampling = request.sampling.for_language(base_language(voice.languages[0]))
     facts = (
         *(__version__, _CHECKS, engine.name, engine.fingerprint() + " reduced" * reduced),
-        *(voice.name, voice.version, [file.checksum for file in voice.downloads]),
+        *(voice.name, voice.version, voice.model, [file.checksum for file in voice.downloads]),
         (request.seed, astuple(sampling)) if engine.abilities.seeded else None,
+        request.passed_to(voice),
         request.sound.loudness is None,
         phrase,
     )
@@ -77,7 +78,7 @@ class Phrases:
         *,
         has_pins: bool = True,
     ) -> Recording | None:
-        has_pins &= request.seed is None
+        has_pins &= request.may_be_pinned(candidates.wanted)
         if request.fresh or not (has_pins or request.settings.cache):
             return None
         return await self._lookups(partial(self._find, phrase, candidates, request, has_pins))

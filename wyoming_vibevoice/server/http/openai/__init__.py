@@ -1,4 +1,4 @@
-"""OpenAI's speech API, and the two lists that clients of compatible servers ask for."""
+"""OpenAI's speech API, and the lists that clients of compatible servers ask for."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -12,6 +12,7 @@ from aiohttp import web
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.audio.encoders import FORMATS, Encoder, make_encoder
 from wyoming_vibevoice.audio.tempo import Tempo
+from wyoming_vibevoice.engines.remote.openai import OUR_OWNER
 from wyoming_vibevoice.engines.request import SpeechRequest, sampling_of
 from wyoming_vibevoice.errors import VoiceError
 from wyoming_vibevoice.priority import Priority
@@ -23,6 +24,7 @@ from wyoming_vibevoice.server.http.openai.errors import error_response as error_
 from wyoming_vibevoice.server.http.openai.voices import voice_for
 from wyoming_vibevoice.server.http.parameters import COMMON, NAME, SETTING, about
 from wyoming_vibevoice.server.http.routes import BadParameter, Route, Values, body_of, checked
+from wyoming_vibevoice.server.traits import traits_of
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.settings.checks import Between, one_of
 from wyoming_vibevoice.speech.feed import TextFeed
@@ -30,6 +32,7 @@ from wyoming_vibevoice.speech.reply import Reply
 from wyoming_vibevoice.tasks import first_of
 
 MODEL = "vibevoice"
+_MODEL = {"id": MODEL, "object": "model", "created": 0, "owned_by": OUR_OWNER}
 _LONGEST_HELD_S = 150  # the longest pin at the lowest speed, and its padding
 
 SPEECH = vol.Schema(
@@ -41,7 +44,6 @@ SPEECH = vol.Schema(
         about("voice", "one of /v1/audio/voices, or of OpenAI's"): vol.Any(
             NAME, {vol.Required("id"): NAME}, msg="must be a name, or an object with an id"
         ),
-        about("instructions", "ignored"): vol.All(str, msg="must be text"),
         about("response_format", "of the audio", "mp3"): one_of(*FORMATS),
         about("speed", "is kept within 0.5 to 2"): Between(float, 0.25, 4),
         about("stream_format", "sse sends events", "audio"): one_of("audio", "sse"),
@@ -117,6 +119,8 @@ def _speech_request(
         voice=voice,
         language=language,
         seed=values.get("seed"),
+        instructions=values.get("instructions"),
+        steps_asked="steps" in values,
         sampling=replace(sampling_of(settings), **sampling),
         sound=sound,
         priority=Priority[values.get("priority", "reply").upper()],
@@ -132,14 +136,25 @@ def _parameter_of(error: Exception) -> str | None:
 
 
 async def _models(request: web.Request, _: Values) -> web.Response:
-    model = {"id": MODEL, "object": "model", "created": 0, "owned_by": "wyoming-vibevoice"}
-    return web.json_response({"object": "list", "data": [model]})
+    return web.json_response({"object": "list", "data": [_MODEL]})
+
+
+async def _model(request: web.Request, _: Values) -> web.Response:
+    return web.json_response(_MODEL)
+
+
+async def _audio_models(request: web.Request, _: Values) -> web.Response:
+    return web.json_response({"models": [_MODEL]})
 
 
 async def _voices(request: web.Request, _: Values) -> web.Response:
     voices, default = await voices_and_default(request.app[CONTEXT].service)
     voices.sort(key=lambda voice: voice != default)  # clients take the first if they know none
-    listed = [{"id": v.name, "name": v.label, "languages": v.languages} for v in voices]
+    traits = await traits_of(request.app[CONTEXT].service, voices, default)
+    listed = [
+        {"id": v.name, "name": v.label, "languages": v.languages, "traits": its_traits}
+        for v, its_traits in zip(voices, traits, strict=True)
+    ]
     return web.json_response({"voices": listed})
 
 
@@ -157,5 +172,7 @@ ROUTES: list[Route] = [
         checks_itself=True,
     ),
     Route("GET", "/v1/models", "The one model, as in OpenAI's API", _models),
+    Route("GET", f"/v1/models/{MODEL}", "That model alone", _model),
+    Route("GET", "/v1/audio/models", "The one model, as Open WebUI asks for it", _audio_models),
     Route("GET", "/v1/audio/voices", "The voices, the default first", _voices),
 ]

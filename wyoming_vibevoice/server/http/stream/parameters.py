@@ -55,6 +55,7 @@ class Parameters:
     cfg: float | None = None
     steps: int | None = None
     seed: int | None = None
+    instructions: str | None = None
     speed: float | None = None
     priority: str = "reply"
     fresh: bool = False
@@ -88,6 +89,8 @@ class Parameters:
             language=self.lang,
             engine=self.engine,
             seed=self.seed,
+            instructions=self.instructions,
+            steps_asked=self.steps is not None,
             sampling=self.sampling(settings),
             sound=self.sound(settings),
             priority=Priority[self.priority.upper()],
