@@ -16,6 +16,7 @@ class Options(TypedDict, total=False):
     cfg: float | None
     steps: int | None
     seed: int | None
+    instructions: str | None
     speed: float | None
     priority: Literal["alert", "reply", "background"] | None
     fresh: bool | None

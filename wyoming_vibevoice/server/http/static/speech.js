@@ -10,7 +10,7 @@ export { SpeechError };
 // A browser reads a socket as fast as it can, so the server is asked to send in real time.
 const DEFAULTS = { lead_ms: 300 };
 const MAX_BUFFERED_S = 600;
-const OPTIONS = "voice lang engine cfg steps seed speed priority fresh chunk_ms lead_ms".split(" ");
+const OPTIONS = "voice lang engine cfg steps seed instructions speed priority fresh chunk_ms lead_ms".split(" ");
 const UPDATES = ["cfg", "steps", "speed"];
 
 /** Dispatches `state`, `underrun`, `barge-in`, and `warning` with a `SpeechError` as `detail`. */
