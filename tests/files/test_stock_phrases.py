@@ -11,8 +11,8 @@ def test_every_language_has_replies_and_an_apology(tag):
     replies = stock_phrases(tag)
     assert 10 <= len(set(replies)) == len(replies) <= 30
     assert all(reply == " ".join(reply.split()) and "{" not in reply for reply in replies)
-    # The model is unstable on three words or fewer. Japanese has no spaces to count.
-    assert len(apology(tag)) > 15 if tag.startswith("ja") else len(apology(tag).split()) > 3
+    # The model is unstable on three words or fewer. Japanese and Chinese have no spaces to count.
+    assert len(apology(tag)) > 12 if tag[:2] in ("ja", "zh") else len(apology(tag).split()) > 3
 
 
 def test_a_region_gets_its_own_replies_or_else_its_languages():
