@@ -28,6 +28,7 @@ class Voice:
     model: str = ""  # of a remote's voice: it changes with what makes the sound there
     takes: frozenset[str] = frozenset()  # which of `SpeechRequest.passed_to` reach its server
     cues: frozenset[str] = frozenset()  # that it acts out, such as "laugh" for [laugh]
+    any_language: bool = False  # its server tells none, and may well speak them all
     spare: bool = False  # its server has it only as a fallback, so a copy here is better
     downloaded: bool = field(default=True, compare=False)  # when it was listed
     damage: str = field(default="", compare=False)  # that shows without loading it

@@ -34,6 +34,7 @@ class TextFeed:
         self.used_up = False  # and has read on past a lull, so it has spoken them too
         self._written = io.StringIO(newline="")
         self._unread: deque[tuple[str, float]] = deque()  # with its time; "" is a flush
+        self._first_read: list[tuple[str, float]] | None = []  # kept until the first piece is out
         self._changed = asyncio.Event()
         self._failure: Exception | None = None
 
@@ -76,6 +77,19 @@ class TextFeed:
             self._unread.clear()
         self._changed.set()
 
+    def rewind(self) -> None:
+        """For another preparer. Only while no more than one piece has been taken."""
+        assert self._first_read is not None
+        if not self._failure:
+            self._unread.extendleft(reversed(self._first_read))
+        self._first_read = None
+
+    async def ends_within(self, wait_s: float) -> bool:
+        """False as soon as more is written. Nothing else may be waiting for the text."""
+        if not self.ended:
+            await self._more_by(asyncio.get_running_loop().time() + wait_s)
+        return self.ended
+
     async def pieces(
         self, preparer: Preparer, limits: ReplyLimits
     ) -> AsyncGenerator[Piece | Pause]:
@@ -88,10 +102,10 @@ class TextFeed:
         while self._unread or not self.ended:
             ready: list[Piece | Pause] = []
             if self._unread and not self._unread[0][0]:
-                self._unread.popleft()
+                self._next_unread()
                 ready, idle = [*preparer.stall(), Pause(0)], True
             elif self._unread:
-                (text, written_at), known = self._unread.popleft(), preparer.chars_to_speak
+                (text, written_at), known = self._next_unread(), preparer.chars_to_speak
                 ready = await _prepare(preparer, text)
                 if preparer.chars_to_speak > known:
                     words_at, idle = written_at, False
@@ -106,7 +120,7 @@ class TextFeed:
             for piece in ready:
                 self.used_up = False
                 yield piece
-                self.used_up = isinstance(piece, Pause)
+                self.used_up, self._first_read = isinstance(piece, Pause), None
             if self._unread:
                 await asyncio.sleep(0)
         if self._failure:
@@ -114,6 +128,11 @@ class TextFeed:
         for piece in await _prepare(preparer, "", final=True):
             self.used_up = False
             yield piece
+
+    def _next_unread(self) -> tuple[str, float]:
+        if self._first_read is not None:
+            self._first_read.append(self._unread[0])
+        return self._unread.popleft()
 
     async def _more_by(self, deadline: float | None) -> bool:
         self._changed.clear()
