@@ -72,11 +72,10 @@ async def _examine(
     for finding in _phrase_book(service.phrases.book):
         yield finding
     engines = [state.engine for state in service.pool.states if not state.remote]
-    known = len(engines) < len(service.engines) or find_voice(
-        await service.resolver.voices(), settings.voice
-    )
-    if settings.voice and not known:
-        yield Finding("FAIL", f"there is no voice {settings.voice!r}; `voices` lists them")
+    voices = await service.resolver.voices()
+    for name in dict.fromkeys([settings.default_voice, *(p.voice for p in settings.presets)]):
+        if name and len(engines) == len(service.engines) and not find_voice(voices, name):
+            yield Finding("FAIL", f"there is no voice {name!r}; `voices` lists them")
     instance = await _running_instance(settings) if settings.remotes else None
     for finding in await asyncio.gather(
         *(_remote(r, settings, instance) for r in settings.remotes)
@@ -212,7 +211,7 @@ async def _engine(engine: Engine, settings: Settings) -> AsyncIterator[Finding]:
             usable.append(voice)
     if usable:
         yield Finding("ok", f"{engine.title}: {len(usable)} voice(s) load")
-        await engine.prepare(voice := rank_voices(usable, "en", [settings.voice])[0])
+        await engine.prepare(voice := rank_voices(usable, "en", [settings.default_voice])[0])
         yield _speed(engine, await probe(engine, voice, settings, _SPEECH_S))
     elif engine.voices():
         yield Finding("note", f"{engine.title}: no voice is ready; they download when needed")
@@ -225,7 +224,7 @@ async def _self_check(engine: Engine, check: SelfCheck, settings: Settings) -> F
 
     async def load_voices() -> list[Voice]:
         on_disk = [voice for voice in engine.voices() if voice.downloaded]
-        for voice in rank_voices(on_disk, "en", [settings.voice]):
+        for voice in rank_voices(on_disk, "en", [settings.default_voice]):
             with suppress(SpeechError):
                 await engine.prepare(voice)
                 return [voice]

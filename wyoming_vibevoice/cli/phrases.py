@@ -55,7 +55,7 @@ async def _do(action: str, service: SpeechService, options: argparse.Namespace) 
         cache.clear()
         print("Cleared. Home Assistant has a cache of its own: call tts.clear_cache there.")
     elif action in ("remove", "unpin"):
-        _forget(book, action, options.text, service.settings.voice)
+        _forget(book, action, options.text, service.settings.default_voice)
     else:
         takes = await Takes.of(service, options.text, await chosen_voice(service))
         if action == "add":

@@ -59,7 +59,7 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
     )
     with suppress(VoiceError):  # the engines say why they have none
         voice = await chosen_voice(service)
-        if settings.voice or not options.lang:
+        if not settings.preset(settings.voice) and (settings.voice or not options.lang):
             request = replace(request, voice=voice.name)
     sample_rate = SAMPLE_RATE if options.raw else settings.sound.sample_rate
 

@@ -8,6 +8,7 @@ from wyoming_vibevoice.cli.terminal import print_table
 from wyoming_vibevoice.errors import ModelError, SettingsError, VoiceError, explain
 from wyoming_vibevoice.files.voices import Voice, find_voice
 from wyoming_vibevoice.settings import Settings
+from wyoming_vibevoice.speech.presets import offered
 from wyoming_vibevoice.speech.service import SpeechService
 
 _LOGGER = logging.getLogger(__name__)
@@ -23,8 +24,8 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
     service = SpeechService(settings, serving=False)
     voices = await list_voices(service)
     await service.close()
-    default = service.resolver.default_voice(voices)
-    rows = [(v.name, v.engine, v.languages[0], _notes(v, v == default)) for v in voices]
+    voices, default = offered(settings, service.resolver, voices)
+    rows = [(v.name, v.engine, v.languages[0], _notes(v, v == default, settings)) for v in voices]
     print_table([("voice", "engine", "language", "notes"), *rows])
     return 0
 
@@ -40,7 +41,7 @@ async def list_voices(service: SpeechService) -> list[Voice]:
 
 async def chosen_voice(service: SpeechService) -> Voice:
     """For a command, unlike for a server, an unknown `--voice` is a mistake."""
-    voices, name = await list_voices(service), service.settings.voice
+    voices, name = await list_voices(service), service.settings.default_voice
     if name and voices and not find_voice(voices, name):
         names = ", ".join(voice.name for voice in voices)
         raise SettingsError(f"there is no voice {name!r}; there are {names}")
@@ -49,9 +50,10 @@ async def chosen_voice(service: SpeechService) -> Voice:
     return voice
 
 
-def _notes(voice: Voice, is_default: bool) -> str:
+def _notes(voice: Voice, is_default: bool, settings: Settings) -> str:
     notes = {
         "default": is_default,
+        "preset": settings.preset(voice.name),
         "experimental": voice.experimental,
         "not downloaded yet": voice.path and not voice.path.exists(),
     }

@@ -186,7 +186,7 @@ class VibeVoiceEngine(Engine):
             await self.runner.stop()
 
     def _voices_default_first(self) -> list[Voice]:
-        chosen, own = self._settings.voice, self.default_voice
+        chosen, own = self._settings.default_voice, self.default_voice
         return sorted(self.voices(), key=lambda voice: (voice.name != chosen, voice.name != own))
 
     def _voice_paths(self) -> list[Path]:

@@ -94,6 +94,14 @@ class Settings:
         wanted = unicodedata.normalize("NFC", name or "").casefold()
         return next((each for each in self.presets if each.name.casefold() == wanted), None)
 
+    def real_voice(self, name: str | None) -> str | None:
+        """The name itself, or its preset's voice. None stands for the default."""
+        return preset.voice if (preset := self.preset(name)) else name
+
+    @property
+    def default_voice(self) -> str | None:
+        return self.real_voice(self.voice)
+
     @property
     def engine_order(self) -> tuple[str, ...]:
         """The engines' names, the preferred one first."""

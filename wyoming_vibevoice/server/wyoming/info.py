@@ -7,6 +7,7 @@ from wyoming_vibevoice import __version__
 from wyoming_vibevoice.engines.remote.wyoming_listing import OUR_DEFAULT, OUR_PROGRAM
 from wyoming_vibevoice.server.limits import ServerLimits
 from wyoming_vibevoice.server.traits import traits_of
+from wyoming_vibevoice.speech.presets import offered
 from wyoming_vibevoice.speech.service import SpeechService
 from wyoming_vibevoice.text.regions import with_regions
 
@@ -16,7 +17,7 @@ async def describe(service: SpeechService, limits: ServerLimits, *, traits: bool
         voices = await service.resolver.voices(limits.busy_describe_s, limits.busy_voices_age_s)
     else:
         voices = await service.resolver.voices(limits.describe_s)
-    default = service.resolver.default_voice(voices)
+    voices, default = offered(service.settings, service.resolver, voices)
     credits = {engine.name: engine.credit for engine in service.engines}
     program = TtsProgram(
         name=OUR_PROGRAM,
@@ -42,5 +43,8 @@ async def describe(service: SpeechService, limits: ServerLimits, *, traits: bool
         told = await traits_of(service, voices, default)
         for entry, its_traits in zip(event.data["tts"][0]["voices"], told, strict=True):
             entry["traits"] = its_traits
+    for entry in event.data["tts"][0]["voices"]:
+        if service.settings.preset(entry["name"]):
+            entry["preset"] = True
     event.data["instance"] = service.pool.instance
     return event

@@ -64,7 +64,7 @@ class EnginePool:
         for state in known.values():
             self._retired[state] = asyncio.create_task(self._retire(state))
         self._resolver.engines = [state.engine for state in self.states]
-        self._resolver.default = settings.voice
+        self._resolver.default = settings.default_voice
         self.review()
 
     def start(self) -> None:

@@ -43,7 +43,8 @@ async def _takes_of(request: web.Request, values: Values) -> Takes:
 
 async def _book_key(request: web.Request, values: Values) -> tuple[str, str]:
     """Its voice need not exist any more."""
-    return values["text"], values.get("voice") or (await named_voice(_service(request), None)).name
+    name = _service(request).settings.real_voice(values.get("voice"))
+    return values["text"], name or (await named_voice(_service(request), None)).name
 
 
 async def _list(request: web.Request, _: Values) -> web.Response:
@@ -152,7 +153,9 @@ async def _audio(request: web.Request, values: Values) -> web.Response:
     service, (recording, recorded_as) = _service(request), await _recording(request, values)
     samples, rate = recording.samples, SAMPLE_RATE
     if values.get("as_reply"):
-        candidates = await service.resolver.resolve(values.get("voice"))
+        candidates = await service.resolver.resolve(
+            service.settings.real_voice(values.get("voice"))
+        )
         sound = service.settings.sound
         pieces = prepared(values["text"], await service.preparer(candidates.language))
         samples = await asyncio.to_thread(as_heard, recording, pieces, recorded_as, sound)

@@ -16,6 +16,8 @@ OPENAI_VOICES = (_USUAL, *_NAMES["_woman"], *_NAMES["_man"])
 async def voice_for(service: SpeechService, name: str | None, language: str | None) -> str | None:
     """None leaves the choice to the service, which also tells why if it has no voices at all."""
     await service.pool.wait_for_voices()
+    if preset := service.settings.preset(service.settings.voice if name == _USUAL else name):
+        return preset.name
     if not name or not (voices := await service.resolver.all_voices()):
         return None
     if own := find_voice(voices, name):

@@ -4,7 +4,7 @@ import asyncio
 import struct
 import time
 from contextlib import aclosing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from wyoming_vibevoice.server.http.stream.outbox import Outbox
 from wyoming_vibevoice.server.http.stream.parameters import Parameters
 from wyoming_vibevoice.speech.events import Event, Progress, Sentence, Voiced
 from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.presets import with_preset
 from wyoming_vibevoice.speech.service import SpeechService
 
 
@@ -44,7 +45,8 @@ class Delivery:
             if parameters.bitrate and parameters.format == self._parameters.format:
                 self._encoder.set_bitrate(parameters.bitrate)
         elif name == "speed":
-            self._reply.change(speed=parameters.speed)
+            asked = replace(self._parameters, speed=parameters.speed).request(self._settings)
+            self._reply.change(speed=with_preset(asked).sound.speed)
         else:
             self._reply.change(sampling=parameters.sampling(self._settings))
 

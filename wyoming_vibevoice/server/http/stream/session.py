@@ -154,10 +154,10 @@ class Session:
         await self._get_ready_for(new)
         self._parameters = new
         self.outbox.event("ready", {"session": self.id, "parameters": asdict(new)})
-        if values.get("voice"):
+        if values.get("voice") and (name := self._service.settings.real_voice(new.voice)):
             await self._service.pool.wait_for_voices()
-            if not find_voice(await self._service.resolver.voices(), new.voice):
-                unknown = VoiceError(f"voice {new.voice!r} is unknown, so the closest speaks")
+            if not find_voice(await self._service.resolver.voices(), name):
+                unknown = VoiceError(f"voice {name!r} is unknown, so the closest speaks")
                 self.warn(unknown)
 
     async def _update(self, name: str, value: object) -> None:

@@ -13,6 +13,8 @@ const [text, voice] = [byId("phrase"), byId("phrase-voice")];
 const search = h("input", { type: "search", placeholder: "Search", "aria-label": "Search the phrase book", oninput: filter });
 const noMatch = h("p", { class: "empty", role: "status" }, "No phrase matches.");
 const rows = new Map();
+const clearsHomeCache = () => Boolean(status.value?.home_assistant?.clears_cache);
+const realName = (voice) => (voice?.preset ? voice.preset.voice : voice?.name); // a pin also plays for its voice's presets
 const keyOf = (phrase) => JSON.stringify([phrase.voice, phrase.text]);
 
 export function startPhrases() {
@@ -23,8 +25,12 @@ export function startPhrases() {
   phrases.follow(refreshTakes); // a pin also plays for the phrase's other spellings
   phrases.follow(drawCache);
   status.follow(drawCache);
+  status.follow(() => {
+    byId("home-cache-kept").hidden = clearsHomeCache();
+    byId("home-cache-cleared").hidden = !clearsHomeCache();
+  });
   voices.follow(({ voices: all }) => {
-    setOptions(voice, voiceOptions(), voice.value || (all.find((each) => each.default)?.name ?? ""));
+    setOptions(voice, voiceOptions({ presets: false }), voice.value || (realName(all.find((each) => each.default)) ?? all[0]?.name ?? ""));
   });
   onSubmit(byId("phrase-form"), () => attempt(byId("add-phrase"), byId("phrase-error"), add));
   byId("phrase-form").addEventListener("input", () => {
@@ -37,7 +43,7 @@ export function startPhrases() {
     draft: () => (text.value.trim() ? { text: text.value, voice: voice.value } : null),
     resume(draft) {
       text.value = draft.text;
-      setOptions(voice, voiceOptions(), draft.voice);
+      setOptions(voice, voiceOptions({ presets: false }), draft.voice);
     },
   };
 }
@@ -103,5 +109,5 @@ async function clear() {
   if (!(await ask("Clear the cache?", consequence, "Clear"))) return;
   await phrases.change("DELETE", {}, "api/cache");
   refreshTakes();
-  toast("Cache cleared. Home Assistant's own is not.");
+  toast(`Cache cleared. Home Assistant's own ${clearsHomeCache() ? "follows within a minute" : "is not"}.`);
 }

@@ -1,7 +1,7 @@
 // The page's one loudspeaker: whatever starts, stops what was playing.
 
 import { Speech } from "../speech.js";
-import { request, token } from "./api.js";
+import { request, token, voices } from "./api.js";
 import { button, fill, icon, iconButton } from "./dom.js";
 import { notice, show, showFailure } from "./messages.js";
 
@@ -39,9 +39,11 @@ export async function say(text, options, slot) {
   await reply.finished;
 }
 
-export function warnOfStandIn(reply, wanted, slot) {
+export function warnOfStandIn(reply, name, slot) {
+  const preset = voices.value?.voices.find((voice) => voice.name === name)?.preset;
+  const wanted = preset ? preset.voice : name;
   const check = ({ detail: { voice } }) => {
-    if (!voice || voice === wanted) return;
+    if (!voice || !wanted || voice.toLowerCase() === wanted.toLowerCase()) return;
     const why = `${wanted} could not speak just now, so this is ${voice}. Status shows what each engine is doing.`;
     show(slot, notice("warning", "Another voice stood in", why));
   };

@@ -15,7 +15,7 @@ export const branchesOf = (schema) => schema.anyOf ?? [schema];
 /** `attributes` go on the input that the label names. */
 export function controlFor(name, schema, attributes, label) {
   const [main] = branchesOf(schema).filter(({ type }) => type && type !== "null");
-  if (name === "voice") return voiceSelect(attributes);
+  if (name === "voice") return followingSelect(voices, attributes, () => [["", "Automatic"], ...voiceOptions()]);
   if (schema.type === "boolean") return toggle(attributes);
   if (schema.enum) return select(attributes, () => schema.enum.map((value) => [value, value]));
   const box = textBox(main ?? {}, attributes);
@@ -32,7 +32,7 @@ function toggle(attributes) {
   };
 }
 
-function select(attributes, options) {
+export function select(attributes, options) {
   const element = h("select", attributes);
   return {
     element,
@@ -42,9 +42,9 @@ function select(attributes, options) {
   };
 }
 
-function voiceSelect(attributes) {
-  const control = select(attributes, () => [["", "Automatic"], ...voiceOptions()]);
-  voices.follow(() => control.write(control.read()));
+export function followingSelect(signal, attributes, options) {
+  const control = select(attributes, options);
+  signal.follow(() => control.write(control.read()));
   return control;
 }
 

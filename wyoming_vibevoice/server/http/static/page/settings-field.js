@@ -5,9 +5,13 @@ import { button, chip, fill, h, redraw } from "./dom.js";
 import { sentence } from "./format.js";
 import { notice } from "./messages.js";
 import { branchesOf, controlFor } from "./settings-controls.js";
-import { remotesControl } from "./settings-remotes.js";
+import { listControl } from "./settings-list.js";
+import { PRESETS } from "./settings-presets.js";
+import { REMOTES } from "./settings-remotes.js";
 import { withoutSecrets } from "./settings-secrets.js";
 import { wording } from "./settings-wording.js";
+
+const LISTS = { remotes: REMOTES, presets: PRESETS };
 
 const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
@@ -30,8 +34,8 @@ export class Field {
     const id = `setting-${name}`;
     [this.name, this.label, this.#schema, this.#id] = [name, label, schema, id];
     const attributes = { id, "aria-describedby": `${id}-problem ${id}-help` };
-    const isList = name === "remotes";
-    this.#control = isList ? remotesControl(schema, attributes) : controlFor(name, schema, attributes, label);
+    const isList = name in LISTS;
+    this.#control = isList ? listControl(LISTS[name], schema, attributes) : controlFor(name, schema, attributes, label);
     this.#problem = h("p", { id: `${id}-problem`, class: "problem" });
     const title = h(isList ? "span" : "label", { id: `${id}-name`, class: "name", for: !isList && id }, label, unit && ` (${unit})`);
     const small = h("p", { class: "small" }, h("code", null, name), ` ${limitsOf(schema)} `, this.#origin);
@@ -167,7 +171,7 @@ export class Field {
       this.#unset = true;
     };
     const attributes = { class: "link", "aria-label": `Reset ${this.label}` };
-    return origin === "file" && this.name !== "remotes" && button("Reset", () => this.#change(reset), attributes);
+    return origin === "file" && !(this.name in LISTS) && button("Reset", () => this.#change(reset), attributes);
   }
 
   #change(make) {
@@ -182,6 +186,7 @@ export class Field {
 function howToSet(name) {
   const code = (text) => h("code", null, text);
   if (IN_INGRESS) return name === "token" && "The add-on needs none, as Home Assistant signs you in.";
+  if (name === "home_assistant") return ["To set it, add the line ", code("home_assistant: http://HOST:8123"), " to ", code(settings.value.file), "."];
   if (name === "data_dir") return ["Start the server with ", code("--data-dir"), " to change it."];
   const line = code(`${name}: "${name === "token" ? "SECRET" : "VALUE"}"`);
   const secret = name === "token" && [" ", code("openssl rand -hex 16"), " makes a secret. This page then asks for it."];
@@ -207,7 +212,10 @@ function shown(value) {
     const details = [...Object.values(rest), ...(api_key ? ["with a key"] : [])].join("; ");
     return details ? `${url} (${details})` : url;
   }
-  if (value && typeof value === "object") return "one without an address";
+  if (value && typeof value === "object") {
+    const { name = "one without a name", api_key, ...rest } = value;
+    return Object.keys(rest).length ? `${name} (${Object.values(rest).join("; ")})` : name;
+  }
   if (typeof value === "boolean") return value ? "on" : "off";
   return String(value ?? "the default");
 }

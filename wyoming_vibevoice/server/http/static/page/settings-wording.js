@@ -21,6 +21,9 @@ const WORDING = {
     sample_rate: ["Sample rate", "Of the audio that Home Assistant gets.", "Hz"],
     chunk_ms: ["Chunk length", "Sends audio in pieces of this length. Off, it is sent as it is made.", "ms"],
   },
+  Presets: {
+    presets: ["Your presets", "A preset is a voice with its own speed, volume and sound, such as “Emma, night” or “Smoke alarm”. Choose it like any voice."],
+  },
   "Engines and load": {
     engine: ["Engines", "What makes the speech, in the order to try: vibevoice, piper or a remote's name, with commas. “auto” is your remotes, VibeVoice, then Piper."],
     remotes: ["Remote engines", "Other speech servers, such as one with a graphics card. They get the text of replies. Unless Engines is “auto”, name them there too."],
@@ -47,6 +50,11 @@ const WORDING = {
     keep_text: ["Show the text of replies", "Keeps the start of the last 50 in memory, for anyone who can open Status."],
     voices_dir: ["Voices folder", "Has your own voice files."],
     data_dir: ["Data folder", "Has the settings, downloads and your own voices."],
+  },
+  "Link to Home Assistant": {
+    home_assistant: ["Home Assistant's address", "With it and a token, this server clears Home Assistant's cache, sets a sensor, and reads the country."],
+    home_assistant_token: ["Home Assistant's token", "A long-lived access token of an administrator, from the Security tab of their profile. It is never shown."],
+    clear_home_assistant_cache: ["Clear Home Assistant's cache", "After a change to how things sound, and once a voice is back after a fallback spoke. This also clears what its other speech services said."],
   },
   "Network and access": {
     uri: ["Address for Home Assistant", "Where the Wyoming protocol is served."],

@@ -1,5 +1,6 @@
 // The Speak section: the text, its buttons, and the microphone.
 
+import { copyAction } from "./action.js";
 import { call, pronunciations, settings, voices } from "./api.js";
 import { byId, fill, isEnabled, onSubmit, saveFile, setEnabled } from "./dom.js";
 import { announce, load, notice, show, showFailure, toast } from "./messages.js";
@@ -32,6 +33,7 @@ export function startSpeak() {
     speakAll();
   };
   chosenVoice.follow(read);
+  chosenVoice.follow(() => fill(byId("action")));
   byId("voices").addEventListener("change", () => fill(slot)); // it was about the voice before
   pronunciations.follow(read);
   onSubmit(byId("speak-form"), speak);
@@ -41,6 +43,7 @@ export function startSpeak() {
   addEventListener("keydown", ({ key }) => key === "Escape" && typist.skipAll());
   text.addEventListener("input", (event) => {
     thisTab.set("text", text.value);
+    fill(byId("action"));
     slot.querySelector(".info")?.remove(); // there is something to say now
     read();
     if (!byId("live").checked) typist.skipAll();
@@ -55,6 +58,7 @@ export function startSpeak() {
   byId("save-audio").addEventListener("click", ({ currentTarget }) => {
     if (isEnabled(currentTarget)) saveFile("speech.wav", latest.wav());
   });
+  byId("copy-action").addEventListener("click", () => hasText() && copyAction(text.value, chosenVoice.value?.name));
   return { refresh: () => load(byId("voices-notice"), voices, settings).then(read) };
 }
 
@@ -68,11 +72,15 @@ async function sentencesOf(typed) {
   }
 }
 
+function hasText() {
+  if (text.value.trim()) return true;
+  show(slot, notice("info", "There is nothing to say", "Type some text first."));
+  text.focus();
+  return false;
+}
+
 function speakAll() {
-  if (!text.value.trim()) {
-    show(slot, notice("info", "There is nothing to say", "Type some text first."));
-    return text.focus();
-  }
+  if (!hasText()) return;
   stopAll();
   const reply = begin(text.value.length > MAX_UNPACED_CHARS ? {} : { lead_ms: null });
   reply.write(text.value);

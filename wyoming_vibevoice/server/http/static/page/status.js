@@ -80,14 +80,21 @@ function engineRow(engine, speaks) {
   return h("li", null, h("div", { class: "grow" }, title, h("p", { class: "help" }, notes.filter(Boolean).join(" · ")), precisionOf(engine), progressOf(engine)));
 }
 
-function serverFacts({ version, uptime_s, memory, cache }) {
+function serverFacts({ version, uptime_s, memory, cache, home_assistant }) {
   const free = memory.available_bytes ? `, ${bytes(memory.available_bytes)} free` : "";
   return [
     ["Version", version],
     ["Running for", age(uptime_s)],
     ["Memory", `${bytes(memory.bytes)} in use${free}`],
     ["Cache", `${count(cache.takes, "take")}, ${bytes(cache.bytes)}`],
+    ["Link to Home Assistant", linkState(home_assistant)],
   ];
+}
+
+function linkState(link) {
+  if (!link) return "Not set up";
+  if (link.problem) return `Failing: ${link.problem}`;
+  return link.cleared_at ? `On. Its cache was last cleared at ${new Date(link.cleared_at * 1000).toLocaleString()}.` : "On";
 }
 
 function drawFirstAudio(replies) {

@@ -59,7 +59,8 @@ export function pickDefaultVoice() {
 }
 
 /** `[name, label]` of each, for a select. */
-export const voiceOptions = () => (voices.value?.voices ?? []).map(({ name, label }) => [name, label]);
+export const voiceOptions = ({ presets = true } = {}) =>
+  (voices.value?.voices ?? []).filter(({ preset }) => presets || !preset).map(({ name, label }) => [name, label]);
 
 function draw({ voices: all }) {
   const usual = all.find((voice) => voice.default) ?? all[0];
@@ -101,7 +102,7 @@ function group([language, members]) {
 }
 
 function row(voice, markExperimental) {
-  const name = voice.label.replace(/ \(.*\)$/, "");
+  const name = voice.preset ? voice.name : voice.label.replace(/ \(.*\)$/, "");
   const radio = h("input", {
     type: "radio",
     name: "voice",
@@ -110,12 +111,13 @@ function row(voice, markExperimental) {
     onchange: () => pick(voice),
   });
   const notes = [engineOf(voice), voice.languages[0], !voice.downloaded && "downloads on first use"];
-  const chips = [voice.default && chip("Default", "info"), markExperimental && voice.experimental && chip("Experimental", "warning")];
+  const chips = [voice.default && chip("Default", "info"), voice.preset && chip("Preset"), markExperimental && voice.experimental && chip("Experimental", "warning")];
   const words = h(
     "span",
     { class: "grow" },
     h("span", { class: "chips" }, name, chips),
     h("span", { class: "help" }, notes.filter(Boolean).join(" · ")),
+    h("span", { class: "help" }, "ID: ", h("code", null, voice.name)),
   );
   const label = `${voice.downloaded ? "Preview" : "Download and preview"} ${voice.label}`;
   const hear = hearButton(`preview ${voice.name}`, label, slot, (stopped) => preview(voice, stopped));
