@@ -23,6 +23,12 @@ class VoiceError(SpeechError):
     code = "bad-voice"
 
 
+class SoundError(SpeechError):
+    """A sound is missing, or its file cannot be used. A reply goes on without it."""
+
+    code = "bad-request"
+
+
 class DownloadError(SpeechError):
     """A file could not be fetched or stored. Trying again later may help."""
 

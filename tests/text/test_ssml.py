@@ -16,14 +16,12 @@ from wyoming_vibevoice.text.preparer import MAX_SOUND_CONTENT_CHARS, Preparer, s
 SLOW, GERMAN = Style(rate=0.8), Style(language="de")
 
 
-class WithSounds(ssml.Lookups):
-    def sound(self, name):
-        seconds = {"ding": 1, "front door": 2, "song": 55}.get(name)
-        return np.zeros(seconds * 24_000, np.float32) if seconds else None
+SECONDS = {"ding": 1, "front door": 2, "song": 55}
+SOUNDS = {name: np.zeros(seconds * 24_000, np.float32) for name, seconds in SECONDS.items()}
 
 
 def prepare(*parts):
-    preparer = Preparer(load_language("en"), lookups=WithSounds())
+    preparer = Preparer(load_language("en"), lookups=ssml.Lookups(find_sound=SOUNDS.get))
     return [piece for part in parts for piece in preparer.push(part)] + preparer.flush()
 
 
@@ -115,13 +113,13 @@ def test_a_cut_changes_nothing_and_a_style_lasts_to_a_sentences_end(parts, place
 
 
 def test_a_sound_is_released_before_any_more_text_comes():
-    preparer = Preparer(load_language("en"), lookups=WithSounds())
+    preparer = Preparer(load_language("en"), lookups=ssml.Lookups(find_sound=SOUNDS.get))
     *words, sound = preparer.push('Set to 5<audio src="ding"/>')
     assert [word.text for word in words] == ["Set", " to", " five"] and len(sound.sound)
 
 
 def test_what_follows_an_unclosed_sound_is_not_held_to_the_end():
-    preparer = Preparer(load_language("en"), lookups=WithSounds())
+    preparer = Preparer(load_language("en"), lookups=ssml.Lookups(find_sound=SOUNDS.get))
     assert len(preparer.push('<audio src="ding">' + "word " * 10)) == 1
     assert len(preparer.push("word " * (MAX_SOUND_CONTENT_CHARS // 5))) > 400
 
@@ -139,8 +137,7 @@ def test_elements_nested_too_deeply_are_still_closed_in_order():
 
 def test_a_language_brings_its_own_pronunciations(tmp_path):
     (tmp_path / "pronunciations.txt").write_text("[en]\nHue = hew\n[de]\nHue = Hju\n")
-    library = Library(tmp_path)
-    preparer = Preparer(*library.rules("en"), ssml.Lookups(library.rules))
+    preparer = Library(tmp_path).preparer("en")
     assert spoken_form('Hue <lang xml:lang="de">Hue</lang> Hue', preparer) == "hew Hju hew."
 
 

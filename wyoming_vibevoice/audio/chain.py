@@ -91,9 +91,9 @@ class Chain:
         self._gap_due, self._gap_given = True, 0
         yield self._lead_in(joined(limiter.push(gain * resampler.flush()), limiter.flush()))
 
-    def skip_gap(self) -> None:
-        """The next part goes on with the same sentence."""
-        self._gap_due = False
+    def go_on_after(self, words: str) -> None:
+        """If they end in mid-sentence, the next part follows them without a gap."""
+        self._gap_due &= not words[-1:].isalnum()
 
     def flush(self) -> Samples:
         ready = self._release()

@@ -5,7 +5,9 @@ import io
 import json
 import logging
 import sys
+from dataclasses import replace
 
+from wyoming_vibevoice.audio.sounds import Sounds
 from wyoming_vibevoice.cli.text_input import add_text_flags, whole_text
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.voices import find_voice
@@ -30,6 +32,12 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
         _LOGGER.warning("There are no rules for the language %r; only markup is removed", tag)
     text = await whole_text(options.text)
     library = Library(settings.data_dir, settings.region)
+    library.lookups = replace(
+        library.lookups,
+        languages_of=Catalogue.of(settings).languages_of,
+        find_sound=Sounds.of(settings).find,
+        follows_implied=not options.lang,
+    )
     found = list(sentences(text, library.preparer(tag, asked=bool(options.lang))))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")

@@ -6,19 +6,20 @@ import time
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.audio.chain import Chain
 from wyoming_vibevoice.audio.chunks import Chunker
+from wyoming_vibevoice.audio.tempo import Tempo
 from wyoming_vibevoice.engines import Boundary
 from wyoming_vibevoice.engines.request import SpeechRequest
-from wyoming_vibevoice.errors import BusyError, code_of
+from wyoming_vibevoice.errors import BusyError, SettingsError, code_of
 from wyoming_vibevoice.files.voices import base_language
 from wyoming_vibevoice.model.network.solvers import Sampling
-from wyoming_vibevoice.speech.channel import Message
+from wyoming_vibevoice.speech.channel import Message, Subscription
 from wyoming_vibevoice.speech.events import Event, Progress, Sentence, Voiced
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.phrases.lookahead import Lookahead
@@ -27,7 +28,8 @@ from wyoming_vibevoice.speech.report import Report, Stopwatch
 from wyoming_vibevoice.speech.segments import Segment
 from wyoming_vibevoice.speech.shared import AudioSource
 from wyoming_vibevoice.speech.voices import VoiceCandidates
-from wyoming_vibevoice.text import PLAIN, Pause, Style
+from wyoming_vibevoice.tasks import cancel, spawn
+from wyoming_vibevoice.text import PLAIN, Pause, Piece, Style, prosody
 from wyoming_vibevoice.text.scripts import foreign_script
 
 if TYPE_CHECKING:
@@ -40,6 +42,12 @@ EMPTY_REPLY_S = 0.1
 REPORTED_CHARS = 300
 
 
+class Opened(NamedTuple):
+    segment: Segment
+    source: AudioSource
+    messages: Subscription
+
+
 class Reply:
     def __init__(self, service: "SpeechService", feed: TextFeed, request: SpeechRequest) -> None:
         self.sample_rate = request.sound.sample_rate
@@ -47,10 +55,12 @@ class Reply:
         self.stopwatch = Stopwatch(self.report, feed, self.sample_rate)
         self._service, self._feed, self._request = service, feed, request
         self._chain, self._chunker = Chain(request.sound), Chunker(request.sound)
-        self._style = PLAIN  # of the present segment, like the next three
+        self._style = PLAIN  # of the present segment, like the next four
         self._candidates = VoiceCandidates(None, None, [])
         self._pins: list[VoicePins] = []
+        self._segment: Segment | None = None
         self._source: AudioSource | None = None
+        self._opening: asyncio.Task[Opened | None] | None = None  # the one behind a sound
         self._voiced: Voiced | None = None
         self._next_voiced: Voiced | None = None  # told with its first audio
         self._earlier = 0  # sentences, in the segments before
@@ -62,7 +72,7 @@ class Reply:
         sound = replace(request.sound, speed=speed) if speed else request.sound
         self._request = replace(request, sampling=sampling or request.sampling, sound=sound)
         if speed:
-            self._chain.set_speed(speed * self._style.rate)
+            self._chain.set_speed(prosody.speed(speed, self._style.rate))
         if self._source:
             self._source.change(self._styled_request)
 
@@ -91,66 +101,126 @@ class Reply:
                 listener(report)
 
     async def _events(self) -> AsyncGenerator[Event]:
-        service, feed, playback = self._service, self._feed, self.stopwatch.playback
+        service, feed = self._service, self._feed
         self._candidates, preparer, self._pins = await service.begin(self._request)
         self.report.wanted_voice = next((voice.name for voice in self._candidates.voices), None)
         text = feed.pieces(preparer, service.limits)
-        pieces = Lookahead(text, feed, service.phrases.pins, self._pins, service.limits)
+        pieces = Lookahead(text, feed, service.phrases.pins, service.limits)
         async with aclosing(text), aclosing(pieces):
-            upcoming = await anext(pieces, None)
-            while upcoming:
-                if isinstance(upcoming, Pause):
-                    for event in self._pause(upcoming):
-                        yield event
-                    upcoming = await anext(pieces, None)
-                    continue
-                await self._set_style(upcoming.style)
-                segment, pinned = Segment(upcoming.style), await pieces.pinned(upcoming)
-                source = self._source = AudioSource(
-                    service, segment, self._candidates, self._styled_request, playback
-                )
-                try:
-                    async with aclosing(segment), aclosing(source):
-                        await segment.fill(upcoming, pieces, at_once=feed.short_and_whole)
-                        messages = await source.open(pinned, has_pins=bool(self._pins))
+            try:
+                upcoming: Piece | Pause | Opened | None = await self._first(pieces)
+                while upcoming:
+                    if isinstance(upcoming, Piece):
+                        upcoming = await self._open(upcoming, pieces)
+                    elif isinstance(upcoming, Opened):
+                        segment, source, messages = upcoming
                         while (message := await messages.next()) is not None:
                             for event in self._events_for(message, segment, source):
                                 yield event
-                    if segment.failure:
-                        raise segment.failure
-                except Exception as error:
-                    if apology := await self._apology(error, segment):
-                        for event in apology:
+                        upcoming = await self._finish(segment)
+                    elif upcoming.sound is None:
+                        for event in self._pause(upcoming):
                             yield event
-                        # Players drop what they hold when a stream fails.
-                        playing_s = playback.dry_at - time.monotonic()
-                        await asyncio.sleep(min(playing_s, service.limits.apology_wait_s))
-                    raise
-                upcoming = segment.ended_by
-                self._earlier, self._told = self._earlier + self._told, 0
+                        upcoming = await anext(pieces, None)
+                    else:  # the words behind a sound are made while it plays
+                        pauses = asyncio.Queue[Pause | None]()
+                        pauses.put_nowait(upcoming)
+                        self._opening = spawn(self._open_next(pieces, pauses))
+                        while pause := await pauses.get():
+                            for event in self._pause(pause):
+                                yield event
+                                await asyncio.sleep(0)
+                        upcoming = await self._opening
+            except Exception as error:
+                if (failed := await self._close()) and (said := await self._apology(error, failed)):
+                    for event in said:
+                        yield event
+                    # Players drop what they hold when a stream fails.
+                    playing_s = self.stopwatch.playback.dry_at - time.monotonic()
+                    await asyncio.sleep(min(playing_s, service.limits.apology_wait_s))
+                raise
+            finally:
+                await self._close()
         rest = self._chain.flush()
         if not (self.stopwatch.samples or len(rest)):
             rest = np.zeros(round(EMPTY_REPLY_S * self.sample_rate), np.float32)
         for chunk in self._chunks(rest, waiting=True):
             yield chunk
 
+    async def _first(self, pieces: Lookahead) -> Piece | Pause | None:
+        """The leading sound waits until there is text, and gives way to a text's own."""
+        first, name = await anext(pieces, None), self._request.leading_sound
+        if not name or (isinstance(first, Pause) and first.sound is not None):
+            return first
+        lookups = self._service.lookups(self._request, self._candidates)
+        if (sound := await asyncio.to_thread(lookups.sound, name)) is None:
+            return first
+        if first:
+            pieces.put_back(first)
+        return Pause(0, sound)
+
+    async def _open(self, first: Piece, pieces: Lookahead) -> Opened:
+        """Has the segment that begins with that piece found or made."""
+        await self._set_style(first.style)
+        segment, pinned = Segment(first.style), await pieces.pinned(first, self._pins)
+        source = AudioSource(
+            self._service, segment, self._candidates, self._styled_request, self.stopwatch.playback
+        )
+        self._segment, self._source = segment, source
+        await segment.fill(first, pieces, at_once=self._feed.short_and_whole)
+        return Opened(segment, source, await source.open(pinned, has_pins=bool(self._pins)))
+
+    async def _open_next(
+        self, pieces: Lookahead, pauses: asyncio.Queue[Pause | None]
+    ) -> Opened | None:
+        """The `pauses` get those that come before it, and then None."""
+        try:
+            while isinstance(piece := await anext(pieces, None), Pause):
+                pauses.put_nowait(piece)
+        finally:
+            pauses.put_nowait(None)
+        return await self._open(piece, pieces) if piece else None
+
+    async def _finish(self, segment: Segment) -> Piece | Pause | None:
+        """Gives what follows it."""
+        await self._close()
+        if segment.failure:
+            raise segment.failure
+        if isinstance(segment.ended_by, Piece):
+            self._chain.go_on_after(segment.text(0, segment.chars))
+        self._earlier, self._told = self._earlier + self._told, 0
+        return segment.ended_by
+
+    async def _close(self) -> Segment | None:
+        """Gives the segment that was open."""
+        await cancel(self._opening)
+        segment, source, self._segment, self._source = self._segment, self._source, None, None
+        if segment and source:
+            async with aclosing(segment):
+                await source.aclose()
+        return segment
+
     @property
     def _styled_request(self) -> SpeechRequest:
         request, style = self._request, self._style
         if style == PLAIN:
             return request
-        return replace(
-            request,
-            voice=style.voice or (None if style.language else request.voice),
-            language=style.language or (None if style.voice else request.language),
-            sound=replace(request.sound, speed=request.sound.speed * style.rate),
-        )
+        voice, language = style.speaker if any(style.speaker) else (request.voice, request.language)
+        sound = replace(request.sound, speed=prosody.speed(request.sound.speed, style.rate))
+        return replace(request, voice=voice, language=language, sound=sound)
 
     async def _set_style(self, style: Style) -> None:
-        before, self._style = self._style, style
+        before = self._style
         if style.rate != before.rate:
-            self._chain.set_speed(self._request.sound.speed * style.rate)
-        if (style.voice, style.language) != (before.voice, before.language):
+            try:  # on a thread, since FFmpeg is slow to import
+                await asyncio.to_thread(Tempo, prosody.speed(self._request.sound.speed, style.rate))
+            except SettingsError as error:
+                self._service.resolver.warn_once(f"A <prosody> rate is ignored: {error}")
+                style = replace(style, rate=1.0)
+            self._chain.set_speed(prosody.speed(self._request.sound.speed, style.rate))
+        self._style = style
+        self._chain.set_volume(min(self._request.volume * style.volume, prosody.MAX_VOLUME))
+        if style.speaker != before.speaker:
             self._candidates, _, self._pins = await self._service.begin(self._styled_request)
 
     def _events_for(
@@ -159,10 +229,7 @@ class Reply:
         if isinstance(message, np.ndarray):
             if voiced := self._next_voiced:
                 yield from self._new_voice(voiced)
-            volume = self._style.volume
-            yield from self._chunker.push(
-                self._chain.push(message if volume == 1 else volume * message)
-            )
+            yield from self._chunker.push(self._chain.push(message))
             if self._told + 1 < len(segment.sentence_ends):
                 yield from self._new_sentences(segment)
         elif isinstance(message, Boundary):
@@ -176,7 +243,10 @@ class Reply:
         if (pause.seconds or not silent) and not self._voiced and self._candidates.voices:
             yield from self._new_voice(Voiced(self._candidates.voices[0], "made"))
         if pause.sound is not None:
-            yield from self._chunks(self._chain.push(pause.sound))
+            self.stopwatch.had_sounds = True
+            volume = min(self._request.volume * pause.volume, prosody.MAX_VOLUME)
+            for samples in self._chain.sound(pause.sound, volume):
+                yield from self._chunks(samples)
         yield from self._chunks(self._chain.pause(pause.seconds), waiting=not pause.seconds)
 
     def _new_voice(self, voiced: Voiced) -> Iterator[Voiced]:
@@ -185,6 +255,8 @@ class Reply:
             self._voiced, report.source = voiced, voiced.source
             if voice := voiced.voice:
                 report.voice, report.engine = voice.name, voice.engine
+                if not report.fell_back:  # else it is still the one that was missed
+                    report.wanted_voice = self._candidates.voices[0].name
                 report.fell_back |= voice != self._candidates.voices[0]
             yield voiced
         if voice := voiced.voice:

@@ -62,6 +62,7 @@ class Stopwatch:
     def __init__(self, report: Report, feed: TextFeed, sample_rate: int) -> None:
         self.playback = Playback()
         self.samples = 0
+        self.had_sounds = False  # which cost no time to make
         self._report, self._feed, self._sample_rate = report, feed, sample_rate
         self._started_at = 0.0
         self._had_its_text = False
@@ -93,7 +94,11 @@ class Stopwatch:
             variance = self._gaps_squared / self._gaps - (self._gaps_s / self._gaps) ** 2
             report.jitter_s = math.sqrt(max(0.0, variance))
         unhindered = self._had_its_text and report.backpressure_s <= _UNHINDERED * report.audio_s
-        if (report.outcome, report.source) == ("done", "made") and unhindered:
+        if (
+            (report.outcome, report.source) == ("done", "made")
+            and unhindered
+            and not self.had_sounds
+        ):
             report.rtf = report.total_s / report.audio_s
 
     @property

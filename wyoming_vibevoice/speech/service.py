@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, contextmanager
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.audio.chain import Chain
 from wyoming_vibevoice.audio.recording import Recording
+from wyoming_vibevoice.audio.sounds import Sounds
 from wyoming_vibevoice.engines import Engine
 from wyoming_vibevoice.engines.request import SpeechRequest, sampling_of
 from wyoming_vibevoice.files.catalogue import Catalogue
@@ -29,10 +31,12 @@ from wyoming_vibevoice.speech.reply import Reply
 from wyoming_vibevoice.speech.report import Report
 from wyoming_vibevoice.speech.segments import Segment
 from wyoming_vibevoice.speech.shared import SharedSynthesis
+from wyoming_vibevoice.speech.ssml import ReplyLookups
 from wyoming_vibevoice.speech.voices import VoiceCandidates, VoiceResolver
 from wyoming_vibevoice.tasks import Change, SharedCalls, cancel, spawn
-from wyoming_vibevoice.text.library import Library, Rules
+from wyoming_vibevoice.text.library import Library
 from wyoming_vibevoice.text.preparer import Preparer, spoken_form
+from wyoming_vibevoice.text.ssml import Rules
 
 
 class SpeechService:
@@ -51,6 +55,10 @@ class SpeechService:
         catalogue = catalogue or Catalogue.of(settings)
         self.limits = limits or ReplyLimits()
         self.library = Library(settings.data_dir)
+        self.sounds = Sounds.of(settings)
+        self.library.lookups = replace(
+            self.library.lookups, languages_of=catalogue.languages_of, find_sound=self.sounds.find
+        )
         self.resolver = VoiceResolver(catalogue)
         self.pool = EnginePool(catalogue, self.resolver, pool_limits or PoolLimits(), live=serving)
         self.phrases = Phrases(settings, self.resolver, self.library)
@@ -59,6 +67,7 @@ class SpeechService:
         self.replied_at = 0.0
         self.replies_changed = Change()
         self.on_report: list[Callable[[Report], None]] = []  # each gets every reply that ends
+        self._catalogue = catalogue
         self._rules = SharedCalls(self.library.rules)
         self._begin = SharedCalls(self._look_up)
         self.settings = settings
@@ -156,13 +165,19 @@ class SpeechService:
             candidates, rules, pins = await self._begin(may_be_pinned, *asked)
         if not request.engine:  # which is a preview
             self.resolver.note_use(candidates)
-        return candidates, Preparer(*rules), pins
+        return candidates, Preparer(*rules, self.lookups(request, candidates)), pins
+
+    def lookups(self, request: SpeechRequest, candidates: VoiceCandidates) -> ReplyLookups:
+        return ReplyLookups(
+            self._catalogue, self.resolver, self.library, self.sounds, request, candidates
+        )
 
     async def preparer(self, language: str | None) -> Preparer:
-        return Preparer(*await self._rules(language))
+        """Its text may name files, so use it off the event loop."""
+        return Preparer(*await self._rules(language), self.library.lookups)
 
     async def spoken_form(self, text: str, language: str | None) -> str:
-        return spoken_form(text, await self.preparer(language))
+        return await asyncio.to_thread(spoken_form, text, await self.preparer(language))
 
     def synthesis(
         self, segment: Segment, candidates: VoiceCandidates, request: SpeechRequest

@@ -6,20 +6,20 @@ from pathlib import Path
 
 from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.text.glossary import Section
-from wyoming_vibevoice.text.language import Language, in_region, load_language
+from wyoming_vibevoice.text.language import in_region, load_language
 from wyoming_vibevoice.text.preparer import Preparer
 from wyoming_vibevoice.text.pronunciations import FILE_NAME, read_pronunciations
+from wyoming_vibevoice.text.ssml import Lookups, Rules
 
 _LOGGER = logging.getLogger(__name__)
 
 MAX_LOGGED_MISTAKES = 10
 
-Rules = tuple[Language | None, list[Section]]  # what a `Preparer` is made from
-
 
 class Library:
     def __init__(self, data_dir: Path, region: str | None = None) -> None:
         self.region = region  # the user's, which counts before a voice's
+        self.lookups = Lookups(lambda tag, asked: self.rules(tag, asked=asked))
         self._path = data_dir / FILE_NAME
         self._lock = threading.Lock()
         self._version = ""  # unlike any that a file has
@@ -30,7 +30,7 @@ class Library:
         return f"{identity(self._path)} {self.region}"
 
     def preparer(self, tag: str | None, *, asked: bool = False) -> Preparer:
-        return Preparer(*self.rules(tag, asked=asked))
+        return Preparer(*self.rules(tag, asked=asked), self.lookups)
 
     def rules(self, tag: str | None, *, asked: bool = False) -> Rules:
         """Any number of preparers may share these. Reads files, so keep it off the event loop.

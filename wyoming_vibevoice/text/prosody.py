@@ -23,7 +23,7 @@ def rate(value: str, outer: float) -> float | None:
     if not (amount := _AMOUNT.fullmatch(value)) or amount[3] == "db":
         return None
     factor = float(amount[1] + amount[2]) / (100 if amount[3] else 1)
-    return min(max(outer * (1 + factor) if amount[1] else factor, MIN_RATE), MAX_RATE)
+    return speed(outer, 1 + factor) if amount[1] else speed(1, factor)
 
 
 def volume(value: str, outer: float) -> float | None:
@@ -42,6 +42,10 @@ def volume(value: str, outer: float) -> float | None:
         # SSML 1.0 counts to 100, but whoever writes "0.5" means half, as Home Assistant does.
         factor = number if "." in amount[2] and number <= 2 and not amount[3] else number / 100
     return min(max(factor, 0.0), MAX_VOLUME)
+
+
+def speed(of_request: float, rate: float) -> float:
+    return min(max(of_request * rate, MIN_RATE), MAX_RATE)
 
 
 def _tidy(value: str) -> str:

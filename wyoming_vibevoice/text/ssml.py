@@ -44,27 +44,28 @@ class VoiceQuery:
     implied: bool = False  # it is only the language of the whole document
 
 
+@dataclass
 class Lookups:
     """What the elements refer to. The methods may read files, so keep them off the event loop.
 
-    This one is for showing a text. It knows voices by their names alone, and has no sounds.
+    This one is for a text that is only shown or compared. It knows voices by their names alone.
     """
 
-    def __init__(
-        self,
-        rules: Callable[[str], Rules] = lambda tag: (load_language(tag), []),
-        languages_of: Callable[[str], tuple[str, ...]] = lambda _: (),
-    ) -> None:
-        self._rules, self._languages_of = rules, languages_of
+    rules: Callable[[str, bool], Rules] = lambda tag, asked: (load_language(tag), [])
+    languages_of: Callable[[str], tuple[str, ...]] = lambda name: ()
+    find_sound: Callable[[str], NDArray[np.float32] | None] = lambda name: None
+    follows_implied: bool = False  # as a request does that names neither voice nor language
 
     def speaker(self, query: VoiceQuery, outer: Style) -> tuple[Style, Rules | None]:
         """How to speak inside the element, and its rules unless they stay the same."""
-        tag = query.language or next(iter(self._languages_of(query.name or "")), None)
+        if query.implied and not self.follows_implied:
+            return outer, None
+        tag = query.language or next(iter(self.languages_of(query.name or "")), None)
         style = replace(outer, voice=query.name or outer.voice, language=tag or outer.language)
-        return style, self._rules(tag) if tag else None
+        return style, self.rules(tag, bool(query.language)) if tag else None
 
     def sound(self, name: str) -> NDArray[np.float32] | None:
-        return None
+        return self.find_sound(name)
 
     def warn(self, message: str) -> None:
         _LOGGER.warning("%s", message)

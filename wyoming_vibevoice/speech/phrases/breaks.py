@@ -1,18 +1,21 @@
 """A phrase with SSML breaks has one recording, which is cut where the silences belong.
 
 Its *wording* is its spoken form with a line feed, in place of the space, at each break.
+A sound, or a change of style, is a break too.
 """
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from contextlib import suppress
+from itertools import groupby, pairwise
 
 import numpy as np
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
 from wyoming_vibevoice.audio.chain import Chain
 from wyoming_vibevoice.audio.recording import Recording
+from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.settings import Sound
-from wyoming_vibevoice.text import Pause, Piece
+from wyoming_vibevoice.text import Pause, Piece, Style, prosody
 from wyoming_vibevoice.text.preparer import Preparer
 
 BREAK = "\n"
@@ -28,7 +31,8 @@ def prepared(text: str, preparer: Preparer) -> list[Piece | Pause]:
 
 
 def wording_of(pieces: Iterable[Piece | Pause]) -> str:
-    text = "".join(piece.text if isinstance(piece, Piece) else BREAK for piece in pieces)
+    runs = (run for style, run in groupby(pieces, _style_of) if style)
+    text = BREAK.join("".join(p.text for p in run if isinstance(p, Piece)) for run in runs)
     return BREAK.join(filter(None, map(str.strip, text.split(BREAK))))
 
 
@@ -76,11 +80,21 @@ def as_heard(
     parts = iter(split(recording, wording_of(pieces), recorded_as) or [recording])
     for before, piece in pairwise([Pause(0), *pieces]):
         if isinstance(piece, Pause):
+            heard += chain.sound(piece.sound, piece.volume) if piece.sound is not None else ()
             heard.append(chain.pause(piece.seconds))
-        elif isinstance(before, Pause) and (part := next(parts, None)):
+        elif _style_of(before) != piece.style and (part := next(parts, None)):
+            if isinstance(before, Piece):
+                chain.go_on_after(before.text)
+            with suppress(SettingsError):  # as in a reply, if there is no PyAV
+                chain.set_speed(prosody.speed(sound.speed, piece.style.rate))
+            chain.set_volume(piece.style.volume)
             for samples in np.split(part.samples, [at for at, _ in part.joins]):
                 heard += [chain.push(samples), chain.end_part()]
     return np.concatenate([*heard, chain.flush()])
+
+
+def _style_of(piece: Piece | Pause) -> Style | None:
+    return piece.style if isinstance(piece, Piece) else None
 
 
 def _places(wording: str) -> list[int]:

@@ -13,7 +13,7 @@ from wyoming_vibevoice.speech.phrases.breaks import wording_of
 from wyoming_vibevoice.speech.phrases.pins import Pins, VoicePins, likeness
 from wyoming_vibevoice.store.book import MAX_CHARACTERS
 from wyoming_vibevoice.tasks import cancel, spawn
-from wyoming_vibevoice.text import PLAIN, Pause, Piece
+from wyoming_vibevoice.text import Pause, Piece
 
 _PACE_S = 0.5  # until the writer's pace can be told
 _SLOWING = 1.15  # allowed for, so that a close call is given up early and not at the end
@@ -38,11 +38,10 @@ class Lookahead:
         source: AsyncIterator[Piece | Pause],
         feed: TextFeed,
         pins: Pins,
-        among: list[VoicePins],
         limits: ReplyLimits,
     ) -> None:
         self._source, self._feed, self._pins = source, feed, pins
-        self._among, self._limits = among, limits
+        self._limits = limits
         self._held: deque[Piece | Pause] = deque()
         # A task, because a timeout around the source itself would end it.
         self._reading: asyncio.Task[Piece | Pause | None] | None = None
@@ -60,13 +59,16 @@ class Lookahead:
             raise StopAsyncIteration
         return piece
 
+    def put_back(self, piece: Piece | Pause) -> None:
+        self._held.appendleft(piece)
+
     async def aclose(self) -> None:
         await cancel(self._reading)
 
-    async def pinned(self, first: Piece) -> Recording | None:
+    async def pinned(self, first: Piece, among: list[VoicePins]) -> Recording | None:
         """The audio for the segment that begins with `first`, the piece that was given last."""
-        if self._among and not self._parts and first.style == PLAIN:
-            await self._match(first, self._among)
+        if among and not self._parts:
+            await self._match(first, among)
         return self._parts.popleft() if self._parts else None
 
     async def _match(self, first: Piece, among: list[VoicePins]) -> None:
@@ -76,30 +78,37 @@ class Lookahead:
             found = await asyncio.to_thread(self._pins.match, among, wording_of(pieces), written)
             if found:
                 self._parts.extend(found.parts)
-                if isinstance(pieces[-1], Piece) and not self._at_end:
+                last_read = len(pieces) > len(self._held)
+                if isinstance(pieces[-1], Piece) and last_read and not self._at_end:
                     self._held.append(Pause(0))  # what is written later is spoken apart
                 return
 
     async def _whole_phrases(
         self, first: Piece, among: list[VoicePins]
     ) -> list[list[Piece | Pause]]:
-        """Each run of pieces that is a pinned phrase, and is followed by a pause or nothing yet."""
+        """Each run of pieces that is a pinned phrase, up to a pause, a style or the last so far."""
         now = asyncio.get_running_loop().time
         arrivals = [now()]
         words = {spoken: alike[0].words for pins in among for spoken, alike in pins.items()}
         possible = list(words)
         pieces: list[Piece | Pause] = [first]
-        whole = []
+        whole, speaker = [], first.style.speaker
         while True:
             last, spoken = pieces[-1], likeness(wording_of(pieces))
+            before = pieces[-2] if len(pieces) > 1 else last
+            restyled = (
+                isinstance(last, Piece) and isinstance(before, Piece) and last.style != before.style
+            )
+            if restyled and likeness(wording_of(pieces[:-1])) in possible:
+                whole.append(pieces[:-1])
             possible = [each for each in possible if each.startswith(spoken)]
             if isinstance(last, Pause):
                 if spoken in possible:
                     whole.append(pieces.copy())
                     possible = [each for each in possible if each != spoken]
-                if not last.seconds:  # the writer wants it heard now
+                if not last.seconds and last.sound is None:  # the writer wants it heard now
                     return whole
-            if not possible or (isinstance(last, Piece) and last.style != PLAIN):
+            if not possible or (isinstance(last, Piece) and last.style.speaker != speaker):
                 return whole
             fewest = min(words[each] for each in possible)
             if not self._feed.ended and too_slow(arrivals, fewest, self._limits.pin_hold_s):

@@ -27,6 +27,7 @@ from wyoming_vibevoice.speech.segments import Segment
 from wyoming_vibevoice.speech.validation import transcript_errors
 from wyoming_vibevoice.speech.voices import VoiceCandidates
 from wyoming_vibevoice.store.cache import TakeInfo
+from wyoming_vibevoice.text import Piece
 
 if TYPE_CHECKING:
     from wyoming_vibevoice.speech.service import SpeechService
@@ -43,15 +44,19 @@ class Takes:
     ) -> None:
         self.phrase, self.stretches = without_breaks(wording), wording.split(BREAK)
         self.voice = voice
+        self.changes_speaker = False
         self._candidates = VoiceCandidates(voice.languages[0], None, [voice])
         self._service, self._text, self._wording, self._keys = service, text, wording, keys
         self._settings, self._cache = service.settings, service.phrases.cache
 
     @classmethod
     async def of(cls, service: "SpeechService", text: str, voice: Voice) -> Self:
-        if not (wording := wording_of(prepared(text, await service.preparer(voice.languages[0])))):
+        pieces = await asyncio.to_thread(prepared, text, await service.preparer(voice.languages[0]))
+        if not (wording := wording_of(pieces)):
             raise RequestError("the phrase has nothing to say")
-        return await cls.of_spoken(service, wording, voice, text)
+        takes = await cls.of_spoken(service, wording, voice, text)
+        takes.changes_speaker = any(isinstance(p, Piece) and any(p.style.speaker) for p in pieces)
+        return takes
 
     @classmethod
     async def of_spoken(
@@ -129,6 +134,7 @@ class Takes:
         return found.recording if (found := await self.match()) else None
 
     async def pin(self, take: int, revision: str | None = None) -> None:
+        self._check_speaker()
         recording = await self.recording(take)
         seed = next((info.seed for info in await self.listed() if info.id == take), None)
         book, name = self._service.phrases.book, self.voice.name
@@ -138,6 +144,7 @@ class Takes:
 
     async def make(self) -> int | None:
         """None if the cache did not take it. There is no fallback."""
+        self._check_speaker()
         service, voice, wording = self._service, self.voice, self._wording
         request = SpeechRequest.of(
             self._settings, priority=Priority.BACKGROUND, live=False, fresh=True
@@ -158,6 +165,13 @@ class Takes:
         if self._settings.cache and not service.settings.cache:  # turned off in the meantime
             return None
         return await asyncio.to_thread(self._cache.put, key, join(parts, wording), seed)
+
+    def _check_speaker(self) -> None:
+        if self.changes_speaker:
+            raise RequestError(
+                "a take has one voice, so a phrase with <voice> or <lang> has none; "
+                "add each part as a phrase of its own voice"
+            )
 
     async def check(self) -> None:
         """Transcribe those that have not been, if there is a server for that."""

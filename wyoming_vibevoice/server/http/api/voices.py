@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import voluptuous as vol
 from aiohttp import web
 
+from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import VoiceError
 from wyoming_vibevoice.files.voices import Voice, find_voice
 from wyoming_vibevoice.server.http.context import CONTEXT
@@ -13,6 +14,7 @@ from wyoming_vibevoice.server.http.routes import Fields, Route, Values, text_up_
 from wyoming_vibevoice.speech.service import SpeechService
 from wyoming_vibevoice.text.library import Library
 from wyoming_vibevoice.text.preparer import Preparer, sentences
+from wyoming_vibevoice.text.ssml import Lookups
 
 MAX_PREVIEW_CHARS = 20_000  # under a second's work, which an exit would have to wait for
 VOICE: Fields = {vol.Optional("voice", description="as /api/voices lists it"): text_up_to(256)}
@@ -67,14 +69,18 @@ async def _preview(request: web.Request, values: Values) -> web.Response:
     await service.pool.wait_for_voices()
     asked = values.get("lang") or None
     candidates = await service.resolver.resolve(voice, asked)
+    speaking = SpeechRequest.of(service.settings, voice=voice, language=asked)
+    text, lookups = values["text"], service.lookups(speaking, candidates)
     return await asyncio.get_running_loop().run_in_executor(
-        _PREVIEWS, _read_out, service.library, values["text"], candidates.language, bool(asked)
+        _PREVIEWS, _read_out, service.library, lookups, text, candidates.language, bool(asked)
     )
 
 
-def _read_out(library: Library, text: str, tag: str | None, asked: bool) -> web.Response:
+def _read_out(
+    library: Library, lookups: Lookups, text: str, tag: str | None, asked: bool
+) -> web.Response:
     language, pronunciations = library.rules(tag, asked=asked)
-    pairs = sentences(text, Preparer(language, pronunciations))
+    pairs = sentences(text, Preparer(language, pronunciations, lookups))
     found = [{"written": written, "spoken": spoken} for written, spoken in pairs]
     return web.json_response({"lang": tag, "has_rules": language is not None, "sentences": found})
 
