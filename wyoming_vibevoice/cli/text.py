@@ -6,15 +6,20 @@ import json
 import logging
 import sys
 from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
-from wyoming_vibevoice.audio.sounds import Sounds
 from wyoming_vibevoice.cli.text_input import add_text_flags, whole_text
+from wyoming_vibevoice.errors import SoundError
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.voices import find_voice
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.text.language import load_language
 from wyoming_vibevoice.text.library import Library
 from wyoming_vibevoice.text.preparer import sentences
+
+if TYPE_CHECKING:
+    from wyoming_vibevoice.audio import Samples
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -35,7 +40,7 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
     library.lookups = replace(
         library.lookups,
         languages_of=Catalogue.of(settings).languages_of,
-        find_sound=Sounds.of(settings).find,
+        find_sound=partial(_find_sound, settings),
         follows_implied=not options.lang,
     )
     found = list(sentences(text, library.preparer(tag, asked=bool(options.lang))))
@@ -48,6 +53,16 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
         for _, spoken in found:
             print(spoken)
     return 0
+
+
+def _find_sound(settings: Settings, name: str) -> "Samples | None":
+    from wyoming_vibevoice.audio.sounds import Sounds
+
+    try:
+        return Sounds.of(settings).get(name)
+    except SoundError as error:
+        _LOGGER.warning("A sound is left out: %s", error)
+        return None
 
 
 def _language_of_voice(settings: Settings) -> str:

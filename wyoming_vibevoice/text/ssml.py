@@ -4,13 +4,15 @@ import logging
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING
 
 from wyoming_vibevoice.text import PLAIN, Pause, Style, prosody
 from wyoming_vibevoice.text.glossary import Section
 from wyoming_vibevoice.text.language import Language, load_language
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -53,7 +55,7 @@ class Lookups:
 
     rules: Callable[[str, bool], Rules] = lambda tag, asked: (load_language(tag), [])
     languages_of: Callable[[str], tuple[str, ...]] = lambda name: ()
-    find_sound: Callable[[str], NDArray[np.float32] | None] = lambda name: None
+    find_sound: Callable[[str], "NDArray[np.float32] | None"] = lambda name: None
     follows_implied: bool = False  # as a request does that names neither voice nor language
 
     def speaker(self, query: VoiceQuery, outer: Style) -> tuple[Style, Rules | None]:
@@ -64,7 +66,7 @@ class Lookups:
         style = replace(outer, voice=query.name or outer.voice, language=tag or outer.language)
         return style, self.rules(tag, bool(query.language)) if tag else None
 
-    def sound(self, name: str) -> NDArray[np.float32] | None:
+    def sound(self, name: str) -> "NDArray[np.float32] | None":
         return self.find_sound(name)
 
     def warn(self, message: str) -> None:
