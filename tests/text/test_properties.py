@@ -105,7 +105,7 @@ def explicit_choices(rules):
     """Without those like "1/2" → "half", which the cases check, since they name no number."""
     needed = {"fraction": "{a.*{b|{b.*{a", "mixed": "{n.*{fraction", "time": "{hour.*{minute"}
     needed |= {"number": "{n", "marked": "{n", "date": "{day", "power": "{exponent"}
-    needed |= {"pair": "{a.*{b"}
+    needed |= {"pair": "{a.*{b", "part": "{a.*{b|{b.*{a", "days": "{n"}
     for name, choices in rules.tables.items():
         if name in needed:
             yield name, [choice for choice in choices if re.search(needed[name], choice.say)]
@@ -118,6 +118,7 @@ def explicit_choices(rules):
 )
 def test_no_digit_is_lost(marked, text, code):
     assume("~~~" not in text)  # a code block
+    assume(not re.search(r"\de[-+]?\d|\d[-./]\d+[-./]0\d", text))  # they gain a "10" or a "20"
     spoken = " ".join(said for _, said in sentences(text, Preparer(marked[code])))
     heard = spoken.translate(str.maketrans("αβγδεζηθικ", "0123456789"))
     written = text.replace("½", "12").replace("²", "2")

@@ -3,7 +3,7 @@
 import functools
 import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,10 +24,12 @@ _LETTER = "[A-Za-zÀ-ž]"
 class Choice:
     """One way to say something, and when. docs/languages.md explains the fields."""
 
-    say: str
+    say: str = ""
     when: str = ""
     before: str = ""
+    unless: str = ""
     after: str = ""
+    ahead: str = ""
     mark: str = ""
     plural: str = ""
     ends: bool = False
@@ -37,6 +39,7 @@ class Choice:
 class Context:
     before: str = ""
     after: str = ""
+    ahead: Callable[[], str] = str  # more of what follows
 
 
 class Language:
@@ -58,11 +61,16 @@ class Language:
         self.month_first = in_words.index("M") < in_words.index("d")
         self.months: dict[int, str] = dict(self._locale.months["format"]["wide"])
 
-        self.tables = {name: _choices(table) for name, table in self.data["say"].items()}
+        self.tables = {
+            name: _choices(self.data["say_first"].get(name, [])) + _choices(table)
+            for name, table in self.data["say"].items()
+        }
+        self.not_units = Lexicon({key: _choices(v) for key, v in self.data["not_units"].items()})
         self.symbols = Lexicon({key: _choices(v) for key, v in self.data["symbols"].items()})
         self.clock_words: Lexicon[str] = Lexicon(self.data["clock_words"])
         self.range_words = Lexicon({self.word("to"): self.word("to")} | self.data["range_words"])
         self.weekdays = Lexicon(self._weekday_names())
+        self.month_numbers = self._ways_to_write_months()
         self._short_months = self._abbreviated_months()
         abbreviations = {key: _choices(v) for key, v in self.data["abbreviations"].items()}
         abbreviations = self._short_months | abbreviations
@@ -82,6 +90,8 @@ class Language:
             (not choice.when or bool(self.pattern(choice.when).fullmatch(subject)))
             and (not choice.after or self.begins(context.after, choice.after))
             and (not choice.before or self.ends(context.before, choice.before))
+            and not (choice.unless and self.ends(context.before, choice.unless))
+            and (not choice.ahead or self.begins(context.ahead(), choice.ahead))
         )
 
     def say(self, table: str, subject: str, context: Context, **fields: int | str) -> str:
@@ -116,14 +126,26 @@ class Language:
     def _abbreviated_months(self) -> dict[str, list[Choice]]:
         """Only beside a number, since "Jan" and "mar" are words too."""
         found: dict[str, list[Choice]] = {}
-        for month, short in self._locale.months["format"]["abbreviated"].items():
-            name, short = self.months[month], short.rstrip(".")
-            if short.isalpha() and short != name:
+        for short, month in self.month_numbers.items():
+            if short != (name := self.months[month]).lower():
                 beside = [Choice(name, before=r"\d\w{0,2}\.?(?: of| de)?", ends=True)]
                 beside += [Choice(name, after=r"\d+\w*")] if self.month_first else []
                 beside += [Choice(name, after=r"<year>(?: .*)?")]
-                found |= {short: beside, f"{short}.": beside}
+                beside += [Choice(name, before=r"<month>\.?[-–]", ends=True)]
+                beside += [Choice(name, after=r"(?!\w)", ahead="[-–]<month>")]
+                for form in (short, short.title(), short.upper()):
+                    found |= {form: beside, f"{form}.": beside}
         return found
+
+    def _ways_to_write_months(self) -> dict[str, int]:
+        """In lower case. A template's `strftime` writes them in English in every language."""
+        found: dict[str, int] = {}
+        if all(map(str.isalpha, self.months.values())) and self.data["spaced"]:
+            for locale in (Locale("en"), self._locale):
+                for width in ("abbreviated", "wide"):
+                    names = locale.months["format"][width].items()
+                    found |= {name.rstrip(".").lower(): month for month, name in names}
+        return {**found, **self.data["months"]}
 
     def _weekday_names(self) -> dict[str, str]:
         """From each way to write one to its name."""
@@ -132,7 +154,7 @@ class Language:
             form: name
             for day, name in days["wide"].items()
             for short in [days["abbreviated"][day].rstrip(".")]
-            for written in (name, short, f"{short}.")
+            for written in (name, short, f"{short}.", short + self.data["weekday_ending"])
             for form in _spellings(written)
         }
 
@@ -146,7 +168,7 @@ class Language:
         if name == "month_name":
             return "|".join(self.months.values())
         if name == "month_short":
-            return "|".join(filter(str.isalpha, self._short_months)) or "(?!)"
+            return "|".join(self.month_numbers) or "(?!)"
         if name == "weekday_name":
             return "|".join(self._locale.days["format"]["wide"].values())
         if name == "weekday_short":

@@ -12,6 +12,7 @@ from wyoming_vibevoice.text.cursor import Lexicon
 
 TIME_UNITS = ("year", "week", "day", "hour", "minute", "second", "millisecond")
 NAMED = "named:"  # in front of the name that the user's pronunciations give a unit
+_POWERS = {"square": "power2", "cubic": "power3"}
 
 
 class Units:
@@ -20,9 +21,9 @@ class Units:
         self.symbols: Lexicon[str] = Lexicon(data["unit_symbols"] | data["currency_symbols"])
         self.currency_symbols: Lexicon[str] = Lexicon(data["currency_symbols"])
         self.scale_symbols: Lexicon[str] = Lexicon(data["scale_symbols"])
-        self.price_scale_symbols: Lexicon[str] = Lexicon(
-            data["scale_symbols"] | data["price_scale_symbols"]
-        )
+        self.scale_letters: Lexicon[str] = Lexicon(data["price_scale_symbols"])
+        words = data["scale_words"].split()
+        self.scale_words = Lexicon({form: w for w in words for form in (w, w.lower(), w.title())})
         self.periods: Lexicon[str] = Lexicon(data["periods"])
         self.also_words = frozenset(data["also_words"].split())
         # Babel has no public way to ask for a unit's pattern without a number in it.
@@ -54,6 +55,8 @@ class Units:
             prefix, _, base = unit.partition("+")
             name = self._data["prefixes"].get(prefix, prefix) + self.name(base, plural).lower()
             return self._own(name, plural)
+        if (shape := unit.partition("-"))[0] in _POWERS:
+            return self._own(self._raised(shape[2], _POWERS[shape[0]], plural), plural)
         if unit.isupper():
             count = {"one": 1, "few": 2}.get(plural, 5)
             return self._own(get_currency_name(unit, count, self._locale), plural)
@@ -70,6 +73,12 @@ class Units:
         templates = self._data["per"] | (self._data["price_per"] if price else {})
         template = templates.get(unit) or templates["any"]
         return str(template).format(amount=amount, unit=self.name(unit, "one"))
+
+    def _raised(self, length: str, power: str, plural: str) -> str:
+        """An area or a volume for which CLDR has no name, such as cubic millimeters."""
+        forms = self._locale._data["compound_unit_patterns"][power]["long"]
+        pattern = forms.get("compound_variations", {}).get(plural) or forms["compound"]
+        return str(pattern).format(self.name(length, plural).lower())
 
     def _ways_to_write(self, unit: str) -> dict[str, str]:
         symbols = [symbol for symbol, meant in self.symbols.entries.items() if meant == unit]

@@ -3,20 +3,23 @@
 import re
 from dataclasses import replace
 
+from wyoming_vibevoice.text.characters import is_wide
 from wyoming_vibevoice.text.cursor import Cursor
 from wyoming_vibevoice.text.language import Context, Language
-from wyoming_vibevoice.text.rules import Reading, ranges, take_marked, text_before
+from wyoming_vibevoice.text.rules import Reading, look_ahead, ranges, take_marked, text_before
 from wyoming_vibevoice.text.rules.measures import (
     Measure,
     as_pronounced,
     say_duration,
     say_measure,
+    take_bare_per,
     take_duration,
     take_per,
     take_symbol,
 )
 from wyoming_vibevoice.text.rules.money import take_price
-from wyoming_vibevoice.text.rules.quantity import Quantity, say_quantity, take_quantity
+from wyoming_vibevoice.text.rules.quantity import NOUN, Quantity, say_quantity, take_quantity
+from wyoming_vibevoice.text.rules.scales import take_scale, take_scale_words
 
 
 def amount(cursor: Cursor, language: Language) -> Reading | None:
@@ -27,11 +30,16 @@ def amount(cursor: Cursor, language: Language) -> Reading | None:
         marked := take_marked(cursor, language, "marked", quantity.whole, before)
     ):
         return marked
-    scale = take_symbol(cursor, language, language.units.scale_symbols)
+    scaled = _take_scaled(cursor, language, quantity, before, price=False)
     unit = take_symbol(cursor, language, language.units.symbols)
-    if not (unit or scale):
+    if scaled and unit:
+        words = _with_unit(cursor, language, scaled, unit)
+    elif unit:
+        words = _take_rest(cursor, language, Measure(quantity, unit), before)
+    elif scaled:
+        words = scaled
+    else:
         return Reading(_say_bare(cursor, language, quantity, before, signed), numeric=True)
-    words = _take_rest(cursor, language, Measure(quantity, unit), scale, before)
     return Reading(words, True, "starter" if cursor.previous == "." else None)  # "5 Min."
 
 
@@ -45,15 +53,16 @@ def currency_first(cursor: Cursor, language: Language) -> Reading | None:
     if cursor.take_one_of("-−–"):
         words.append(language.word("minus"))
     if (quantity := take_quantity(cursor, language)) and ranges.follows(cursor):
-        words += [say_quantity(quantity, language, Context(before))[0], language.word("to")]
+        least = say_quantity(quantity, language, Context(before))[0]
+        words += [least.replace(NOUN, ""), language.word("to")]
         cursor.at += 1
         quantity = take_quantity(cursor, language)
     if not quantity:
         return None
-    touching = cursor.peek().isalpha()  # "$5B", but not "$100 B&B"
-    scales = language.units.price_scale_symbols if touching else language.units.scale_symbols
-    scale = take_symbol(cursor, language, scales)
-    words.append(_take_rest(cursor, language, Measure(quantity, unit), scale, before))
+    if scaled := _take_scaled(cursor, language, quantity, before, price=True):
+        words.append(_with_unit(cursor, language, scaled, unit))
+    else:
+        words.append(_take_rest(cursor, language, Measure(quantity, unit), before))
     return Reading(" ".join(words), numeric=True)
 
 
@@ -85,7 +94,7 @@ def _say_bare(
     cursor: Cursor, language: Language, quantity: Quantity, before: str, signed: bool
 ) -> str:
     """It agrees with what it counts, which in "1-2 h" comes only after the range."""
-    unit, opener = "", ""
+    unit, opener, end = "", "", cursor.at
     with cursor.looking_ahead():
         if ranges.follows(cursor):
             if not signed:
@@ -94,22 +103,47 @@ def _say_bare(
             take_quantity(cursor, language)
             unit = take_symbol(cursor, language, language.units.symbols)
         counted = language.units.counted(unit, "many") if unit else cursor.next_words()
-    return opener + say_quantity(quantity, language, Context(before + opener, counted))[0]
+        context, in_range = Context(before + opener, counted, look_ahead(cursor)), cursor.at != end
+    words = opener + say_quantity(quantity, language, context)[0]
+    if NOUN in words:
+        taken = not in_range and cursor.take_space() and cursor.skip(counted)
+        return words.replace(NOUN, counted if taken else "")
+    per = take_bare_per(cursor, language)
+    return language.units.per(words, per) if per else words
 
 
-def _take_rest(
-    cursor: Cursor, language: Language, measure: Measure, scale: str, before: str
+def _take_scaled(
+    cursor: Cursor, language: Language, quantity: Quantity, before: str, *, price: bool
 ) -> str:
-    """Says a number that has a unit or a scale, with what still follows of it."""
+    """The number in words with its thousands or millions, if it has any."""
+    if scale := take_scale(cursor, language, quantity, price=price):
+        return say_measure(Measure(quantity, scale), language, before)
+    start = cursor.at
+    words = take_scale_words(cursor, language, quantity, before)
+    with cursor.looking_ahead():
+        belongs = price or is_wide(words[-1:])
+        if words and (belongs or take_symbol(cursor, language, language.units.symbols)):
+            return words
+    cursor.at = start  # before a noun they are words like any other
+    return ""
+
+
+def _with_unit(cursor: Cursor, language: Language, scaled: str, unit: str) -> str:
+    name = language.units.name(unit, "many")
+    words = language.tidy(language.say("scaled", "", Context(), amount=scaled, unit=name))
+    end, tail = cursor.at, words.removeprefix(language.tidy(scaled)).strip()
+    cursor.take_space()
+    if not cursor.skip(tail) or (cursor.peek().isalpha() and not is_wide(tail[-1:])):
+        cursor.at = end  # or else it is written twice: "$2 million dollars"
+    per = take_per(cursor, language)
+    return language.units.per(words, per[1:], price=unit.isupper()) if per else words
+
+
+def _take_rest(cursor: Cursor, language: Language, measure: Measure, before: str) -> str:
+    """Says a number that has a unit, with what still follows of it."""
     quantity, unit = measure
     if len(quantity.whole) == 2:  # "05 min"
         quantity = replace(quantity, whole=str(int(quantity.whole)))
-    if scale:
-        words = say_measure(Measure(quantity, scale), language, before)
-        if not unit:
-            return words
-        name = language.units.name(unit, "many")
-        return language.say("scaled", "", Context(), amount=words, unit=name)
     if unit.isupper():  # a currency's code
         return take_price(cursor, language, Measure(quantity, unit), before)
     if parts := take_duration(cursor, language, Measure(quantity, unit)):

@@ -10,7 +10,7 @@ from wyoming_vibevoice.text.rules.measures import Measure, say_duration, say_mea
 from wyoming_vibevoice.text.rules.quantity import Quantity
 
 NUMBER_END = r"(?!\d|[.,:/]\d)"
-_CLOCK = re.compile(r"(\d{1,3})(?:([:.hu])([0-5]\d)(?::([0-5]\d))?)?(?![°%])" + NUMBER_END)
+_CLOCK = re.compile(r"(\d{1,3})(?:([:.hHuU])([0-5]\d)(?::([0-5]\d))?)?(?![°%])" + NUMBER_END)
 _STAMP = re.compile(
     r"T?([01]\d|2[0-3]):([0-5]\d)(?::([0-5]\d)(?:[.,]\d{1,9})?)?"
     r"(Z|([-+−])(\d\d):?(\d\d))?(?![\d:])"
@@ -36,6 +36,8 @@ def time(cursor: Cursor, language: Language) -> Reading | None:
     clock = _Clock(*match.groups(default=""))
     if clock.mark == ":" and _is_duration(cursor, language, clock, before):
         return Reading(_take_duration(cursor, language, clock, before), numeric=True)
+    if clock.mark in ("h", "H") and _is_hours_and_minutes(cursor, language, clock, before):
+        return Reading(_say_elapsed(language, clock, "hour", before), numeric=True)
     if not (clock.is_valid and _is_time(cursor, language, clock, before)):
         return None
     written, word = _take_word(cursor, language.clock_words)
@@ -93,14 +95,25 @@ def _is_duration(cursor: Cursor, language: Language, clock: _Clock, before: str)
     return bool(looks_elapsed) and not language.ends(before, "<time_cue>")
 
 
+def _is_hours_and_minutes(cursor: Cursor, language: Language, clock: _Clock, before: str) -> bool:
+    """Whether "1h30" is a duration. One that goes on, as "1h30m" does, is read by its units."""
+    if cursor.peek().isalpha() or language.begins(cursor.next_words(), "m|min\\w*"):
+        return False
+    if not clock.is_valid or language.ends(before, "<hours_cue>"):
+        return True
+    return "h" not in language.data["hour_marks"] and not language.ends(before, "<hour_time_cue>")
+
+
 def _is_time(cursor: Cursor, language: Language, clock: _Clock, before: str) -> bool:
     if clock.mark == ":":
         return True
     if clock.mark == ".":
-        return _is_dotted_time(cursor, language, before)
+        padded = len(clock.hour) == 2 and clock.hour[0] == "0"  # as no decimal is
+        has_word = padded and _peek_word(cursor, language.clock_words)
+        return bool(has_word) or _is_dotted_time(cursor, language, before)
     if clock.mark:  # "7h30", but "7h30m" is a duration
-        is_hour_mark = clock.mark in language.data["hour_marks"]
-        return is_hour_mark and not language.begins(cursor.next_words(), "m|min")
+        is_hour_mark = clock.mark.lower() in ("h", *language.data["hour_marks"])
+        return is_hour_mark and not language.begins(cursor.next_words(), r"m|min\w*")
     written = _peek_word(cursor, language.clock_words)
     return bool(written and language.clock_words.entries[written])  # "7 pm"
 
@@ -113,9 +126,10 @@ def _is_dotted_time(cursor: Cursor, language: Language, before: str) -> bool:
         if cursor.take_one_of("-–") or cursor.take_entry(language.range_words):
             cursor.take_space()
             if (end := cursor.take(_CLOCK)) and end[2]:
-                cue += "|<dotted_range_cue>"
-        else:
-            cursor.at = start
+                cue, start = cue + "|<dotted_range_cue>", cursor.at
+            elif end:
+                start = cursor.at
+        cursor.at = start
         if clock_word := _peek_word(cursor, language.clock_words):
             return language.begins(clock_word, "<sure_clock_word>") or language.ends(before, cue)
         return (
@@ -153,8 +167,12 @@ def _say_time(language: Language, clock: _Clock, context: Context) -> str:
 def _take_duration(cursor: Cursor, language: Language, clock: _Clock, before: str) -> str:
     """Two fields are minutes and seconds, unless a unit says otherwise: "1:30 hours"."""
     _, unit = _take_word(cursor, language.units.clock_units)
+    return _say_elapsed(language, clock, unit, before)
+
+
+def _say_elapsed(language: Language, clock: _Clock, first_unit: str, before: str) -> str:
     fields = filter(None, (clock.hour, clock.minute, clock.second))
-    units = ("hour", "minute", "second")[0 if clock.second or unit == "hour" else 1 :]
+    units = ("hour", "minute", "second")[0 if clock.second or first_unit == "hour" else 1 :]
     parts = [
         Measure(Quantity(str(int(digits))), unit)
         for digits, unit in zip(fields, units, strict=False)

@@ -4,18 +4,23 @@ import re
 
 from wyoming_vibevoice.text.cursor import Cursor
 from wyoming_vibevoice.text.language import Context, Language
-from wyoming_vibevoice.text.rules import Reading
+from wyoming_vibevoice.text.rules import Reading, look_ahead
 from wyoming_vibevoice.text.rules.measures import take_symbol
 
 _PHONE_DIGITS = range(7, 16)
-_PHONE_GROUP = re.compile(r"\(\d{1,5}\)(?:\d+(?:[-./]\d+)*)?|\d+(?:[-./]\d+)*(?![\d:]|,\d)")
+_PHONE_GROUP = re.compile(r"\(\d{1,5}\)(?:[-.]?\d+(?:[-./]\d+)*)?|\d+(?:[-./]\d+)*(?![\d:]|,\d)")
 _PHONE_SHAPE = re.compile(
-    r"\+.*|\(\d+\) ?\d+[- ]\d+|(?:1-)?\d{3}([-.])\d{3}\1\d{4}|\d{3}-0\d{3}|\d{3}-\d{3}-\d{3}"
-    r"|0\d(?:\.\d\d){4}|\(?0[^.]*"
+    r"\+.*|(?:1 )?\(\d+\)[-. ]?\d+[-. ]\d+|(?:1[-.])?\d{3}[-.]\d{3}[-.]\d{4}|\d{3}-0\d{3}"
+    r"|\d{3}-\d{3}-\d{3}|0\d(?:\.\d\d){4}|\(?0[^.]*"
 )
+_DECIMAL = re.compile(r"(?<![\d.])\d+\.\d+(?![\d.])")
+_TEN_DIGITS = re.compile(r"(?<![\d.])\d{3}(?:\)[-. ]?|[-.])\d{3}[-.]\d{4}\Z")
+_CODE = re.compile(r"\d{2,}(?:-\d{3,})*(?![\d:/]|[-.,]\d)")
+_FOUR_DIGITS = re.compile(r"\d{4}(?!\d|[-.,:/]\d)")
 _ONE_NUMBER = re.compile(r"\d+(?: \d{3})*")
 _DOTTED = re.compile(r"\d+(?:\.\d+)+(?::\d{2,5}|/\d\d?)?(?!\d)")
 _CHAINED = re.compile(r"\d+(?:-\d+){2,}(?![\d:]|[.,]\d)")
+_YEAR = re.compile(r"(?:19|20)?\d\d|\d*00")  # or round, as in a list of amounts
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})+")
 _LABEL = r"[^\W_](?:[\w-]*[^\W_])?"
 _PATH = r"(?:[^\s\x00-\x1f\u3000-\uffff\"<>]*[A-Za-z0-9])"
@@ -34,6 +39,35 @@ _HEXADECIMAL = re.compile(
     rf"|#(?=\d*[A-Fa-f]){_HEX}{{6}}|0x(?=\d*[A-Fa-f]|0\d){_HEX}{{2,16}})(?!\w|[:-]\d)"
 )
 _PARTS = re.compile(r"[0-9]+|[^\W\d_]+|.")
+
+
+def code(cursor: Cursor, language: Language) -> Reading | None:
+    """Digits that name something and count nothing, such as a card's or a postal code's."""
+    before = cursor.before
+    if not (match := cursor.take(_CODE)) or len(match[0]) < 3:
+        return None
+    written = match[0] + (_take_card_groups(cursor) if len(match[0]) == 4 else "")
+    context = Context(before, ahead=look_ahead(cursor))
+    if not (choice := language.choose(language.tables["code"], written, context)):
+        return None
+    with cursor.looking_ahead():
+        if not choice.ahead and take_symbol(cursor, language, language.units.symbols):
+            return None
+    groups = re.findall(r"\d+", written)
+    if choice.say:
+        return Reading(language.fill(choice.say, n=groups[0], a=written[:2], b=groups[0][2:]))
+    spoken = (language.numerals.say(group, "digits") for group in groups)
+    return Reading(language.word("phone_gap").join(spoken))
+
+
+def _take_card_groups(cursor: Cursor) -> str:
+    """Three more groups of four digits, or nothing."""
+    start = cursor.at
+    for _ in range(3):
+        if not (cursor.take_space() and cursor.peek().isdigit() and cursor.take(_FOUR_DIGITS)):
+            cursor.at = start
+            break
+    return cursor.text[start : cursor.at].replace("\u00a0", " ")
 
 
 def phone(cursor: Cursor, language: Language) -> Reading | None:
@@ -57,7 +91,7 @@ def phone(cursor: Cursor, language: Language) -> Reading | None:
     cursor.at, written = end, cursor.text[start:end].replace("\u00a0", " ")
     if sum(map(str.isdigit, written)) not in _PHONE_DIGITS:
         return None
-    if re.search(r"(?<![\d.])\d+\.\d+(?![\d.])", written):  # a decimal number
+    if _DECIMAL.search(written) and not _TEN_DIGITS.search(written):
         return None
     if not (cued or _PHONE_SHAPE.fullmatch(written) or _is_local_phone(cursor, language, written)):
         return None
@@ -106,7 +140,11 @@ def chained(cursor: Cursor, language: Language) -> Reading | None:
     """Such as "4-2-8", which is no range."""
     if not (match := cursor.take(_CHAINED)):
         return None
-    parts = [_say_part(n, language) for n in match[0].split("-")]
+    numbers = match[0].split("-")
+    is_code = max(map(len, numbers)) > 3 and not all(_YEAR.fullmatch(n) for n in numbers)
+    parts = [
+        language.numerals.say(n, "digits") if is_code else _say_part(n, language) for n in numbers
+    ]
     return Reading(language.word("phone_gap").join(parts))
 
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from wyoming_vibevoice.text.characters import is_wide
 from wyoming_vibevoice.text.cursor import Cursor, Lexicon
 from wyoming_vibevoice.text.language import Context, Language
-from wyoming_vibevoice.text.rules.quantity import Quantity, say_quantity, take_quantity
+from wyoming_vibevoice.text.rules import take_choice
+from wyoming_vibevoice.text.rules.quantity import NOUN, Quantity, say_quantity, take_quantity
 from wyoming_vibevoice.text.units import NAMED, TIME_UNITS
 
 _PER_HUNDRED = re.compile(r"100(?!\d)")
@@ -24,6 +25,8 @@ def say_measure(measure: Measure, language: Language, before: str = "") -> str:
     plural = language.units.plural(quantity.value)
     context = Context(before, language.units.counted(unit, plural))
     words, plural = say_quantity(replace(quantity, grouped=True), language, context)
+    if NOUN in words:
+        return words.replace(NOUN, language.units.name(unit, plural))
     return language.units.pattern(unit, plural).format(words)
 
 
@@ -72,6 +75,17 @@ def take_per(cursor: Cursor, language: Language) -> str:
     return ""
 
 
+def take_bare_per(cursor: Cursor, language: Language) -> str:
+    """The unit behind a number that has none of its own, as in "230 /km²" and "3/day"."""
+    start = cursor.at
+    cursor.take_space()
+    per = take_per(cursor, language)
+    if per and cursor.text[start : cursor.at].strip()[1:] not in language.units.also_words:
+        return per[1:]
+    cursor.at = start
+    return ""
+
+
 def take_duration(cursor: Cursor, language: Language, first: Measure) -> list[Measure]:
     """Ever smaller units of time, as in "1h 30m"; or nothing, if there is only the first."""
     parts = [Measure(first.quantity, _as_time(first.unit))]
@@ -110,6 +124,11 @@ def _is_something_else(
         return False
     if cursor.peek() in ("'", "-") and len(symbol) == 1 and cursor.peek(1).isalpha():
         return True  # "5 d'entre eux", "2 W-LANs"
+    if symbol in language.not_units.prefixes:
+        with cursor.looking_ahead():
+            cursor.at -= len(symbol)
+            if take_choice(cursor, language, language.not_units):
+                return True
     if cursor.peek().isdigit() and _as_time(unit) not in TIME_UNITS:
         return True
     if not spaced:

@@ -3,7 +3,9 @@
 from wyoming_vibevoice.text.rules import amounts, clock, codes, dates, ranges
 
 RULES = (
+    dates.first_of_days,
     dates.date,
+    codes.code,
     codes.phone,
     clock.time,
     codes.dotted,

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from wyoming_vibevoice.text.characters import NO_BREAK_SPACE, VULGAR_FRACTIONS
@@ -14,7 +14,14 @@ _DIGITS = re.compile(r"\d+")
 _GROUPED = re.compile(r"([1-9]\d{0,2}([.,'])\d{3}(?:\2\d{3})*)(?!\d)(?:(?!\2)[.,](\d+))?(?![.,]\d)")
 _SPACED_GROUP = re.compile(r"\d{3}(?![\d/:])")
 _DECIMALS, _LIST = re.compile(r"[.,](\d+)"), re.compile(r",\d+[,.]\d")
-_FRACTION = re.compile(rf"(\d{{1,4}})/(\d{{1,4}})(?![\d/]|[.,]\d)|[{VULGAR_FRACTIONS}]")
+_FRACTION = re.compile(
+    rf"\d{{1,6}}/(?:\d{{1,3}}(?:[.,]000)+|\d{{1,7}})(?![\d/]|[.,]\d)|[{VULGAR_FRACTIONS}]"
+)
+_EXPONENT = re.compile(r"(?:[eE]([-−+])|e|(?<=\.\d)E|(?<=\.\d\d)E)(\d{1,3})(?![\w-]|[.,]\d)")
+_HYPHENATED = re.compile(rf"-(?:\d\d?/(?:[2348]|16|32|64)(?![\d/]|[.,]\d)|[{VULGAR_FRACTIONS}])")
+_IN_MIXED = (*range(2, 10), 16, 32, 64)  # with others, "Room 2 7/10" is two numbers
+
+NOUN = "{noun}"  # in a reading, the place of what is counted: "dos tazas y media"
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,8 @@ class Quantity:
     decimals: str = ""
     fraction: tuple[str, str] | None = None
     grouped: bool = False  # then it is no year and no code
+    is_part: bool = False  # its fraction is surely one, and no count: "2/5ths"
+    exponent: str = ""
 
     @property
     def value(self) -> Decimal:
@@ -31,15 +40,28 @@ class Quantity:
             a, b = map(int, self.fraction)
             return Decimal(1 if a < b else b)
         whole = self.whole[-MAX_NUMBER_DIGITS:] or "0"
-        decimals = "5" if self.fraction else self.decimals[:6]
+        decimals = "5" if self.fraction or self.exponent else self.decimals[:6]
         return Decimal(f"{whole}.{decimals}" if decimals else whole)
 
     @property
     def is_integer(self) -> bool:
-        return not (self.decimals or self.fraction)
+        return not (self.decimals or self.fraction or self.exponent)
 
 
 def take_quantity(cursor: Cursor, language: Language) -> Quantity | None:
+    quantity = _take_number(cursor, language)
+    if not quantity or not cursor.peek().isalpha():
+        return quantity
+    if quantity.fraction:
+        marked = cursor.take(language.pattern(r"<fraction_mark>(?![^\W_])"))
+        return replace(quantity, is_part=True) if marked else quantity
+    if cursor.peek() in "eE" and len(quantity.whole) <= 2 and (power := cursor.take(_EXPONENT)):
+        sign = "−" if power[1] in ("-", "−") else ""
+        return replace(quantity, exponent=sign + str(int(power[2])))
+    return quantity
+
+
+def _take_number(cursor: Cursor, language: Language) -> Quantity | None:
     if fraction := _take_fraction(cursor):
         return Quantity(fraction=fraction)
     if grouped := _take_grouped(cursor, language):
@@ -53,11 +75,12 @@ def take_quantity(cursor: Cursor, language: Language) -> Quantity | None:
     if not (in_list and cursor.peek() == ",") and (decimals := cursor.take(_DECIMALS)):
         return Quantity(whole, decimals[1], grouped=whole != match[0])
     end = cursor.at
-    cursor.take_space()
+    if not cursor.take_space() and cursor.peek() == "-" and cursor.look(_HYPHENATED):
+        cursor.at += 1  # "1-1/2"
     fraction = _take_fraction(cursor) if len(whole) < 4 else None
-    if not fraction or not int(fraction[0]) < int(fraction[1]) <= 8:
+    if not (fraction and int(fraction[0]) < int(fraction[1]) and int(fraction[1]) in _IN_MIXED):
         cursor.at, fraction = end, None
-    return Quantity(whole, fraction=fraction, grouped=whole != match[0])
+    return Quantity(whole, fraction=fraction, grouped=whole != match[0], is_part=bool(fraction))
 
 
 def say_quantity(quantity: Quantity, language: Language, context: Context) -> tuple[str, str]:
@@ -65,12 +88,18 @@ def say_quantity(quantity: Quantity, language: Language, context: Context) -> tu
     plural = language.units.plural(quantity.value)
     if quantity.fraction:
         a, b = quantity.fraction
-        words = language.say(
-            "fraction", f"{a}/{b}", Context() if quantity.whole else context, a=a, b=b
+        words = _say_fraction(
+            a, b, language, Context() if quantity.whole else context, quantity.is_part
         )
         if quantity.whole:
-            words = language.say("mixed", f"{a}/{b}", context, n=quantity.whole, fraction=words)
+            fields = {"n": quantity.whole, "fraction": words, "noun": NOUN}
+            context = replace(context, before=context.before + quantity.whole)
+            words = language.say("mixed", f"{a}/{b}", context, **fields)
         return words, plural
+    if quantity.exponent:
+        base, _ = say_quantity(replace(quantity, exponent="", grouped=True), language, Context())
+        times, ten = language.symbols.entries["×"][-1].say, language.numerals.say("10")
+        return f"{base} {times} {ten} {say_power(quantity.exponent, language)}", plural
     if quantity.decimals:
         whole, _ = say_quantity(Quantity(quantity.whole, grouped=True), language, Context())
         decimals = _say_decimals(quantity.decimals, language)
@@ -83,6 +112,26 @@ def say_quantity(quantity: Quantity, language: Language, context: Context) -> tu
         return language.fill(choice.say, n=quantity.whole), choice.plural or plural
     padded = len(subject) > 1 and subject[0] == "0"
     return language.numerals.say(quantity.whole, "digits" if padded else ""), plural
+
+
+def say_power(exponent: str, language: Language) -> str:
+    words = [
+        language.numerals.say(part, "digits" if part[0] == "0" else "")
+        if part.isdigit()
+        else language.word("minus")
+        for part in re.findall(r"\d+|−", exponent)
+    ]
+    return language.say("power", exponent, Context(), exponent=" ".join(words))
+
+
+def _say_fraction(a: str, b: str, language: Language, context: Context, is_part: bool) -> str:
+    """Unless something shows a part of a whole, "three out of five" cannot change the meaning."""
+    written = f"{a}/{b}"
+    if idiom := language.choose(language.tables["fraction"], written, context):
+        return language.fill(idiom.say, a=a, b=b)
+    if not is_part and int(a) < int(b):
+        is_part = bool(language.choose(language.tables["is_part"], written, context))
+    return language.say("part" if is_part else "out_of", written, context, a=a, b=b)
 
 
 def _say_decimals(digits: str, language: Language) -> str:
@@ -113,7 +162,7 @@ def _take_fraction(cursor: Cursor) -> tuple[str, str] | None:
     if not cursor.peek().isnumeric() or not (match := cursor.take(_FRACTION)):
         return None
     a, b = re.split("[/⁄]", unicodedata.normalize("NFKC", match[0]))
-    return a, b
+    return a, re.sub("[.,]", "", b)
 
 
 def _may_lead(digits: str) -> bool:

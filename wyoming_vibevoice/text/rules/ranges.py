@@ -5,13 +5,13 @@ import re
 from wyoming_vibevoice.text.characters import is_wide
 from wyoming_vibevoice.text.cursor import Cursor
 from wyoming_vibevoice.text.language import Context, Language
-from wyoming_vibevoice.text.rules import Reading, context_after
+from wyoming_vibevoice.text.rules import Reading, context_after, look_ahead
 
-_NUMBER_AHEAD = re.compile(r"[-−–+]?[A-Z]{0,2}[$€£¥₩₹]?[-−]?\.?[\d¼-¾⅐-⅞]|[$€£]\s")
+_NUMBER_AHEAD = re.compile(r"[-−–+]?[A-Z]{0,2}[$€£¥₠-₿฿√]?[-−]?\.?[\d¼-¾⅐-⅞]|[$€£]\s")
 _RANGE_END = re.compile(r"[-–~]\d+(?:[.,]\d+)*(?![\d:/=]|[-.,]\d)")
 _PAIR = re.compile(r"(\d{1,3})[-–:~](\d{1,3})(?![\d=°%]|[-–.,:/]\d)")
 _OPERAND = re.compile(r"[\d.,]+")
-_OFFSET = re.compile(r"(?:UTC|GMT|\de)\Z")
+_OFFSET = re.compile(r"(?i:UTC|GMT)\Z")
 
 
 def follows(cursor: Cursor) -> bool:
@@ -35,6 +35,8 @@ def dash(cursor: Cursor, language: Language, after_number: bool) -> Reading | No
         return None
     if mark == "−":
         return Reading(language.word("minus"))
+    if language.choose(language.tables["span"], mark, Context(before, "", look_ahead(cursor))):
+        return Reading(language.say("range", mark, Context(before), to=language.word("to")))
     end = cursor.at
     spaced_after = cursor.take_space()
     if not cursor.look(_NUMBER_AHEAD):

@@ -5,8 +5,9 @@ import unicodedata
 
 from wyoming_vibevoice.text.characters import SUPERSCRIPTS
 from wyoming_vibevoice.text.cursor import Cursor
-from wyoming_vibevoice.text.language import Context, Language
+from wyoming_vibevoice.text.language import Language
 from wyoming_vibevoice.text.rules import Reading, first_reading, numbers, take_choice
+from wyoming_vibevoice.text.rules.quantity import say_power
 
 _POWER = re.compile(rf"[{SUPERSCRIPTS}]+|\^[-−]?\d+(?![.,/]?\d)|\^\{{[-−]?\d+\}}")
 
@@ -29,10 +30,4 @@ def power(cursor: Cursor, language: Language) -> Reading | None:
     if cursor.peek() not in SUPERSCRIPTS + "^" or not (match := cursor.take(_POWER)):
         return None
     plain = unicodedata.normalize("NFKC", match[0]).strip("^{}").replace("-", "−")
-    words = [
-        language.numerals.say(part, "digits" if part[0] == "0" else "")
-        if part.isdigit()
-        else language.word("minus")
-        for part in re.findall(r"\d+|−", plain)
-    ]
-    return Reading(language.say("power", plain, Context(), exponent=" ".join(words)))
+    return Reading(say_power(plain, language))
