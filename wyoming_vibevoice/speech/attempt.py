@@ -65,9 +65,12 @@ class Attempt:
         screened = self.state.engine.abilities.seeded and request.seed is None
         patience_s = HOPELESS_HOLD_S if request.urgent else None
         screen = Screen(self.voice.name, self._notes, patience_s, self._last)
+        gave_closing_cues = False
         try:
             while await segment.goes_on_at(self.place):
-                span = TextSpan(segment, self.place, one_sentence=self._strained)
+                span = TextSpan(
+                    segment, self.place, one_sentence=self._strained, cues=self.voice.cues
+                )
                 screen.begin(span, self._factor * self._listener.speed)
                 async with aclosing(self._begin(span)) as outputs:
                     while (output := await watchdog.next(outputs)) is not None:
@@ -78,8 +81,11 @@ class Attempt:
                             break
                 if not screen.rejected:
                     self._end(span)
+                gave_closing_cues = span.gave_closing_cues
         finally:
             self._listener.held_s = 0.0
+        if any(name in self.voice.cues for _, name in segment.closing_cues):
+            self.degraded |= not gave_closing_cues
         if self._leveler and not self.degraded and (lufs := self._leveler.measured_lufs):
             self._notes.lufs = learnt(self._notes.lufs, lufs)
 
@@ -123,7 +129,8 @@ class Attempt:
         self._pacer = Pacer(listener, time.monotonic()) if span.one_sentence else None
         self._span_s = 0.0
         self.watchdog.begin(span)
-        return state.engine.speak(span.pieces(), self.voice, request, listener)
+        outputs = state.engine.speak(span.pieces(), self.voice, request, listener)
+        return span.counted_without_cues(outputs) if self.voice.cues else outputs
 
     def _end(self, span: TextSpan) -> None:
         if self.place == span.start:

@@ -3,12 +3,16 @@
 import asyncio
 import bisect
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterator
+from contextlib import aclosing
+from dataclasses import replace
 from typing import Self
 
+from wyoming_vibevoice.engines import Boundary, Output
 from wyoming_vibevoice.speech.estimates import expected_s, is_short
 from wyoming_vibevoice.tasks import Change, cancel
-from wyoming_vibevoice.text import PLAIN, Pause, Piece, Style
+from wyoming_vibevoice.text import PLAIN, Cue, Pause, Piece, Style
+from wyoming_vibevoice.text.cues import with_cues
 from wyoming_vibevoice.text.preparer import Preparer, whole_pieces
 
 MAX_PHRASE_CHARS = 2000  # a longer text is neither stored nor shared
@@ -26,6 +30,8 @@ class Segment:
         self.sentence_ends = [0]
         self.completed_at: float | None = None
         self.phrase: str | None = None  # the whole text, once known, unless it is too long
+        self.cues: list[Cue] = []  # with their places in the phrase
+        self.closing_cues: tuple[Cue, ...] = ()  # behind its last sentence
         self.ended_by: Piece | Pause | None = None  # what follows it
         self.failure: Exception | None = None  # of the writer
         self.changed = Change()
@@ -124,6 +130,13 @@ class Segment:
         self._finish()
 
     def _add(self, piece: Piece) -> None:
+        if piece.cues:
+            first = (self._pieces or [piece])[0].text
+            start = self.chars - (len(first) - len(first.lstrip()))
+            self.cues += [(max(0, start + place), name) for place, name in piece.cues]
+        if not piece.text:
+            self.closing_cues += piece.cues
+            return
         self._pieces.append(piece)
         self._starts.append(self.chars)
         self.chars += len(piece.text)
@@ -142,9 +155,15 @@ class Segment:
 class TextSpan:
     """The text that an engine gets in one go: all the rest, or else a sentence."""
 
-    def __init__(self, segment: Segment, start: int, *, one_sentence: bool) -> None:
+    def __init__(
+        self, segment: Segment, start: int, *, one_sentence: bool, cues: Collection[str] = ()
+    ) -> None:
+        """Those `cues` are put into the text."""
         self.segment, self.start, self.one_sentence = segment, start, one_sentence
         self.end: int | None = None  # known once the engine has read that far
+        self.gave_closing_cues = False
+        self._cues = cues
+        self._ends = [(0, 0)]  # of each piece, as the engine counts and without the cues
 
     async def pieces(self) -> AsyncIterator[Piece]:
         segment, place = self.segment, self.start
@@ -152,8 +171,30 @@ class TextSpan:
             place += len(piece.text)
             if self.one_sentence and piece.ends_sentence:
                 self.end = place if segment.stops_well_at(self.start, place) else None
-            yield piece
+            yield self._cued(piece, place) if self._cues else piece
         self.end = place
+        # Cues may be written after the engine has been given the last sentence.
+        late = self._cues and segment.ends_at(place) and not self.gave_closing_cues
+        if late and (piece := self._cued(Piece("", ends_sentence=True), place)).text:
+            yield piece
+
+    async def counted_without_cues(self, outputs: AsyncGenerator[Output]) -> AsyncGenerator[Output]:
+        async with aclosing(outputs):
+            async for output in outputs:
+                if isinstance(output, Boundary):
+                    index = bisect.bisect_right(self._ends, output.chars, key=lambda end: end[0])
+                    yield replace(output, chars=self._ends[index - 1][1])
+                else:
+                    yield output
+
+    def _cued(self, piece: Piece, end: int) -> Piece:
+        cues = list(piece.cues)
+        if end == self.segment.chars and self.segment.closing_cues:
+            cues += [(len(piece.text), name) for _, name in self.segment.closing_cues]
+            self.gave_closing_cues = True
+        text = with_cues(piece.text, cues, self._cues)
+        self._ends.append((self._ends[-1][0] + len(text), end - self.start))
+        return replace(piece, text=text, cues=())
 
     @property
     def expected_s(self) -> float | None:

@@ -104,7 +104,9 @@ class AudioSource:
         stored = pinned
         if segment.phrase and not pinned:
             find = self._service.phrases.find
-            stored = await find(segment.phrase, candidates, self._request, has_pins=has_pins)
+            stored = await find(
+                segment.phrase, candidates, self._request, has_pins=has_pins, cues=segment.cues
+            )
         if stored:
             await self.aclose()
             self.kind = "stored"
@@ -133,7 +135,9 @@ class AudioSource:
         """The oldest that makes the same, which may be this listener's own."""
         phrase, terms = self._segment.phrase, _terms(self._candidates, self._request)
         for shared in self._service.syntheses if phrase and terms else ():
-            if shared.synthesis.segment.phrase == phrase and shared.suits(terms, self._request):
+            other = shared.synthesis.segment
+            alike = other.phrase == phrase and other.cues == self._segment.cues
+            if alike and shared.suits(terms, self._request):
                 return shared
         return None
 

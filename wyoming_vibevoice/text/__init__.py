@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Span = tuple[int, int]  # the start and the end of something in the client's text
+Cue = tuple[int, str]  # a place in a text, and the name of a cue there, such as "laugh"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,8 @@ class Piece:
     style: Style = PLAIN
     # What its letters were read from. All pieces of one reading, such as a date's, share that.
     written: tuple[Span, ...] = field(default=(), compare=False)
+    # Those behind the last sentence before a pause or the end come in a piece without text.
+    cues: tuple[Cue, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,11 +8,13 @@ NO_BREAK_SPACE = "\u00a0"
 SPACES = (" ", NO_BREAK_SPACE)
 # Scripts in which a word's end does not show: Japanese, Chinese and Korean.
 WIDE = "\u1100-\u11ff\u3000-\u9fff\uac00-\ud7ff\uf900-\ufaff\uff01-\uff9f"
+UNSPACED = "\u3005\u3041-\u30ff\u3400-\u9fff\uf900-\ufaff"  # the letters of the first two
+SOFT_BREAK = "\r"  # a line break that may only be where the text was wrapped
 STOPS = ".!?…。！？"
 VULGAR_FRACTIONS = "¼½¾⅐⅑⅒⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"
 SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
 
-_WIDE = re.compile(f"[{WIDE}]")
+_WIDE, _UNSPACED = re.compile(f"[{WIDE}]"), re.compile(f"[{UNSPACED}]")
 _REPLACEMENTS = {
     **dict.fromkeys("‘’‚‛ʼ´", "'"),
     **dict.fromkeys("“”„‟«»‹›", '"'),
@@ -39,6 +41,10 @@ _REPLACEMENTS = {
 
 def is_wide(character: str) -> bool:
     return bool(_WIDE.match(character))
+
+
+def is_unspaced(character: str) -> bool:
+    return bool(_UNSPACED.match(character))
 
 
 def clean_text(text: str) -> str:

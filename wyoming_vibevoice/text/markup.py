@@ -1,4 +1,4 @@
-"""Takes Markdown, LaTeX, tags, entities and thinking out of arriving text."""
+"""Takes Markdown, LaTeX, tags, entities and all else that is not spoken out of arriving text."""
 
 import html
 import re
@@ -6,16 +6,28 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 
-from wyoming_vibevoice.text import Span, latex, tags
-from wyoming_vibevoice.text.characters import SPACES, clean, clean_text
+from wyoming_vibevoice.text import Cue, Span, cues, emoticons, latex, source_marks, tags, unspoken
+from wyoming_vibevoice.text.characters import (
+    SOFT_BREAK,
+    SPACES,
+    STOPS,
+    clean,
+    clean_text,
+    is_unspaced,
+)
 from wyoming_vibevoice.text.cursor import CONTEXT_CHARS, Cursor, UnsettledError
 from wyoming_vibevoice.text.glossary import Glossary, one_word
+from wyoming_vibevoice.text.language import Language
 from wyoming_vibevoice.text.ssml import Element
 
-_MAX_CLOSER_CHARS = 24
+_MAX_FENCE_CHARS = 24
 _MAX_LINK_CHARS = 2000
 _LINE_END = "\r\n"
-_PLAIN_WORDS = re.compile(r"[A-Za-z0-9]+(?:[,.]? [A-Za-z0-9]+)*")  # most text, taken in one go
+# Most text, taken in one go. It stops where a sentence or "xD" may begin.
+_PLAIN_WORDS = re.compile(r"[A-Za-z0-9]+(?:,? (?!x)[A-Za-z0-9]+)*")
+_ASIDES = unspoken.FIRST_CHARACTERS | emoticons.FIRST_CHARACTERS | cues.OPENERS
+# Unlike half a tag, these are words that are held only to see what follows.
+_HELD_WORDS = re.compile(r"[(*]?[^\W_]|(?:.*[]】)*]|<3|[:;=]\S{1,3}) *[^\W_]")
 _RULE_END = re.compile(r"[^-=*_|:+ \t]")
 # A horizontal rule, or the line under a table's head.
 _RULE = re.compile(r"(?=.*(?:[-=*_].*){3}|\|.*-)[-=*_|:+ \t]+(?=[\r\n]|\Z)")
@@ -34,11 +46,19 @@ _ENTITY, _ENTITY_END = re.compile(r"&#?\w+;"), re.compile(r"[^&#a-zA-Z0-9]")
 
 
 class Markup:
-    def __init__(self, glossary: Glossary) -> None:
+    def __init__(self, language: Language | None, glossary: Glossary) -> None:
         self.elements: list[Element] = []  # that have been met, for the caller to take
+        self.cues: list[Cue] = []  # likewise
+        language = language if language and "goes_on" in language.data["sets"] else None
+        self._language = language
+        self._source_marks = source_marks.SourceMarks(language)
         self._cursor = Cursor(glossary)
         self._forgotten = 0
-        self._closer: re.Pattern[str] | None = None  # of the block that is being skipped
+        self._block: unspoken.Block | None = None  # that is being skipped
+        self._may_be_block = False  # what is held back
+        self._begun = False  # more than white space has been given out
+        self._line_mark = ""  # that this line begins with, or the "|" of a table
+        self._softly_broken = False  # nothing has been given out since a `SOFT_BREAK`
         self._tail = "\n"  # the last characters given out
         self._latex = latex.Commands()
 
@@ -46,29 +66,35 @@ class Markup:
         """The text to be read, and where in all that was pushed each of its characters stood."""
         cursor, plain, origins = self._cursor, list[str](), list[Span]()
         cursor.text, cursor.final = cursor.text + text, final
+        self._may_be_block = False
         while cursor.at < len(cursor.text):
             start = cursor.at
             try:
-                if self._closer and not self._skip_block(self._closer):
+                if self._block and not self._block.skip(cursor):
                     break
-                start = cursor.at
-                if words := _PLAIN_WORDS.match(cursor.text, start):
+                start, self._block = cursor.at, None
+                kept = self._aside() if cursor.text[start : start + 1] in _ASIDES else None
+                if kept is None and (words := _PLAIN_WORDS.match(cursor.text, start)):
                     cursor.at, self._tail = words.end(), (self._tail + words[0])[-2:]
+                    self._begun, self._softly_broken = True, False
                     plain.append(words[0])
                     origins += pairwise(
                         range(self._forgotten + start, self._forgotten + cursor.at + 1)
                     )
                     continue
-                kept = self._next() if cursor.peek() else ""
-            except UnsettledError:
-                cursor.at = start
+                if kept is None:
+                    kept = self._next() if cursor.peek() else ""
+            except UnsettledError as error:
+                cursor.at, self._may_be_block = start, isinstance(error, unspoken.UnclosedError)
                 break
             for character in kept:
                 if character not in SPACES or not self._tail[-1].isspace():
-                    self._tail = self._tail[-1] + character
+                    self._softly_broken = character == SOFT_BREAK
+                    self._tail = self._tail[-1] + ("\n" if self._softly_broken else character)
+                    self._begun |= not character.isspace()
                     plain.append(character)
                     end = self._forgotten + cursor.at
-                    origins.append((end if kept == "\n" else self._forgotten + start, end))
+                    origins.append((end if kept in _LINE_END else self._forgotten + start, end))
         self._forgotten += cursor.forget()
         return "".join(plain), origins
 
@@ -76,18 +102,59 @@ class Markup:
     def chars_read(self) -> int:
         return self._forgotten + self._cursor.at
 
-    def _skip_block(self, closer: re.Pattern[str]) -> bool:
+    @property
+    def held_chars(self) -> int:
+        """Of words that wait for what follows, and that `push` with `final` would give out."""
         cursor = self._cursor
-        if found := closer.search(cursor.text, cursor.at):
-            cursor.at, self._closer = found.end(), None
-        else:
-            cursor.at = max(cursor.at, len(cursor.text) - _MAX_CLOSER_CHARS)
-        return bool(found)
+        if self._block or self._may_be_block or not _HELD_WORDS.match(cursor.text, cursor.at):
+            return 0
+        return len(cursor.text) - cursor.at
+
+    def _aside(self) -> str | None:
+        """What is left of thinking, a tool call, a cue, a source mark or an emoticon here."""
+        cursor, start = self._cursor, self._cursor.at
+        character, previous = cursor.peek(), cursor.previous
+        if previous == "`" or (character.isascii() and character.isalpha() and previous.isalnum()):
+            return None  # it is only talked about, or inside a word
+        if not character.isalnum() and cursor.glossary.has_marks and self._rest_of_entry():
+            cursor.at = start
+            return None
+        if character in unspoken.FIRST_CHARACTERS and (
+            found := unspoken.take_opener(cursor, self._place)
+        ):
+            self._block = None if found is True else found
+            return "" if character in "\ue200:" else " "
+        if character in cues.OPENERS and (cue := cues.take_cue(cursor)) is not None:
+            if not isinstance(cue, str):
+                return tags.pause(cue)
+            self.cues.append((self._forgotten + start, cue))
+            return self._parted()
+        if character in source_marks.OPENERS and self._source_marks.take(cursor):
+            return self._parted()
+        if character in emoticons.FIRST_CHARACTERS and emoticons.take(cursor, self._language):
+            return "\n" if emoticons.begins_sentence(cursor, self._language) else self._parted()
+        return None
+
+    @property
+    def _place(self) -> str:
+        if not self._begun:
+            return "text"
+        return "sentence" if self._tail.rstrip(" ")[-1:] in STOPS + "\n" else "anywhere"
+
+    def _parted(self) -> str:
+        """A space, if the words on both sides would run together."""
+        following = self._cursor.peek()
+        return " " if following.isalnum() and not is_unspaced(following) else ""
 
     def _next(self) -> str:
         cursor, character = self._cursor, self._cursor.peek()
-        if self._tail[-1] == "\n" and not character.isalnum() and self._take_line_mark():
-            return ""
+        if self._tail[-1] == "\n" and not (character.isalnum() or character in _LINE_END):
+            self._line_mark = self._line_mark or character.strip()
+            if self._take_line_mark():
+                return "\n" if self._softly_broken and character not in "> \t" else ""
+            if self._softly_broken and _is_picture(character):  # as a bullet
+                cursor.at += 1
+                return "\n"
         if character in _HANDLERS and cursor.glossary.has_marks and (rest := self._rest_of_entry()):
             return rest
         if (sign := self._latex.take(cursor)) is not None:
@@ -117,14 +184,23 @@ class Markup:
 
     def _take_line_mark(self) -> bool:
         cursor = self._cursor
-        if cursor.peek() in _LINE_END:
-            return False
         return bool(cursor.take(_RULE, _RULE_END) or cursor.take(_LINE_MARK, _LINE_MARK_END, 16))
+
+    def _line_end(self) -> str:
+        cursor = self._cursor
+        line, mark, self._line_mark = cursor.before, self._line_mark, ""
+        if cursor.take_one_of(_LINE_END) == "\n" and line.endswith("\r"):
+            return ""
+        words = line.rstrip(" ")
+        stands_alone = mark in ("#", "|") or (mark in ("*", "_") and words.endswith(mark))
+        asked_for = line.endswith(("  ", "\\")) or _is_picture(words.rstrip("\ufe0f")[-1:] or " ")
+        return "\n" if stands_alone or asked_for else SOFT_BREAK
 
     def _tag(self) -> str:
         if (found := tags.take_tag(self._cursor)) is None:
             return self._cursor.take_one_of("<")
-        text, self._closer, element = found
+        text, closer, element = found
+        self._block = unspoken.Until(closer) if closer else None
         if element:
             self.elements.append(replace(element, end=self.chars_read))
         return text
@@ -153,7 +229,7 @@ class Markup:
         return "_" if self._tail[-1].isalnum() and self._cursor.peek().isalnum() else ""
 
     def _backticks(self) -> str:
-        if (count := self._run(_MAX_CLOSER_CHARS)) >= 3:
+        if (count := self._run(_MAX_FENCE_CHARS)) >= 3:
             return self._fence("`" * count)
         # A `<think>` that is only talked about must not silence the rest.
         if self._cursor.peek() == "<" and (tag := self._cursor.take(_QUOTED_TAG)):
@@ -161,14 +237,14 @@ class Markup:
         return self._dropped()
 
     def _tildes(self) -> str:
-        count = self._run(_MAX_CLOSER_CHARS)
+        count = self._run(_MAX_FENCE_CHARS)
         if count >= 3 and self._tail[-1] == "\n":  # elsewhere it draws a word out
             return self._fence("~" * count)
         return "~" if count == 1 else self._dropped()
 
     def _fence(self, marks: str) -> str:
         """A block may hold shorter fences than its own."""
-        self._closer = re.compile(marks)
+        self._block = unspoken.Until(re.compile(marks))
         return "\n"
 
     def _opening_bracket(self) -> str:
@@ -211,6 +287,7 @@ class Markup:
 
     def _pipe(self) -> str:
         self._cursor.at += 1
+        self._line_mark = "|"
         return ", "
 
     def _backslash(self) -> str:
@@ -218,7 +295,13 @@ class Markup:
         return " " if self._cursor.peek().isalnum() else ""
 
 
+def _is_picture(character: str) -> bool:
+    return not character.isspace() and clean(character) == " "
+
+
 _HANDLERS: dict[str, Callable[[Markup], str]] = {
+    "\n": Markup._line_end,
+    "\r": Markup._line_end,
     "<": Markup._tag,
     "&": Markup._entity,
     "*": Markup._stars,

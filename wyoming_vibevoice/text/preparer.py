@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import math
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -35,9 +36,8 @@ class Preparer:
     ) -> None:
         rules = language, list(pronunciations)
         glossary = _glossary(rules)
-        self.chars_to_speak = 0  # so far, without markup
-        self._chars_written = 0
-        self._markup = Markup(glossary)
+        self._chars_written = self._plain_chars = 0
+        self._markup = Markup(language, glossary)
         self._reader = Reader(language, glossary)
         self._open = OpenElements(rules, lookups or Lookups())
         self._unread: deque[Item] = deque()
@@ -57,7 +57,10 @@ class Preparer:
         """The first half of `push`. Tells whether `read`, the second, may have to read files."""
         plain, origins = self._markup.push(text, final=final)
         self._chars_written += len(text)
-        self.chars_to_speak += len(plain)
+        self._plain_chars += len(plain)
+        for origin, name in self._markup.cues:
+            self._reader.out.cue(origin, name)
+        self._markup.cues.clear()
         self._ended, start = final, 0
         for element in self._markup.elements:
             end = bisect.bisect_right(origins, element.end, start, key=itemgetter(1))
@@ -77,6 +80,7 @@ class Preparer:
         if self._ended:
             reader.push("", [], final=True)
             reader.out.end_sentence(reader.full_stop)
+            reader.out.close_cues(math.inf)
         return reader.out.take()
 
     def stall(self) -> list[Piece | Pause]:
@@ -84,6 +88,12 @@ class Preparer:
 
         Half a tag stays unspoken, and a sign stays with the number that is still to come.
         """
+        ready = []
+        if self._markup.held_chars:
+            self.write("", final=True)
+            self._ended = False
+            ready = self.read()
+        self._reader.end_line()
         cursor = self._reader.cursor
         sign = _OPEN_SIGN.search(cursor.text, cursor.at)
         kept = sign[0] if sign else ""
@@ -92,13 +102,19 @@ class Preparer:
         cursor.text += kept
         self._reader.out.origin = self._chars_written - len(kept)
         self._reader.out.end_sentence()
-        return self._reader.out.take()
+        return ready + self._reader.out.take()
+
+    @property
+    def chars_to_speak(self) -> int:
+        """So far, without markup."""
+        return self._plain_chars + self._markup.held_chars
 
     @property
     def holding(self) -> bool:
         """Whether `stall` would release anything."""
         cursor = self._reader.cursor
-        return self._reader.out.holding or any(map(str.isalnum, cursor.text[cursor.at :]))
+        unread = any(map(str.isalnum, cursor.text[cursor.at :]))
+        return self._reader.out.holding or unread or bool(self._markup.held_chars)
 
     @property
     def looks_finished(self) -> bool:
@@ -150,7 +166,8 @@ def _glossary(rules: Rules) -> Glossary:
 
 
 def whole_pieces(text: str, preparer: Preparer) -> list[Piece]:
-    return [piece for piece in preparer.push(text) + preparer.flush() if isinstance(piece, Piece)]
+    ready = preparer.push(text) + preparer.flush()
+    return [piece for piece in ready if isinstance(piece, Piece) and piece.text]
 
 
 def spoken_form(text: str, preparer: Preparer) -> str:

@@ -11,6 +11,7 @@ from wyoming_vibevoice.text.characters import STOPS, SUPERSCRIPTS, VULGAR_FRACTI
 from wyoming_vibevoice.text.cursor import Cursor, UnsettledError
 from wyoming_vibevoice.text.glossary import Glossary
 from wyoming_vibevoice.text.language import Language
+from wyoming_vibevoice.text.lines import Lines
 from wyoming_vibevoice.text.rules import (
     Reading,
     Rule,
@@ -71,6 +72,7 @@ class Reader:
     def __init__(self, language: Language | None, glossary: Glossary) -> None:
         self.out = Assembler()
         self.cursor = Cursor()
+        self._lines = Lines()
         self.set_rules(language, glossary)
         self._origins: list[Span] = []  # of each character in the cursor
         self._start = 0  # of the token, in the cursor
@@ -81,9 +83,17 @@ class Reader:
     def set_rules(self, language: Language | None, glossary: Glossary) -> None:
         """For the text that has yet to be read."""
         self._language, self.cursor.glossary = language, glossary
+        self._lines.language = language if language and "goes_on" in language.data["sets"] else None
         self.full_stop: str = language.data["full_stop"] if language else "."
 
     def push(self, text: str, origins: list[Span], *, final: bool = False) -> None:
+        self._read(*self._lines.push(text, origins, final=final), final=final)
+
+    def end_line(self) -> None:
+        """Stop waiting to see whether the last line break lies inside a sentence."""
+        self._read(*self._lines.push("", [], final=True), final=False)
+
+    def _read(self, text: str, origins: list[Span], *, final: bool) -> None:
         cursor = self.cursor
         cursor.text, cursor.final = cursor.text + text, final
         self._origins += origins
@@ -100,7 +110,7 @@ class Reader:
     def _read_token(self, character: str) -> None:
         """Changes nothing but the cursor until the token is settled."""
         if character.isalnum():
-            self.out.begin_word()  # the word before need not wait for this one to settle
+            self.out.begin_word(character)  # the word before need not wait for this one to settle
             if word := self._take_ordinary_word():
                 self._pass(word)
                 self.out.origin = self._origins[self.cursor.at - 1][0]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from wyoming_vibevoice.text.characters import STOPS, clean_text
 from wyoming_vibevoice.text.cursor import Cursor, UnsettledError
 from wyoming_vibevoice.text.ssml import ELEMENTS, Element
+from wyoming_vibevoice.text.unspoken import DATA
 
 AS_CHARACTERS, AS_DIGITS, AS_ORDINAL, AS_CARDINAL, AS_USUAL = "\x01\x02\x03\x04\x05"
 BREAK = "\x06"  # on both sides of its milliseconds
@@ -27,9 +28,9 @@ _SAY_AS = {
 }
 _STRENGTHS_S = {"none": 0, "x-weak": 0.1, "weak": 0.25, "strong": 0.8, "x-strong": 1.2}
 _USUAL_BREAK_S = 0.5
-_SILENT = ("think", "thinking", "tool_call", "script", "style", "desc")
+_SILENT = re.compile("|".join(DATA["silent_elements"]))
 _BLOCKS = ("p", "s", "br", "hr", "div", "li", "tr", "h1", "h2", "h3", "h4", "h5", "h6")
-_KNOWN = ("speak", "break", "sub", "say-as", *ELEMENTS, *_SILENT)
+_KNOWN = ("speak", "break", "sub", "say-as", *ELEMENTS, "thinking", "thought", "tool_call")
 _MAY_HAVE_LANGUAGE = ("speak", "p", "s")
 
 _QUOTES = "\"'“”„"  # phones type the curly ones
@@ -41,7 +42,6 @@ _TAG_SO_FAR = re.compile(
 )
 _ATTRIBUTE = re.compile(rf"([\w:-]+)\s*=\s*({_VALUE})(?=\s|\Z)")
 _AUTOLINK, _AUTOLINK_END = re.compile(r"<(\w+://[^\s>]+|[\w.+-]+@[\w.-]+)>"), re.compile(r"[\s>]")
-_MODEL_TOKEN = re.compile(r"<\|\w+\|>")  # such as <|im_end|>
 _COMMENT_END = re.compile("-->")
 _SUB_END = re.compile("</sub>", re.IGNORECASE)
 _SUB_CONTENT = re.compile(".*?</sub>", re.IGNORECASE | re.DOTALL)
@@ -62,8 +62,6 @@ def take_tag(cursor: Cursor) -> Tag | None:
         return Tag("", _COMMENT_END)
     if cursor.skip("<![CDATA["):
         return Tag("")
-    if cursor.peek(1) == "|" and cursor.take(_MODEL_TOKEN):
-        return Tag(" ")
     if not (cursor.peek(1).isalpha() or cursor.peek(1) in ("/", "?")):
         return None
     if link := cursor.take(_AUTOLINK, _AUTOLINK_END, MAX_TAG_CHARS):
@@ -84,6 +82,11 @@ def take_tag(cursor: Cursor) -> Tag | None:
             cursor.at = cut.end()
             return Tag("")
     return None
+
+
+def pause(seconds: float) -> str:
+    milliseconds = round(1000 * seconds)
+    return f"{BREAK}{milliseconds}{BREAK}" if milliseconds else " "
 
 
 def _attributes(tag: re.Match[str]) -> dict[str, str]:
@@ -109,12 +112,14 @@ def _parts_words(cursor: Cursor, tag: re.Match[str]) -> bool:
 def _meaning(cursor: Cursor, tag: re.Match[str]) -> tuple[str, re.Pattern[str] | None]:
     name, has_content = tag[2].lower(), not tag[1] and not tag[4]
     attributes = _attributes(tag)
-    if name in _SILENT and has_content:
-        stem = "think(?:ing)?" if name.startswith("think") else name
+    silent = _SILENT.fullmatch(name) or (
+        name == "details" and attributes.get("type") in DATA["silent_details"]
+    )
+    if silent and has_content:
+        stem = "think(?:ing)?" if name in ("think", "thinking") else re.escape(name[:64])
         return " ", re.compile(rf"</{stem}\s{{0,8}}>", re.IGNORECASE)
     if name == "break" and not tag[1]:
-        milliseconds = round(1000 * _break_seconds(attributes))
-        return f"{BREAK}{milliseconds}{BREAK}" if milliseconds else " ", None
+        return pause(_break_seconds(attributes)), None
     if name == "say-as":
         kind = attributes.get("interpret-as", "").lower()
         wanted = has_content and kind == "pronunciation"
@@ -125,7 +130,7 @@ def _meaning(cursor: Cursor, tag: re.Match[str]) -> tuple[str, re.Pattern[str] |
     if name == "sub" and has_content and "alias" in attributes:
         cursor.take(_SUB_CONTENT, _SUB_END)  # if it is never closed, the content is spoken too
         return clean_text(html.unescape(attributes["alias"])), None
-    if name in _SILENT:  # some models write only the closing tag
+    if silent:  # some models write only the closing tag
         return "\n", None
     if name in ("td", "th"):
         return ", ", None

@@ -1,13 +1,16 @@
 """Text to token ids, whole or as it arrives."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from wyoming_vibevoice.errors import ModelError
+from wyoming_vibevoice.text.characters import is_unspaced
 
 END_OF_TEXT = "\n"
 # Ends at a letter or digit, or else before a space: the tokenizer never merges across either.
 _SETTLED = re.compile(r".*(?:[^\W_]|\S(?= ))", re.DOTALL)
+_OPEN_LETTERS = 4  # of Japanese or Chinese, that may yet be merged with what follows
 
 
 class Tokenizer:
@@ -34,3 +37,14 @@ def split_settled(words: str) -> tuple[str, str]:
     settled = _SETTLED.match(words)
     end = settled.end() if settled else 0
     return words[:end], words[end:]
+
+
+def split_open(words: str, tokenize: Callable[[str], list[int]]) -> tuple[str, str]:
+    """Like `split_settled`, inside a sentence. Without spaces, a token can span two pieces."""
+    if not is_unspaced(words[-1:]):
+        return split_settled(words)
+    whole = tokenize(words)
+    for end in range(len(words) - _OPEN_LETTERS, 0, -1):
+        if tokenize(words[:end]) + tokenize(words[end:]) == whole:
+            return words[:end], words[end:]
+    return "", words

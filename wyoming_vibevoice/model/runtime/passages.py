@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from wyoming_vibevoice.model.loading.tokenizer import END_OF_TEXT, split_settled
+from wyoming_vibevoice.model.loading.tokenizer import END_OF_TEXT, split_open, split_settled
 from wyoming_vibevoice.model.network.config import WINDOW_TOKENS
 from wyoming_vibevoice.text import Piece
 
@@ -112,7 +112,9 @@ class Passages:
     def _take_in(self, piece: Piece) -> None:
         self._chars_taken += len(piece.text)
         text = piece.text.lstrip() if self._empty else self._punctuation + piece.text
-        settled, self._punctuation = split_settled(text)
+        settled, self._punctuation = (
+            split_settled(text) if piece.ends_sentence else split_open(text, self._tokenize)
+        )
         self._unread += self._tokenize(settled)
         if self._sentence_end:
             self._sentence_end.pieces_after.append(piece)

@@ -1,7 +1,7 @@
 """Stored takes: the user's pinned ones first, then the cache, under keys that hold no text."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple
 from functools import partial
 
@@ -20,6 +20,8 @@ from wyoming_vibevoice.speech.phrases.pins import Pins
 from wyoming_vibevoice.speech.voices import VoiceCandidates, VoiceResolver
 from wyoming_vibevoice.store.book import PhraseBook
 from wyoming_vibevoice.store.cache import TakeCache
+from wyoming_vibevoice.text import Cue
+from wyoming_vibevoice.text.cues import with_cues
 from wyoming_vibevoice.text.library import Library
 
 _CHECKS = 1  # that a stored take has passed; raising it leaves behind those that had fewer
@@ -77,11 +79,12 @@ class Phrases:
         request: SpeechRequest,
         *,
         has_pins: bool = True,
+        cues: Sequence[Cue] = (),
     ) -> Recording | None:
         has_pins &= request.may_be_pinned(candidates.wanted)
         if request.fresh or not (has_pins or request.settings.cache):
             return None
-        return await self._lookups(partial(self._find, phrase, candidates, request, has_pins))
+        return await self._lookups(partial(self._find, phrase, cues, candidates, request, has_pins))
 
     def keys(self, phrase: str, voice: Voice, request: SpeechRequest) -> list[str]:
         """Of the takes that may be played, best first. Reduced ones, only while the engine is."""
@@ -94,6 +97,7 @@ class Phrases:
     def keep(self, phrase: str, synthesis: FallbackSynthesis) -> None:
         """Under the engine that made it, though a reload may have given its name to another."""
         last, request = synthesis.attempts[-1], synthesis.request
+        phrase = with_cues(phrase, synthesis.segment.cues, last.voice.cues)
         key = take_key(phrase, last.voice, request, last.state.engine, reduced=synthesis.reduced)
         self.cache.put(key, recording_of(synthesis.channel.history or []), last.seed)
 
@@ -102,13 +106,18 @@ class Phrases:
         self.book.close()
 
     def _find(
-        self, phrase: str, candidates: VoiceCandidates, request: SpeechRequest, has_pins: bool
+        self,
+        phrase: str,
+        cues: Sequence[Cue],
+        candidates: VoiceCandidates,
+        request: SpeechRequest,
+        has_pins: bool,
     ) -> Recording | None:
         if has_pins and (pinned := self.pins.match(self.pins.of_candidates(candidates), phrase)):
             return pinned.recording
         if request.settings.cache:
             for voice in candidates.wanted:
-                for key in self.keys(phrase, voice, request):
+                for key in self.keys(with_cues(phrase, cues, voice.cues), voice, request):
                     if found := self.cache.best(key):
                         return found
         return None

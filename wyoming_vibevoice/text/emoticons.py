@@ -1,0 +1,65 @@
+"""Faces and hearts that are made of punctuation."""
+
+import re
+
+from wyoming_vibevoice.text.characters import STOPS, is_wide
+from wyoming_vibevoice.text.cursor import Cursor, Lexicon
+from wyoming_vibevoice.text.language import Language
+from wyoming_vibevoice.text.unspoken import DATA
+
+_HEART = "<3"
+_MAY_TOUCH = Lexicon(
+    dict.fromkeys([*DATA["emoticons"], _HEART], False)
+    | dict.fromkeys(DATA["close_emoticons"], True)
+)
+FIRST_CHARACTERS = frozenset(face[0] for face in _MAY_TOUCH.entries)
+_QUANTITY = re.compile(r"(?:[\d:=,(|]|\b(?:\w|pH)|\A|\n) *\Z")
+_MAX_REPEATS = 8
+
+
+def take(cursor: Cursor, language: Language | None) -> bool:
+    start, before = cursor.at, cursor.before
+    if found := cursor.take_entry(_MAY_TOUCH):
+        face, may_touch = found
+        for _ in range(_MAX_REPEATS):
+            if not cursor.skip(face if face == _HEART else face[-1]):  # ":)))"
+                break
+        apart = not before or before[-1].isspace() or before[-1] in STOPS
+        touches_word = may_touch and (before[-1:].isalpha() or before[-1:] == "~")
+        following = cursor.peek()
+        ends = following in " \r\n!?.,<(" or (may_touch and not following.isascii())
+        stands_out = (apart or touches_word) and ends and not _has_entry(cursor, start)
+        if stands_out and (face != _HEART or _is_heart(cursor, before, language)):
+            return True
+    cursor.at = start
+    return False
+
+
+def begins_sentence(cursor: Cursor, language: Language | None) -> bool:
+    """A face often stands in for a full stop."""
+    if not (language and cursor.peek() == " " and cursor.peek(1).isupper()):
+        return False
+    words = cursor.next_words()
+    return not is_wide(words) and language.begins(words, "<sentence_start>")
+
+
+def _has_entry(cursor: Cursor, start: int) -> bool:
+    """The user has said how to pronounce it."""
+    with cursor.looking_ahead():
+        cursor.at = start
+        return bool(cursor.glossary.find(cursor.peek))
+
+
+def _is_heart(cursor: Cursor, before: str, language: Language | None) -> bool:
+    """Rather than "less than three"."""
+    if cursor.peek() in (".", ",") and cursor.peek(1).isdigit():
+        return False
+    after_sentence = before.rstrip(" ").endswith((*STOPS, _HEART))
+    if not after_sentence and (
+        _QUANTITY.search(before) or (language and language.ends(before, "<needs_number>"))
+    ):
+        return False
+    following = cursor.peek().strip(" ") or cursor.peek(1)
+    return not (following.isalnum() or following in ("%", "°", "€", "$")) or begins_sentence(
+        cursor, language
+    )
