@@ -34,6 +34,7 @@ def fixed_settings(options: dict[str, Any], places: Places) -> dict[str, Any]:
         "zeroconf": False,  # the Supervisor tells Home Assistant, which would else list it twice
         "data_dir": str(places.data),
         "voices_dir": str(places.voices),
+        "sounds_dir": str(places.voices / "sounds"),
     }
     fixed |= {name: given[name] for name in ("voice", "threads") if name in given}
     if (engine := given.get("engine", "auto")) != "auto":

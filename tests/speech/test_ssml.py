@@ -78,6 +78,16 @@ async def test_an_unknown_voice_leaves_the_speaker_and_is_logged(service, remote
     assert "There is no voice 'Brian'" in caplog.text
 
 
+async def test_a_voice_may_be_a_preset(start, remote):
+    night = {"name": "Bob, night", "voice": BOB, "speed": 0.8, "volume_db": -12}
+    service = await start(remote, presets=[night])
+    plain = await spoken(service, TEXT, AMY)
+    heard = await spoken(service, f'<voice name="bob, night">{TEXT}</voice>', AMY)
+    assert asked_of(remote) == [(AMY, TEXT), (BOB, TEXT)]
+    assert len(heard) == pytest.approx(len(plain) / 0.8, rel=0.05)
+    assert loudness(heard) == pytest.approx(loudness(plain) - 12, abs=0.5)
+
+
 async def test_the_documents_language_counts_unless_a_voice_is_named(service, remote):
     for voice in (None, BOB):
         report, _ = await reply_to(service, '<speak xml:lang="de">2</speak>', voice=voice)

@@ -38,7 +38,7 @@ class Sounds:
 
     @classmethod
     def of(cls, settings: Settings) -> "Sounds":
-        return cls(settings.data_dir / "sounds")
+        return cls(settings.sounds_dir or settings.data_dir / "sounds")
 
     def names(self) -> list[str]:
         names = {_key(name): name for name in TUNES}

@@ -72,6 +72,7 @@ SCHEMA = vol.Schema(
             "folder for settings.yaml, downloads and your own voices",
         ): checks.folder,
         _field("voices_dir", "your own voices, if not in the data folder"): _FOLDER,
+        _field("sounds_dir", "your own sounds, if not in the data folder"): _FOLDER,
         _setting("model", None, "a VibeVoice folder to use in place of the download"): _FOLDER,
         _setting(
             "engine",
@@ -139,13 +140,13 @@ SCHEMA = vol.Schema(
 )
 NAMES = [str(setting) for setting in SCHEMA.schema]
 NEEDS_RESTART = frozenset(
-    {"uri", "http", "agent", "ingress", "zeroconf", "data_dir", "voices_dir", "model"}
+    {"uri", "http", "agent", "ingress", "zeroconf", "data_dir", "voices_dir", "sounds_dir", "model"}
     | {"device", "precision", "threads", "max_concurrent"}
 )
 # With these, a client of the API could let others in, have any file read, or be sent a token.
 LOCKED = frozenset(
     {"uri", "http", "agent", "token", "allow_origins", "allow_clients", "ingress"}
-    | {"data_dir", "voices_dir", "model", "home_assistant", "home_assistant_token"}
+    | {"data_dir", "voices_dir", "sounds_dir", "model", "home_assistant", "home_assistant_token"}
 )
 COMMON = frozenset({"voice", "speed", "loudness", "engine", "remotes", "lead_in_ms", "cache"})
 

@@ -176,6 +176,7 @@ def _with_paths_from(folder: Path, settings: Settings, names: Collection[str]) -
         "uri": folder / settings.uri if isinstance(settings.uri, Path) else settings.uri,
         "model": settings.model and folder / settings.model,
         "voices_dir": settings.voices_dir and folder / settings.voices_dir,
+        "sounds_dir": settings.sounds_dir and folder / settings.sounds_dir,
         "stt": settings.stt and anchored(settings.stt, folder),
         "remotes": tuple(replace(r, url=anchored(r.url, folder)) for r in settings.remotes),
     }

@@ -81,6 +81,7 @@ class Settings:
     allow_clients: Allowed = field(default_factory=Allowed)
     ingress: str | None = None
     voices_dir: Path | None = None  # None is the one in the data folder
+    sounds_dir: Path | None = None  # likewise
     keep_text: bool = False
     region: str | None = None
     presets: tuple[Preset, ...] = ()

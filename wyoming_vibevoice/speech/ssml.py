@@ -8,9 +8,9 @@ from wyoming_vibevoice.audio.sounds import Sounds
 from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import SoundError
 from wyoming_vibevoice.files.catalogue import Catalogue
-from wyoming_vibevoice.files.voices import Voice, base_language, find_voice
+from wyoming_vibevoice.files.voices import Voice, base_language
 from wyoming_vibevoice.speech.voices import VoiceCandidates, VoiceResolver, rank_voices
-from wyoming_vibevoice.text import Style
+from wyoming_vibevoice.text import Style, prosody
 from wyoming_vibevoice.text.library import Library
 from wyoming_vibevoice.text.ssml import Lookups, Rules, VoiceQuery
 
@@ -30,6 +30,7 @@ class ReplyLookups(Lookups):
         self._catalogue, self._resolver, self._library = catalogue, resolver, library
         self._sounds, self._request, self._candidates = sounds, request, candidates
         self._chosen: dict[tuple[VoiceQuery, Voice], Voice] = {}
+        self._by_name: dict[str | None, Voice] = {}  # those again, since some are not listed
 
     def sound(self, name: str) -> Samples | None:
         try:
@@ -46,11 +47,16 @@ class ReplyLookups(Lookups):
         # Templates have <speak xml:lang="en-US"> whatever their text is in.
         if not self._candidates.voices or (query.implied and (request.voice or request.language)):
             return outer, None
-        usual = self._candidates.voices[0]
-        present = find_voice(self._voices, outer.voice) or usual
+        if preset := request.settings.preset(query.name):
+            query = replace(query, name=preset.voice)
+            rate = prosody.speed(outer.rate, preset.speed or 1)
+            volume = min(outer.volume * 10 ** ((preset.volume_db or 0) / 20), prosody.MAX_VOLUME)
+            outer = replace(outer, rate=rate, volume=volume)
+        present = self._by_name.get(outer.voice, self._candidates.voices[0])
         if (query, present) not in self._chosen:
             self._chosen[query, present] = self._choose(query, present)
         voice = self._chosen[query, present]
+        self._by_name[voice.name] = voice
         if voice.name == present.name and not query.language:
             return outer, None
         around = outer.language if outer.voice else request.language
@@ -65,7 +71,7 @@ class ReplyLookups(Lookups):
     def _choose(self, query: VoiceQuery, present: Voice) -> Voice:
         language, gender_of = query.language, self._catalogue.gender_of
         if query.name:
-            named = self._resolver.choose(self._voices, query.name)
+            named = self._resolver.choose(self._voices, query.name, None, self._request.engine)
             if named.voices and not named.remark:
                 return named.voices[0]
             self.warn(f"There is no voice {query.name[:80]!r}, which a <voice> names")

@@ -157,7 +157,8 @@ async def _audio(request: web.Request, values: Values) -> web.Response:
             service.settings.real_voice(values.get("voice"))
         )
         sound = service.settings.sound
-        pieces = prepared(values["text"], await service.preparer(candidates.language))
+        preparer = await service.preparer(candidates.language)
+        pieces = await asyncio.to_thread(prepared, values["text"], preparer)
         samples = await asyncio.to_thread(as_heard, recording, pieces, recorded_as, sound)
         rate = sound.sample_rate
     pcm = await asyncio.to_thread(to_pcm, samples)

@@ -49,6 +49,7 @@ const WORDING = {
     stt: ["Check takes with speech-to-text", "A Wyoming server such as Whisper, as tcp://HOST:PORT. A take that it mishears is made again."],
     keep_text: ["Show the text of replies", "Keeps the start of the last 50 in memory, for anyone who can open Status."],
     voices_dir: ["Voices folder", "Has your own voice files."],
+    sounds_dir: ["Sounds folder", "Has your own sounds, for announcements and presets."],
     data_dir: ["Data folder", "Has the settings, downloads and your own voices."],
   },
   "Link to Home Assistant": {
