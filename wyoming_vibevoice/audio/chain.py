@@ -15,6 +15,7 @@ from wyoming_vibevoice.audio.compressor import Compressor
 from wyoming_vibevoice.audio.joins import Joiner
 from wyoming_vibevoice.audio.leveler import REFERENCE_LUFS
 from wyoming_vibevoice.audio.limiter import Limiter
+from wyoming_vibevoice.audio.placement import Placement
 from wyoming_vibevoice.audio.resampler import Resampler
 from wyoming_vibevoice.audio.tempo import Tempo
 from wyoming_vibevoice.audio.trim import NoTrimmer, Trimmer
@@ -28,6 +29,8 @@ class Chain:
 
     def __init__(self, sound: Sound) -> None:
         self._sound, rate = sound, sound.sample_rate
+        self.placement = Placement(0, rate, sound.speed)  # of the latest part
+        self._given = 0  # samples
         self._tempo = Tempo(sound.speed)
         self._resampler = Resampler(SAMPLE_RATE, rate)
         self._trimmer: Trimmer | NoTrimmer | None = None  # of the open part
@@ -48,6 +51,9 @@ class Chain:
         gap, self._gap_given = self.gap(), 0
         if self._trimmer is None:
             self._trimmer = Trimmer(self._sound.sample_rate) if self._sound.trim else NoTrimmer()
+            lead_in = 0 if self._spoke else len(self._silence(self._sound.lead_in_ms / 1000))
+            self.placement = self.placement.next(self._given + lead_in)
+        self.placement.pushed += len(samples)
         shaped = self._shape(self._trimmer, self._tempo.push(bounded(samples)))
         return joined(gap, self._lead_in(self._limiter.push(shaped)))
 
@@ -68,6 +74,7 @@ class Chain:
             return EMPTY
         gap = self._silence(self._sound.sentence_gap_ms / 1000)
         self._gap_due, self._gap_given = False, len(gap)
+        self._given += len(gap)
         return gap
 
     def pause(self, seconds: float) -> Samples:
@@ -77,6 +84,7 @@ class Chain:
             return ready
         silence = self._silence(seconds)[self._gap_given :]
         self._gap_due, self._gap_given = False, 0
+        self._given += len(silence)
         return np.concatenate([ready, silence])
 
     def sound(self, samples: Samples, volume: float) -> Iterator[Samples]:
@@ -102,6 +110,7 @@ class Chain:
 
     def set_speed(self, speed: float) -> None:
         self._tempo.set_speed(speed)
+        self.placement.set_speed(speed)
 
     def set_volume(self, volume: float) -> None:
         """It comes after trimming and compression, which would undo it, and before the limiter."""
@@ -115,6 +124,8 @@ class Chain:
         if not len(samples):
             return EMPTY
         self._gap_due = True
+        self.placement.trimmed = trimmer.dropped
+        self.placement.length += len(samples)
         if self._compressor:
             samples = self._compressor.push(samples)
         samples = samples * (self._gain * self._volume)
@@ -126,10 +137,11 @@ class Chain:
         return np.concatenate([ended, self._lead_in(rest)])
 
     def _lead_in(self, ready: Samples) -> Samples:
-        if self._spoke or not len(ready):
-            return ready
-        self._spoke = True
-        return np.concatenate([self._silence(self._sound.lead_in_ms / 1000), ready])
+        if len(ready) and not self._spoke:
+            self._spoke = True
+            ready = np.concatenate([self._silence(self._sound.lead_in_ms / 1000), ready])
+        self._given += len(ready)
+        return ready
 
     def _silence(self, seconds: float) -> Samples:
         return np.zeros(round(seconds * self._sound.sample_rate), np.float32)

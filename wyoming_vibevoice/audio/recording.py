@@ -10,3 +10,4 @@ class Recording:
     samples: Samples
     # Where one generation ended and the next began: the sample, and the characters spoken by then.
     joins: tuple[tuple[int, int], ...] = ()
+    starts: tuple[int, ...] = ()  # the sample at which each piece begins, if its engine told

@@ -32,10 +32,14 @@ class Trimmer:
         self._started = False
         self.quiet_start = 0  # how many samples at each end of the output so far are quiet
         self.quiet_end = 0
+        self.dropped = 0  # samples, before the output
 
     def push(self, samples: Samples) -> Samples:
-        if not self._started and not len(samples := self._from_onset(samples)):
-            return EMPTY
+        if not self._started:
+            given, samples = len(samples), self._from_onset(samples)
+            self.dropped += given - len(samples)
+            if not len(samples):
+                return EMPTY
         quiet = self._quiet_at_end(samples)
         held = min(max(0, quiet - self._after), self._max_held)
         self.quiet_end = quiet - held
@@ -80,7 +84,7 @@ class Trimmer:
 
 
 class NoTrimmer:
-    quiet_start = quiet_end = 0
+    quiet_start = quiet_end = dropped = 0
 
     def push(self, samples: Samples) -> Samples:
         return samples

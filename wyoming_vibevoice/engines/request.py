@@ -43,6 +43,7 @@ class SpeechRequest:
     priority: Priority = Priority.REPLY
     live: bool = True  # someone hears it as it comes
     fresh: bool = False  # neither stored nor shared audio will do, and it is not stored
+    words: bool = False  # the reply tells when each is heard
     relays: int = 0  # servers of ours that it has come through
     apologises: bool = True  # before an error
     door: str = "command"  # through which it was asked for

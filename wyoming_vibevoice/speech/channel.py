@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import Self
 
@@ -87,6 +87,10 @@ class Subscription:
             self.unread += len(message)
         self._messages.append(message)
         self.arrived.set()
+
+    def waiting(self) -> Iterator[Message]:
+        """What `next` has yet to give. It must not be called meanwhile."""
+        return iter(self._messages)
 
     async def next(self) -> Message | None:
         """None at the end, unless it ends in a failure."""

@@ -32,4 +32,16 @@ class Progress:
     waiting: bool  # for more text
 
 
-Event = Samples | Voiced | Sentence | Progress
+@dataclass(frozen=True)
+class Word:
+    """The client's text from `start` to `end` is heard from that sample of the reply on."""
+
+    text: str
+    start: int
+    end: int
+    sample: int
+    estimated: bool
+    sentence: int  # its index
+
+
+Event = Samples | Voiced | Sentence | Progress | Word

@@ -120,7 +120,7 @@ class FallbackSynthesis:
         if attempt and attempt in self.attempts and not finished:
             attempt.cut = bool(failure or attempt.heard_s)
             if attempt.heard_s:
-                self._reach(attempt.surely_heard())
+                self._reach(Boundary(attempt.surely_heard(), cut=True))
 
     async def _listen_to(self, attempt: Attempt, turn: Turn) -> bool:
         """False if it gave way."""
@@ -135,8 +135,9 @@ class FallbackSynthesis:
                     self.attempts.append(attempt)
                     channel.put(Voiced(attempt.voice, "made"))
                     segment.changed.announce()
-                if between := isinstance(output, Boundary):
-                    self._reach(attempt.place)
+                between = isinstance(output, Boundary)
+                if isinstance(output, Boundary):
+                    self._reach(replace(output, chars=attempt.place))
                 else:
                     channel.put(output)
                 if channel.subscriptions and not segment.may_be_phrase:
@@ -154,9 +155,9 @@ class FallbackSynthesis:
                     await self._pool.make_way(attempt.state, self.request.priority, listener)
         return True
 
-    def _reach(self, place: int) -> None:
-        self._place = place
-        self.channel.put(Boundary(place, self.faithful))
+    def _reach(self, boundary: Boundary) -> None:
+        self._place = boundary.chars
+        self.channel.put(replace(boundary, faithful=self.faithful))
 
     async def _listeners_catch_up(
         self, timeout_s: float | None = None, ahead_s: float = AHEAD_S

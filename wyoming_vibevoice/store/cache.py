@@ -73,7 +73,7 @@ class TakeCache:
         """Add a take and return its id, or None if it was not stored."""
         share, name, most = self.give_way(), _name(key), self.max_bytes
         limit = min(most, share)
-        joins, samples, checksum = pack(recording, name)
+        joins, samples, checksum = pack(recording, name, timed=True)
         size = len(samples) + len(joins) + ROW_BYTES
         if not samples or size > min(most / 4, share / 2) or abs(seed or 0) > MAX_SEED:
             if most < self._applied_bytes:
