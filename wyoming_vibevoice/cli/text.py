@@ -66,12 +66,12 @@ def _find_sound(settings: Settings, name: str) -> "Samples | None":
 
 
 def _language_of_voice(settings: Settings) -> str:
-    if not settings.voice:
+    if not (name := settings.default_voice):
         return "en"
     catalogue = Catalogue.of(settings)
-    if not (tags := catalogue.languages_of(settings.voice)):  # it may be in another letter case
+    if not (tags := catalogue.languages_of(name)):  # it may be in another letter case
         from wyoming_vibevoice.engines.registry import LOCAL
 
         voices = [voice for kind in LOCAL.values() for voice in kind(settings, catalogue).voices()]
-        tags = voice.languages if (voice := find_voice(voices, settings.voice)) else ()
+        tags = voice.languages if (voice := find_voice(voices, name)) else ()
     return tags[0] if tags else "en"
