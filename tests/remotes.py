@@ -288,7 +288,8 @@ class FakeOpenAiServer(FakeVoice):
         self.seen.append(request)
         if request.method == "POST":
             body = await request.json()
-            (self.probes if body.get("input") in PROBES else self.requests).append(body)
+            text = body.get("input") or body.get("text")
+            (self.probes if text in PROBES else self.requests).append(body)
         if (route := self.routes.get(request.path)) is None:
             return web.json_response({"detail": "Not Found"}, status=404)
         return await route(request) if callable(route) else web.json_response(route)
@@ -306,6 +307,30 @@ class FakeOpenAiServer(FakeVoice):
                     await response.write(chunk[:1])  # a network cuts anywhere
                     await response.write(chunk[1:])
         return response
+
+
+def profile(name, **fields):
+    usual = {"language": "en", "voice_type": "cloned", "default_engine": None, "sample_count": 1}
+    return {"id": f"id-{name}", "name": name, **usual, **fields}
+
+
+class FakeVoicebox(FakeOpenAiServer):
+    def __init__(self, profiles=None, downloaded=(), **voice):
+        super().__init__(**voice)
+        models = [{"model_name": name, "downloaded": True} for name in downloaded]
+        self.routes = {
+            "/profiles": [profile("Ada")] if profiles is None else profiles,
+            "/models/status": {"models": models},
+            "/generate/stream": self._speak,
+        }
+        self.at_once = self.most_at_once = 0
+
+    async def _speak(self, request):
+        self.at_once += 1
+        self.most_at_once = max(self.most_at_once, self.at_once)
+        pcm = b"".join([chunk async for chunk in self.chunks_of((await request.json())["text"])])
+        self.at_once -= 1
+        return web.Response(body=wav_start(length=len(pcm)) + pcm, content_type="audio/wav")
 
 
 def pieces_of(text):

@@ -78,6 +78,31 @@ def test_a_remote_that_moves_keeps_its_key(run, source):
     assert (kokoro.url, kokoro.api_key, gpu.api_key) == ("http://a.invalid", "sk-SECRET", None)
 
 
+def test_a_model_is_typed_behind_the_url(run, source):
+    run("settings set remotes box=http://a.invalid:8000/v1#Qwen/Qwen3-TTS")
+    run("settings set remotes box=http://b.invalid")
+    assert [(r.url, r.model) for r in source.read().remotes] == [
+        ("http://b.invalid", "Qwen/Qwen3-TTS")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("url", "own"),
+    [
+        ("tcp://localhost:10277", True),
+        ("tcp://127.0.0.2:10277", True),
+        ("http://localhost:10278/v1", True),
+        ("http://127.0.0.2:10278", False),
+        ("tcp://localhost:10279", False),
+        ("tcp://b.invalid:10277", False),
+    ],
+)
+def test_a_remote_at_this_servers_own_address_is_noticed(run, url, own):
+    run("settings set uri tcp://0.0.0.0:10277")
+    run("settings set http 127.0.0.1:10278")
+    assert ("gpu has this server's own address" in run(f"settings set remotes gpu={url}")) == own
+
+
 def test_the_variable_is_named_when_it_overrides_a_saved_token(run, monkeypatch):
     monkeypatch.setenv("WYOMING_VIBEVOICE_TOKEN", "the-variables-token")
     assert "but $WYOMING_VIBEVOICE_TOKEN overrides" in run("settings set token the-files-own-token")

@@ -15,7 +15,7 @@ from wyoming_vibevoice.settings import (
     flag,
     masked,
 )
-from wyoming_vibevoice.settings.addresses import anchored
+from wyoming_vibevoice.settings.addresses import anchored, leads_to
 from wyoming_vibevoice.settings.checks import did_you_mean
 from wyoming_vibevoice.settings.plain import MASK, value_of
 from wyoming_vibevoice.settings.reload import GUARDS, reload_of
@@ -71,15 +71,21 @@ def _set(source: SettingsSource, before: Settings, name: str, words: list[str]) 
         raise error.about(name) from None
     settings = source.update({name: value})
     _report(source, settings, name, unguarded=name in reload_of(before, settings, [name]).waiting)
+    if name in ("remotes", "uri", "http"):
+        for remote in settings.remotes:
+            if any(leads_to(remote.url, own) for own in (settings.uri, settings.http)):
+                # No error, since flags may give the running server other ports.
+                print(f"warning: {remote.name} has this server's own address, so it cannot be used")
     if name == "cache" and not settings.cache and name not in source.fixed:
         TakeCache(settings.data_dir, 0).clear()  # no server may be running to do it
 
 
 def _entry(remote: Remote, stored: object) -> dict[str, Any]:
-    """A remote that keeps its name keeps its key, model and voices, which cannot be typed here."""
+    """A remote that keeps its name keeps its key and voices, and its model unless one is typed."""
     entries = stored if isinstance(stored, list) else []
     old = next((e for e in entries if isinstance(e, dict) and e.get("name") == remote.name), {})
-    return old | {"name": remote.name, "url": anchored(remote.url, Path.cwd())}
+    typed = {"name": remote.name, "url": anchored(remote.url, Path.cwd())}
+    return old | typed | ({"model": remote.model} if remote.model else {})
 
 
 def _unset(source: SettingsSource, words: list[str]) -> None:

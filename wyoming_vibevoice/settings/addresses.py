@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+import socket
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -56,6 +57,27 @@ def anchored(url: str, folder: Path) -> str:
     """The same URL, with a socket's relative path taken from `folder`."""
     path = url.removeprefix("unix://")
     return f"unix://{folder / path}" if path and path != url else url
+
+
+def leads_to(url: str, listener: Address | Path | None) -> bool:
+    """Whether it is that address on this machine, as far as shows without asking the network."""
+    if not isinstance(listener, Address):
+        return listener is not None and url == f"unix://{listener}"
+    parts = urlsplit(url)
+    if (parts.port or {"http": 80}.get(parts.scheme)) != listener.port:
+        return False
+    host, own = ("127.0.0.1" if h == "localhost" else h for h in (parts.hostname, listener.host))
+    if host == own or own not in ("0.0.0.0", "::"):
+        return host == own
+    if str(host).removesuffix(".local") == socket.gethostname().lower():
+        return True
+    try:
+        family = socket.AF_INET6 if ipaddress.ip_address(str(host)).version == 6 else socket.AF_INET
+        with socket.socket(family, socket.SOCK_DGRAM) as trial:
+            trial.bind((host, 0))  # which works only for an address of this machine
+    except (ValueError, OSError):
+        return False
+    return True
 
 
 def masked(url: str) -> str:

@@ -62,6 +62,9 @@ def _remote(entry: object) -> Remote:
     values = {key: value for key, value in values.items() if value}
     if "url" not in values:
         raise vol.Invalid("url is missing")
+    # So that a flag can name a model too. With an @ behind it, a # is part of a password.
+    if with_model := re.fullmatch(r"(https?://[^#]*)#([^@]+)", values["url"]):
+        values = {"model": with_model[2], **values, "url": with_model[1]}
     values.setdefault("name", _name_after(values["url"]))
     return Remote(**values)
 
@@ -116,9 +119,9 @@ _FIELDS: dict[str, Callable[[object], object]] = {
 }
 _ABOUT = {
     "name": f"up to {MAX_NAME_LENGTH} of a-z, 0-9, _ and -; else it is named after its address",
-    "url": "tcp://HOST:PORT for Wyoming, or http(s)://HOST/v1 for OpenAI's speech API",
+    "url": "tcp://HOST:PORT for Wyoming, or http(s)://HOST:PORT for Voicebox or OpenAI's API",
     "api_key": "for OpenAI's speech API",
-    "model": "for OpenAI's speech API",
+    "model": "for Voicebox or OpenAI's speech API",
     "voices": "in place of those that it lists",
     "languages": "of voices that do not tell theirs",
 }

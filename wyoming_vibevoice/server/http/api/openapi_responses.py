@@ -133,13 +133,16 @@ _STATUS = {
     ),
     "replies": [_REPLY],
 }
+_MODEL = {"id": str, "object": str, "created": int, "owned_by": str}
+_TRAITS = {"model": str, "takes": [str], "cues": [str], "experimental": bool, "spare": bool}
 
 ANSWERS: dict[str, object] = {
-    "GET /v1/models": {
-        "object": str,
-        "data": [{"id": str, "object": str, "created": int, "owned_by": str}],
+    "GET /v1/models": {"object": str, "data": [_MODEL]},
+    "GET /v1/models/vibevoice": _MODEL,
+    "GET /v1/audio/models": {"models": [_MODEL]},
+    "GET /v1/audio/voices": {
+        "voices": [{"id": str, "name": str, "languages": [str], "traits": _TRAITS}]
     },
-    "GET /v1/audio/voices": {"voices": [{"id": str, "name": str, "languages": [str]}]},
     "GET /config": {"voices": [str], "default_voice": str | None},
     "GET /api/voices": {"voices": [_VOICE]},
     "POST /api/text": {

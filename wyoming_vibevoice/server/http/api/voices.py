@@ -47,7 +47,9 @@ async def _voices(request: web.Request, _: Values) -> web.Response:
     voices, default = await voices_and_default(service := request.app[CONTEXT].service)
     tunable = {engine.name for engine in service.engines if engine.abilities.seeded}
     listed = [
-        _described(v) | {"default": v == default, "tunable": v.engine in tunable} for v in voices
+        _described(v)
+        | {"default": v == default, "tunable": v.engine in tunable or "cfg" in v.takes}
+        for v in voices
     ]
     return web.json_response({"voices": listed})
 
