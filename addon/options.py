@@ -10,7 +10,7 @@ from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.settings import Address, BadSetting, flag, make_settings
 
 GPU = "gpu"  # the remote's name, as the `engine` option has it
-_USUAL_PORT = 10200
+_USUAL_PORT, _VOICEBOX_PORT = 10200, 17493
 
 
 def read_options(path: Path) -> dict[str, Any]:
@@ -64,6 +64,8 @@ def _url(server: str) -> str:
         return ""  # no host has a space, but the URL parser would take one
     if "://" in server and not server.startswith("tcp://"):
         return server
+    if "://" not in server and re.search(rf"(^[^:]*|\]):{_VOICEBOX_PORT}/?(#|$)", server):
+        return f"http://{server}"
     address = server.removeprefix("tcp://").rstrip("/")
     if address.count(":") > 1 and "[" not in address:
         address = f"[{address}]"

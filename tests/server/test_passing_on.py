@@ -49,9 +49,8 @@ async def test_each_door_takes_instructions(voicebox, start, start_api, tmp_path
         ("Socket.", 1, "fr"),
         *((door, None, "en") for door in ("API.", "Wyoming.", "Say.")),
     ]
-    too_long = {"input": TEXT, "instructions": "x" * 4097}
-    refused = await api.json("POST", "/v1/audio/speech", too_long, status=400)
-    assert refused["error"]["param"] == "instructions"
+    refused, _ = await one(api, text=TEXT, instructions="x" * 4097)
+    assert "instructions must be text of up to 4,096" in str(refused.of("error"))
 
 
 async def test_only_what_reaches_the_remote_makes_another_take(voicebox, start):
@@ -166,11 +165,12 @@ async def test_a_boxs_fallback_voices_are_spoken_here(fake, start, piper_data, o
     assert (engines["fake"], engines[PIPER_VOICE], chosen.engine) == ("r0", speaker, speaker)
 
 
-async def test_open_webui_gets_its_two_lists_without_the_token(fake, start, start_api):
+async def test_open_webui_gets_its_lists_without_the_token(fake, start, start_api):
     api = await start_api(await start(await fake()), token="a-long-enough-token")
     assert (await api.json("GET", "/v1/audio/voices"))["voices"][0]["id"] == "fake"
     assert (await api.json("GET", "/v1/audio/models"))["models"][0]["id"] == "vibevoice"
-    for path in ("/v1/models", "/v1/models/vibevoice", "/api/voices"):
+    assert (await api.json("GET", "/v1/models"))["data"][0]["id"] == "vibevoice"
+    for path in ("/v1/models/vibevoice", "/api/voices"):
         await api.json("GET", path, status=401)
     await api.json("POST", "/v1/audio/speech", {"input": TEXT}, status=401)
     async with api.http.get("/v1/audio/voices", headers={"Authorization": "Bearer no"}) as wrong:

@@ -84,7 +84,8 @@ async def http_answers(api):
     async with api.http.post("/v1/audio/speech", json=speech) as response:
         for event in map(json.loads, re.findall("data: (.*)", await response.text())):
             found |= {f"POST /v1/audio/speech, {event['type']}: {key}" for key in keys_of(event)}
-    for path in ("/config", "/health", "/v1/models", "/v1/audio/voices", "/api/voices"):
+    lists = ("/v1/models", "/v1/models/vibevoice", "/v1/audio/models", "/v1/audio/voices")
+    for path in ("/config", "/health", *lists, "/api/voices"):
         await call(f"GET {path}")
     status = await call("GET /api/status")
     diagnostics = await api.json("GET", "/api/diagnostics")  # for people, so not promised

@@ -28,7 +28,8 @@ _USUAL_HEADERS = {
     "Vary": "Origin",
 }
 _PREFLIGHT_S = 600
-_OPEN_LISTS = ("/v1/audio/voices", "/v1/audio/models")  # Open WebUI asks for them without its key
+# Open WebUI asks for these without its key.
+_OPEN_LISTS = ("/v1/audio/voices", "/v1/audio/models", "/v1/models")
 
 
 @web.middleware

@@ -13,7 +13,7 @@ from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.audio.encoders import FORMATS, Encoder, make_encoder
 from wyoming_vibevoice.audio.tempo import Tempo
 from wyoming_vibevoice.engines.remote.openai import OUR_OWNER
-from wyoming_vibevoice.engines.request import SpeechRequest, sampling_of
+from wyoming_vibevoice.engines.request import MAX_INSTRUCTIONS_CHARS, SpeechRequest, sampling_of
 from wyoming_vibevoice.errors import VoiceError
 from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.server.http.api.voices import voices_and_default
@@ -47,7 +47,10 @@ SPEECH = vol.Schema(
         about("response_format", "of the audio", "mp3"): one_of(*FORMATS),
         about("speed", "is kept within 0.5 to 2"): Between(float, 0.25, 4),
         about("stream_format", "sse sends events", "audio"): one_of("audio", "sse"),
-        **COMMON,
+        **{name: check for name, check in COMMON.items() if name != "instructions"},
+        about("instructions", f"how to say it; {MAX_INSTRUCTIONS_CHARS} characters count"): vol.All(
+            str, msg="must be text"
+        ),
     },
     extra=vol.REMOVE_EXTRA,  # clients send the fields of other servers too
 )
@@ -119,7 +122,7 @@ def _speech_request(
         voice=voice,
         language=language,
         seed=values.get("seed"),
-        instructions=values.get("instructions"),
+        instructions=values.get("instructions", "")[:MAX_INSTRUCTIONS_CHARS] or None,
         steps_asked="steps" in values,
         sampling=replace(sampling_of(settings), **sampling),
         sound=sound,
