@@ -9,7 +9,8 @@ configuration:
     name: GPU server
     description: >-
       The name or address of another machine that runs wyoming-vibevoice, such as 192.168.1.20. Add
-      the port, as in 192.168.1.20:10300, if it is not 10200. This replaces the page's remote engines.
+      the port, as in 192.168.1.20:10300, if it is not 10200. For Voicebox or a server with OpenAI's
+      speech API, give its http:// address, and any model behind a #. This replaces the page's remote engines.
   voice:
     name: Default voice
     description: >-

@@ -40,10 +40,16 @@ def test_options_that_are_not_set_leave_the_choice_to_the_page(fixed):
         ("::1", "tcp://[::1]:10200"),
         ("[::1]:10300", "tcp://[::1]:10300"),
         ("http://box:8880/v1", "http://box:8880/v1"),
+        ("box:17493", "http://box:17493"),
     ],
 )
 def test_the_gpu_server_may_be_written_in_any_usual_way(fixed, typed, url):
     assert make_settings(fixed(gpu_server=typed)).remotes[0].url == url
+
+
+def test_the_gpu_server_may_name_a_model(fixed):
+    _, settings, _ = parse(["serve", *as_flags(fixed(gpu_server="http://box:8000/v1#Qwen/TTS"))])
+    assert [(r.url, r.model) for r in settings.remotes] == [("http://box:8000/v1", "Qwen/TTS")]
 
 
 @pytest.mark.parametrize(
