@@ -17,7 +17,7 @@ from wyoming_vibevoice.errors import SoundError
 
 
 def write_sound(path, samples, codec="pcm_s16le", rate=SAMPLE_RATE, layout="mono"):
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as file:
         stream = file.add_stream(codec, rate, layout=layout)
         frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")

@@ -73,7 +73,13 @@ class HomeAssistant:
         return await self.do("speak", entity=ENTITY, text=text, language="en-US", options=options)
 
     async def hear(self, text, listener="native", voice=None):
-        url = await self.offer(text, listener, voice)
+        return await self._play(await self.offer(text, listener, voice))
+
+    async def announce(self, action):
+        """What a media player gets from an action such as `tts.speak`."""
+        return await self._play(await self.do("announce", action=action))
+
+    async def _play(self, url):
         async with aiohttp.request("GET", url, raise_for_status=True) as response:
             sound = Sound.decode(await response.read())
         assert await self.do("errors") == []

@@ -17,12 +17,13 @@ from core import boot, stay_on_loopback
 # isort: split
 from agent import ScriptedAgent
 from homeassistant.auth.const import GROUP_ID_ADMIN
-from homeassistant.components import conversation, tts
+from homeassistant.components import conversation, media_source, tts
 from homeassistant.components.assist_pipeline import websocket_api as pipeline_api
 from homeassistant.components.hassio.ingress import HassIOIngress
 from homeassistant.core import HomeAssistant
 from homeassistant.helpers import entity_registry
 from homeassistant.helpers.service_info.hassio import HassioServiceInfo
+from homeassistant.setup import async_setup_component
 
 # isort: split
 import aiohttp
@@ -79,6 +80,20 @@ class Commands:
         else:
             stream.async_set_message(text)
         return self.url + stream.url
+
+    async def announce(self, action):
+        """Runs an action such as `tts.speak`. Gives the URL that its media player is to play."""
+        asked = []
+
+        async def play_media(call):
+            asked.append(call.data["media_content_id"])
+
+        await async_setup_component(self.hass, "media_source", {})
+        self.hass.services.async_register("media_player", "play_media", play_media)
+        await self.hass.services.async_call(
+            *action["action"].split("."), action["data"], True, target=action.get("target")
+        )
+        return self.url + (await media_source.async_resolve_media(self.hass, *asked, None)).url
 
     async def prepare_agent(self):
         """Gives a conversation agent whose next answer comes through `write`."""

@@ -6,13 +6,17 @@ import subprocess
 from contextlib import contextmanager, suppress
 
 import aiohttp
+import numpy as np
 import pytest
 
 from tests.addon.running import guide_block, read_yaml
+from tests.audio.test_sounds import write_sound
 from tests.home_assistant.driver import ENTITY, LISTENERS, Sound
 from tests.peers import ROOT, free_port
-from tests.remotes import SECONDS_PER_CHAR
+from tests.remotes import SECONDS_PER_CHAR, tone
+from tests.speech.test_pins import pitches
 from tests.support import PIPER_VOICE, until
+from wyoming_vibevoice.audio.chimes import TUNES, synthesise
 
 # A first run may have to wait for Home Assistant to be installed.
 pytestmark = pytest.mark.timeout(600)
@@ -53,6 +57,32 @@ async def test_a_voice_pe_hears_a_streamed_message_once_and_before_it_ends(home,
     assert (sound.container, sound.rate, sound.loud_s) == ("flac", 48_000, SPOKEN_ONCE)
     assert " ".join(request.text.strip() for request in box.requests) == TEXT
     assert await home.do("errors") == []
+
+
+async def test_tts_speak_plays_a_chime_and_then_the_speech(home, box):
+    data = {"media_player_entity_id": "media_player.kitchen"}
+    data["message"] = '<audio src="chime"/>Dinner is ready.'
+    action = {"action": "tts.speak", "target": {"entity_id": ENTITY}, "data": data}
+    heard = await home.announce(action)
+    [words] = [request.text.strip() for request in box.requests]
+    chime = synthesise(TUNES["chime"])
+    start = np.argmax(abs(heard.samples) > 0.01)  # the MP3 encoder puts silence in front
+    match = np.correlate(heard.samples[: start + len(chime) + 100], chime[100:])
+    played, speech = np.split(heard.samples[match.argmax() :], [len(chime) - 100])
+    assert words == "Dinner is ready." and np.corrcoef(played, chime[100:])[0, 1] > 0.98
+    assert pitches(speech) == [400]
+
+    write_sound(box.addon.places.voices / "sounds" / "Front door.wav", tone(0.6, hertz=800))
+    action["data"]["message"] = f'<audio src="front door"/>{TEXT}'
+    assert pitches((await home.announce(action)).samples) == [800, 400]
+
+
+async def test_a_voice_pe_hears_a_leading_sound_before_any_speech_is_made(home, box):
+    box.delay_s, spoken_s = 600, box.spoken_s
+    url = await home.offer(f'<audio src="chime"/>{TEXT}', "voice-pe")
+    async with aiohttp.request("GET", url, raise_for_status=True) as response:
+        await response.content.readexactly(20_000)  # well past FLAC's header and padding
+    assert box.spoken_s == spoken_s
 
 
 async def test_a_reply_that_fails_midway_is_not_cached(home, box):

@@ -23,7 +23,7 @@ from wyoming_vibevoice.settings.schema import NAMES, check
 from wyoming_vibevoice.settings.source import VARIABLES
 from wyoming_vibevoice.store.cache import TakeCache
 
-_FOLDERS = ("model", "voices_dir")
+_FOLDERS = ("model", "voices_dir", "sounds_dir")
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
