@@ -98,6 +98,19 @@ def test_a_very_short_last_sentence_stays_with_a_full_passage(model, last, joins
     assert flat(read + windows(passages)) == model.tokenizer(expected)
 
 
+@pytest.mark.parametrize("size", [1, 2, 5])
+def test_text_without_spaces_gives_the_tokens_of_the_whole_text_too(model, size):
+    text, passages = (
+        "電気をつけました、ありがとうございます。客厅的灯已经打开了",
+        Passages(model.tokenizer, 500),
+    )
+    for start in range(0, len(text), size):
+        passages.push(Piece(text[start : start + size]))
+    assert (read := windows(passages))
+    passages.end_text()
+    assert flat(read + windows(passages)) == model.tokenizer(text + "\n")
+
+
 def test_a_sentence_too_long_for_the_caches_is_cut_between_words(model):
     passages = fed(model, "one two three four five six seven eight.", max_tokens=6)
     passages.end_text()

@@ -58,3 +58,16 @@ def test_a_stall_loses_neither_a_sign_nor_half_a_tag(preparer):
     assert joined(preparer.push("It is -") + preparer.stall()) == "It is¶"
     assert joined(preparer.push("5 now <thi") + preparer.stall()) == " minus five now¶"
     assert joined(preparer.push("nk>secret</think>Bye") + preparer.flush()) == " Bye.¶"
+
+
+@pytest.mark.parametrize(
+    ("lang", "text", "released"),
+    [
+        ("ja", "リビングのエアコンを21度に設定", ["リビングの", "エアコンを", "二十一度に"]),
+        ("zh", "客厅的空调已经打开了请稍等", ["客厅的", "空调已经打开"]),
+    ],
+)
+def test_text_without_spaces_is_released_within_a_sentence(lang, text, released):
+    pieces = Preparer(load_language(lang)).push(text)
+    assert [piece.text for piece in pieces][: len(released)] == released
+    assert not any(piece.ends_sentence for piece in pieces)

@@ -9,46 +9,42 @@ from wyoming_vibevoice.text.cursor import Cursor
 from wyoming_vibevoice.text.tags import MAX_BREAK_S
 from wyoming_vibevoice.text.unspoken import DATA
 
-_CLOSERS = {"[": "]", "【": "】", "(": ")", "（": "）", "*": "*"}
-_TIMED = re.compile(
-    r"(\w+)[ :=]{1,2}(?:for )?(\d{1,5}(?:[.,]\d{1,3})?) ?(ms|s|secs?|seconds?)?[]】]", re.IGNORECASE
-)
-_TIMED_END = re.compile(r"[]】\n]")
+_MAX_CHARS = 32
+_CLOSERS = {"(": ")", "（": "）", "*": "*"}
+_BRACKETED, _BRACKETED_END = re.compile(r"([^]】]+)[]】]"), re.compile(r"[^\w :=.,]")
+_BEHIND, _DIRECTION_END = re.compile(DATA["behind_cue"]), re.compile(r"[^\w ]")
+_MODIFIED = re.compile(rf"(?:(?:{DATA['before_cue']}) )?(.+?)(?: (?:{DATA['behind_cue']}))?")
+_BEFORE_BUTTON = re.compile(rf"\b(?:{DATA['before_button']})(?: the| on)? \Z", re.IGNORECASE)
+_TIMED = re.compile(r"(\w+)[ :=]+(?:for )?(\d+(?:[.,]\d+)?) ?(ms|s|secs?|seconds?)?")
 _CLAUSE_START = re.compile(r"""(?:\A|[\n.!?…。！？,\]】)*])["'” ]*\Z""")
 _SENTENCE_START = re.compile(r"""(?:\A|[\n.!?…。！？])["'” ]*\Z""")
 
 
 def _names(table: dict[str, str]) -> dict[str, str]:
-    return {form: name for name, forms in table.items() for form in f"{name}, {forms}".split(", ")}
+    return {
+        form: name
+        for name, forms in table.items()
+        for form in f"{name}, {forms}".split(", ")
+        if form
+    }
 
 
 _MOODS = _names(DATA["moods"])
 _PAUSES_S = {form: s for forms, s in DATA["pauses"].items() for form in forms.split(", ")}
 _MEANINGS: dict[str, str | float] = {**_names(DATA["sounds"]), **_MOODS, **_PAUSES_S}
-_PREFIXES = {form[:end] for form in _MEANINGS for end in range(1, len(form) + 1)}
-OPENERS = frozenset(_CLOSERS)
-NAMES = frozenset({*DATA["sounds"], *DATA["moods"]})
+_PREFIXES = {f"{form} "[: end + 1] for form in _MEANINGS for end in range(len(form) + 1)}
+OPENERS = frozenset(("[", "【", *_CLOSERS))
 
 
 def take_cue(cursor: Cursor) -> str | float | None:
     """At one of the `OPENERS`: a cue's name, or a pause's seconds."""
-    opener, written = cursor.peek(), ""
-    square = opener in "[【"
-    while (letter := cursor.peek(1 + len(written))) and _form(written + letter) in _PREFIXES:
-        written += letter
-    if not written or cursor.previous == opener:
-        return None
-    length, form = len(written) + 2, _form(written)
-    if letter != _CLOSERS[opener]:
-        return _take_timed_pause(cursor) if square and form.strip() in _PAUSES_S else None
-    if form not in _MEANINGS or cursor.peek(length) in ("(", opener * (not square) or "("):
-        return None  # the label of a link, or bold type
-    if form in _MOODS and not (square and _CLAUSE_START.search(cursor.before)):
-        return None
-    if not square and not _is_direction(cursor, written, length):
-        return None
-    cursor.at += length
-    return _MEANINGS[form]
+    start, opener, before = cursor.at, cursor.peek(), cursor.before
+    cursor.at += 1
+    take = _take_bracketed if opener in "[【" else _take_direction
+    if not before.endswith(opener) and (meaning := take(cursor, before)) is not None:
+        return meaning
+    cursor.at = start
+    return None
 
 
 def with_cues(text: str, cues: Iterable[Cue], acted: Collection[str]) -> str:
@@ -64,26 +60,37 @@ def with_cues(text: str, cues: Iterable[Cue], acted: Collection[str]) -> str:
     return cued if text[:1] in ("", " ") else cued.lstrip()
 
 
-def _form(written: str) -> str:
-    return written.lower().replace("_", " ")
-
-
-def _is_direction(cursor: Cursor, written: str, length: int) -> bool:
-    """Stars and round brackets also hold words of the sentence: "Don't *laugh*", "*Cough* is"."""
-    following = cursor.peek(length).strip(" ") or cursor.peek(length + 1)
-    if is_wide(written):  # "(笑)" closes a sentence
-        return len(written) == 1 and not following.isalnum()
-    if not _SENTENCE_START.search(cursor.before) or following.islower() or following == ":":
-        return False
-    return written.islower() or following.isupper()
-
-
-def _take_timed_pause(cursor: Cursor) -> float | None:
-    with cursor.looking_ahead():
-        cursor.at += 1
-        found = cursor.look(_TIMED, _TIMED_END, 32)
-    if not found:
+def _take_bracketed(cursor: Cursor, before: str) -> str | float | None:
+    found = cursor.take(_BRACKETED, _BRACKETED_END, _MAX_CHARS)
+    if not found or _BEFORE_BUTTON.search(before):
         return None
-    cursor.at, amount = found.end(), float(found[2].replace(",", "."))
-    in_ms = found[3].lower() == "ms" if found[3] else amount >= 100
-    return min(amount / 1000 if in_ms else amount, MAX_BREAK_S)
+    form = found[1].lower().replace("_", " ").strip()
+    if (timed := _TIMED.fullmatch(form)) and timed[1] in _PAUSES_S:
+        amount = float(timed[2].replace(",", "."))
+        in_ms = timed[3] == "ms" if timed[3] else amount >= 100
+        return min(amount / 1000 if in_ms else amount, MAX_BREAK_S)
+    if form not in _MEANINGS and (modified := _MODIFIED.fullmatch(form)):
+        form = modified[1]
+    if form not in _MEANINGS or (form in _MOODS and not _CLAUSE_START.search(before)):
+        return None
+    return None if cursor.peek() == "(" else _MEANINGS[form]  # the label of a link
+
+
+def _take_direction(cursor: Cursor, before: str) -> str | float | None:
+    """Stars and round brackets also hold words of the sentence: "Don't *laugh*", "*Cough* is"."""
+    closer, written = _CLOSERS[cursor.previous], ""
+    while (letter := cursor.peek()) and (written + letter).lower() in _PREFIXES:
+        written, cursor.at = written + letter, cursor.at + 1
+    form = written.lower().strip()
+    if form in _MEANINGS and written.endswith(" "):
+        cursor.take(_BEHIND, _DIRECTION_END, _MAX_CHARS)
+    if form not in _MEANINGS or form in _MOODS or not cursor.skip(closer):
+        return None
+    following = cursor.peek().strip(" ") or cursor.peek(1)
+    if is_wide(written):  # "(笑)" closes a sentence
+        apart = len(written) == 1 and not following.isalnum()
+    else:
+        in_sentence = following.islower() or following in (":", closer)
+        apart = bool(_SENTENCE_START.search(before)) and not in_sentence
+        apart &= written.islower() or following.isupper()
+    return _MEANINGS[form] if apart else None

@@ -12,6 +12,7 @@ from wyoming_vibevoice.text.stops import CLOSERS
 _SHORT_CHARS, _FULL_CHARS = 30, 60
 _MAX_CHARS = 120  # a longer line has not been wrapped
 _NARROW_CHARS = 20  # no text is wrapped to less
+_CLAUSE_SPACES = 3  # a line with fewer may be a title
 _WIDE_FULL_CHARS = 15
 _AHEAD_CHARS = 240
 _RAGGED_CHARS = 3  # that a line may be longer than the wrapping should have allowed
@@ -23,8 +24,10 @@ _SMALL_WORD = re.compile(r"[^\W\d_]+(?:['-][^\W\d_]+)*\W*")
 _ITEM = re.compile(r"(?:\d{1,3}|[A-Za-z])[.)](?: |\Z)")
 _STOP = rf"(?:(?<!\d)\.|\.(?=\s)|[{STOPS[1:]}])"
 _SENTENCE_REST = re.compile(rf"[^\n]*?{_STOP}")
+_LAST_LINE = re.compile(rf"[^\n{SOFT_BREAK}]+(?=\n|{SOFT_BREAK}?\Z|{SOFT_BREAK}{{2}})")
 _SENTENCE_REST_END = re.compile(rf"\n|{SOFT_BREAK}{SOFT_BREAK}|(?<!\d)\.|\.\s|[{STOPS[1:]}]")
 _INNER_STOP = re.compile(r"[.!?]\W? |[。！？]")
+_OPEN_LINE = re.compile(r"[\w,;] ?\Z")
 _LABEL = re.compile(r"[^:]{1,24}: ")
 
 
@@ -37,6 +40,7 @@ class Lines:
         self._origins: list[Span] = []
         self._line = ""  # so far
         self._continues = False  # it was joined to the one before
+        self._in_list = False  # the one before stood alone without a stop, as in a list or verse
 
     def push(self, text: str, origins: list[Span], *, final: bool) -> tuple[str, list[Span]]:
         cursor, given, given_origins = self._cursor, "", list[Span]()
@@ -53,6 +57,7 @@ class Lines:
                 break
             given += joint
             given_origins += self._origins[start : start + len(joint)]
+            self._in_list = joint == "\n" and bool(_OPEN_LINE.search(self._line))
             start, self._line, self._continues = found.end(), "", joint != "\n"
         else:
             given += self._add(cursor.text[start:])
@@ -96,18 +101,31 @@ class Lines:
             return self._wraps_without_capitals(line)
         last_word = line.rpartition(" ")[2]
         if last_word != "A" and last_word != line and self._ends(line, "<goes_on>"):
-            return True
+            return not word[0].isupper() or self._goes_on_with_name(line)
         if line[-1] == "-" and line[-2:-1].isalpha():
             return small
         if _ITEM.fullmatch(word) or word.endswith(":") or last_word == line:
             return False
-        return self._wraps_before_small(line, word) if small else self._wraps_before_capital(line)
+        if small:
+            return self._wraps_before_small(line, word)
+        return self._wraps_before_capital(line, word)
+
+    def _goes_on_with_name(self, line: str) -> bool:
+        """Rather than with a list or verse, whose later lines begin with capitals too."""
+        if self._continues or _INNER_STOP.search(line) or len(line) >= _FULL_CHARS:
+            return True
+        rest = self._sentence_rest(or_last_line=True)
+        if not rest or self._in_list:
+            return False
+        return len(rest) == 1 or not rest[1][:1].isupper() or self._ends(rest[0], "<goes_on>")
 
     def _is_title(self, line: str, word: str) -> bool:
         assert self.language
         choices = self.language.abbreviations.entries.get(line.rpartition(" ")[2])
         if choices is None:
             return self._begins(word, "<month>")
+        if word[0].isdigit() and len(line) < _NARROW_CHARS:
+            return False
         return not (_ITEM.fullmatch(word) or all(choice.ends for choice in choices))
 
     def _wraps_before_small(self, line: str, word: str) -> bool:
@@ -115,14 +133,16 @@ class Lines:
         in_sentence = self._continues or not line.islower()
         if len(line) >= (_SHORT_CHARS if in_sentence else _FULL_CHARS):
             return True
-        if not (line[-1].isalnum() or self._continues):  # as verse ends
+        if self._in_list or not (in_sentence or len(line) >= _SHORT_CHARS):
             return False
-        if not (in_sentence or len(line) >= _SHORT_CHARS) or not (rest := self._sentence_rest()):
+        if not (rest := self._sentence_rest(or_last_line=line.count(" ") >= _CLAUSE_SPACES)):
+            return False
+        if rest[1:] and not (line[-1].isalnum() or self._continues):  # as verse ends
             return False
         width = len(line) + 1 + len(word) + _RAGGED_CHARS
         return all(" " in each and len(each) <= width for each in rest[:-1])
 
-    def _wraps_before_capital(self, line: str) -> bool:
+    def _wraps_before_capital(self, line: str, word: str) -> bool:
         """A name or a number goes on with the sentence only where the lines look like prose."""
         if not _NARROW_CHARS <= len(line) <= _MAX_CHARS:
             return False
@@ -130,7 +150,9 @@ class Lines:
             return False
         if self._continues or _INNER_STOP.search(line):
             return len(rest[0]) <= len(line) + _NARROW_CHARS
-        return rest[1][:1].islower() if rest[1:] else len(line) >= _FULL_CHARS
+        if rest[1:]:
+            return rest[1][:1].islower()
+        return len(line) >= _FULL_CHARS or not (word[0].isalpha() or self._in_list)
 
     def _wraps_without_capitals(self, line: str) -> bool:
         goes_on = self._ends(line, "<goes_on>")
@@ -140,9 +162,11 @@ class Lines:
         even = all(len(each) <= len(line) + _RAGGED_CHARS for each in rest)
         return bool(rest) and (goes_on or even)
 
-    def _sentence_rest(self) -> list[str]:
+    def _sentence_rest(self, *, or_last_line: bool = False) -> list[str]:
         """The lines up to the next stop, if one comes soon and in this paragraph."""
         found = self._cursor.look(_SENTENCE_REST, _SENTENCE_REST_END, _AHEAD_CHARS)
+        if or_last_line and not found:
+            found = self._cursor.look(_LAST_LINE, _SENTENCE_REST_END, _AHEAD_CHARS)
         return found[0].split(SOFT_BREAK) if found else []
 
     def _begins(self, text: str, pattern: str) -> bool:

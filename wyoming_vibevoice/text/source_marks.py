@@ -20,6 +20,7 @@ _MARK = re.compile(rf"(?:,? ?)(?:\[\[{_NUMBERS}\]\]|[\[【]\^?{_NUMBERS}[]】])"
 _MARK_END = re.compile(r"[^\[【\d ,，–^-]")
 _SECOND_BRACKET_END = re.compile(r"\].|[^\[\d ,，–\]-]", re.DOTALL)
 _TARGET, _TARGET_END = re.compile(r"\(\S*?\)"), re.compile(r"[\s)]")
+_ADDRESS = re.compile(r"https?://\S+")
 _DECORATION = re.compile(r"</?sup>|[*]")
 _VARIABLE = re.compile(r"(?:\b(?:[a-z]|arr|array|list|items|args|argv|data)|[_.]\w+)(?:\[\w+\])*\Z")
 _MAX_MARKS = 20
@@ -34,6 +35,8 @@ class SourceMarks:
     def take(self, cursor: Cursor) -> bool:
         """At one of the `OPENERS`. A number in brackets that its sentence needs is left."""
         start, before = cursor.at, _DECORATION.sub("", cursor.before)
+        if self._cites and before.endswith("\n") and _take_listed_address(cursor):
+            return True
         if not (cursor.take(_NAMED, _NAMED_END) and cursor.peek() != "("):
             cursor.at = start
             count = _take_numbers(cursor)
@@ -61,6 +64,19 @@ class SourceMarks:
 
     def _fits(self, before: str, pattern: str) -> bool:
         return bool(self._language and self._language.ends(before, pattern))
+
+
+def _take_listed_address(cursor: Cursor) -> bool:
+    """A line of the list under an answer: "[1] https://…"."""
+    start = cursor.at
+    if (
+        _take_numbers(cursor)
+        and cursor.skip(" ")
+        and cursor.take(_ADDRESS, limit=_MAX_TARGET_CHARS)
+    ):
+        return True
+    cursor.at = start
+    return False
 
 
 def _take_numbers(cursor: Cursor) -> int:

@@ -19,6 +19,7 @@ _SPECIAL = {
     " ": r"\s{0,16}",
     "|": "[|｜]",
     "_": "[_▁]",
+    '"': "[\"']",
     "\n": r"\r?\n",
 }
 _PLACES = ("anywhere", "sentence", "text")  # the start of the text is that of a sentence too
