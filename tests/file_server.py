@@ -15,7 +15,7 @@ class FileServer:
     def __init__(self):
         self.files = {}
         self.requests = []  # (name, Range header)
-        self.faults = deque()  # one a request: a status, ("cut", bytes), or another body
+        self.faults = deque()  # one a request: a status, a response, ("cut", bytes), or a body
         self.ranges = True
         self.rates = {}  # in bytes a second, by the ending of a file's name
         self.gate = asyncio.Event()  # while it is clear, bodies pause half way
@@ -55,10 +55,23 @@ class FileServer:
             pins["voices"][path.stem] = f"git:{blob.hexdigest()}"
         return entries
 
+    def publish_piper(self, entries, name, config, model):
+        """Serve those bytes as a voice of the catalogue, and pin them in `entries`."""
+        piper, served = entries["piper"], []
+        facts = dict(piper["voices"][name])
+        for part, suffix, body in (("config", ".onnx.json", config), ("model", ".onnx", model)):
+            served.append(f"{name.partition('_')[0]}/{name.replace('-', '/')}/{name}{suffix}")
+            self.files[served[-1]] = body
+            facts[part] = [f"md5:{hashlib.md5(body).hexdigest()}", len(body)]
+        piper["url"], piper["voices"] = self.url, piper["voices"] | {name: facts}
+        return served
+
     async def _answer(self, request):
         name = request.match_info["name"]
         self.requests.append((name, request.headers.get("Range")))
         fault = self.faults.popleft() if self.faults else None
+        if isinstance(fault, web.Response):
+            return fault
         if isinstance(fault, int) or name not in self.files:
             return web.Response(status=fault or 404)
         whole = fault if isinstance(fault, bytes) else self.files[name]

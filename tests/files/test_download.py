@@ -5,6 +5,7 @@ import logging
 import os
 import random
 import shutil
+import time
 import traceback
 from dataclasses import replace
 
@@ -12,8 +13,9 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
+from tests.file_server import FileServer
 from wyoming_vibevoice.errors import DownloadError
-from wyoming_vibevoice.files.download import fetch
+from wyoming_vibevoice.files.download import fetch, fetch_at_leisure
 from wyoming_vibevoice.files.remote import RemoteFile
 
 BODY = random.Random(0).randbytes(300_000)
@@ -184,3 +186,59 @@ async def test_a_mirrors_password_is_not_shown(hub, file, scheme):
     with pytest.raises(DownloadError, match=r"\*\*\*@127.0.0.1:\d+/weights") as raised:
         await fetch([replace(file, url=url)])
     assert "sesame" not in "".join(traceback.format_exception(raised.value))
+
+
+def pause(status, retry_after=None, **headers):
+    return web.Response(
+        status=status, headers=headers | ({"Retry-After": retry_after} if retry_after else {})
+    )
+
+
+async def test_a_short_pause_is_waited_out_and_the_download_resumes(hub, file):
+    hub.faults += [("cut", 1000), pause(429, "1")]
+    began_at = time.monotonic()
+    await fetch([file])
+    assert time.monotonic() - began_at >= 1
+    assert [start for _, start in hub.requests] == [None, "bytes=1000-", "bytes=1000-"]
+    assert file.path.read_bytes() == BODY
+
+
+@pytest.mark.parametrize(
+    ("status", "retry_after"),
+    [
+        (429, None),
+        (429, "soon"),
+        (503, "120"),
+        (403, "9" * 400),
+        (429, "Sun, 06 Nov 1994 08:59:37 GMT"),
+    ],
+    ids=["no time", "nonsense", "seconds", "endless", "a date by the site's clock"],
+)
+async def test_during_a_long_pause_that_site_is_asked_for_nothing(hub, file, status, retry_after):
+    hub.faults.append(pause(status, retry_after, Date="Sun, 06 Nov 1994 08:49:37 GMT"))
+    other = replace(file, url=f"{hub.url}/other", path=file.path.with_name("other"))
+    for each in (file, other, file):
+        with pytest.raises(DownloadError, match=r"has asked for a pause until \d\d:\d\d"):
+            await fetch([each])
+    assert len(hub.requests) == 1
+    async with FileServer() as mirror:
+        mirror.files["weights"] = BODY
+        await fetch([replace(file, url=f"{mirror.url}/weights")])
+    assert file.path.read_bytes() == BODY
+
+
+async def test_a_site_that_keeps_asking_for_pauses_is_left_alone(hub, file):
+    hub.faults += [pause(429, "0") for _ in range(10)]
+    with pytest.raises(DownloadError, match="keeps asking for a pause"):
+        await fetch([file])
+    assert len(hub.requests) == 3
+
+
+async def test_at_leisure_a_failure_holds_no_other_file_up_and_is_tried_again(hub, file, caplog):
+    hub.files["other"] = BODY
+    other = replace(file, url=f"{hub.url}/other", path=file.path.with_name("other"))
+    hub.faults += [500, None, 500]
+    await fetch_at_leisure([[file], [other]], pause_s=0, retry_s=0)
+    assert [name for name, _ in hub.requests] == ["weights", "other", "weights", "weights"]
+    assert caplog.text.count("will be fetched later") == 1
+    await fetch_at_leisure([[file], [other]], pause_s=1000, retry_s=1000)  # nothing to wait for

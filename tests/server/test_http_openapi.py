@@ -53,7 +53,8 @@ async def test_every_json_answer_is_as_the_document_says(fake, start, start_api)
         for kind, body in operation["responses"].get("200", {}).get("content", {}).items()
         if kind == "application/json"
     }
-    unasked = set(schemas)
+    # test_piper_catalogue.py checks the two that need Piper.
+    unasked = set(schemas) - {("POST", "/api/catalogue"), ("DELETE", "/api/catalogue")}
 
     async def call(method, path, **values):
         body, query = (None, values) if method in ("GET", "DELETE") else (values, {})

@@ -17,7 +17,7 @@ from wyoming_vibevoice.speech.service import SpeechService
 
 @pytest.fixture
 def start(hub, tiny, piper_data, caplog):
-    limits = PoolLimits(start_retry=Backoff(0.01, 0.05))
+    limits = PoolLimits(start_retry=Backoff(0.01, 0.05), stock_pause_s=0)
     caplog.set_level(logging.INFO)
     catalogue = Catalogue(piper_data, None, hub.publish_model(tiny))
     return lambda **values: SpeechService(
@@ -72,6 +72,15 @@ async def test_a_second_start_needs_no_network_and_no_fallback(start, hub, piper
     assert hub.requests == []
 
 
+async def test_only_the_voices_that_are_needed_come_at_once(hub, tiny, tmp_path):
+    catalogue = Catalogue(tmp_path, None, hub.publish_model(tiny))
+    async with SpeechService(local_settings(tmp_path, engine="vibevoice"), catalogue) as service:
+        await service.pool.wait_for_engine()
+        assert await who_speaks(service, "de-Spk0_man", text="Gut.") == "de-Spk0_man"
+    voices = [name for name, _ in hub.requests if name.startswith("voices/")]
+    assert voices == ["voices/en-Ben_man.pt", "voices/de-Spk0_man.pt"]
+
+
 async def test_a_file_that_was_damaged_between_starts_is_repaired(start, piper_data, caplog):
     async with start(engine="vibevoice") as service:
         await service.pool.wait_for_engine()
@@ -113,14 +122,13 @@ async def test_on_a_slow_line_the_first_engine_to_arrive_speaks_and_one_voice_is
     hub, tiny, piper_files, tmp_path
 ):
     entries = hub.publish_model(tiny)
-    entries["piper"]["url"] = hub.url
-    served = {f"en/en_US/ljspeech/medium/{path.name}": path.read_bytes() for path in piper_files}
-    hub.files |= served
+    man = "en_US-john-medium"  # as the default voice is a man's
+    served = hub.publish_piper(entries, man, *(path.read_bytes() for path in piper_files))
     hub.rates = {".safetensors": 100, ".onnx": 150_000_000}
     limits = {"limits": ReplyLimits(voice_wait_s=0.01), "pool_limits": PoolLimits(quiet_s=0.01)}
     catalogue = Catalogue(tmp_path, None, entries)
     async with SpeechService(local_settings(tmp_path), catalogue, **limits) as service:
-        assert await who_speaks(service) == PIPER_VOICE
+        assert await who_speaks(service) == man
         await until(lambda: service.pool.speaking)
         assert (service.pool.speaking.name, service.pool.states[0].phase) == (
             "piper",

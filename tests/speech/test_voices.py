@@ -29,7 +29,7 @@ async def speaks(tiny, tmp_path):
         (None, "ja", "jp-Spk1_woman", "named no voice"),
         (None, "en_IN", "in-Dev_man", "named no voice"),
         (None, "en-GB", "en-Ben_man", "named no voice"),
-        (None, "sv", "en-Ben_man", "named no voice"),
+        (None, "zu", "en-Ben_man", "named no voice"),
         ("sp-Gone_man", None, "sp-Spk0_woman", "no voice 'sp-Gone_man'"),
         ("de_DE-eva-low", None, "de-Spk0_man", "no voice 'de_DE-eva-low'"),
         ("nobody", "es-MX", "sp-Spk0_woman", "no voice 'nobody'"),
@@ -93,7 +93,8 @@ async def test_a_damaged_file_is_not_offered_until_it_is_mended(
         ("en-Emma_woman", ["john", "ljspeech"], "ljspeech"),
         ("en-Carter_man", ["ljspeech"], "ljspeech"),
         ("en-Emma_woman", ["john"], "john"),
-        ("en-Carter_man", [], "ljspeech"),
+        ("en-Carter_man", [], "john"),
+        ("en-Emma_woman", [], "ljspeech"),
     ],
 )
 async def test_a_fallback_is_on_the_disk_and_a_mans_for_a_mans(tmp_path, wanted, on_disk, fallback):

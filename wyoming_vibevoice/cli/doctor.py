@@ -23,7 +23,7 @@ from wyoming_vibevoice.errors import RemoteError, SpeechError, StoreError, Voice
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import missing_files, space_needed
 from wyoming_vibevoice.files.remote import RemoteFile
-from wyoming_vibevoice.files.voices import Voice, find_voice
+from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Address, Remote, Settings
 from wyoming_vibevoice.speech.pool.limits import PoolLimits
 from wyoming_vibevoice.speech.pool.probe import check_remote, probe
@@ -74,8 +74,11 @@ async def _examine(
     engines = [state.engine for state in service.pool.states if not state.remote]
     voices = await service.resolver.voices()
     for name in dict.fromkeys([settings.default_voice, *(p.voice for p in settings.presets)]):
-        if name and len(engines) == len(service.engines) and not find_voice(voices, name):
+        voice = service.resolver.find(voices, name)
+        if name and len(engines) == len(service.engines) and not voice:
             yield Finding("FAIL", f"there is no voice {name!r}; `voices` lists them")
+        elif voice and voice.damage and not voice.version:
+            yield Finding("FAIL", voice.damage)
     instance = await _running_instance(settings) if settings.remotes else None
     for finding in await asyncio.gather(
         *(_remote(r, settings, instance) for r in settings.remotes)

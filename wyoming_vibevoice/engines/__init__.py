@@ -3,7 +3,7 @@
 # ruff: noqa: B027
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from wyoming_vibevoice.engines.precision import AutoPrecision
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.engines.self_check import SelfCheck
 from wyoming_vibevoice.errors import SpeechError
+from wyoming_vibevoice.files.catalogue import CatalogueEntry
 from wyoming_vibevoice.files.download import OnProgress, fetch
 from wyoming_vibevoice.files.remote import RemoteFile
 from wyoming_vibevoice.files.voices import Voice
@@ -57,6 +58,7 @@ class Engine(ABC):
     name: str
     title: str
     default_voice: str
+    usual_voices: Sequence[str] = ()  # for a language, these come before its other voices
     abilities = Abilities()
     credit: tuple[str, str] | None = None  # who made its voices, and their address
     fallback_bytes = 0.0  # that it holds while it speaks in another engine's place
@@ -108,6 +110,20 @@ class Engine(ABC):
     def voices(self) -> list[Voice]:
         """Works before `load`. Reads the disk, so keep it off the event loop."""
 
+    def find_voice(self, name: str) -> Voice | None:
+        """One that `voices` left out, or has under another name. It does not read the disk."""
+        return None
+
+    def catalogue(self) -> list[CatalogueEntry]:
+        """The voices that can be added and removed. Reads the disk."""
+        return []
+
+    async def add_voice(self, voice: Voice) -> None:
+        """Download one of its catalogue, and list it from now on."""
+
+    async def remove_voice(self, voice: Voice) -> None:
+        """Undoes `add_voice`. The voice still works by name."""
+
     async def download(self, report: OnProgress) -> None:
         if files := self.files():
             await fetch(files, report)
@@ -122,8 +138,8 @@ class Engine(ABC):
     async def load(self) -> None:
         """Like `download`, it may be repeated until the engine has a voice ready."""
 
-    async def stock_up(self) -> None:
-        """Get the files that may be wanted later. A failure is only logged."""
+    async def stock_up(self, pause_s: float, retry_s: float) -> None:
+        """Get the files that may be wanted later, with a pause before each. Failures are logged."""
 
     async def prepare(self, voice: Voice) -> None:
         """Download and load a voice. That goes on if the caller stops waiting."""

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
 from wyoming_vibevoice.engines import Abilities, Boundary, Engine, Output
-from wyoming_vibevoice.engines.piper_files import PiperFiles
+from wyoming_vibevoice.engines.piper_files import PiperFiles, model_of
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.engines.voice_cache import VoiceCache
 from wyoming_vibevoice.engines.worker import Worker
-from wyoming_vibevoice.errors import UnavailableError
-from wyoming_vibevoice.files.catalogue import Catalogue
+from wyoming_vibevoice.errors import LimitError, SaveError, UnavailableError, VoiceError
+from wyoming_vibevoice.files.catalogue import Catalogue, CatalogueEntry
+from wyoming_vibevoice.files.download import fetch
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.tasks import cancel, spawn
@@ -38,6 +39,7 @@ class PiperEngine(Engine):
         self.opening_hold_s = 0.6
         self._files = PiperFiles(catalogue)
         self.default_voice = self._files.entry["default_voice"]
+        self.usual_voices = self._files.entry["usual_voices"]
         self._threads = settings.threads
         self._voice_cache = VoiceCache(self._open, LOADED_VOICES)
         self._worker = Worker("piper")
@@ -52,17 +54,37 @@ class PiperEngine(Engine):
     def voices(self) -> list[Voice]:
         return self._files.voices() if self.installed() else []
 
+    def find_voice(self, name: str) -> Voice | None:
+        return self._files.find(name)
+
+    def catalogue(self) -> list[CatalogueEntry]:
+        return self._files.catalogue() if self.installed() else []
+
+    async def add_voice(self, voice: Voice) -> None:
+        await self._list(voice)
+        await fetch(voice.downloads)
+
+    async def remove_voice(self, voice: Voice) -> None:
+        await asyncio.to_thread(self._files.remove, voice)
+        self._voice_cache.forget(model_of(voice)[0])
+
     async def load(self) -> None:
         if not self.installed():
             raise UnavailableError("Piper is not installed; install the [piper] extra")
 
     async def prepare(self, voice: Voice) -> None:
-        await self._voice_cache.get(voice)
+        try:
+            await self._list(voice)
+        except (LimitError, SaveError) as error:
+            if not voice.downloaded:  # else it speaks without being listed
+                raise VoiceError(str(error)) from error
+        await self._voice_cache.get(model_of(voice)[0])
 
     async def speak(
         self, text: AsyncIterator[Piece], voice: Voice, request: SpeechRequest, listener: Listener
     ) -> AsyncGenerator[Output]:
-        synthesis = (await self._voice_cache.get(voice)).synthesis()
+        model, speaker = model_of(voice)
+        synthesis = (await self._voice_cache.get(model)).synthesis(speaker)
         upcoming, chars = spawn(_next_sentence(text)), 0
         try:
             while words := await upcoming:
@@ -85,10 +107,16 @@ class PiperEngine(Engine):
         await self._voice_cache.close()
         await self._worker.close()
 
+    async def _list(self, voice: Voice) -> None:
+        if voice.damage:
+            raise VoiceError(voice.damage)
+        if not self._files.lists(voice):
+            await asyncio.to_thread(self._files.add, voice)
+
     def _open(self, path: Path) -> "LoadedPiperVoice":
         from wyoming_vibevoice.engines.piper_voice import LoadedPiperVoice
 
-        return LoadedPiperVoice(path, self._threads)
+        return LoadedPiperVoice(path, self._threads, self._files.folder)
 
 
 def _say(synthesis: "Synthesis", words: list[str]) -> tuple[Samples, tuple[int, ...]]:

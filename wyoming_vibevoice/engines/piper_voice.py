@@ -12,30 +12,54 @@ import numpy as np
 import onnxruntime
 import soxr
 from numpy.typing import NDArray
-from piper import PhonemeType, PiperConfig, PiperVoice
+from piper import PhonemeType, PiperConfig, PiperVoice, SynthesisConfig
 from piper.const import BOS, PAD
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples, silence
+from wyoming_vibevoice.engines.piper_numbers import spell_numbers
 from wyoming_vibevoice.engines.piper_timing import first_phonemes, with_durations
 from wyoming_vibevoice.errors import VoiceError, explain
 
 MAX_PHONEMES = 300  # in one inference, whose memory grows with the square of its length
 _PHONEME_MARKUP = re.compile(r"\[(?=\[)")  # Piper takes [[this]] for phonemes
+_NO_DIGITS = (PhonemeType.TEXT, PhonemeType.HEBREW)  # these phonemisers drop them
 _MARKS = re.compile(r"[^\w'-]+")
 
 
 class LoadedPiperVoice:
-    def __init__(self, path: Path, threads: int) -> None:
+    def __init__(self, path: Path, threads: int, downloads: Path) -> None:
+        """Piper fetches the model of its pinyin phonemiser by itself, into `downloads`."""
         try:
             settings = path.with_name(f"{path.name}.json").read_bytes()
-            self._config = PiperConfig.from_dict(json.loads(settings))
+            self._phonemiser = Phonemiser(PiperConfig.from_dict(json.loads(settings)), downloads)
             self._session = _open_session(path, threads)
             self.synthesis().say("Test.")  # starts the phonemiser, and shows that there is one
         except Exception as error:  # ONNX Runtime's errors have no common base
             raise VoiceError(f"cannot use the Piper voice {path}: {explain(error)}") from error
 
-    def synthesis(self) -> "Synthesis":
-        return Synthesis(self._session, self._config)
+    def synthesis(self, speaker: str = "") -> "Synthesis":
+        numbers = self._phonemiser.config.speaker_id_map
+        if speaker and speaker not in numbers:
+            raise VoiceError(f"the files of this Piper voice have no speaker {speaker!r}")
+        return Synthesis(self._session, self._phonemiser, numbers[speaker] if speaker else None)
+
+
+class Phonemiser:
+    """One for a voice, since those of Arabic, Hebrew and Chinese each load a model."""
+
+    def __init__(self, config: PiperConfig, downloads: Path) -> None:
+        self.config = config
+        self._voice = PiperVoice(None, config, download_dir=downloads)
+        capitals = any(letter.isupper() for letter in config.phoneme_id_map)
+        self._lower_case = config.phoneme_type == PhonemeType.TEXT and not capitals
+
+    def __call__(self, text: str) -> list[list[str]]:
+        """Each sentence's phonemes."""
+        reads_digits = self.config.phoneme_type not in _NO_DIGITS
+        text = spell_numbers(text, self.config.espeak_voice, reads_digits=reads_digits)
+        text = _PHONEME_MARKUP.sub("[ ", text.lower() if self._lower_case else text)
+        phonemes: list[list[str]] = self._voice.phonemize(text)
+        return phonemes
 
 
 def _open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
@@ -54,9 +78,12 @@ def _open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
 class Synthesis:
     """One reply's use of a voice. It stands in for Piper's session, so that it can be aborted."""
 
-    def __init__(self, session: onnxruntime.InferenceSession, config: PiperConfig) -> None:
+    def __init__(
+        self, session: onnxruntime.InferenceSession, phonemiser: Phonemiser, speaker: int | None
+    ) -> None:
         self._session: onnxruntime.InferenceSession | None = session
-        self._config = config
+        self._phonemiser, self._config = phonemiser, phonemiser.config
+        self._speaker = SynthesisConfig(speaker_id=speaker)
         self._options = onnxruntime.RunOptions()
         self._options.log_severity_level = 4  # an abort is not an error
         # Of the last sentence: each phoneme's letters, with the sample at which it begins.
@@ -65,10 +92,12 @@ class Synthesis:
     def say(self, sentence: str) -> Samples:
         voice = PiperVoice(self, self._config)
         parts, self._said = [silence(0)], []
-        for phonemes in voice.phonemize(_PHONEME_MARKUP.sub("[ ", sentence)):
+        for phonemes in self._phonemiser(sentence):
             for part in _short_parts(phonemes):
                 ids = voice.phonemes_to_ids(part)
-                audio, lengths = voice.phoneme_ids_to_audio(ids, include_alignments=True)
+                audio, lengths = voice.phoneme_ids_to_audio(
+                    ids, self._speaker, include_alignments=True
+                )
                 if lengths is not None and self._config.phoneme_type == PhonemeType.ESPEAK:
                     self._note(part, sum(map(len, parts)) + lengths.cumsum())
                 parts.append(audio)
@@ -82,7 +111,7 @@ class Synthesis:
             return ()
         # As clauses, so that none runs into the next.
         apart = ", ".join(_MARKS.sub(" ", word).strip() for word in words)
-        phonemes = PiperVoice(self, self._config).phonemize(apart)
+        phonemes = self._phonemiser(apart)
         alone = [word.strip() for word in "".join(chain.from_iterable(phonemes)).split(",")]
         if len(alone) != len(words):
             return ()

@@ -22,7 +22,7 @@ from wyoming_vibevoice.engines.voice_cache import VoiceCache
 from wyoming_vibevoice.errors import DownloadError, UnavailableError, VoiceError
 from wyoming_vibevoice.file_identity import identity
 from wyoming_vibevoice.files.catalogue import Catalogue
-from wyoming_vibevoice.files.download import OnProgress, fetch
+from wyoming_vibevoice.files.download import OnProgress, fetch, fetch_at_leisure
 from wyoming_vibevoice.files.remote import RemoteFile
 from wyoming_vibevoice.files.voices import Voice, base_language
 from wyoming_vibevoice.machine import collect_and_return_memory
@@ -128,19 +128,11 @@ class VibeVoiceEngine(Engine):
             time.monotonic() - started,
         )
 
-    async def stock_up(self) -> None:
-        failures = []
-        for voice in await asyncio.to_thread(self.voices):
-            try:
-                await fetch(voice.downloads)
-            except DownloadError as error:
-                failures.append(error)
-        if failures:
-            _LOGGER.warning(
-                "%d voice(s) are missing and will be fetched when asked for: %s",
-                len(failures),
-                failures[0],
-            )
+    async def stock_up(self, pause_s: float, retry_s: float) -> None:
+        voices = await asyncio.to_thread(self._voices_default_first)
+        language = [base_language(voice.languages[0]) for voice in voices[:1]]
+        voices.sort(key=lambda v: (not v.downloaded, [base_language(v.languages[0])] != language))
+        await fetch_at_leisure([voice.downloads for voice in voices], pause_s, retry_s)
 
     async def prepare(self, voice: Voice) -> None:
         if self._loaded:

@@ -27,9 +27,9 @@ class VibeVoiceFiles(EngineFiles):
         ]
 
     def _downloads(self) -> Iterator[tuple[RemoteFile]]:
+        site = self._catalogue.voices_mirror or self.entry["voices_url"]
         for name, blob in self.entry["voices"].items():
-            url = f"{self.entry['voices_url']}/{name}.pt"
-            yield (RemoteFile(url, self.folder / "voices" / f"{name}.pt", blob),)
+            yield (RemoteFile(f"{site}/{name}.pt", self.folder / "voices" / f"{name}.pt", blob),)
 
     def _described(self, voice: Voice) -> Voice:
         experimental = base_language(voice.languages[0]) != "en"

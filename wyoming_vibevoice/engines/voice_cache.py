@@ -33,6 +33,9 @@ class VoiceCache(Generic[Loaded]):
             raise UnavailableError(f"its engine was unloaded before {voice.name} was ready")
         return loading.result()
 
+    def forget(self, voice: Voice) -> None:
+        self._loaded.pop(voice, None)
+
     def clear(self) -> None:
         self._loaded.clear()
 

@@ -6,7 +6,7 @@ import re
 import tomllib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from wyoming_vibevoice.settings import Settings
 _PACKAGE = Path(__file__).parent.parent
 _REMEMBERED_FILES = 512
 _LANGUAGE_PREFIX = re.compile(r"([a-z]{2,3})(?:[-_]([A-Z]{2}))?[-_]")
+_SAME_LANGUAGE = {"no": ("nb",)}  # Home Assistant's Norwegian is Bokmål
 
 
 def read_bundled(name: str) -> dict[str, Any]:
@@ -27,7 +28,24 @@ def read_bundled(name: str) -> dict[str, Any]:
 
 
 def read_catalogue() -> dict[str, Any]:
-    return read_bundled("catalogue.toml")
+    entries = read_bundled("catalogue.toml")
+    return entries | {name: dict(_read_once(f"{name}.toml")) for name in entries["include"]}
+
+
+_read_once = functools.cache(read_bundled)
+
+
+@dataclass(frozen=True)
+class CatalogueEntry:
+    """A voice that can be added to those on offer."""
+
+    voice: Voice
+    speakers: list[str]  # each is a voice too, as NAME:SPEAKER
+    size: int
+    licence: str | None  # of its recordings
+    trained_from: str | None  # a voice that is not free for commercial use
+    card: str  # the address of its makers' own account of it
+    permanent: bool  # it cannot be taken off the list
 
 
 class Catalogue:
@@ -38,15 +56,23 @@ class Catalogue:
         entries: dict[str, Any] | None = None,
         *,
         voices_dir: Path | None = None,
+        voices_mirror: str | None = None,
     ) -> None:
         self.entries = entries or read_catalogue()  # an engine's are under its name
         self.model = model
         self.downloads_folder = data_dir / "models"
         self.user_folder = voices_dir or data_dir / "voices"
+        self.added_folder = data_dir / "added-voices"
+        self.voices_mirror = voices_mirror
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
-        return cls(settings.data_dir, settings.model, voices_dir=settings.voices_dir)
+        return cls(
+            settings.data_dir,
+            settings.model,
+            voices_dir=settings.voices_dir,
+            voices_mirror=settings.voices_mirror,
+        )
 
     def languages_of(self, voice_name: str) -> tuple[str, ...]:
         """The tags implied by a name like `sp-Spk0_woman` or `de_DE-thorsten-high`, if any."""
@@ -54,7 +80,8 @@ class Catalogue:
         if not prefix:
             return ()
         if prefix[2]:
-            return f"{prefix[1]}-{prefix[2]}", prefix[1]
+            codes = prefix[1], *_SAME_LANGUAGE.get(prefix[1], ())
+            return tuple(tag for code in codes for tag in (f"{code}-{prefix[2]}", code))
         languages = self.entries["languages"]
         known = languages.get(prefix[1]) or next(
             (tags for tags in languages.values() if prefix[1] in tags), ()
@@ -99,6 +126,10 @@ class EngineFiles(ABC):
     def _check(self, path: Path) -> None:
         """Raises if a quick look shows that it is no voice."""
 
+    def _obstacle(self, name: str) -> str:
+        """Why a pinned voice cannot speak here, if it cannot."""
+        return ""
+
     def voices(self) -> list[Voice]:
         """Lists folders, so keep it off the event loop. A user's file replaces its namesake."""
         pinned = self._pinned
@@ -116,7 +147,10 @@ class EngineFiles(ABC):
     @functools.cached_property
     def _pinned(self) -> list[tuple[Voice, Voice]]:
         """Each as it is once downloaded, and before."""
-        voices = [replace(self._voice(f[-1].path), downloads=f) for f in self._downloads()]
+        voices = [
+            replace(self._voice(f[-1].path), downloads=f, damage=self._obstacle(f[-1].path.stem))
+            for f in self._downloads()
+        ]
         return [(voice, replace(voice, downloaded=False)) for voice in voices]
 
     def _voice(self, path: Path) -> Voice:

@@ -2,13 +2,18 @@
 
 import asyncio
 import logging
+import math
 import re
 import shutil
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import aiohttp
 from filelock import AsyncFileLock, Timeout
@@ -22,12 +27,19 @@ _LOGGER = logging.getLogger(__name__)
 
 MAX_RESUMES = 50  # of one file in one go, and only while each gets further
 SPARE_DISK_BYTES = 200_000_000  # Home Assistant shares the disk
+# A site may ask for a pause. A short one is waited out; in a longer one, downloads fail at once.
+MAX_WAIT_S = 10
+MAX_PAUSES = 3  # for one file in one go
+USUAL_PAUSE_S = 60  # after a 429 that names no time
+MAX_PAUSE_S = 3600
 _TIMEOUT = aiohttp.ClientTimeout(connect=15, sock_read=60)
 _WRITE_BYTES = 1 << 20
 _URL = re.compile(r"\w+://\S+")
 
 # Told how far a file is, in words and as a share if that is known. At the start, the words are "".
 OnProgress = Callable[[str, float | None], None]
+
+_paused_until: dict[str, float] = {}  # for each site, whichever file it was asked for
 
 
 async def fetch(
@@ -52,6 +64,24 @@ async def fetch(
                         await _Download(session, file, report, log_every_s).run()
     except OSError as error:
         raise DownloadError(f"cannot store downloads in {files[0].path.parent}: {error}") from error
+
+
+async def fetch_at_leisure(
+    voices: Iterable[Sequence[RemoteFile]], pause_s: float, retry_s: float
+) -> None:
+    """Of files that nobody waits for. It ends once all are in place, and warns of one failure."""
+    waiting, warned = deque(voices), False
+    while waiting:
+        files = waiting.popleft()
+        try:
+            if not await asyncio.to_thread(all, (file.path.exists() for file in files)):
+                await asyncio.sleep(pause_s)
+            await fetch(files)
+        except (DownloadError, OSError) as error:
+            level, warned = logging.DEBUG if warned else logging.WARNING, True
+            _LOGGER.log(level, "A voice is missing, and will be fetched later: %s", error)
+            waiting.append(files)
+            await asyncio.sleep(retry_s)
 
 
 def missing_files(files: Sequence[RemoteFile]) -> list[RemoteFile]:
@@ -103,6 +133,24 @@ def _make_room(files: Sequence[RemoteFile]) -> None:
         )
 
 
+def _pause_asked_s(response: aiohttp.ClientResponse) -> float | None:
+    """`Retry-After` has seconds or a date. A date counts from the site's clock, not from ours."""
+    asked = response.headers.get("Retry-After", "").strip()
+    if asked.isascii() and asked.isdigit():
+        return float(asked)
+    if until := _date(asked):
+        now = _date(response.headers.get("Date", "")) or datetime.now(UTC)
+        return (until - now).total_seconds()
+    return USUAL_PAUSE_S if response.status == HTTPStatus.TOO_MANY_REQUESTS else None
+
+
+def _date(header: str) -> datetime | None:
+    with suppress(ValueError, OverflowError):
+        date = parsedate_to_datetime(header)
+        return date.replace(tzinfo=date.tzinfo or UTC)
+    return None
+
+
 class _Download:
     def __init__(
         self,
@@ -115,6 +163,7 @@ class _Download:
         self._file = file
         self._report, self._log_every_s = report, log_every_s
         self._partial = _partial(file)
+        self._site = urlsplit(file.url).netloc
         self._have = 0
         self._logged_at = time.monotonic()
 
@@ -144,11 +193,30 @@ class _Download:
                     raise self._failure(explain(error)) from None  # it may quote the URL
                 _LOGGER.debug("Resuming %s after: %s", self._file.path.name, explain(error))
 
-    async def _request_rest(self) -> None:
+    async def _ask(self) -> aiohttp.ClientResponse:
         headers = {"Accept-Encoding": "identity"}
         if self._have:
             headers["Range"] = f"bytes={self._have}-"
-        async with self._session.get(self._file.url, headers=headers) as response:
+        for _ in range(MAX_PAUSES):
+            await self._wait_out_pause()
+            response = await self._session.get(self._file.url, headers=headers)
+            if response.ok or (pause_s := _pause_asked_s(response)) is None:
+                return response
+            response.close()
+            until = time.monotonic() + min(pause_s, MAX_PAUSE_S)
+            _paused_until[self._site] = max(until, _paused_until.get(self._site, until))
+        raise self._failure(f"the server keeps asking for a pause (HTTP {response.status})")
+
+    async def _wait_out_pause(self) -> None:
+        while (left_s := _paused_until.get(self._site, -math.inf) - time.monotonic()) > 0:
+            if left_s > MAX_WAIT_S:
+                # A time of day, so that every failure of one pause has the same words.
+                until = time.strftime("%H:%M", time.localtime(time.time() + left_s + 59))
+                raise self._failure(f"the server has asked for a pause until {until}")
+            await asyncio.sleep(left_s)
+
+    async def _request_rest(self) -> None:
+        async with await self._ask() as response:
             if response.status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE and self._have:
                 return
             if response.status not in (HTTPStatus.OK, HTTPStatus.PARTIAL_CONTENT):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import voluptuous as vol
 from babel.core import get_global
@@ -98,6 +99,18 @@ def folder(value: object) -> Path:
         with suppress(RuntimeError, ValueError):
             return path_of(value).expanduser()
     raise vol.Invalid("is no path")
+
+
+def web_folder(value: object) -> str | None:
+    """Without a login or a query, since the setting is shown, and file names are appended."""
+    if not (url := optional_text(value)):
+        return None
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        plain = not any(mark in url for mark in "@?# ")
+        if plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url.rstrip("/")
+    raise vol.Invalid("must be http://HOST/FOLDER or https://HOST/FOLDER, with no login or query")
 
 
 def wyoming_server(value: object) -> str:

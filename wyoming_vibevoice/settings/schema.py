@@ -73,6 +73,9 @@ SCHEMA = vol.Schema(
         ): checks.folder,
         _field("voices_dir", "your own voices, if not in the data folder"): _FOLDER,
         _field("sounds_dir", "your own sounds, if not in the data folder"): _FOLDER,
+        _field(
+            "voices_mirror", "a web folder with VibeVoice's voices, in place of GitHub"
+        ): checks.web_folder,
         _setting("model", None, "a VibeVoice folder to use in place of the download"): _FOLDER,
         _setting(
             "engine",
@@ -141,7 +144,7 @@ SCHEMA = vol.Schema(
 NAMES = [str(setting) for setting in SCHEMA.schema]
 NEEDS_RESTART = frozenset(
     {"uri", "http", "agent", "ingress", "zeroconf", "data_dir", "voices_dir", "sounds_dir", "model"}
-    | {"device", "precision", "threads", "max_concurrent"}
+    | {"device", "precision", "threads", "max_concurrent", "voices_mirror"}
 )
 # With these, a client of the API could let others in, have any file read, or be sent a token.
 LOCKED = frozenset(

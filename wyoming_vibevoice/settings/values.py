@@ -80,6 +80,7 @@ class Settings:
     allow_origins: Allowed = field(default_factory=Allowed)
     allow_clients: Allowed = field(default_factory=Allowed)
     ingress: str | None = None
+    voices_mirror: str | None = None
     voices_dir: Path | None = None  # None is the one in the data folder
     sounds_dir: Path | None = None  # likewise
     keep_text: bool = False

@@ -41,14 +41,14 @@ def rank_voices(
 ) -> list[Voice]:
     """Best first: speakers of the language, then of its region, then the favourites in order."""
     tag = (language or "").replace("_", "-").lower()
-    order = [name.casefold() for name in favourites if name]
+    order = {name.casefold(): -place for place, name in enumerate(reversed(favourites), 1) if name}
 
     def distance(voice: Voice) -> tuple[bool, bool, int, bool, str]:
         name = voice.name.casefold()
         return (
             not _speaks(voice, tag),
             tag not in map(str.lower, voice.languages),
-            order.index(name) if name in order else len(order),
+            order.get(name, 0),
             base_language(voice.languages[0]) != "en",  # the others are experimental
             name,
         )
@@ -75,6 +75,7 @@ class VoiceResolver:
     def list_voices(self) -> list[Voice]:
         """From the disk each time, so that a file dropped into the data folder shows at once."""
         voices = [voice for engine in self.engines for voice in engine.voices()]
+        voices = self._including(voices, self.default)
         here = {voice.name for voice in voices if voice.path and not voice.damage}
         self.last_listed = voices = [v for v in voices if not (v.spare and v.name in here)]
         self._listed_at = time.monotonic()
@@ -101,6 +102,10 @@ class VoiceResolver:
                 by_name.setdefault(voice.name, voice)
         return list(by_name.values())
 
+    def find(self, voices: list[Voice], name: str | None) -> Voice | None:
+        """Among those, or else among the many that an engine has and does not list."""
+        return find_voice(voices, name) or self._unlisted(name)
+
     def default_voice(self, voices: list[Voice]) -> Voice | None:
         """What speaks a request that names nothing, while its engine is up."""
         return next(iter(self.choose(voices).voices), None)
@@ -118,9 +123,10 @@ class VoiceResolver:
         engine: str | None = None,
     ) -> VoiceCandidates:
         """With an `engine`, only that one may speak."""
-        voices, asked = [voice for voice in voices if engine in (None, voice.engine)], language
+        name = self._proper_name(voices, name or (None if language else self.default))
+        voices, asked = self._including(voices, name), language
+        voices = [voice for voice in voices if engine in (None, voice.engine)]
         language, usual = self._language(voices, name, asked), self._language(voices, None, None)
-        name = name or (None if asked else self.default)
         named = find_voice(voices, name)
         first = named or next(iter(self._closest(voices, language or usual, name)), None)
         if not first:
@@ -130,7 +136,8 @@ class VoiceResolver:
         chosen = [voice for voice in voices if voice.name == first.name]
         chosen += [v for v in self._closest(voices, spoken, first.name) if _speaks(v, spoken)]
         # Should all of those files be broken, the engine still has a voice that is known to load.
-        chosen += self._closest([v for v in voices if v.engine == first.engine], usual)[:1]
+        own = self._closest([voice for voice in voices if voice.engine == first.engine], usual)
+        chosen += ([v for v in own if v.downloaded and _speaks(v, own[0].languages[0])] or own)[:1]
         remark = ""
         if not name:
             remark = "A request named no voice"
@@ -146,6 +153,11 @@ class VoiceResolver:
         like = usual.voices[0].name if usual.voices else usual.name
         at_hand = [v for v in self._closest(own, None, like) if v.downloaded]
         return list(dict.fromkeys(self.choose(own, like, usual.language).voices + at_hand))
+
+    def alike(self, voices: list[Voice], like: Voice) -> list[Voice]:
+        """Those that are known to be a man's for a man's, or a woman's for a woman's."""
+        gender = self._catalogue.gender_of(like.name)
+        return [v for v in voices if gender and self._catalogue.gender_of(v.name) == gender]
 
     def note_use(self, candidates: VoiceCandidates) -> None:
         for voice in candidates.voices[:1]:
@@ -180,16 +192,37 @@ class VoiceResolver:
             self._warned.add(message)
             _LOGGER.warning("%s", message)
 
+    def _unlisted(self, name: str | None) -> Voice | None:
+        return next((v for engine in self.engines if name and (v := engine.find_voice(name))), None)
+
+    def _including(self, voices: list[Voice], name: str | None) -> list[Voice]:
+        """With that voice in its engine's place, if it was left out."""
+        if not (voice := self._unlisted(name)) or voice in voices:
+            return voices
+        places = {engine.name: place for place, engine in enumerate(self.engines)}
+        return sorted([*voices, voice], key=lambda each: places.get(each.engine, len(places)))
+
+    def _proper_name(self, voices: list[Voice], name: str | None) -> str | None:
+        """In place of an old name or a speaker's number, and without a speaker that is unknown."""
+        if not name or find_voice(voices, name):
+            return name
+        if voice := self._unlisted(name):
+            return voice.name
+        model, _, speaker = name.rpartition(":")
+        if voice := self.find(voices, model):
+            self.warn_once(f"{voice.name} has no speaker {speaker[:80]!r}, so its usual one speaks")
+        return voice.name if voice else name
+
     def _language(self, voices: list[Voice], wanted: str | None, asked: str | None) -> str | None:
         for name in (wanted, None if asked else self.default):
-            voice = find_voice(voices, name)
+            voice = self.find(voices, name)
             if tags := voice.languages if voice else self._catalogue.languages_of(name or ""):
                 return tags[0] if voice else asked or tags[0]
         return asked
 
     def _damage(self, voice: Voice) -> str:
-        """Only of a user's file. A download may work the next time."""
-        return self.failure_of(voice) if voice.version else ""
+        """A failure counts only for a user's file. A download may work the next time."""
+        return self.failure_of(voice) if voice.version else voice.damage
 
     def _closest(
         self, voices: list[Voice], language: str | None, like: str | None = None
@@ -205,12 +238,14 @@ class VoiceResolver:
             return bool(self._damage(voice) or (language and not _speaks(voice, language)))
 
         def unlike(voice: Voice) -> tuple[bool, bool, bool]:
-            alike = gender and voice.downloaded and self._catalogue.gender_of(voice.name) == gender
+            alike = gender and self._catalogue.gender_of(voice.name) == gender
             return unfit(voice), bool(like) and not voice.downloaded, not alike
 
         closest: list[Voice] = []
         for engine in self.engines:
             own = [voice for voice in voices if voice.engine == engine.name]
-            ranked = rank_voices(own, language, [self.default, engine.default_voice])
+            ranked = rank_voices(
+                own, language, [self.default, engine.default_voice, *engine.usual_voices]
+            )
             closest += sorted(ranked, key=unlike)[:_SUBSTITUTES]
         return sorted(closest, key=unfit)

@@ -11,6 +11,7 @@ from aiohttp.typedefs import Handler
 from wyoming_vibevoice.errors import BusyError, RequestError, SettingsError, ShutdownError
 from wyoming_vibevoice.server.http import connection, openai, stream
 from wyoming_vibevoice.server.http.api import (
+    catalogue,
     health,
     metrics,
     phrases,
@@ -37,6 +38,7 @@ _MODULES = (
     stream,
     openai,
     voices,
+    catalogue,
     settings,
     remotes,
     pronunciations,

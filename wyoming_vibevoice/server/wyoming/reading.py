@@ -76,7 +76,7 @@ def request_of(event: Event, settings: Settings) -> SpeechRequest:
     sampling = {name: passed.pop(name) for name in ("cfg", "steps") if name in passed}
     return SpeechRequest.of(
         settings,
-        voice=voice.get("name"),
+        voice=_name_of(voice),
         language=voice.get("language"),
         priority=_PRIORITIES.get(priority if isinstance(priority, str) else "", Priority.REPLY),
         fresh=_asked(event, "fresh") is True,
@@ -86,6 +86,14 @@ def request_of(event: Event, settings: Settings) -> SpeechRequest:
         door="wyoming",
         **passed,
     )
+
+
+def _name_of(voice: dict[str, Any]) -> str | None:
+    """Each speaker of a voice is a voice here. An automation may give its number as a number."""
+    name, speaker = voice.get("name"), voice.get("speaker")
+    if name and isinstance(speaker, str | int) and speaker != "":
+        return f"{name}:{speaker}"[:MAX_NAME_CHARS]
+    return name
 
 
 def wants_progress(event: Event) -> bool:

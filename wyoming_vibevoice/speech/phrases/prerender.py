@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from wyoming_vibevoice.errors import DownloadError, SpeechError, StoreError, explain
 from wyoming_vibevoice.files.download import fetch
 from wyoming_vibevoice.files.stock_phrases import apology, stock_phrases
-from wyoming_vibevoice.files.voices import Voice, find_voice
+from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.speech.phrases.takes import Takes
 from wyoming_vibevoice.speech.pool.state import EngineState
 from wyoming_vibevoice.tasks import first_of
@@ -142,7 +142,7 @@ class Prerenderer:
         if settings.render_ahead and settings.cache:
             able = [voice for voice in in_use if voice.engine in usable]
             self._apologies, stock = await asyncio.to_thread(_stock, able)
-            users = [(text, v) for text, name in own if (v := find_voice(voices, name))]
+            users = [(text, v) for text, name in own if (v := service.resolver.find(voices, name))]
             self._plan = self._apologies + users + stock
         self._planned_for = facts
 
@@ -152,7 +152,9 @@ class Prerenderer:
         states = {voice: state for voice in candidates if (state := service.pool.state(voice))}
         wanted = [voice for voice in candidates[:1] if voice in states and states[voice].up]
         light = [voice for voice, state in states.items() if state.engine.abilities.light]
-        for voice in dict.fromkeys(wanted + light[:1]):
+        alike = service.resolver.alike(light, candidates[0]) if light else []
+        alike = [voice for voice in alike if voice.languages[-1] == light[0].languages[-1]]
+        for voice in dict.fromkeys(wanted + light[:1] + alike[:1]):
             try:
                 if voice.downloads:
                     with service.resolver.noting_failure(voice):

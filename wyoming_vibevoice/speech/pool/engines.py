@@ -11,7 +11,7 @@ from wyoming_vibevoice.engines.request import Listener
 from wyoming_vibevoice.engines.self_check import SelfCheckError
 from wyoming_vibevoice.errors import LimitError, UnavailableError
 from wyoming_vibevoice.files.catalogue import Catalogue
-from wyoming_vibevoice.files.voices import Voice, find_voice
+from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.settings.source import FILE_NAME
@@ -174,7 +174,7 @@ class EnginePool:
 
     def review(self) -> None:
         """After any change of a state: starts the engines that are needed now, and logs it."""
-        default = find_voice(self._resolver.last_listed, self._resolver.default)
+        default = self._resolver.find(self._resolver.last_listed, self._resolver.default)
         needed, after_remote = True, False
         for state in self.states:
             # Behind another machine, which may vanish in mid-word, a light engine stands ready.

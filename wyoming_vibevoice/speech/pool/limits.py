@@ -29,5 +29,6 @@ class PoolLimits:
     quiet_s: float = 5.0  # without a reply, before background work begins
     self_check_quiet_s: float = 60.0  # and before the self-check of a --model folder
     background_retry_s: float = 600.0  # after some of that has failed
+    stock_pause_s: float = 30.0  # before each voice that is fetched ahead of its use
     memory_check_s: float = 2.0
     spare_s: float = 300.0  # for which a fallback keeps its voices loaded after it last spoke

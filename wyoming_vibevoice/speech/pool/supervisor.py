@@ -202,7 +202,10 @@ class Supervisor:
     async def _watch(self, state: EngineState) -> None:
         """Raises once the engine has failed."""
         check_s = self._limits.health_check_s if state.remote else None
-        beside = spawn(state.engine.stock_up()), spawn(self._self_check_when_quiet(state))
+        stocking = state.engine.stock_up(
+            self._limits.stock_pause_s, self._limits.background_retry_s
+        )
+        beside = spawn(stocking), spawn(self._self_check_when_quiet(state))
         try:
             while True:
                 if await self._changed.until(lambda: state.health.suspect, check_s):

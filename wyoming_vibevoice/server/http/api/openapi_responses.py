@@ -45,6 +45,23 @@ FAILURES = {
     "OpenAiFailure": {"error": {"message": str, "type": str, "code": str, "param": str | None}},
 }
 
+_CATALOGUE = {
+    "voices": [
+        {
+            "name": str,
+            "engine": str,
+            "languages": [str],
+            "speakers": [str],
+            "bytes": int,
+            "licence": str | None,
+            "trained_from": str | None,
+            "model_card": str,
+            "downloaded": bool,
+            "permanent": bool,
+            "problem": str | None,
+        }
+    ]
+}
 _VOICE = {
     **dict.fromkeys(("name", "label", "engine"), str),
     "languages": [str],
@@ -145,6 +162,9 @@ ANSWERS: dict[str, object] = {
     },
     "GET /config": {"voices": [str], "default_voice": str | None},
     "GET /api/voices": {"voices": [_VOICE]},
+    "GET /api/catalogue": _CATALOGUE,
+    "POST /api/catalogue": _CATALOGUE,
+    "DELETE /api/catalogue": _CATALOGUE,
     "POST /api/text": {
         "lang": str | None,
         "has_rules": bool,

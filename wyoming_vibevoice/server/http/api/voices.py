@@ -8,7 +8,7 @@ from aiohttp import web
 
 from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import VoiceError
-from wyoming_vibevoice.files.voices import Voice, find_voice
+from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.server.http.context import CONTEXT
 from wyoming_vibevoice.server.http.routes import Fields, Route, Values, text_up_to
 from wyoming_vibevoice.speech.service import SpeechService
@@ -26,7 +26,7 @@ _PREVIEWS = ThreadPoolExecutor(1, "preview")
 async def named_voice(service: SpeechService, name: str | None) -> Voice:
     """The default for no name. No other stands in for an unknown one."""
     voices, default = await voices_and_default(service)
-    if not (voice := find_voice(voices, name) if name else default):
+    if not (voice := service.resolver.find(voices, name) if name else default):
         raise VoiceError("voice is not one that this server has" if name else "there are no voices")
     return voice
 

@@ -1,7 +1,7 @@
 """From the voice that an OpenAI client names to one that exists here."""
 
 from wyoming_vibevoice.errors import VoiceError
-from wyoming_vibevoice.files.voices import Voice, find_voice
+from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.speech.service import SpeechService
 
 _USUAL = "alloy"  # what clients send when nobody has chosen
@@ -20,7 +20,7 @@ async def voice_for(service: SpeechService, name: str | None, language: str | No
         return preset.name
     if not name or not (voices := await service.resolver.all_voices()):
         return None
-    if own := find_voice(voices, name):
+    if own := service.resolver.find(voices, name):
         return own.name
     if name.lower() not in OPENAI_VOICES:
         raise VoiceError(

@@ -17,7 +17,6 @@ from wyoming_vibevoice.errors import (
     SpeechError,
     VoiceError,
 )
-from wyoming_vibevoice.files.voices import find_voice
 from wyoming_vibevoice.server.http.context import Context
 from wyoming_vibevoice.server.http.errors import Failure
 from wyoming_vibevoice.server.http.routes import BadParameter, Values, checked, json_object
@@ -156,7 +155,8 @@ class Session:
         self.outbox.event("ready", {"session": self.id, "parameters": asdict(new)})
         if values.get("voice") and (name := self._service.settings.real_voice(new.voice)):
             await self._service.pool.wait_for_voices()
-            if not find_voice(await self._service.resolver.voices(), name):
+            resolver = self._service.resolver
+            if not resolver.find(await resolver.voices(), name):
                 unknown = VoiceError(f"voice {name!r} is unknown, so the closest speaks")
                 self.warn(unknown)
 

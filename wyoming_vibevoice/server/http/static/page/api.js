@@ -73,6 +73,7 @@ class Resource extends Signal {
 }
 
 export const voices = new Resource("api/voices");
+export const catalogue = new Resource("api/catalogue");
 export const settings = new Resource("api/settings");
 export const pronunciations = new Resource("api/pronunciations");
 export const phrases = new Resource("api/phrases");

@@ -1,6 +1,7 @@
 // Starts each section, and shows the one that the address names.
 
 import { startBanners } from "./banners.js";
+import { startCatalogue } from "./catalogue.js";
 import { startConnectGuide } from "./connect.js";
 import { connection, stayConnected } from "./connection.js";
 import { byId, icon, loadIcons, pressOnce } from "./dom.js";
@@ -28,6 +29,7 @@ const views = new Map([
   ["settings", startSettings()],
   ["status", startStatus()],
 ]);
+startCatalogue();
 const current = () => (views.has(location.hash.slice(1)) ? location.hash.slice(1) : "speak");
 
 function refresh() {

@@ -40,6 +40,7 @@ const WORDING = {
     device: ["Device", "“cpu” is the processor, “cuda” or “cuda:1” an NVIDIA card, “mps” an Apple chip. “auto” prefers a graphics card."],
     precision: ["Precision", "Smaller numbers use less memory and are faster. “auto” suits the device: on a processor it is int8, or int4 where int8 is too slow or does not fit."],
     threads: ["Processor threads", "How many cores it may use."],
+    voices_mirror: ["Mirror for VibeVoice's voices", "The address of a web folder that has them, such as https://example.com/voices. Leave it empty to use GitHub."],
     model: ["Model folder", "Used in place of the download."],
   },
   "Stored speech and privacy": {
