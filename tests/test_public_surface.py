@@ -81,7 +81,7 @@ def test_stored_files_stay_frozen():
 
 def test_a_removal_is_noticed(monkeypatch):
     monkeypatch.delitem(flags.COMMANDS, "voices")
-    with pytest.raises(pytest.fail.Exception, match=r"^BROKEN PROMISE.*\nvoices$"):
+    with pytest.raises(pytest.fail.Exception, match=r"^BROKEN PROMISE.*\nvoices\nvoices --cat"):
         assert_as_listed("Commands and flags", command_line.commands_and_flags())
 
 

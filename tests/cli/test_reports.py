@@ -23,7 +23,10 @@ def report(piper_data):
 def test_voices_lists_the_catalogue_without_loading_torch(report, monkeypatch):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     listed = report("voices")
-    assert len(listed.stdout.splitlines()) == 1 + 25 + 9
+    assert (listed.stdout.count(" vibevoice "), "lessac" in listed.stdout) == (25, False)
+    assert re.search(
+        r"en_US-lessac-medium +1 +63 +research", report("voices", "--catalogue").stdout
+    )
     assert re.search(r"en-Carter_man +vibevoice +en-US +default, not downloaded", listed.stdout)
     assert re.search(r"kr-Spk1_man +vibevoice +ko +experimental", listed.stdout)
     assert re.search(r"en_US-ljspeech-medium +piper +en-US\n", listed.stdout)

@@ -106,7 +106,7 @@ async def test_no_input_makes_the_server_fail(light_api, route):
     chance = random.Random(route.path)
     schema = json_schema(route.body or route.query)
     remote = light_api.context.service.settings.remotes[0].url
-    good = {"text": "Hi.", "input": "Hi.", "take": 1, "url": remote, "values": {}}
+    good = {"text": "Hi.", "input": "Hi.", "take": 1, "url": remote, "values": {}, "voice": "a"}
     for _ in range(100 if route.method == "PATCH" else 60):
         values = {name: good.get(name) for name in schema.get("required", ())}
         if "revision" in values:

@@ -85,7 +85,7 @@ async def http_answers(api):
         for event in map(json.loads, re.findall("data: (.*)", await response.text())):
             found |= {f"POST /v1/audio/speech, {event['type']}: {key}" for key in keys_of(event)}
     lists = ("/v1/models", "/v1/models/vibevoice", "/v1/audio/models", "/v1/audio/voices")
-    for path in ("/config", "/health", *lists, "/api/voices"):
+    for path in ("/config", "/health", *lists, "/api/voices", "/api/catalogue"):
         await call(f"GET {path}")
     status = await call("GET /api/status")
     diagnostics = await api.json("GET", "/api/diagnostics")  # for people, so not promised
@@ -122,9 +122,10 @@ async def http_answers(api):
     found |= {f"engines[].state = {state}" for state in (*get_args(Phase), "unused")}
     found |= {f"verdict.level = {level}" for level in in_source(r'\bverdict\(\s*"([\w-]+)"')}
 
+    as_its_get = "POST /api/catalogue", "DELETE /api/catalogue"  # which need Piper
     for route, operation in (await operations_of(api)).items():
         if "application/json" in operation["responses"].get("200", {}).get("content", ()):
-            assert route in {*asked, "GET /api/diagnostics"}, "Call this route above."
+            assert route in {*asked, *as_its_get, "GET /api/diagnostics"}, "Call this route above."
     return found
 
 

@@ -80,7 +80,14 @@ def _of_function(check: object) -> Json:
         return _TEXT
     if check in (checks.names, access.origins, access.networks):
         return _TEXTS
-    if check in (checks.folder, checks.optional_text, checks.region, access.peer, access.token):
+    if check in (
+        checks.folder,
+        checks.optional_text,
+        checks.web_folder,
+        checks.region,
+        access.peer,
+        access.token,
+    ):
         return _TEXT
     # These validators give what they take.
     kind = check if check in _TYPES else getattr(check, "__annotations__", {}).get("return")
