@@ -79,8 +79,12 @@ class Segment:
     def may_be_phrase(self) -> bool:
         return self.chars <= MAX_PHRASE_CHARS
 
+    def pieces(self, start: int, end: int) -> list[Piece]:
+        """Those that begin in that range."""
+        return self._pieces[self._index(start) : self._index(end)]
+
     def text(self, start: int, end: int) -> str:
-        return "".join(piece.text for piece in self._pieces[self._index(start) : self._index(end)])
+        return "".join(piece.text for piece in self.pieces(start, end))
 
     def sentences(self, start: int) -> Iterator[tuple[int, str]]:
         """The finished ones from there on, each with the place where it ends."""

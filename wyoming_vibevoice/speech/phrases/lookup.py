@@ -28,21 +28,24 @@ _CHECKS = 1  # that a stored take has passed; raising it leaves behind those tha
 
 
 def recording_of(messages: list[Message]) -> Recording:
-    parts, joins, samples = [np.zeros(0, np.float32)], [], 0
+    parts, joins, samples = [np.zeros(0, np.float32)], list[tuple[int, int]](), 0
+    starts: list[int] = []
     for message in messages:
         if isinstance(message, Boundary):
+            starts += [start + (joins[-1][0] if joins else 0) for start in message.starts]
             joins.append((samples, message.chars))
         elif isinstance(message, np.ndarray):
             parts.append(message)
             samples += len(message)
-    return Recording(np.concatenate(parts), tuple(joins[:-1]))
+    return Recording(np.concatenate(parts), tuple(joins[:-1]), tuple(starts))
 
 
 def replay(recording: Recording, chars: int) -> Iterator[Output]:
     start = 0
     for end, spoken in (*recording.joins, (len(recording.samples), chars)):
         yield recording.samples[start:end]
-        yield Boundary(min(spoken, chars))
+        starts = tuple(at - start for at in recording.starts if start <= at < end)
+        yield Boundary(min(spoken, chars), starts=starts)
         start = end
 
 
