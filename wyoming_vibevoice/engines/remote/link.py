@@ -16,6 +16,7 @@ from wyoming_vibevoice.tasks import cancel, spawn
 MAX_MESSAGE_BYTES = 8 << 20  # some servers send a whole sentence as one chunk
 _READ_BYTES = 1 << 16
 _EVENTS_IN_A_TURN = 32  # a flood of buffered events would never yield
+_GATHER_S = 0.02
 
 
 class Link:
@@ -23,6 +24,8 @@ class Link:
         self._reader = reader
         self._writer = writer
         self._parser, self._received = EventParser(MAX_MESSAGE_BYTES), 0
+        self._following: Event | None = None
+        self._caught_up = False
         self._sender: asyncio.Task[None] | None = None
         self._sender_error: Exception | None = None
 
@@ -39,17 +42,24 @@ class Link:
         self._sender = spawn(sending)
         self._sender.add_done_callback(self._sender_ended)
 
-    async def receive(self) -> Event:
+    async def receive(self, *, gather: bool = False) -> Event:
+        """Audio chunks that have come together are joined, since each has a cost on its way.
+
+        With `gather`, it waits a moment for more of them.
+        """
         self._received += 1
         if not self._received % _EVENTS_IN_A_TURN:
             await asyncio.sleep(0)
         try:
-            while not (event := self._parser.next()):
+            while not (event := self._next()):
+                if gather and self._caught_up:
+                    await asyncio.sleep(_GATHER_S)
                 if not (data := await self._reader.read(_READ_BYTES)):
                     cut = self._parser.mid_message
                     where = "in the middle of a message" if cut else "before the end of its answer"
                     raise Fault(f"it closed the connection {where}")
                 self._parser.feed(data)
+                self._caught_up = len(data) < _READ_BYTES
         except OSError as error:
             raise Fault(f"the connection was lost: {reason(error)}") from None
         except SpeechError as error:
@@ -64,6 +74,18 @@ class Link:
     async def close(self) -> None:
         self._writer.transport.abort()
         await cancel(self._sender)
+
+    def _next(self) -> Event | None:
+        event, self._following = self._following or self._parser.next(), None
+        if event and event.type == "audio-chunk":
+            payloads = [event.payload or b""]
+            while (more := self._parser.next()) and (more.type, more.data) == (
+                event.type,
+                event.data,
+            ):
+                payloads.append(more.payload or b"")
+            event.payload, self._following = b"".join(payloads), more
+        return event
 
     def _sender_ended(self, sender: asyncio.Task[None]) -> None:
         if not sender.cancelled() and isinstance(error := sender.exception(), Exception):

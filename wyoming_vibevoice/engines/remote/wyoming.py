@@ -1,6 +1,7 @@
 """A Wyoming server as an engine: a request a sentence, or one for all if it is one of ours."""
 
 import math
+import time
 from collections.abc import AsyncGenerator
 from typing import Any
 
@@ -12,7 +13,9 @@ from wyoming.tts import (
     SynthesizeVoice,
 )
 
+from wyoming_vibevoice.audio.playback import Playback
 from wyoming_vibevoice.engines import Abilities, Boundary, Output
+from wyoming_vibevoice.engines.lead_queue import PRESSED_LEAD_S
 from wyoming_vibevoice.engines.remote.base import RemoteEngine
 from wyoming_vibevoice.engines.remote.faults import Fault
 from wyoming_vibevoice.engines.remote.link import Link, address, connect
@@ -50,7 +53,7 @@ class WyomingEngine(RemoteEngine):
         named = None if unnamed else SynthesizeVoice(voice.name, language)
         last = "synthesize-stopped" if program.streaming else "audio-stop"
         while await parts.begin():
-            progress = Progress()
+            progress, played = Progress(), Playback()
             text = "" if program.streaming else await parts.whole()
             async with connect(self._remote.url) as link:
                 if program.ours:
@@ -59,12 +62,14 @@ class WyomingEngine(RemoteEngine):
                     link.send_meanwhile(_stream(link, parts, named))
                 else:
                     await link.send(Synthesize(text, named))
-                while (event := await link.receive()).type != last:
+                while (event := await link.receive(gather=_is_ahead(played))).type != last:
                     if event.type == "audio-chunk":
                         numbers = [event.data.get(key, 0) for key in ("rate", "width", "channels")]
                         if numbers != stated:
                             stated, form = numbers, Format(*numbers)
-                        yield decoder.push(event.payload or b"", form)
+                        samples = decoder.push(event.payload or b"", form)
+                        played.add(len(samples), time.monotonic())
+                        yield samples
                     elif event.type == "synthesize-progress" and (
                         end := progress.reported(event.data)
                     ):
@@ -74,6 +79,10 @@ class WyomingEngine(RemoteEngine):
                     raise Fault("it stopped before the end of the text")
             yield decoder.flush()
             yield Boundary(parts.chars, progress.faithful)
+
+
+def _is_ahead(played: Playback) -> bool:
+    return played.dry_at - time.monotonic() > PRESSED_LEAD_S
 
 
 async def _stream(link: Link, parts: Parts, voice: SynthesizeVoice | None) -> None:
