@@ -64,6 +64,14 @@ def read_review(path: Path) -> Review:
     return review
 
 
+def add_to_review(path: Path, entries: list[dict[str, object]]) -> None:
+    """Verdicts are work, so the file is only ever added to."""
+    unended = path.exists() and path.read_bytes()[-1:] not in (b"", b"\n")
+    lines = "".join(json.dumps(entry, ensure_ascii=False) + "\n" for entry in entries)
+    with path.open("a", encoding="utf-8") as file:
+        file.write("\n" * unended + lines)
+
+
 def outcome(case: Case, review: Review) -> str:
     """Adds a new difference to the review. A verdict holds only for the reading it was given on."""
     said = spoken_form(case.text, Preparer(load_language(case.language)))
@@ -115,10 +123,10 @@ def main(arguments: list[str] | None = None) -> None:
             " with cases in a language that is asked for and has rules"
         )
     review = read_review(options.review) if options.review else {}
+    known = len(review)
     print_table(list(rows(cases, review)))
     if options.review:
-        lines = (json.dumps(entry, ensure_ascii=False) + "\n" for entry in review.values())
-        options.review.write_text("".join(lines), encoding="utf-8")
+        add_to_review(options.review, list(review.values())[known:])
 
 
 if __name__ == "__main__":
