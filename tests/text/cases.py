@@ -9,7 +9,7 @@ from wyoming_vibevoice.text.language import FOLDER, load_language
 from wyoming_vibevoice.text.preparer import Preparer, sentences
 
 LANGUAGES = sorted(path.stem for path in FOLDER.glob("??.toml"))
-_IGNORED = re.compile(r"""[\s\-‐–—"'’“”„«».,;:!?¿¡()…、。！？「」]""")
+_IGNORED = re.compile(r"""[\s\-‐–—"'’“”„«».,;:!?¿¡()…、。！？，；：「」]""")
 
 
 def read_cases(kind):

@@ -29,6 +29,7 @@ class Assembler:
     def __init__(self) -> None:
         self.origin = 0  # where the reader is in the client's text
         self.source: tuple[Span, ...] = ()  # the written words of what is being added
+        self.punctuation: dict[int, str] = {}  # the language's own forms of marks
         self._written: tuple[Span, ...] = ()  # those of the word that is held
         self._ready: list[Piece | Pause] = []
         self._word = ""
@@ -98,7 +99,7 @@ class Assembler:
 
     def end_sentence(self, stop: str = "") -> None:
         """`stop` is added if the sentence has none, so that a list is not read in one breath."""
-        marks = self._gap.rstrip(" ,;-–—(")
+        marks = self._gap.rstrip(" ,，;-–—(")
         self._end_with(marks if any(mark in STOPS + ":" for mark in marks) else marks + stop)
 
     def pause(self, seconds: float) -> None:
@@ -148,14 +149,14 @@ class Assembler:
             kept = self._gap.rstrip(" ")
             if self._word and not kept:
                 self._take_cues(self.origin)
-            if self._word and not (mark == "," and kept.endswith(tuple(_CLAUSE_MARKS + STOPS))):
+            if self._word and not (mark in ",，" and kept.endswith(tuple(_CLAUSE_MARKS + STOPS))):
                 self._gap = kept[:_MAX_MARKS] + mark
         elif mark != " " or not self._gap.endswith(" "):
             self._gap = self._gap[:_MAX_MARKS] + mark
 
     def _release(self, text: str, *, ends: bool) -> None:
         written, self._written = self._written, ()
-        text = unicodedata.normalize("NFC", text)
+        text = unicodedata.normalize("NFC", text).translate(self.punctuation)
         cues, self._word_cues, self._has_spoken = self._word_cues, (), True
         self._ready.append(Piece(text, ends, self.origin, self._style, written, cues))
         if ends:

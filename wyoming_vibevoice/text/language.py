@@ -80,6 +80,8 @@ class Language:
             self.abbreviations.prefixes | self.weekdays.prefixes | self.units.symbols.prefixes
         )
         self.spelled = frozenset(self.data["spelled"].split())
+        self.punctuation = str.maketrans(self.data["punctuation"])
+        self._respelled = {ord(pair[0]): pair[1] for pair in self.data["respelled"].split()}
         self.pattern = functools.cache(self._compile)
 
     def choose(self, choices: Sequence[Choice], subject: str, context: Context) -> Choice | None:
@@ -115,7 +117,7 @@ class Language:
     def tidy(self, text: str) -> str:
         for pattern, replacement in self.data["tidy"]:
             text = self.pattern(pattern).sub(replacement, text)
-        return text
+        return text.translate(self._respelled) if self._respelled else text
 
     def begins(self, text: str, pattern: str) -> bool:
         return bool(self.pattern(f"(?:{pattern})(?!{_LETTER})").match(text))
@@ -184,6 +186,11 @@ def load_language(tag: str | None) -> Language | None:
     code, script, region = parts[1].lower(), parts[2] or "", (parts[3] or "").upper()
     likely = get_global("likely_subtags").get(f"{code}_{region}", "__")  # Taiwan implies Hant
     return _load(code, region, script.title() or likely.split("_")[1])
+
+
+@functools.cache
+def languages_with_rules() -> tuple[str, ...]:
+    return tuple(path.stem for path in FOLDER.glob("??.toml"))
 
 
 def in_region(tag: str, region: str | None, *, replace: bool) -> str:

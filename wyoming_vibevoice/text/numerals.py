@@ -24,6 +24,8 @@ class Numerals:
 
     def say(self, digits: str, rule_set: str = "") -> str:
         """The rule set "digits" reads them one by one, each by the rule set "digit"."""
+        if self._derived.get(rule_set, {}).get("by_digit"):
+            return " ".join(self._words(int(digit), rule_set) for digit in digits)
         if rule_set == "digits" or len(digits) > MAX_NUMBER_DIGITS:
             return " ".join(self._words(int(digit), "digit") for digit in digits)
         return self._words(int(digits), rule_set or "number")

@@ -98,7 +98,8 @@ def _say_bare(
     with cursor.looking_ahead():
         if ranges.follows(cursor):
             if not signed:
-                opener = language.say("range_start", quantity.whole, Context(before))
+                context = Context(before, ahead=look_ahead(cursor))
+                opener = language.say("range_start", quantity.whole, context)
             cursor.at += 1
             take_quantity(cursor, language)
             unit = take_symbol(cursor, language, language.units.symbols)

@@ -72,7 +72,8 @@ def _take_number(cursor: Cursor, language: Language) -> Quantity | None:
         return Quantity("0", decimals[1]) if decimals else None
     whole = match[0] + (_take_spaced_groups(cursor, language) if _may_lead(match[0]) else "")
     in_list = cursor.look(_LIST) or re.search(r"\d,\d+\Z", cursor.before)
-    if not (in_list and cursor.peek() == ",") and (decimals := cursor.take(_DECIMALS)):
+    parts = (in_list or not language.data["decimal_commas"]) and cursor.peek() == ","
+    if not parts and (decimals := cursor.take(_DECIMALS)):
         return Quantity(whole, decimals[1], grouped=whole != match[0])
     end = cursor.at
     if not cursor.take_space() and cursor.peek() == "-" and cursor.look(_HYPHENATED):

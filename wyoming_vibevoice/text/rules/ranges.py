@@ -55,7 +55,10 @@ def dash(cursor: Cursor, language: Language, after_number: bool) -> Reading | No
         is_sign = following == "°" and language.ends(before, "<value_cue>")
     else:  # "outside-5 °C", unlike "COVID-19"
         is_sign = not in_word or (following == "°" and not language.ends(before, "<prefix>"))
-    return Reading(language.word("minus")) if is_sign and mark != "~" else None
+    if not is_sign or mark == "~":
+        return None
+    context = Context(before, ahead=look_ahead(cursor))
+    return Reading(language.say("sign", mark, context, minus=language.word("minus")))
 
 
 def _mark_behind_number(cursor: Cursor) -> str:
