@@ -12,7 +12,7 @@ from tests.text.test_properties import NUMBER_PARTS, OTHER_PARTS
 from wyoming_vibevoice.text import Pause, assembler
 from wyoming_vibevoice.text.language import load_language
 from wyoming_vibevoice.text.preparer import Preparer
-from wyoming_vibevoice.text.scripts import foreign_script
+from wyoming_vibevoice.text.scripts import foreign_script, scripts_of
 
 TAGS = [*LANGUAGES, "en-GB", "pt-BR", "de-CH", "sv"]
 CASES = list(read_cases("spoken"))
@@ -60,7 +60,7 @@ def test_any_text_gives_the_same_pieces_however_it_is_cut(rounds):
         assert prepared(parts, tag) == whole, (text, tag)
         assert_speakable(whole)
         assert_speakable(prepared(parts, tag, stalling=True))
-        foreign_script(text, tag)
+        foreign_script(text, scripts_of([tag]))
 
 
 def test_no_repetition_makes_a_pattern_slow(rounds):

@@ -54,8 +54,3 @@ async def test_a_break_is_real_silence_between_speech(service, voice):
 
 async def test_a_break_alone_is_that_silence(service):
     assert len(await spoken(service, '<break time="300ms"/>')) == 0.3 * SAMPLE_RATE
-
-
-async def test_a_foreign_script_gets_one_warning(service, caplog):
-    await spoken(service, "Свет включён. Дверь закрыта.", "en-Ada_woman")
-    assert caplog.text.count("en-Ada_woman cannot speak Cyrillic script") == 1

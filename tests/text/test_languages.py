@@ -9,7 +9,7 @@ import pytest
 
 from tests.text.cases import LANGUAGES, say
 from wyoming_vibevoice.text import language
-from wyoming_vibevoice.text.scripts import foreign_script
+from wyoming_vibevoice.text.scripts import foreign_script, scripts_of
 
 UNITS_FILE = Path(__file__).parents[1] / "data" / "text" / "home-assistant-units.txt"
 UNITS = UNITS_FILE.read_text(encoding="utf-8").splitlines()[1:]
@@ -58,7 +58,7 @@ def test_a_new_language_is_a_file_and_nothing_else(tmp_path):
     ("text", "code", "script"),
     [
         ("Свет на кухне включён.", "en", "Cyrillic"),
-        ("電気をつけました。", "de", "Hiragana"),
+        ("電気をつけました。", "de", "Japanese"),
         ("불을 켰습니다.", "ja", "Hangul"),
         ("電気をつけました。", "ja", None),
         ("Turned on the lights.", "ko", None),
@@ -67,4 +67,4 @@ def test_a_new_language_is_a_file_and_nothing_else(tmp_path):
     ],
 )
 def test_a_script_that_the_voice_cannot_speak_is_noticed(text, code, script):
-    assert foreign_script(text, code) == script
+    assert foreign_script(text, scripts_of([code])) == script

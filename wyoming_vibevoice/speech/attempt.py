@@ -12,7 +12,7 @@ from wyoming_vibevoice.audio.loudness import loudness
 from wyoming_vibevoice.engines import Boundary, Output
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.errors import SpeechError
-from wyoming_vibevoice.files.voices import Voice, base_language
+from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.model.network.solvers import fewer_steps
 from wyoming_vibevoice.speech.estimates import at_most_s, learnt
 from wyoming_vibevoice.speech.pacing import HOPELESS_HOLD_S, Pacer
@@ -22,7 +22,7 @@ from wyoming_vibevoice.speech.screening import MODEL_LUFS, Screen
 from wyoming_vibevoice.speech.segments import Segment, TextSpan
 from wyoming_vibevoice.speech.validation import AudioCheck
 from wyoming_vibevoice.speech.watchdog import Watchdog
-from wyoming_vibevoice.text.scripts import foreign_script
+from wyoming_vibevoice.text.scripts import foreign_script, scripts_of
 
 _SEED_BITS = 31
 _MEASURABLE_S = 1.0  # of audio, for a voice's loudness
@@ -163,7 +163,7 @@ class Attempt:
 
     def _judge(self, flaw: str | None, text: str = "") -> None:
         # Repeated, since a few letters alone are never taken for a script.
-        if flaw and foreign_script(4 * text, base_language(self.voice.languages[0])):
+        if flaw and foreign_script(4 * text, scripts_of(self.voice.languages)):
             self.degraded = True  # no engine's voice of this language would do better
         elif flaw:
             raise SpeechError(f"{self.state.engine.title} gave {flaw}")

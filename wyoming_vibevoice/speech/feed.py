@@ -24,6 +24,10 @@ async def _prepare(preparer: Preparer, text: str, *, final: bool = False) -> lis
     return await asyncio.to_thread(preparer.read) if reads_files else preparer.read()
 
 
+async def _stall(preparer: Preparer) -> list[Piece | Pause]:
+    return await asyncio.to_thread(preparer.stall) if preparer.reads_files else preparer.stall()
+
+
 class TextFeed:
     def __init__(self) -> None:
         self.chars = 0
@@ -103,7 +107,7 @@ class TextFeed:
             ready: list[Piece | Pause] = []
             if self._unread and not self._unread[0][0]:
                 self._next_unread()
-                ready, idle = [*preparer.stall(), Pause(0)], True
+                ready, idle = [*await _stall(preparer), Pause(0)], True
             elif self._unread:
                 (text, written_at), known = self._next_unread(), preparer.chars_to_speak
                 ready = await _prepare(preparer, text)
@@ -111,7 +115,8 @@ class TextFeed:
                     words_at, idle = written_at, False
             elif preparer.holding:
                 patience_s = limits.sentence_s if preparer.looks_finished else limits.stall_s
-                ready = [] if await self._more_by(words_at + patience_s) else preparer.stall()
+                if not await self._more_by(words_at + patience_s):
+                    ready = await _stall(preparer)
             else:
                 self.drained = True
                 if not await self._more_by(None if idle else words_at + limits.idle_s):

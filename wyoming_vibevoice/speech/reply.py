@@ -16,12 +16,20 @@ from wyoming_vibevoice.audio.chunks import Chunker
 from wyoming_vibevoice.audio.tempo import Tempo
 from wyoming_vibevoice.engines import Boundary
 from wyoming_vibevoice.engines.request import SpeechRequest
-from wyoming_vibevoice.errors import BusyError, SettingsError, code_of
-from wyoming_vibevoice.files.voices import base_language
+from wyoming_vibevoice.errors import (
+    BusyError,
+    DownloadError,
+    SettingsError,
+    SpeechError,
+    UnavailableError,
+    VoiceError,
+    code_of,
+)
 from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.speech.channel import Message, Subscription
 from wyoming_vibevoice.speech.events import Event, Progress, Sentence, Voiced
 from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.languages import unspoken_script
 from wyoming_vibevoice.speech.phrases.lookahead import Lookahead
 from wyoming_vibevoice.speech.phrases.pins import VoicePins
 from wyoming_vibevoice.speech.report import Report, Stopwatch
@@ -30,7 +38,7 @@ from wyoming_vibevoice.speech.shared import AudioSource
 from wyoming_vibevoice.speech.voices import VoiceCandidates
 from wyoming_vibevoice.tasks import cancel, spawn
 from wyoming_vibevoice.text import PLAIN, Pause, Piece, Style, prosody
-from wyoming_vibevoice.text.scripts import foreign_script
+from wyoming_vibevoice.text.preparer import Preparer
 
 if TYPE_CHECKING:
     from wyoming_vibevoice.speech.service import SpeechService
@@ -63,6 +71,7 @@ class Reply:
         self._opening: asyncio.Task[Opened | None] | None = None  # the one behind a sound
         self._voiced: Voiced | None = None
         self._next_voiced: Voiced | None = None  # told with its first audio
+        self._left_out: SpeechError | None = None  # why a borrowed voice did not speak
         self._earlier = 0  # sentences, in the segments before
         self._told = self._written_end = 0  # sentences of this segment; the client's text
 
@@ -102,10 +111,10 @@ class Reply:
 
     async def _events(self) -> AsyncGenerator[Event]:
         service, feed = self._service, self._feed
-        self._candidates, preparer, self._pins = await service.begin(self._request)
-        self.report.wanted_voice = next((voice.name for voice in self._candidates.voices), None)
-        text = feed.pieces(preparer, service.limits)
+        text, first = await self._begin_text()
         pieces = Lookahead(text, feed, service.phrases.pins, service.limits)
+        if first:
+            pieces.put_back(first)
         async with aclosing(text), aclosing(pieces):
             try:
                 upcoming: Piece | Pause | Opened | None = await self._first(pieces)
@@ -114,7 +123,7 @@ class Reply:
                         upcoming = await self._open(upcoming, pieces)
                     elif isinstance(upcoming, Opened):
                         segment, source, messages = upcoming
-                        while (message := await messages.next()) is not None:
+                        while (message := await self._next(messages, segment)) is not None:
                             for event in self._events_for(message, segment, source):
                                 yield event
                         upcoming = await self._finish(segment)
@@ -143,9 +152,54 @@ class Reply:
                 await self._close()
         rest = self._chain.flush()
         if not (self.stopwatch.samples or len(rest)):
+            # Home Assistant would keep the silence as the message.
+            if unspoken := self._left_out or await unspoken_script(feed, self._candidates):
+                raise unspoken
             rest = np.zeros(round(EMPTY_REPLY_S * self.sample_rate), np.float32)
         for chunk in self._chunks(rest, waiting=True):
             yield chunk
+
+    async def _begin_text(self) -> tuple[AsyncGenerator[Piece | Pause], Piece | Pause | None]:
+        """With its first piece, if that has been taken.
+
+        Nothing can be spoken before that piece is ready, so the language is settled only then.
+        """
+        service, feed = self._service, self._feed
+        preparer = await self._begin()
+        text = feed.pieces(preparer, service.limits)
+        first, asked = await anext(text, None), self._request
+        languages, candidates = service.languages, self._candidates
+        # A pinned phrase stays with its voice, whatever its script or language.
+        pinned = preparer.reads_files and await languages.is_pinned(feed, candidates, self._pins)
+        found = asked if pinned else await languages.request_for(feed, asked, candidates)
+        if found is asked and not pinned:
+            return text, first
+        pinned = pinned or await languages.is_pinned(feed, candidates, self._pins)
+        await text.aclose()
+        feed.rewind()
+        if not pinned:
+            self._request = replace(self._request, voice=found.voice, language=found.language)
+        preparer = await self._begin()
+        if pinned:
+            preparer.keep_voice()
+        return feed.pieces(preparer, service.limits), None
+
+    async def _begin(self) -> Preparer:
+        self._candidates, preparer, self._pins = await self._service.begin(self._request)
+        self.report.wanted_voice = next((voice.name for voice in self._candidates.voices), None)
+        return preparer
+
+    async def _next(self, messages: Subscription, segment: Segment) -> Message | None:
+        """A reply does not fail for want of a voice that nobody asked for."""
+        try:
+            return await messages.next()
+        except (DownloadError, UnavailableError, VoiceError) as error:
+            if segment.failure or not segment.style.borrowed:
+                raise
+            self._service.resolver.warn_once(f"Words in another script are left out: {error}")
+            self._left_out = error
+        await segment.changed.until(lambda: segment.complete)
+        return None
 
     async def _first(self, pieces: Lookahead) -> Piece | Pause | None:
         """The leading sound waits until there is text, and gives way to a text's own."""
@@ -269,7 +323,7 @@ class Reply:
             start, self._written_end = self._written_end, segment.written_end(end)
             if self._feed.ended and segment.ends_at(end) and not segment.ended_by:
                 self._written_end = self._feed.chars
-            self._check_script(spoken)
+            _LOGGER.debug("Speaking %r", spoken)  # it is private, so only at this level
             self._told += 1
             written = self._feed.written(start, self._written_end)
             yield Sentence(self._earlier + self._told - 1, written.strip(), spoken.strip())
@@ -306,11 +360,3 @@ class Reply:
             return []
         samples = np.concatenate([chain.end_part(), chain.push(apology.samples), chain.flush()])
         return [*self._new_voice(Voiced(None, "apology")), *self._chunks(samples, waiting=True)]
-
-    def _check_script(self, sentence: str) -> None:
-        _LOGGER.debug("Speaking %r", sentence)  # it is private, so only at this level
-        voice = self._voiced.voice if self._voiced else None
-        if voice and (name := foreign_script(sentence, base_language(voice.languages[0]))):
-            self._service.resolver.warn_once(
-                f"{voice.name} cannot speak {name} script; choose a voice that does"
-            )

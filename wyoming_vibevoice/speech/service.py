@@ -20,6 +20,8 @@ from wyoming_vibevoice.files.stock_phrases import apology
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.speech.fallback import FallbackSynthesis
 from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.language_lookups import LanguageLookups
+from wyoming_vibevoice.speech.languages import TextLanguages
 from wyoming_vibevoice.speech.limits import ReplyLimits
 from wyoming_vibevoice.speech.phrases.lookup import Phrases
 from wyoming_vibevoice.speech.phrases.pins import VoicePins
@@ -27,11 +29,11 @@ from wyoming_vibevoice.speech.phrases.prerender import Prerenderer
 from wyoming_vibevoice.speech.pool.engines import EnginePool
 from wyoming_vibevoice.speech.pool.limits import PoolLimits
 from wyoming_vibevoice.speech.pool.memory import reclaim_memory
+from wyoming_vibevoice.speech.presets import with_preset
 from wyoming_vibevoice.speech.reply import Reply
 from wyoming_vibevoice.speech.report import Report
 from wyoming_vibevoice.speech.segments import Segment
 from wyoming_vibevoice.speech.shared import SharedSynthesis
-from wyoming_vibevoice.speech.ssml import ReplyLookups
 from wyoming_vibevoice.speech.voices import VoiceCandidates, VoiceResolver
 from wyoming_vibevoice.tasks import Change, SharedCalls, cancel, spawn
 from wyoming_vibevoice.text.library import Library
@@ -62,6 +64,7 @@ class SpeechService:
         self.resolver = VoiceResolver(catalogue)
         self.pool = EnginePool(catalogue, self.resolver, pool_limits or PoolLimits(), live=serving)
         self.phrases = Phrases(settings, self.resolver, self.library)
+        self.languages = TextLanguages(self)
         self.syntheses: dict[SharedSynthesis, None] = {}  # oldest first; each until it is stored
         self.replies = 0  # in progress
         self.replied_at = 0.0
@@ -113,7 +116,7 @@ class SpeechService:
         await self._read_ahead()
 
     def reply(self, feed: TextFeed, request: SpeechRequest) -> Reply:
-        return Reply(self, feed, request)
+        return Reply(self, feed, with_preset(request))
 
     async def speak(self, feed: TextFeed, request: SpeechRequest) -> AsyncGenerator[Samples]:
         """A reply's audio alone."""
@@ -139,6 +142,7 @@ class SpeechService:
         await cancel(*(shared.task for shared in self.syntheses if not shared.channel.ended))
         if self.syntheses:
             await asyncio.wait([shared.task for shared in self.syntheses])
+        await self.languages.close()
         await self.pool.close()
         await asyncio.to_thread(self.phrases.close)
 
@@ -167,8 +171,8 @@ class SpeechService:
             self.resolver.note_use(candidates)
         return candidates, Preparer(*rules, self.lookups(request, candidates)), pins
 
-    def lookups(self, request: SpeechRequest, candidates: VoiceCandidates) -> ReplyLookups:
-        return ReplyLookups(
+    def lookups(self, request: SpeechRequest, candidates: VoiceCandidates) -> LanguageLookups:
+        return LanguageLookups(
             self._catalogue, self.resolver, self.library, self.sounds, request, candidates
         )
 

@@ -13,6 +13,7 @@ from wyoming_vibevoice.errors import DownloadError, SpeechError, VoiceError
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.voices import Voice, base_language, find_voice
 from wyoming_vibevoice.tasks import SharedCalls
+from wyoming_vibevoice.text.scripts import scripts_of
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -133,10 +134,13 @@ class VoiceResolver:
             return VoiceCandidates(language, name, [])
         # If nothing speaks the language, any voice is as good as the first.
         spoken = language if language and _speaks(first, language) else first.languages[0]
+        if asked and (first.any_language or _speaks(first, asked)):
+            spoken = spoken if base_language(spoken) == base_language(asked) else asked
         chosen = [voice for voice in voices if voice.name == first.name]
         chosen += [v for v in self._closest(voices, spoken, first.name) if _speaks(v, spoken)]
         # Should all of those files be broken, the engine still has a voice that is known to load.
         own = self._closest([voice for voice in voices if voice.engine == first.engine], usual)
+        own = [voice for voice in own if scripts_of([spoken]) <= scripts_of(voice.languages)]
         chosen += ([v for v in own if v.downloaded and _speaks(v, own[0].languages[0])] or own)[:1]
         remark = ""
         if not name:

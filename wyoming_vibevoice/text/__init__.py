@@ -17,6 +17,7 @@ class Style:
     language: str | None = None
     rate: float = 1.0
     volume: float = 1.0
+    borrowed: bool = False  # nobody asked for the voice: it only has the words' script
 
     @property
     def speaker(self) -> tuple[str | None, str | None]:

@@ -5,6 +5,7 @@ import threading
 from pathlib import Path
 
 from wyoming_vibevoice.file_identity import identity
+from wyoming_vibevoice.text.detection import Detector
 from wyoming_vibevoice.text.glossary import Section
 from wyoming_vibevoice.text.language import in_region, load_language
 from wyoming_vibevoice.text.preparer import Preparer
@@ -20,6 +21,7 @@ class Library:
     def __init__(self, data_dir: Path, region: str | None = None) -> None:
         self.region = region  # the user's, which counts before a voice's
         self.lookups = Lookups(lambda tag, asked: self.rules(tag, asked=asked))
+        self.detector = Detector()
         self._path = data_dir / FILE_NAME
         self._lock = threading.Lock()
         self._version = ""  # unlike any that a file has

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from wyoming_vibevoice.text import PLAIN, Pause, Style, prosody
 from wyoming_vibevoice.text.glossary import Section
 from wyoming_vibevoice.text.language import Language, load_language
+from wyoming_vibevoice.text.scripts import ALL_SCRIPTS, Scripts
 
 if TYPE_CHECKING:
     import numpy as np
@@ -65,6 +66,14 @@ class Lookups:
         tag = query.language or next(iter(self.languages_of(query.name or "")), None)
         style = replace(outer, voice=query.name or outer.voice, language=tag or outer.language)
         return style, self.rules(tag, bool(query.language)) if tag else None
+
+    def scripts(self, style: Style) -> Scripts:
+        """That the voice of that style can speak. It reads no file unless the style names one."""
+        return ALL_SCRIPTS
+
+    def speaker_of(self, script: str, sample: str, outer: Style) -> tuple[Style, Rules] | None:
+        """For words in a script that is not among those. None if they are to be left out."""
+        return None
 
     def sound(self, name: str) -> "NDArray[np.float32] | None":
         return self.find_sound(name)

@@ -18,6 +18,7 @@ class Parts:
     def __init__(self, text: AsyncIterator[Piece], limit_chars: float = math.inf) -> None:
         self.number = 0  # of this part
         self.chars = 0  # given out
+        self.words: list[str] = []  # of this part, so far
         self.whole_at = math.inf  # when the last of this part was given out
         self.cut = False  # this part is less than its sentence
         self.mid_sentence = False  # this part ends at a cut
@@ -41,7 +42,8 @@ class Parts:
         """Of this part, as they are written."""
         limit = math.inf if to_the_end else self._limit_chars
         self._limit_chars, self.mid_sentence = math.inf, False
-        start, words, count = self.chars, list[str](), math.inf
+        start, count = self.chars, math.inf
+        words = self.words = []
         while len(words) < count and (piece := await self._next()):
             too_long = self.chars - start + len(piece.text) > limit
             if too_long or (limit < math.inf and _ends_clause(piece.text)):  # it may end about here

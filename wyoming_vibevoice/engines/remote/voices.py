@@ -156,4 +156,7 @@ def _voice(remote: Remote, entry: Listed) -> Voice:
     label = one_line(entry.label, MAX_LABEL_CHARS) if len(entry.label) <= MAX_LABEL_CHARS else ""
     speaker = label or one_line(entry.name, MAX_LABEL_CHARS)
     traits = replace(entry.traits, spare=False) if remote.voices else entry.traits
-    return Voice(entry.name, remote.name, speaker, tags, None, **vars(traits))
+    # OpenAI's API has no place for a language, and its own voices speak them all.
+    untold = not (language_tags(entry.languages) or implied or remote.languages)
+    voice = Voice(entry.name, remote.name, speaker, tags, None, **vars(traits))
+    return replace(voice, any_language=untold and remote.url.lower().startswith("http"))

@@ -30,6 +30,9 @@ async def reclaim_memory(service: "SpeechService", prerenderer: Prerenderer) -> 
             tidied_at = time.monotonic()
             await asyncio.to_thread(collect_and_return_memory)
         idle_s = service.settings.idle_unload_s
+        detector = service.library.detector
+        if detector.loaded and (short or 0 < idle_s <= time.monotonic() - detector.used_at):
+            detector.unload()
         for state in pool.states:
             state.short_of_memory = short and not state.remote
             state.admission.admit()

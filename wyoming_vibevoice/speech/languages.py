@@ -1,0 +1,116 @@
+"""Gives a request the language of its text, where it names none or its voice lacks the script."""
+
+import asyncio
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from wyoming_vibevoice.engines.request import SpeechRequest
+from wyoming_vibevoice.errors import VoiceError
+from wyoming_vibevoice.files.voices import base_language
+from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.phrases.breaks import prepared, wording_of
+from wyoming_vibevoice.speech.phrases.pins import VoicePins
+from wyoming_vibevoice.speech.voices import VoiceCandidates
+from wyoming_vibevoice.store.book import MAX_CHARACTERS
+from wyoming_vibevoice.tasks import cancel, spawn
+from wyoming_vibevoice.text import PLAIN, Piece
+from wyoming_vibevoice.text.detection import needs_detection
+from wyoming_vibevoice.text.preparer import Preparer
+from wyoming_vibevoice.text.scripts import foreign_script, has_foreign_letters, scripts_of
+
+if TYPE_CHECKING:
+    from wyoming_vibevoice.speech.service import SpeechService
+
+OPENING_CHARS = 300  # of a text, by which its language is told
+ENOUGH_CHARS = 20  # for the script of a text that goes on to count for all of it
+END_WAIT_S = 0.03  # Home Assistant streams even a whole message, but its end follows at once
+
+_MARKUP = re.compile(r"[<\[`]")  # which may hide words that are not spoken
+
+
+class TextLanguages:
+    def __init__(self, service: "SpeechService") -> None:
+        self._service = service
+        self._loading: asyncio.Task[None] | None = None
+
+    async def close(self) -> None:
+        await cancel(self._loading)
+
+    async def request_for(
+        self, feed: TextFeed, request: SpeechRequest, candidates: VoiceCandidates
+    ) -> SpeechRequest:
+        """By what has been written so far. Raises if no voice can speak that."""
+        if not candidates.voices:
+            return request
+        lookups = self._service.lookups(request, candidates)
+        usual = base_language(candidates.language or "")
+        known = lookups.scripts(PLAIN) if request.language else scripts_of([usual])
+        unnamed = not (request.voice or request.language)
+        text = feed.written(0, feed.chars)
+        foreign = has_foreign_letters(text[: 10 * OPENING_CHARS], known)
+        if not (foreign or unnamed):
+            return request
+        if foreign or _MARKUP.search(text, 0, OPENING_CHARS):
+            text = await asyncio.to_thread(_opening, text)
+        text, tag = text[:OPENING_CHARS], None
+        if script := foreign_script(text, known):
+            if feed.ended or len(text) >= ENOUGH_CHARS:
+                tag = await asyncio.to_thread(lookups.language_in, script, text)
+                if not tag and script not in lookups.scripts(PLAIN):
+                    raise VoiceError(lookups.no_voice_for(script, PLAIN))
+        elif unnamed and needs_detection(text, usual) and await self._may_detect(feed, request):
+            tag = await asyncio.to_thread(lookups.language_of, text, usual)
+        if not tag:
+            return request
+        style, _ = await asyncio.to_thread(lookups.speaker_in, tag, PLAIN)
+        return replace(request, voice=style.voice, language=tag)
+
+    async def is_pinned(
+        self, feed: TextFeed, candidates: VoiceCandidates, among: list[VoicePins]
+    ) -> bool:
+        service, text = self._service, feed.written(0, 2 * MAX_CHARACTERS)
+
+        def match() -> bool:
+            wording = wording_of(prepared(text, service.library.preparer(candidates.language)))
+            return bool(service.phrases.pins.match(among, wording, text))
+
+        return bool(among) and await asyncio.to_thread(match)
+
+    async def _may_detect(self, feed: TextFeed, request: SpeechRequest) -> bool:
+        """A text that is still being written does not wait for the detector to load."""
+        if self._service.library.detector.loaded or not request.live:
+            return True
+        if await feed.ends_within(END_WAIT_S):
+            return True
+        if not self._loading or self._loading.done():
+            self._loading = spawn(self._load_between_replies())
+        return False
+
+    async def _load_between_replies(self) -> None:
+        service = self._service
+        await service.replies_changed.until(lambda: not service.replies)
+        await asyncio.to_thread(service.library.detector.load)
+
+
+async def unspoken_script(feed: TextFeed, candidates: VoiceCandidates) -> VoiceError | None:
+    """Why a reply has had no audio, if that is the script of its text."""
+    text = feed.written(0, feed.chars)
+    if not candidates.voices or text.isascii():
+        return None
+    voice, words = candidates.voices[0], await asyncio.to_thread(_opening, text)
+    script = foreign_script(words, scripts_of(voice.languages))
+    return VoiceError(f"{voice.name} cannot speak {script} script") if script else None
+
+
+def _opening(text: str) -> str:
+    """The first words that are spoken, without those whose speaker the text itself names."""
+    preparer, words = Preparer(None), ""
+    for start in range(0, len(text) + OPENING_CHARS, OPENING_CHARS):
+        part = text[start : start + OPENING_CHARS]
+        for piece in preparer.push(part) if part else preparer.flush():
+            if isinstance(piece, Piece) and not any(piece.style.speaker):
+                words += piece.text
+        if len(words) >= OPENING_CHARS:
+            break
+    return words.strip()
