@@ -31,4 +31,5 @@ schema:
   gpu_server: str?
   voice: str?
   threads: int(1,256)?
+  japanese: bool?
   debug: bool

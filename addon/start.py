@@ -2,8 +2,10 @@
 
 import logging
 import os
+import sys
 import threading
 
+from addon import japanese
 from addon.discovery import announce
 from addon.options import as_flags, fixed_settings, read_options
 from addon.places import Places
@@ -26,6 +28,8 @@ def start(places: Places) -> int:
     except SettingsError as error:
         _LOGGER.error("Cannot start: %s", error)
         return 2
+    if folder := japanese.provide(places.data, wanted=bool(options.get("japanese"))):
+        sys.path.append(str(folder))
     if token := os.environ.get("SUPERVISOR_TOKEN"):
         threading.Thread(target=announce, args=(places, token), daemon=True).start()
         fixed |= {"home_assistant": f"{places.supervisor}/core", "home_assistant_token": token}

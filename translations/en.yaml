@@ -20,6 +20,11 @@ configuration:
     name: CPU threads
     description: >-
       Lower it to leave cores to Home Assistant. Leave it empty for one thread a core, up to 8.
+  japanese:
+    name: Japanese for Piper
+    description: >-
+      Installs what Piper needs to read Japanese, which takes 350 MB of disk space. VibeVoice's
+      Japanese voices work without it, but then have no fallback.
   debug:
     name: Debug log
     description: Logs more, including everything that is spoken.

@@ -86,7 +86,7 @@ def test_the_manifest_and_the_entry_point_agree():
 def test_options_have_the_settings_ranges():
     threads = SCHEMA.schema["threads"]
     assert MANIFEST["schema"]["threads"] == f"int({threads.low},{threads.high})?"
-    assert MANIFEST["schema"].keys() - SCHEMA.schema.keys() == {"gpu_server", "debug"}
+    assert MANIFEST["schema"].keys() - SCHEMA.schema.keys() == {"gpu_server", "japanese", "debug"}
 
 
 def test_every_option_and_port_is_explained():

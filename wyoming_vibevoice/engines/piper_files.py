@@ -39,7 +39,9 @@ def why_unreadable(phonemiser: str) -> str:
     module, extra = _LIBRARIES[phonemiser]
     if importlib.util.find_spec(module):
         return ""
-    return f"it needs Piper's {phonemiser} phonemiser; install piper-tts[{extra}] and restart"
+    add_on = "turn on its option japanese" if extra == "ja" else "choose another voice"
+    advice = f"install piper-tts[{extra}], or in the add-on {add_on}"
+    return f"it needs the {phonemiser} phonemiser; {advice}"
 
 
 def model_of(voice: Voice) -> tuple[Voice, str]:
