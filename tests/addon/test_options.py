@@ -20,7 +20,7 @@ def fixed(tmp_path):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_every_option_reaches_its_setting(fixed, engine):
     options = {"engine": engine, "gpu_server": "box", "voice": "--odd name", "threads": 3}
-    assert options.keys() | {"debug"} == MANIFEST["schema"].keys()
+    assert options.keys() | {"debug", "japanese"} == MANIFEST["schema"].keys()
     _, settings, _ = parse(["serve", *as_flags(fixed(**options))])
     assert (settings.engine, settings.voice, settings.threads) == (engine, "--odd name", 3)
     assert [(r.name, r.url) for r in settings.remotes] == [("gpu", "tcp://box:10200")]
