@@ -43,11 +43,12 @@ async def test_it_answers_this_machine_but_no_web_page(light_api, headers, expec
         assert await status(light_api, headers, path) == expected
 
 
-async def test_every_route_but_health_needs_the_token(guarded):
+async def test_every_route_but_health_and_openais_lists_needs_the_token(guarded):
+    public = ("/health", "/v1/models", "/v1/audio/models", "/v1/audio/voices")
     for route in ROUTES:
         response = await guarded.http.request(route.method, route.path)
-        assert response.status == (200 if route.path == "/health" else 401)
-        assert route.path == "/health" or response.headers["WWW-Authenticate"] == "Bearer"
+        assert response.status == (200 if route.path in public else 401)
+        assert route.path in public or response.headers["WWW-Authenticate"] == "Bearer"
     assert await status(guarded, {}, "/static/speech.js") == 200
 
 

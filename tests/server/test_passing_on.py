@@ -165,6 +165,24 @@ async def test_a_boxs_fallback_voices_are_spoken_here(fake, start, piper_data, o
     assert (engines["fake"], engines[PIPER_VOICE], chosen.engine) == ("r0", speaker, speaker)
 
 
+@pytest.mark.parametrize(
+    ("text_format", "text", "said"),
+    [
+        (None, "Press <Enter> now.", ["Press now."]),
+        ("text", "<think>Hm.</think>Press <Enter> now.", ["Press Enter now."]),
+        ("text", 'Use <break time="2s"/> here.', ["Use break"]),
+        (None, "The door\n\n  is <b>locked</b>.", ["The door.", "is locked."]),
+        ("ssml", "<speak>The door\r\n\r\n  is <b>locked</b>.</speak>", ["The door is locked."]),
+        (["odd"], "Press <Enter> now.", ["Press now."]),
+    ],
+)
+async def test_wyomings_text_format_is_followed(voicebox, start, text_format, text, said):
+    async with WyomingServer(await start(voicebox), Address("127.0.0.1", 0)) as server:
+        await ask(server.uri, "synthesize", "audio-stop", text=text, text_format=text_format)
+    for (heard,), beginning in zip(sent(voicebox, "text"), said, strict=True):
+        assert heard.startswith(beginning)
+
+
 async def test_open_webui_gets_its_lists_without_the_token(fake, start, start_api):
     api = await start_api(await start(await fake()), token="a-long-enough-token")
     assert (await api.json("GET", "/v1/audio/voices"))["voices"][0]["id"] == "fake"

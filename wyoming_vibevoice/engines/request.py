@@ -34,6 +34,7 @@ class SpeechRequest:
     sound: Sound
     voice: str | None = None
     language: str | None = None
+    text_format: str | None = None  # "text" or "ssml", if the client says which it sends
     volume: float = 1.0  # a factor of amplitude, on top of the levelled loudness
     leading_sound: str | None = None  # its name; it is played before the words
     engine: str | None = None  # the only one that may speak

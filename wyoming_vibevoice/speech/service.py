@@ -169,7 +169,8 @@ class SpeechService:
             candidates, rules, pins = await self._begin(may_be_pinned, *asked)
         if not request.engine:  # which is a preview
             self.resolver.note_use(candidates)
-        return candidates, Preparer(*rules, self.lookups(request, candidates)), pins
+        preparer = Preparer(*rules, self.lookups(request, candidates), request.text_format)
+        return candidates, preparer, pins if request.may_be_pinned(candidates.wanted) else []
 
     def lookups(self, request: SpeechRequest, candidates: VoiceCandidates) -> LanguageLookups:
         return LanguageLookups(
@@ -223,7 +224,8 @@ class SpeechService:
             await asyncio.to_thread(self.phrases.keep, phrase, synthesis)
             if not self.settings.cache:  # or even during that write
                 self.phrases.cache.clear_soon()
-        if request.seed is None and request.sampling == sampling_of(request.settings):
+        usual = request.may_be_pinned(synthesis.candidates.wanted)
+        if usual and request.sampling == sampling_of(request.settings):
             self._prerenderer.note(phrase, synthesis.candidates.voices[0])
 
 

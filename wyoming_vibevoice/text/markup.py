@@ -40,13 +40,18 @@ _LINK_TAIL = re.compile(r"[^\s)]*\)")
 _LINK_LABEL = re.compile(r"\[[^]]+\]:")
 _LINK_DEFINITION, _LINE_REST = re.compile(r"\[[^]^]+\]: *<?\w+://.*"), re.compile(r"[\r\n]")
 _QUOTED_TAG = re.compile(r"</?(\w+)/?>(?=`)")
+_MODELS_TAG, _BRACKETS = re.compile(r"(?i)<\||</(think|tool_call)"), re.compile("</|/?>|<")
 _ESCAPE = re.compile(r"\\(?=[*_])")
 _LINK_END = re.compile(r"[)\n]")
 _ENTITY, _ENTITY_END = re.compile(r"&#?\w+;"), re.compile(r"[^&#a-zA-Z0-9]")
 
 
 class Markup:
-    def __init__(self, language: Language | None, glossary: Glossary) -> None:
+    def __init__(
+        self, language: Language | None, glossary: Glossary, format: str | None = None
+    ) -> None:
+        """The `format` "text" has its tags read out, and "ssml" has no lines."""
+        self._format = format
         self.elements: list[Element] = []  # that have been met, for the caller to take
         self.cues: list[Cue] = []  # likewise
         language = language if language and "goes_on" in language.data["sets"] else None
@@ -191,15 +196,21 @@ class Markup:
         line, mark, self._line_mark = cursor.before, self._line_mark, ""
         if cursor.take_one_of(_LINE_END) == "\n" and line.endswith("\r"):
             return ""
+        if self._format == "ssml":
+            return " "
         words = line.rstrip(" ")
         stands_alone = mark in ("#", "|") or (mark in ("*", "_") and words.endswith(mark))
         asked_for = line.endswith(("  ", "\\")) or _is_picture(words.rstrip("\ufe0f")[-1:] or " ")
         return "\n" if stands_alone or asked_for else SOFT_BREAK
 
     def _tag(self) -> str:
+        start = self._cursor.at
         if (found := tags.take_tag(self._cursor)) is None:
             return self._cursor.take_one_of("<")
         text, closer, element = found
+        written = self._cursor.text[start : self._cursor.at]
+        if self._format == "text" and not (closer or _MODELS_TAG.match(written)):
+            return clean_text(" ".join(_BRACKETS.sub(" ", written).split()))
         self._block = unspoken.Until(closer) if closer else None
         if element:
             self.elements.append(replace(element, end=self.chars_read))

@@ -34,11 +34,12 @@ class Preparer:
         language: Language | None,
         pronunciations: Sequence[Section] = (),
         lookups: Lookups | None = None,
+        text_format: str | None = None,
     ) -> None:
         rules = language, list(pronunciations)
         glossary = _glossary(rules)
         self._chars_written = self._plain_chars = 0
-        self._markup = Markup(language, glossary)
+        self._markup = Markup(language, glossary, text_format)
         self._lookups = lookups = lookups or Lookups()
         self._open = OpenElements(rules, lookups)
         self._reader = ScriptReader(

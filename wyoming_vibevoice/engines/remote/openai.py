@@ -69,8 +69,9 @@ async def survey(endpoint: Endpoint, session: aiohttp.ClientSession, remote: Rem
     elif not voices:
         _check_health(answers)
         able = (await endpoint.get(session, f"{endpoint.base}/models/capabilities")).json
-        if able := [entry for entry in objects(_field(able, "data")) if "capabilities" in entry]:
-            speaking = (entry for entry in able if "'tts'" in str(entry["capabilities"]))
+        able = objects(_field(able, "data"))
+        if able := [entry for entry in able if isinstance(entry.get("capabilities"), list)]:
+            speaking = (entry for entry in able if "tts" in entry["capabilities"])
             model = model if remote.model else next(speaking, {})
             kind, facts = "localai", [model.get("id")]
     if all(word in str(facts).lower() for word in ("chatterbox", "turbo")):

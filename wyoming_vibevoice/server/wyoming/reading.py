@@ -69,7 +69,7 @@ def text_of(event: Event) -> str:
 def request_of(event: Event, settings: Settings) -> SpeechRequest:
     voice = _checked(_VOICE, event).get("voice") or {}
     priority, relays = _asked(event, "priority"), _asked(event, "relays")
-    passed = {}
+    text_format, passed = event.data.get("text_format"), {}
     for name, check in _PASSED.items():
         with suppress(vol.Invalid):
             passed[name] = check(_asked(event, name))
@@ -83,6 +83,7 @@ def request_of(event: Event, settings: Settings) -> SpeechRequest:
         relays=max(0, relays) if isinstance(relays, int) else 0,
         sampling=replace(sampling_of(settings), **sampling),
         steps_asked="steps" in sampling,
+        text_format=text_format if text_format in ("text", "ssml") else None,
         door="wyoming",
         **passed,
     )
