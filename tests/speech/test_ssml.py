@@ -179,6 +179,13 @@ async def test_a_requests_leading_sound_waits_for_the_text(service):
 async def test_a_sound_is_not_counted_as_speech_that_was_made(service):
     report, _ = await reply_to(service, DING + TEXT)
     assert report.source == "made" and report.rtf is None
+    report, _ = await reply_to(service, DING)
+    assert (report.outcome, report.voice, report.engine) == ("done", None, None)
+
+
+async def test_one_text_cannot_flood_the_log(service, caplog):
+    await spoken(service, "".join(f'<prosody rate="r{n}"></prosody>' for n in range(50)))
+    assert caplog.text.count("SSML has no rate") == 10
 
 
 async def test_a_failure_behind_a_sound_is_still_an_error(service, remote):

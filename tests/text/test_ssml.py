@@ -130,6 +130,12 @@ def test_the_sounds_of_one_text_are_limited(caplog):
     assert "A sound is left out" in caplog.text
 
 
+def test_the_speakers_of_one_text_are_limited(caplog):
+    text = "".join(f'<voice name="v{n}">Hi.</voice>' for n in [*range(20), 0])
+    names = [*(f"v{n}" for n in range(ssml.MAX_SPEAKERS)), None, "v0"]
+    assert [style.voice for _, style in heard(text)] == names and "16 different" in caplog.text
+
+
 def test_elements_nested_too_deeply_are_still_closed_in_order():
     text = '<prosody rate="slow">' * 50 + "</prosody>" * 49 + "One</prosody> two"
     assert heard(text) == [("One", SLOW), ("two.", PLAIN)]

@@ -295,7 +295,9 @@ class Reply:
     def _pause(self, pause: Pause) -> Iterator[Event]:
         silent = pause.sound is None
         if (pause.seconds or not silent) and not self._voiced and self._candidates.voices:
-            yield from self._new_voice(Voiced(self._candidates.voices[0], "made"))
+            # A client is told whom to expect, but the report names only a voice that has spoken.
+            self._voiced = Voiced(self._candidates.voices[0], "made")
+            yield self._voiced
         if pause.sound is not None:
             self.stopwatch.had_sounds = True
             volume = min(self._request.volume * pause.volume, prosody.MAX_VOLUME)
@@ -305,17 +307,17 @@ class Reply:
 
     def _new_voice(self, voiced: Voiced) -> Iterator[Voiced]:
         report, self._next_voiced = self.report, None
-        if voiced != self._voiced:
-            self._voiced, report.source = voiced, voiced.source
-            if voice := voiced.voice:
-                report.voice, report.engine = voice.name, voice.engine
-                if not report.fell_back:  # else it is still the one that was missed
-                    report.wanted_voice = self._candidates.voices[0].name
-                report.fell_back |= voice != self._candidates.voices[0]
-            yield voiced
+        report.source = voiced.source
         if voice := voiced.voice:
+            report.voice, report.engine = voice.name, voice.engine
+            if not report.fell_back:  # else it is still the one that was missed
+                report.wanted_voice = self._candidates.voices[0].name
+            report.fell_back |= voice != self._candidates.voices[0]
             wanted = self._candidates.name, self._candidates.voices[0].name
             report.missed |= {n for n in wanted if n and n.casefold() != voice.name.casefold()}
+        if voiced != self._voiced:
+            self._voiced = voiced
+            yield voiced
 
     def _new_sentences(self, segment: Segment) -> Iterator[Sentence]:
         """Those that have been settled since the last call."""

@@ -14,6 +14,8 @@ from wyoming_vibevoice.text import Style, prosody
 from wyoming_vibevoice.text.library import Library
 from wyoming_vibevoice.text.ssml import Lookups, Rules, VoiceQuery
 
+_MOST_WARNINGS = 10  # of one reply
+
 
 class ReplyLookups(Lookups):
     def __init__(
@@ -31,6 +33,7 @@ class ReplyLookups(Lookups):
         self._sounds, self._request, self._candidates = sounds, request, candidates
         self._chosen: dict[tuple[VoiceQuery, Voice], Voice] = {}
         self._by_name: dict[str | None, Voice] = {}  # those again, since some are not listed
+        self._warned: set[str] = set()
 
     def sound(self, name: str) -> Samples | None:
         try:
@@ -40,7 +43,9 @@ class ReplyLookups(Lookups):
             return None
 
     def warn(self, message: str) -> None:
-        self._resolver.warn_once(message)
+        if len(self._warned) < _MOST_WARNINGS:
+            self._warned.add(message)
+            self._resolver.warn_once(message)
 
     def speaker(self, query: VoiceQuery, outer: Style) -> tuple[Style, Rules | None]:
         request = self._request
@@ -78,9 +83,9 @@ class ReplyLookups(Lookups):
             language = language or next(iter(self._catalogue.languages_of(query.name)), None)
         language = language or present.languages[0]
         gender = query.gender or gender_of(present.name)
-        usual = self._candidates.voices[0]
-        for known in (present, usual):
-            if _speaks(known, language) and gender_of(known.name) == gender:
+        for known in (present, self._candidates.voices[0]):
+            able = known.any_language or _speaks(known, language)
+            if able and gender_of(known.name) == gender:
                 return known
         speakers = [
             voice for voice in self._voices if _speaks(voice, language) and not voice.damage

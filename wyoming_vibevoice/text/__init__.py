@@ -1,9 +1,11 @@
 """From the fragments a client sends to the pieces an engine reads. `preparer` is the way in."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
+if TYPE_CHECKING:  # the `text` command starts quickly without it
+    import numpy as np
+    from numpy.typing import NDArray
 
 Span = tuple[int, int]  # the start and the end of something in the client's text
 Cue = tuple[int, str]  # a place in a text, and the name of a cue there, such as "laugh"
@@ -46,5 +48,5 @@ class Pause:
     """Silence or a sound that the text asks for. It comes only between sentences."""
 
     seconds: float
-    sound: NDArray[np.float32] | None = field(default=None, compare=False)  # played first; 24 kHz
+    sound: "NDArray[np.float32] | None" = field(default=None, compare=False)  # first; at 24 kHz
     volume: float = 1.0  # of the sound

@@ -19,6 +19,7 @@ _LOGGER = logging.getLogger(__name__)
 
 ELEMENTS = ("prosody", "voice", "lang", "audio")
 MAX_DEPTH = 32
+MAX_SPEAKERS = 16  # different tags in one text; each may have a language's rules loaded
 MAX_SOUNDS = 100  # tags in one text
 MAX_SOUNDS_S = 300.0  # in one text, all together
 _SOUND_RATE = 24_000
@@ -90,6 +91,7 @@ class OpenElements:
         self._lookups = lookups
         self._outer: list[tuple[str, Style, Rules]] = []  # what closing each goes back to
         self._too_deep = 0
+        self._queries: set[VoiceQuery] = set()
         self._sounds, self._sounds_s = 0, 0.0
 
     def follow(self, element: Element) -> None:
@@ -105,7 +107,7 @@ class OpenElements:
                 rate = self._value(element, "rate", prosody.rate, self.style.rate)
                 volume = self._value(element, "volume", prosody.volume, self.style.volume)
                 self.style = replace(self.style, rate=rate, volume=volume)
-            elif query := self._query(element):
+            elif (query := self._query(element)) and self._admit(query):
                 self.style, rules = self._lookups.speaker(query, self.style)
                 self.rules = rules or self.rules
 
@@ -122,6 +124,13 @@ class OpenElements:
         self._sounds_s += len(samples) / _SOUND_RATE
         volume = self._value(element, "soundlevel", prosody.volume, self.style.volume)
         return Pause(0, samples, volume)
+
+    def _admit(self, query: VoiceQuery) -> bool:
+        if len(self._queries) < MAX_SPEAKERS:
+            self._queries.add(query)
+        elif query not in self._queries:
+            self._lookups.warn(f"A text may have {MAX_SPEAKERS} different <voice> and <lang> tags")
+        return query in self._queries
 
     def _close(self, name: str) -> None:
         """With all that is still open inside it."""
