@@ -169,6 +169,7 @@ class FakeVoiceServer(FakeVoice, ScriptedServer):
     hang_after_s: float | None = None
     error_after_s: float | None = None
     drop_after_s: float | None = None
+    frozen: bool = False  # it takes connections, but reads nothing
     describes: bool = True  # false leaves `describe` unanswered
     progress: bool = True
     faithful: bool = True
@@ -181,6 +182,8 @@ class FakeVoiceServer(FakeVoice, ScriptedServer):
 
     async def _converse(self, reader, writer):
         request = speaking = None
+        while self.frozen:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
         try:
             while event := await async_read_event(reader):
                 if event.type == "describe" and self.describes:

@@ -33,7 +33,7 @@ def stay_on_loopback():
 
 
 async def boot(hass, ffmpeg):
-    """With only the WebSocket API, and wyoming with its dependencies. Gives the URL."""
+    """With only the two APIs, and wyoming with its dependencies. Gives the URL."""
     with socket.create_server((LOOPBACK, 0)) as probe:
         port = probe.getsockname()[1]
     url = f"http://{LOOPBACK}:{port}"
@@ -46,7 +46,7 @@ async def boot(hass, ffmpeg):
     hass.config_entries = config_entries.ConfigEntries(hass, config)
     await bootstrap.async_load_base_functionality(hass)
     await async_process_ha_core_config(hass, {"time_zone": "UTC", "internal_url": url})
-    for domain in ("homeassistant", "http", "websocket_api", "ffmpeg", "wyoming"):
+    for domain in ("homeassistant", "http", "api", "websocket_api", "ffmpeg", "wyoming"):
         if not await async_setup_component(hass, domain, config):
             raise RuntimeError(f"Home Assistant could not load {domain}")
     # It would try new HTTP settings for five minutes, then restart.

@@ -119,6 +119,23 @@ class Commands:
     async def act(self, action, data=None):
         await self.hass.services.async_call(*action.split("."), data, blocking=True)
 
+    async def state(self, entity):
+        state = self.hass.states.get(entity)
+        return state and {"state": state.state, **state.attributes}
+
+    async def automate(self, automation):
+        """Its one action only counts, in the state of `test.runs`."""
+
+        async def count(_):
+            self.hass.states.async_set(
+                "test.runs", int(self.hass.states.get("test.runs").state) + 1
+            )
+
+        self.hass.states.async_set("test.runs", 0)
+        self.hass.services.async_register(*automation["actions"][0]["action"].split("."), count)
+        await async_setup_component(self.hass, "automation", {"automation": [automation]})
+        await self.hass.async_block_till_done()
+
     async def errors(self):
         """Since the last call."""
         messages, self.log.messages = self.log.messages, []

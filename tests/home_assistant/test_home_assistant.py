@@ -1,9 +1,11 @@
 """A real Home Assistant as the client of the add-on, and the user's two guides from end to end."""
 
 import asyncio
+import re
 import shlex
 import subprocess
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 import aiohttp
 import numpy as np
@@ -17,6 +19,11 @@ from tests.remotes import SECONDS_PER_CHAR, tone
 from tests.speech.test_pins import pitches
 from tests.support import PIPER_VOICE, until
 from wyoming_vibevoice.audio.chimes import TUNES, synthesise
+from wyoming_vibevoice.server.home_assistant.api import SENSOR
+from wyoming_vibevoice.server.home_assistant.link import HomeAssistantLink, LinkLimits
+from wyoming_vibevoice.server.wyoming.listener import WyomingServer
+from wyoming_vibevoice.settings import Address
+from wyoming_vibevoice.speech.pool.limits import Backoff, PoolLimits
 
 # A first run may have to wait for Home Assistant to be installed.
 pytestmark = pytest.mark.timeout(600)
@@ -99,6 +106,70 @@ async def test_a_reply_that_fails_midway_is_not_cached(home, box):
     assert await home.do("cached") == 1
 
 
+def example(page, start):
+    manual = (ROOT / "docs" / page).read_text("utf-8")
+    return read_yaml(re.search(rf"(?s)```yaml\n({start}.*?)```", manual)[1])
+
+
+async def test_a_night_preset_is_in_the_picker_and_is_slower_and_quieter(home, fake, start):
+    box = await fake(voices={"en-Emma_woman": ["en_US"]})
+    service = await start(box, **example("voices-and-text.md", "presets:"))
+    action = example("voices-and-text.md", "action: tts.speak")
+    async with WyomingServer(service, Address("127.0.0.1", 0)) as server:
+        await home.do("add", host="127.0.0.1", port=server.address.port)
+        assert "Emma, night" in (await home.do("describe", entity=ENTITY))["voices"]["en-US"]
+        night = (await home.announce(action)).samples
+        action["data"]["options"]["voice"] = "en-Emma_woman"
+        day = (await home.announce(action)).samples
+    assert len(night) / len(day) == pytest.approx(1 / 0.9, rel=0.03)
+    assert 20 * np.log10(night.std() / day.std()) == pytest.approx(-12, abs=0.7)
+
+
+async def test_a_message_first_spoken_while_a_remote_is_frozen_gets_its_voice(home, fake, start):
+    async def sensor_says(engine):
+        async with asyncio.timeout(60):
+            while True:
+                if (sensor := await home.do("state", entity=SENSOR)) and sensor["state"] == engine:
+                    return sensor
+                await asyncio.sleep(0.02)
+
+    async def pitch():
+        return pitches((await home.announce(action)).samples)
+
+    box, spare = await fake(voices={"amy": ["en_US"]}), await fake(hertz=800)
+    url, token = await home.do("sign_in")
+    await home.do("automate", automation=example("home-assistant.md", "triggers:"))
+    soon = Backoff(0.05, 0.05)
+    service = await start(
+        *(box, spare),
+        **{"home_assistant": url, "home_assistant_token": token, "fallback_after_s": 0.5},
+        pool_limits=PoolLimits(remote_retry=soon, probe_retry=soon),
+    )
+    action = example("voices-and-text.md", "action: tts.speak")
+    action["data"]["options"]["voice"] = "amy"
+    async with (
+        WyomingServer(service, Address("127.0.0.1", 0)) as server,
+        HomeAssistantLink(service, LinkLimits(look_s=0.02, clear_s=0, settle_s=0.2)) as link,
+    ):
+        await home.do("add", host="127.0.0.1", port=server.address.port)
+        await until(lambda: link.facts["cleared_at"])
+        first_clearing = link.facts["cleared_at"]
+        assert not (await sensor_says("r0"))["fallback"]
+
+        box.frozen = True
+        assert await pitch() == [800]
+        assert (await sensor_says("r1"))["fallback"]
+        assert await pitch() == [800] and len(spare.requests) == 1  # from Home Assistant's cache
+
+        box.frozen = False
+        await until(lambda: link.facts["cleared_at"] != first_clearing)
+        await service.configure(replace(service.settings, fallback_after_s=60))
+        assert await pitch() == [400]
+        assert not (await sensor_says("r0"))["fallback"]
+    await sensor_says("unavailable")
+    assert (await home.do("state", entity="test.runs"))["state"] == "1"
+
+
 async def test_the_page_and_its_socket_work_through_ingress(home, box, supervisor):
     base = await home.do("open_ingress", supervisor=supervisor.url)
     headers = {"Host": "homeassistant.local:8123", "Origin": "http://homeassistant.local:8123"}
@@ -125,14 +196,17 @@ async def test_a_broken_socket_is_resumed_through_ingress(home, box, supervisor)
 
 async def test_the_guide_to_the_add_on_alone(home, start_addon, supervisor, piper_data):
     """The hub cannot be reached, so it stays where a first start begins: with Piper."""
+    supervisor.core.real = await home.do("sign_in")
     addon = await start_addon()
+    await addon.logs("Cleared Home Assistant's cache")
     assert await home.do("discover", **supervisor.discoveries[0]) == [ENTITY]
     voices = (await home.do("describe", entity=ENTITY))["voices"]
     assert {"en-Carter_man", PIPER_VOICE} <= set(voices["en-US"]) and "ja" in voices
     await addon.logs("Piper speaks for now")
     assert (await home.hear("Good morning.", "voice-pe", "en-Carter_man")).loud_s > 0.3
     assert await home.do("cached") == 1
-    await home.do("act", **read_yaml(guide_block("On its own", "yaml")))
+    assert (await home.do("state", entity=SENSOR))["friendly_name"] == "VibeVoice engine"
+    await home.do("act", **example("home-assistant.md", "action: tts.clear_cache"))
     assert await home.do("cached") == 0
 
 

@@ -28,6 +28,7 @@ from wyoming_vibevoice.settings import Address, Remote, Settings
 from wyoming_vibevoice.speech.pool.limits import PoolLimits
 from wyoming_vibevoice.speech.pool.probe import check_remote, probe
 from wyoming_vibevoice.speech.pool.self_check import run_self_check
+from wyoming_vibevoice.speech.presets import sound_problems
 from wyoming_vibevoice.speech.service import SpeechService
 from wyoming_vibevoice.speech.voices import rank_voices
 from wyoming_vibevoice.store.book import PhraseBook
@@ -79,6 +80,8 @@ async def _examine(
             yield Finding("FAIL", f"there is no voice {name!r}; `voices` lists them")
         elif voice and voice.damage and not voice.version:
             yield Finding("FAIL", voice.damage)
+    for place, problem in sound_problems(settings).items():
+        yield Finding("FAIL", f"the preset {settings.presets[place].name!r}: {problem}")
     instance = await _running_instance(settings) if settings.remotes else None
     for finding in await asyncio.gather(
         *(_remote(r, settings, instance) for r in settings.remotes)

@@ -10,7 +10,6 @@ from typing import Self
 import numpy as np
 
 from wyoming_vibevoice.audio import Samples
-from wyoming_vibevoice.audio.chain import Chain
 from wyoming_vibevoice.audio.recording import Recording
 from wyoming_vibevoice.audio.sounds import Sounds
 from wyoming_vibevoice.engines import Engine
@@ -29,7 +28,7 @@ from wyoming_vibevoice.speech.phrases.prerender import Prerenderer
 from wyoming_vibevoice.speech.pool.engines import EnginePool
 from wyoming_vibevoice.speech.pool.limits import PoolLimits
 from wyoming_vibevoice.speech.pool.memory import reclaim_memory
-from wyoming_vibevoice.speech.presets import with_preset
+from wyoming_vibevoice.speech.presets import check_chains, with_preset
 from wyoming_vibevoice.speech.reply import Reply
 from wyoming_vibevoice.speech.report import Report
 from wyoming_vibevoice.speech.segments import Segment
@@ -94,7 +93,7 @@ class SpeechService:
         self._country, self.library.region = code, self.settings.region or code
 
     async def __aenter__(self) -> Self:
-        await _check_sound(self.settings)
+        await asyncio.to_thread(check_chains, self.settings)
         self.pool.start()
         self._tasks.append(spawn(self._read_ahead()))
         if self._serving:
@@ -110,7 +109,7 @@ class SpeechService:
 
     async def configure(self, settings: Settings) -> None:
         """Running replies keep the settings that they began with."""
-        await _check_sound(settings)
+        await asyncio.to_thread(check_chains, settings)
         self._apply(settings)
         await asyncio.to_thread(self.phrases.cache.trim)
         await self._read_ahead()
@@ -227,8 +226,3 @@ class SpeechService:
         usual = request.may_be_pinned(synthesis.candidates.wanted)
         if usual and request.sampling == sampling_of(request.settings):
             self._prerenderer.note(phrase, synthesis.candidates.voices[0])
-
-
-async def _check_sound(settings: Settings) -> None:
-    """Building a chain imports what it needs, and shows if that is missing."""
-    await asyncio.to_thread(Chain, settings.sound)

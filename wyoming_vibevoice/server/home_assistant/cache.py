@@ -84,6 +84,7 @@ def fingerprint(service: SpeechService, country: str | None) -> str:
     facts = (
         *(__version__, country, default and default.name, pins, service.library.version()),
         [item for item in shown_values(service.settings).items() if item[0] not in _INAUDIBLE],
+        service.sounds.version(),
         sorted((voice.name, voice.version) for voice in voices if voice.version),
     )
     return hashlib.sha256(ascii(facts).encode()).hexdigest()

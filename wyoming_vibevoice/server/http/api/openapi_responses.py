@@ -66,6 +66,7 @@ _VOICE = {
     **dict.fromkeys(("name", "label", "engine"), str),
     "languages": [str],
     **dict.fromkeys(("experimental", "default", "downloaded", "tunable"), bool),
+    "preset": _OrNull(dict),  # its entry in the settings
 }
 _SETTING = {
     "value": Any,

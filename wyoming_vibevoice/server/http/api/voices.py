@@ -11,6 +11,8 @@ from wyoming_vibevoice.errors import VoiceError
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.server.http.context import CONTEXT
 from wyoming_vibevoice.server.http.routes import Fields, Route, Values, text_up_to
+from wyoming_vibevoice.settings.plain import entry_of
+from wyoming_vibevoice.speech.presets import offered
 from wyoming_vibevoice.speech.service import SpeechService
 from wyoming_vibevoice.text.library import Library
 from wyoming_vibevoice.text.preparer import Preparer, sentences
@@ -24,8 +26,10 @@ _PREVIEWS = ThreadPoolExecutor(1, "preview")
 
 
 async def named_voice(service: SpeechService, name: str | None) -> Voice:
-    """The default for no name. No other stands in for an unknown one."""
-    voices, default = await voices_and_default(service)
+    """The default for no name, and a preset's voice. No other stands in for an unknown one."""
+    await service.pool.wait_for_voices()
+    voices, name = await service.resolver.voices(), service.settings.real_voice(name)
+    default = service.resolver.default_voice(voices)
     if not (voice := service.resolver.find(voices, name) if name else default):
         raise VoiceError("voice is not one that this server has" if name else "there are no voices")
     return voice
@@ -33,8 +37,7 @@ async def named_voice(service: SpeechService, name: str | None) -> Voice:
 
 async def voices_and_default(service: SpeechService) -> tuple[list[Voice], Voice | None]:
     await service.pool.wait_for_voices()
-    voices = await service.resolver.voices()
-    return voices, service.resolver.default_voice(voices)
+    return offered(service.settings, service.resolver, await service.resolver.voices())
 
 
 async def _config(request: web.Request, _: Values) -> web.Response:
@@ -51,6 +54,9 @@ async def _voices(request: web.Request, _: Values) -> web.Response:
         | {"default": v == default, "tunable": v.engine in tunable or "cfg" in v.takes}
         for v in voices
     ]
+    for entry in listed:
+        preset = service.settings.preset(entry["name"])
+        entry["preset"] = preset and entry_of(preset)
     return web.json_response({"voices": listed})
 
 
@@ -67,7 +73,8 @@ def _described(voice: Voice) -> Values:
 
 async def _preview(request: web.Request, values: Values) -> web.Response:
     service = request.app[CONTEXT].service
-    voice = (await named_voice(service, values["voice"])).name if values.get("voice") else None
+    named = service.settings.real_voice(values.get("voice"))
+    voice = (await named_voice(service, values["voice"])).name if named else None
     await service.pool.wait_for_voices()
     asked = values.get("lang") or None
     candidates = await service.resolver.resolve(voice, asked)

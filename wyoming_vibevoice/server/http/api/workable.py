@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import fields, replace
 
 from wyoming_vibevoice import machine
-from wyoming_vibevoice.audio.chain import Chain
 from wyoming_vibevoice.engines.registry import LOCAL
 from wyoming_vibevoice.errors import ModelError, SpeechError
 from wyoming_vibevoice.files.catalogue import Catalogue
@@ -16,6 +15,7 @@ from wyoming_vibevoice.model.backends.requirements import (
 from wyoming_vibevoice.server.http.routes import Values
 from wyoming_vibevoice.settings import Settings, Sound
 from wyoming_vibevoice.settings.schema import check, defaults
+from wyoming_vibevoice.speech.presets import check_chains, sound_problems
 
 _SOUND = tuple(field.name for field in fields(Sound))
 
@@ -35,7 +35,12 @@ def unworkable(values: Values, saved: Settings) -> dict[str, str]:
                 trial(after)
         except SpeechError as error:
             return dict.fromkeys(changed, f"cannot be used: {error}")
-    return {}
+    known = {preset.sound for preset in saved.presets}
+    return {
+        f"presets.{place}.sound": f"cannot be used: {problem}"
+        for place, problem in (sound_problems(after) if "presets" in values else {}).items()
+        if after.presets[place].sound not in known
+    }
 
 
 def _try_device(settings: Settings) -> None:
@@ -72,5 +77,5 @@ def _try_memory(settings: Settings) -> None:
 _TRIALS: dict[tuple[str, ...], Callable[[Settings], object]] = {
     ("device", "precision"): _try_device,
     ("engine", "device", "precision"): _try_memory,
-    _SOUND: lambda settings: Chain(settings.sound),  # which may need a package that is missing
+    (*_SOUND, "presets"): check_chains,  # which may need a package that is missing
 }
