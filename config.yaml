@@ -14,6 +14,7 @@ panel_icon: mdi:account-voice
 panel_title: VibeVoice
 ports:
   10200/tcp: null # Home Assistant connects over the internal network
+  8099/tcp: null # all but ingress need the option `token` there, and are refused without one
 # Not a TCP probe, which the kernel answers for a server that hangs; and not /health, which is 503
 # during a first download. The Supervisor asks from the same address as ingress does.
 watchdog: http://[HOST]:[PORT:8099]/
@@ -32,4 +33,6 @@ schema:
   voice: str?
   threads: int(1,256)?
   japanese: bool?
+  token: password?
+  allow_clients: str?
   debug: bool

@@ -27,7 +27,7 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # no pro
 
 def announce(places: Places, token: str, ask_every_s: float = 0.25) -> None:
     """Returns once the Supervisor has taken it. It ignores a repeat, as after each restart."""
-    own = Address("127.0.0.1" if places.bind == "0.0.0.0" else places.bind, places.wyoming_port)
+    own = Address(places.own_host, places.wyoming_port)
     while not _offers_a_voice(own):
         time.sleep(ask_every_s)
     uri = f"tcp://{places.hostname}:{places.wyoming_port}"

@@ -36,7 +36,10 @@ def fixed_settings(options: dict[str, Any], places: Places) -> dict[str, Any]:
         "voices_dir": str(places.voices),
         "sounds_dir": str(places.voices / "sounds"),
     }
-    fixed |= {name: given[name] for name in ("voice", "threads") if name in given}
+    fixed |= {name: given[name] for name in ("voice", "threads", "token") if name in given}
+    if "allow_clients" in given:
+        # No list may shut out Home Assistant, or the add-on's own look before the discovery.
+        fixed["allow_clients"] = f"{given['allow_clients']},{places.core_peer},{places.own_host}"
     if (engine := given.get("engine", "auto")) != "auto":
         fixed["engine"] = engine
     if "gpu_server" in given:
@@ -66,6 +69,10 @@ def _url(server: str) -> str:
         return server
     if "://" not in server and re.search(rf"(^[^:]*|\]):{_VOICEBOX_PORT}/?(#|$)", server):
         return f"http://{server}"
+    if "#" in server:  # Wyoming cannot be asked for a model, so it would be dropped
+        raise SettingsError(
+            "the option gpu_server names a model, so it must be written as http://HOST:PORT#MODEL"
+        )
     address = server.removeprefix("tcp://").rstrip("/")
     if address.count(":") > 1 and "[" not in address:
         address = f"[{address}]"

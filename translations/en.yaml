@@ -10,7 +10,8 @@ configuration:
     description: >-
       The name or address of another machine that runs wyoming-vibevoice, such as 192.168.1.20. Add
       the port, as in 192.168.1.20:10300, if it is not 10200. For Voicebox or a server with OpenAI's
-      speech API, give its http:// address, and any model behind a #. This replaces the page's remote engines.
+      speech API, give its http:// address. To name one of its models, add # and the model's name, as
+      in http://192.168.1.20:8880#kokoro. This replaces the page's remote engines.
   voice:
     name: Default voice
     description: >-
@@ -25,9 +26,22 @@ configuration:
     description: >-
       Installs what Piper needs to read Japanese, which takes 350 MB of disk space. VibeVoice's
       Japanese voices work without it, but then have no fallback.
+  token:
+    name: API token
+    description: >-
+      A password of at least 16 characters, without spaces, that lets other programs such as Open
+      WebUI use the API. Publish port 8099 under Network too. Whoever has the token can do all that
+      the add-on's page can. Leave it empty to keep the API closed.
+  allow_clients:
+    name: Wyoming clients allowed
+    description: >-
+      The addresses or networks that may use the Wyoming port, with commas between them, such as
+      192.168.1.30, 192.168.2.0/24. Home Assistant is always allowed. If it is empty, everyone is.
   debug:
     name: Debug log
     description: Logs more, including everything that is spoken.
 network:
   10200/tcp: >-
     Wyoming, for clients on other machines. Home Assistant does not need it, and it has no password.
+  8099/tcp: >-
+    The API and the page, for programs such as Open WebUI. It works only with an API token.

@@ -26,6 +26,7 @@ given |= {name: pathlib.Path(given[name]) for name in ("data", "voices")}
 addon.places.Places = functools.partial(addon.places.Places, **given)
 runpy.run_module("addon", run_name="__main__")
 """
+CORE_PEER = "127.0.0.3"
 # A busy test machine must not look like a slow one.
 STEADY = "pacing: off\nfallback_after_s: 60\nrender_ahead: off\n"
 
@@ -48,7 +49,8 @@ def local_places(folder, supervisor="http://127.0.0.1:0"):
     """Every field is given, so that no test can come to use a real default."""
     ports = free_port(), free_port()
     voices = folder / "share" / "vibevoice"
-    return Places(folder / "data", voices, "127.0.0.1", *ports, PEER, supervisor, "127.0.0.1")
+    peers = PEER, CORE_PEER
+    return Places(folder / "data", voices, "127.0.0.1", *ports, *peers, supervisor, "127.0.0.1")
 
 
 class Addon:

@@ -2,10 +2,12 @@
 
 import asyncio
 import shutil
+from contextlib import closing, suppress
 
 import aiohttp
 
 from tests.addon.image import replay
+from tests.addon.running import CORE_PEER
 from tests.addon.supervisor import PEER
 from tests.support import PIPER_VOICE
 from tests.wyoming_client import ask, audio_of
@@ -44,8 +46,8 @@ async def test_the_images_files_are_discovered_speak_and_stop_cleanly(
     assert await asyncio.to_thread(addon.process.wait) == 0
 
 
-async def test_only_ingress_is_trusted_and_no_header_changes_that(start_addon, fake):
-    addon = await start_addon(f"token: {TOKEN}\n", gpu_server=(await fake()).uri)
+async def test_without_a_token_only_ingress_is_trusted_whatever_the_headers(start_addon, fake):
+    addon = await start_addon(gpu_server=(await fake()).uri)
     await addon.logs("gpu is ready")
     assert "message" in await addon.json("/health", **BROWSER)
     await addon.json("/api/text", {"text": "21 °C"}, "POST", **BROWSER)
@@ -59,6 +61,39 @@ async def test_only_ingress_is_trusted_and_no_header_changes_that(start_addon, f
         for method, path in asked:
             async with another_addon.request(method, path) as answer:
                 assert answer.status == 403, path
+
+
+async def test_the_published_ports_ask_for_the_token_and_keep_to_the_list(start_addon, fake):
+    addon = await start_addon(
+        gpu_server=(await fake()).uri, token=TOKEN, allow_clients="127.0.1.0/24", debug=True
+    )
+    await addon.logs("gpu is ready")
+    assert "message" in await addon.json("/health", **BROWSER)
+    await addon.json("/api/status", **BROWSER)  # ingress still needs none
+
+    speech = {"model": "tts-1", "input": "Hello.", "voice": "alloy", "response_format": "wav"}
+    claims = {"X-Forwarded-For": PEER, "X-Ingress-Path": "/api/hassio_ingress/secret"}
+    async with aiohttp.ClientSession(addon.url, headers=claims) as client:
+        for offered, status in (("", 401), (TOKEN[:-1], 401), (TOKEN, 200)):
+            key = {"Authorization": f"Bearer {offered}"} if offered else {}
+            async with client.post("/v1/audio/speech", json=speech, headers=key) as answer:
+                assert answer.status == status
+                assert (await answer.read()).startswith(b"RIFF") == (status == 200)
+        async with client.get("/health") as answer:
+            assert await answer.json() == {"ready": True}
+        async with client.get("/api/settings", headers=key) as answer:
+            assert answer.status == 200 and TOKEN not in await answer.text() + addon.log
+
+    for source, admitted in ((CORE_PEER, True), ("127.0.1.9", True), ("127.0.2.9", False)):
+        reader, writer = await asyncio.open_connection(
+            "127.0.0.1", addon.places.wyoming_port, local_addr=(source, 0)
+        )
+        with closing(writer):
+            writer.write(b'{"type": "describe"}\n')
+            answer = b""
+            with suppress(ConnectionError):
+                answer = await reader.readline()
+            assert (b'"info"' in answer) == admitted, source
 
 
 async def test_the_page_sets_what_the_options_leave_open(start_addon, fake):

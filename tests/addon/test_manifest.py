@@ -49,7 +49,7 @@ RULES = vol.Schema(
         "map": [{"type": "share", "read_only": True}],
         "backup_exclude": [str],
         "options": dict,
-        "schema": {str: vol.Match(r"(bool|str|int\(\d+,\d+\)|list\(.+\))\??\Z")},
+        "schema": {str: vol.Match(r"(bool|str|password|int\(\d+,\d+\)|list\(.+\))\??\Z")},
     },
     required=True,
 )
@@ -77,8 +77,9 @@ def test_the_manifest_and_the_entry_point_agree():
     places = Places()  # only read
     assert MANIFEST["ingress_port"] == places.ingress_port
     assert MANIFEST["watchdog"] == f"http://[HOST]:[PORT:{places.ingress_port}]/"
-    assert list(MANIFEST["ports"]) == [f"{places.wyoming_port}/tcp"]
+    assert list(MANIFEST["ports"]) == [f"{places.wyoming_port}/tcp", f"{places.ingress_port}/tcp"]
     assert (places.ingress_peer, places.supervisor) == ("172.30.32.2", "http://supervisor")
+    assert places.core_peer == "172.30.32.1"
     assert places.data == Path("/data") and places.voices.is_relative_to("/share")
     assert command_in("image") == ["image/venv/bin/python", "-m", "addon"]
 

@@ -4,7 +4,7 @@ import pytest
 
 from addon.options import as_flags, fixed_settings, read_options
 from addon.repair import repair_settings
-from tests.addon.running import MANIFEST, local_places
+from tests.addon.running import CORE_PEER, MANIFEST, local_places
 from wyoming_vibevoice.cli.flags import parse
 from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.settings import BadSetting, SettingsSource, make_settings
@@ -20,15 +20,18 @@ def fixed(tmp_path):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_every_option_reaches_its_setting(fixed, engine):
     options = {"engine": engine, "gpu_server": "box", "voice": "--odd name", "threads": 3}
+    options |= {"token": "-sixteen=letters", "allow_clients": "127.0.1.5, 127.0.2.0/24,"}
     assert options.keys() | {"debug", "japanese"} == MANIFEST["schema"].keys()
     _, settings, _ = parse(["serve", *as_flags(fixed(**options))])
     assert (settings.engine, settings.voice, settings.threads) == (engine, "--odd name", 3)
     assert [(r.name, r.url) for r in settings.remotes] == [("gpu", "tcp://box:10200")]
-    assert not settings.zeroconf
+    assert settings.token.matches("-sixteen=letters") and not settings.zeroconf
+    assert settings.allow_clients == ("127.0.1.5", "127.0.2.0/24", CORE_PEER, "127.0.0.1")
 
 
 def test_options_that_are_not_set_leave_the_choice_to_the_page(fixed):
-    assert not fixed(voice="", gpu_server=" ").keys() & {"engine", "voice", "threads", "remotes"}
+    given = fixed(voice="", gpu_server=" ", token="", allow_clients=" ")
+    assert not given.keys() & {"engine", "voice", "threads", "remotes", "token", "allow_clients"}
 
 
 @pytest.mark.parametrize(
@@ -58,7 +61,11 @@ def test_the_gpu_server_may_name_a_model(fixed):
         ({"gpu_server": "box:port"}, "gpu_server must be HOST"),
         ({"gpu_server": "my box"}, "gpu_server must be HOST"),
         ({"gpu_server": "ftp://user:secret@box"}, "gpu_server must be HOST, HOST:PORT or a URL$"),
+        ({"gpu_server": "box:8880#kokoro"}, "must be written as http://HOST:PORT#MODEL"),
+        ({"gpu_server": "box#kokoro"}, "must be written as http://HOST:PORT#MODEL"),
         ({"engine": "gpu,piper"}, "gpu_server must be set too"),
+        ({"token": "short"}, "the option token must be text of 16 to 256"),
+        ({"allow_clients": "box.local"}, "the option allow_clients must be IP addresses"),
         ({"threads": 999}, "the option threads must be a whole number"),
         ({"voice": "two\nlines"}, "the option voice must be one line"),
     ],

@@ -52,7 +52,7 @@ SCHEMA = vol.Schema(
             "the only addresses or networks that may use Wyoming, with commas",
         ): access.networks,
         _field(
-            "ingress", "the only address that may use HTTP: a proxy that signs its users in"
+            "ingress", "a proxy that signs its users in; all other addresses need the token"
         ): access.peer,
         _field("keep_text", "show the text of the last replies in the status"): switch,
         _setting("zeroconf", True, "announce the server on the local network"): switch,

@@ -35,11 +35,7 @@ _OPEN_LISTS = ("/v1/audio/voices", "/v1/audio/models", "/v1/models")
 @web.middleware
 async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     check_headers(request)
-    if (
-        request.method == "OPTIONS"
-        and _is_allowed_origin(request)
-        and not _settings(request).ingress
-    ):
+    if request.method == "OPTIONS" and _is_allowed_origin(request) and not is_ingress(request):
         _check_site(request)
         return _preflight(request)  # browsers send no token with it
     _check(request)
@@ -66,11 +62,16 @@ def is_public(path: str) -> bool:
     return path in ("/", "/health") or path.startswith("/static/")
 
 
+def is_ingress(request: web.Request) -> bool:
+    peer = _settings(request).ingress
+    return bool(peer and request.remote and admits(Allowed([peer]), request.remote))
+
+
 def may_see_details(request: web.Request) -> bool:
     """Of a public route: it has the token, or comes from this machine itself."""
     local = is_loopback(request.remote or "") and _names_loopback(request)
     direct = local and not _is_proxied(request)
-    return bool(_settings(request).ingress) or direct or _has_token(request)
+    return is_ingress(request) or direct or _has_token(request)
 
 
 async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
@@ -85,9 +86,7 @@ async def add_headers(request: web.Request, response: web.StreamResponse) -> Non
 
 def _check(request: web.Request) -> None:
     settings = _settings(request)
-    if settings.ingress:
-        if not (request.remote and admits(Allowed([settings.ingress]), request.remote)):
-            raise Refusal("forbidden", "HTTP is open only to the address in --ingress")
+    if is_ingress(request):
         # No header counts. Host and Origin are passed on from the browser, so the first is any of
         # Home Assistant's names, and a proxy in front of that may have made the two differ.
         return
@@ -104,6 +103,12 @@ def _check(request: web.Request) -> None:
 
 
 def _check_site(request: web.Request) -> None:
+    if _settings(request).ingress and not _settings(request).token:
+        raise Refusal(
+            "forbidden",
+            "without a token, HTTP is open only to the address in --ingress; "
+            "in the add-on, set the option token",
+        )
     # A web page can reach loopback through the user's browser, but not hide its own name.
     if not _settings(request).token and not _names_loopback(request):
         raise Refusal("forbidden", "without --token, the Host header must name a loopback address")

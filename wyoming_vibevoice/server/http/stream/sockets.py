@@ -11,7 +11,7 @@ from wyoming_vibevoice.errors import BusyError, LimitError, ResumeError, Shutdow
 from wyoming_vibevoice.server import SEND_BUFFER_BYTES, limit_send_buffer
 from wyoming_vibevoice.server.http.context import Context
 from wyoming_vibevoice.server.http.errors import Failure
-from wyoming_vibevoice.server.http.guard import fail_when_revoked
+from wyoming_vibevoice.server.http.guard import fail_when_revoked, is_ingress
 from wyoming_vibevoice.server.http.routes import (
     MAX_BODY_BYTES,
     BadParameter,
@@ -134,7 +134,7 @@ class Sockets:
         limits = self._context.limits
         try:
             await first_of(
-                _listen(session, socket, self._context),
+                _listen(session, socket, self._context, proxied=is_ingress(request)),
                 _send(session, socket),
                 _ping(socket, limits.ping_s),
                 _finish(session),
@@ -164,9 +164,11 @@ class Sockets:
         await session.close(failure)
 
 
-async def _listen(session: Session, socket: web.WebSocketResponse, context: Context) -> None:
+async def _listen(
+    session: Session, socket: web.WebSocketResponse, context: Context, *, proxied: bool
+) -> None:
     """Returns when the client says goodbye. Ingress says that for a broken connection too."""
-    proxied, pong_s = bool(context.service.settings.ingress), context.limits.pong_s
+    pong_s = context.limits.pong_s
     while True:
         await session.outbox.sent(MAX_UNSENT)
         try:

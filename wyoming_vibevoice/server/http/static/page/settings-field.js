@@ -185,7 +185,7 @@ export class Field {
 
 function howToSet(name) {
   const code = (text) => h("code", null, text);
-  if (IN_INGRESS) return name === "token" && "The add-on needs none, as Home Assistant signs you in.";
+  if (IN_INGRESS) return name === "token" && "Home Assistant signs you in. To let other programs in, set a token in the add-on's Configuration tab.";
   if (name === "home_assistant") return ["To set it, add the line ", code("home_assistant: http://HOST:8123"), " to ", code(settings.value.file), "."];
   if (name === "data_dir") return ["Start the server with ", code("--data-dir"), " to change it."];
   const line = code(`${name}: "${name === "token" ? "SECRET" : "VALUE"}"`);

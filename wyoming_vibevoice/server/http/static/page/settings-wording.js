@@ -64,7 +64,7 @@ const WORDING = {
     token: ["Token", "The password for this page and the API. It is never shown."],
     allow_origins: ["Other web sites allowed", "Their pages may use the API."],
     allow_clients: ["Wyoming clients allowed", "Addresses or networks. If empty, all are."],
-    ingress: ["Signed-in proxy", "Only this address may use this page and the API. In the add-on, it is Home Assistant."],
+    ingress: ["Signed-in proxy", "This address may use this page and the API without the token. In the add-on, it is Home Assistant."],
     agent: ["Address for a load balancer", "Where HAProxy asks how much room this server has."],
     zeroconf: ["Announce on the network", "Lets Home Assistant discover this server."],
   },
