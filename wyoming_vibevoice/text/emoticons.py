@@ -2,10 +2,11 @@
 
 import re
 
-from wyoming_vibevoice.text.characters import STOPS, is_wide
+from wyoming_vibevoice.text.characters import STOPS
 from wyoming_vibevoice.text.cursor import Cursor, Lexicon
 from wyoming_vibevoice.text.language import Language
 from wyoming_vibevoice.text.unspoken import DATA
+from wyoming_vibevoice.text.word_sets import begins_with, ends_with, has_set
 
 _HEART = "<3"
 _MAY_TOUCH = Lexicon(
@@ -14,6 +15,7 @@ _MAY_TOUCH = Lexicon(
 )
 FIRST_CHARACTERS = frozenset(face[0] for face in _MAY_TOUCH.entries)
 _QUANTITY = re.compile(r"(?:[\d:=,(|]|\b(?:\w|pH)|\A|\n) *\Z")
+_CAPITALISED = re.compile(r"[A-ZÀ-Þ][a-zß-ÿ]{2}")  # longer than a unit such as "Hz"
 _MAX_REPEATS = 8
 
 
@@ -37,10 +39,12 @@ def take(cursor: Cursor, language: Language | None) -> bool:
 
 def begins_sentence(cursor: Cursor, language: Language | None) -> bool:
     """A face often stands in for a full stop."""
-    if not (language and cursor.peek() == " " and cursor.peek(1).isupper()):
+    if not (cursor.peek() == " " and cursor.peek(1).isupper()):
         return False
     words = cursor.next_words()
-    return not is_wide(words) and language.begins(words, "<sentence_start>")
+    if has_set(language, "sentence_start"):  # its nouns have capitals too
+        return begins_with(words, "sentence_start", language)
+    return bool(_CAPITALISED.match(words)) or begins_with(words, "starter", language)
 
 
 def _has_entry(cursor: Cursor, start: int) -> bool:
@@ -56,7 +60,7 @@ def _is_heart(cursor: Cursor, before: str, language: Language | None) -> bool:
         return False
     after_sentence = before.rstrip(" ").endswith((*STOPS, _HEART))
     if not after_sentence and (
-        _QUANTITY.search(before) or (language and language.ends(before, "<needs_number>"))
+        _QUANTITY.search(before) or ends_with(before, "needs_number", language)
     ):
         return False
     following = cursor.peek().strip(" ") or cursor.peek(1)

@@ -7,6 +7,7 @@ from wyoming_vibevoice.text.characters import SOFT_BREAK, STOPS, is_unspaced, is
 from wyoming_vibevoice.text.cursor import Cursor, UnsettledError
 from wyoming_vibevoice.text.language import Language
 from wyoming_vibevoice.text.stops import CLOSERS
+from wyoming_vibevoice.text.word_sets import begins_with, ends_with
 
 # Lengths of a line. Up to the first it may be an item; from the second on it is no verse.
 _SHORT_CHARS, _FULL_CHARS = 30, 60
@@ -86,21 +87,21 @@ class Lines:
         word, language = line.rpartition(" ")[2], self.language
         if not (language and word.endswith(".")):
             return False
-        ordinal = word[:-1].isdigit() and language.ends(line[: -len(word)], "<goes_on>")
+        ordinal = word[:-1].isdigit() and ends_with(line[: -len(word)], "goes_on", language)
         return ordinal or word in language.abbreviations.entries
 
     def _wraps(self, line: str, word: str) -> bool:
         small = word.islower() and bool(_SMALL_WORD.fullmatch(word))
         if line.endswith("."):
             return small or self._is_title(line, word)
-        if word[0].isupper() and word != "I" and self._begins(word, "<starter>"):
+        if word[0].isupper() and word != "I" and begins_with(word, "starter", self.language):
             return False
         if _ITEM.fullmatch(word) and (_ITEM.match(line) or word[0] in "1aA"):
             return False
         if is_wide(line[-1]):
             return self._wraps_without_capitals(line)
         last_word = line.rpartition(" ")[2]
-        if last_word != "A" and last_word != line and self._ends(line, "<goes_on>"):
+        if last_word != "A" and last_word != line and ends_with(line, "goes_on", self.language):
             return not word[0].isupper() or self._goes_on_with_name(line)
         if line[-1] == "-" and line[-2:-1].isalpha():
             return small
@@ -117,13 +118,17 @@ class Lines:
         rest = self._sentence_rest(or_last_line=True)
         if not rest or self._in_list:
             return False
-        return len(rest) == 1 or not rest[1][:1].isupper() or self._ends(rest[0], "<goes_on>")
+        return (
+            len(rest) == 1
+            or not rest[1][:1].isupper()
+            or ends_with(rest[0], "goes_on", self.language)
+        )
 
     def _is_title(self, line: str, word: str) -> bool:
         assert self.language
         choices = self.language.abbreviations.entries.get(line.rpartition(" ")[2])
         if choices is None:
-            return self._begins(word, "<month>")
+            return begins_with(word, "month", self.language)
         if word[0].isdigit() and len(line) < _NARROW_CHARS:
             return False
         return not (_ITEM.fullmatch(word) or all(choice.ends for choice in choices))
@@ -155,8 +160,10 @@ class Lines:
         return len(line) >= _FULL_CHARS or not (word[0].isalpha() or self._in_list)
 
     def _wraps_without_capitals(self, line: str) -> bool:
-        goes_on = self._ends(line, "<goes_on>")
-        if self._ends(line, "<sentence_ending>") or not (goes_on or len(line) >= _WIDE_FULL_CHARS):
+        goes_on = ends_with(line, "goes_on", self.language)
+        if ends_with(line, "sentence_ending", self.language) or not (
+            goes_on or len(line) >= _WIDE_FULL_CHARS
+        ):
             return False
         rest = self._sentence_rest()
         even = all(len(each) <= len(line) + _RAGGED_CHARS for each in rest)
@@ -168,9 +175,3 @@ class Lines:
         if or_last_line and not found:
             found = self._cursor.look(_LAST_LINE, _SENTENCE_REST_END, _AHEAD_CHARS)
         return found[0].split(SOFT_BREAK) if found else []
-
-    def _begins(self, text: str, pattern: str) -> bool:
-        return bool(self.language and self.language.begins(text, pattern))
-
-    def _ends(self, text: str, pattern: str) -> bool:
-        return bool(self.language and self.language.ends(text[-40:], pattern))

@@ -54,7 +54,6 @@ class Markup:
         self._format = format
         self.elements: list[Element] = []  # that have been met, for the caller to take
         self.cues: list[Cue] = []  # likewise
-        language = language if language and "goes_on" in language.data["sets"] else None
         self._language = language
         self._source_marks = source_marks.SourceMarks(language)
         self._cursor = Cursor(glossary)

@@ -5,6 +5,7 @@ import re
 from wyoming_vibevoice.text.characters import STOPS, is_wide
 from wyoming_vibevoice.text.cursor import Cursor
 from wyoming_vibevoice.text.language import Language
+from wyoming_vibevoice.text.word_sets import begins_with, ends_with
 
 OPENERS = frozenset("[【")
 
@@ -50,7 +51,7 @@ class SourceMarks:
         words = before.rstrip(" ")
         if not words or words[-1] in "\n:：=(|-" or (words == before and _VARIABLE.search(before)):
             return False
-        if self._fits(words, "<needs_number>"):
+        if ends_with(words, "needs_number", self._language):
             return False
         following = cursor.peek().strip(" ") or cursor.peek(1)
         if following in ("%", "°"):
@@ -59,11 +60,7 @@ class SourceMarks:
             return True
         if words == before:
             return not is_wide(following)
-        language = self._language
-        return bool(language and language.begins(cursor.next_words(), "<joins_clauses>"))
-
-    def _fits(self, before: str, pattern: str) -> bool:
-        return bool(self._language and self._language.ends(before, pattern))
+        return begins_with(cursor.next_words(), "joins_clauses", self._language)
 
 
 def _take_listed_address(cursor: Cursor) -> bool:

@@ -11,7 +11,7 @@ from wyoming_vibevoice.text.cursor import Cursor, UnsettledError
 
 DATA = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 MAX_MARKER_CHARS = 200
-MAX_DOUBTFUL_CHARS = 20_000  # that are held back to see whether a doubtful block is closed
+MAX_DOUBTFUL_CHARS = 8_000  # that are held back to see whether a doubtful block is closed
 
 _SPECIAL = {
     "*": r"[\w.:-]{0,64}?",
