@@ -125,6 +125,10 @@ async def test_each_change_to_the_sound_clears_it_and_no_other(home, start_api, 
     assert await home.clears() == 1
     book.pin("Hello.", "amy", Recording(await spoken(service, "Hello."), ()), None)
     assert await home.clears() == 1
+    (sounds := tmp_path / "new").mkdir()
+    (sounds / "chime.wav").touch()
+    sounds.rename(tmp_path / "sounds")
+    assert await home.clears() == 1
     home.country = "US"
     assert (await home.clears(), service.country) == (1, "US")
     api.context.home_assistant = home.link

@@ -171,6 +171,8 @@ def _voices(answer: Any) -> list[Listed]:
 def _voice(entry: Any) -> Listed | None:
     if not isinstance(entry, dict):
         return listed(entry, None, None)
+    if "traits" in entry and entry.get("preset"):  # of ours; levelling would undo its volume
+        return None
     name = entry.get("id") or entry.get("voice_id") or entry.get("name")
     languages = entry.get("language") or entry.get("languages")
     return listed(name, entry.get("name"), languages, Traits.of(entry.get("traits")))

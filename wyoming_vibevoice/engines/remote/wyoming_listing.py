@@ -51,8 +51,7 @@ async def describe(uri: str, unnamed_voice: str, instance: str | None) -> Progra
     program = programs[0]
     streaming = program.get("supports_synthesize_streaming") is True
     release = [program.get("name"), program.get("version")]
-    # Not the presets of one of ours: levelling its audio here would undo their volume.
-    entries = [e for e in _installed(program.get("voices")) if e.get("preset") is not True]
+    entries = _installed(program.get("voices"))
     voices = [voice for entry in entries if (voice := _voice(entry, release))]
     ours = streaming and program.get("name") == OUR_PROGRAM
     traits = Traits(digest(release))

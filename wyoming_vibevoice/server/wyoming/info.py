@@ -17,7 +17,10 @@ async def describe(service: SpeechService, limits: ServerLimits, *, traits: bool
         voices = await service.resolver.voices(limits.busy_describe_s, limits.busy_voices_age_s)
     else:
         voices = await service.resolver.voices(limits.describe_s)
-    voices, default = offered(service.settings, service.resolver, voices)
+    if traits:  # Another server asks. It would level the audio, which undoes a preset's volume.
+        default = service.resolver.default_voice(voices)
+    else:
+        voices, default = offered(service.settings, service.resolver, voices)
     credits = {engine.name: engine.credit for engine in service.engines}
     program = TtsProgram(
         name=OUR_PROGRAM,
@@ -43,8 +46,5 @@ async def describe(service: SpeechService, limits: ServerLimits, *, traits: bool
         told = await traits_of(service, voices, default)
         for entry, its_traits in zip(event.data["tts"][0]["voices"], told, strict=True):
             entry["traits"] = its_traits
-    for entry in event.data["tts"][0]["voices"]:
-        if service.settings.preset(entry["name"]):
-            entry["preset"] = True
     event.data["instance"] = service.pool.instance
     return event

@@ -159,7 +159,7 @@ ANSWERS: dict[str, object] = {
     "GET /v1/models/vibevoice": _MODEL,
     "GET /v1/audio/models": {"models": [_MODEL]},
     "GET /v1/audio/voices": {
-        "voices": [{"id": str, "name": str, "languages": [str], "traits": _TRAITS}]
+        "voices": [{"id": str, "name": str, "languages": [str], "traits": _TRAITS, "preset": bool}]
     },
     "GET /config": {"voices": [str], "default_voice": str | None},
     "GET /api/voices": {"voices": [_VOICE]},

@@ -151,11 +151,13 @@ async def _audio_models(request: web.Request, _: Values) -> web.Response:
 
 
 async def _voices(request: web.Request, _: Values) -> web.Response:
-    voices, default = await voices_and_default(request.app[CONTEXT].service)
+    service = request.app[CONTEXT].service
+    voices, default = await voices_and_default(service)
     voices.sort(key=lambda voice: voice != default)  # clients take the first if they know none
-    traits = await traits_of(request.app[CONTEXT].service, voices, default)
+    traits = await traits_of(service, voices, default)
     listed = [
         {"id": v.name, "name": v.label, "languages": v.languages, "traits": its_traits}
+        | {"preset": bool(service.settings.preset(v.name))}
         for v, its_traits in zip(voices, traits, strict=True)
     ]
     return web.json_response({"voices": listed})
