@@ -1,6 +1,7 @@
 import asyncio
 import json
 import re
+import sys
 from xml.etree import ElementTree
 
 import numpy as np
@@ -40,12 +41,16 @@ def test_our_own_server_by_streams_and_steps_beside_float32(bench, tiny, tmp_pat
     )
 
 
-def test_without_torch_there_is_no_float32_beside_it(tiny, tmp_path, monkeypatch):
+def test_without_torch_there_is_no_float32_and_without_leather_no_plot(
+    tiny, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setitem(sys.modules, "leather", None)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(bench_command, "torch_installed", lambda: False)
     flags = ["--device=cpu", "--rounds=1", "--streams=1", "--by-steps=5", "--data-dir=data"]
     assert main(["bench", f"--model={tiny}", *flags]) == 0
     assert [entry["name"] for entry in written(tmp_path)] == ["cpu int8"]
+    assert "[plot] extra" in capsys.readouterr().err and not (tmp_path / "bench.svg").exists()
 
 
 def test_a_running_server_and_another_beside_our_own_piper(bench, piper_data, tmp_path):

@@ -10,7 +10,7 @@ from tests.outliers import not_a_number, planted
 from tests.support import local_settings, run_command
 from wyoming_vibevoice import machine
 from wyoming_vibevoice.cli import doctor
-from wyoming_vibevoice.engines import vibevoice_fit
+from wyoming_vibevoice.engines import vibevoice, vibevoice_fit
 from wyoming_vibevoice.speech.service import SpeechService
 
 
@@ -86,6 +86,7 @@ def test_doctor_judges_memory_as_the_server_does(
 async def test_doctor_says_that_only_int4_fits(tmp_path, monkeypatch):
     monkeypatch.setattr(machine, "room_bytes", lambda: 8e9)
     monkeypatch.setattr(doctor.shutil, "disk_usage", lambda _: SimpleNamespace(free=3.1e9))
+    monkeypatch.setattr(vibevoice, "forecast_factor", lambda *_: 0.5)
     settings = local_settings(tmp_path, engine="vibevoice")
     told = [finding.text async for finding in doctor._examine(settings, None)]
     assert "would take int4 now, as int8 would not fit: 3.10 GB of disk space" in told[-1]
@@ -102,4 +103,5 @@ def test_doctor_names_damaged_files_and_changes_nothing(report, piper_data):
     assert checked.returncode == 1
     assert f"FAIL  {damaged} is damaged" in checked.stdout
     assert "not downloaded yet: that needs 2.2 GB" in checked.stdout
+    assert re.search(r"would take about \d+\.\d s for each second of speech", checked.stdout)
     assert list(damaged.parent.iterdir()) == [damaged]

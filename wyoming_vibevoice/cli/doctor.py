@@ -13,7 +13,8 @@ from typing import Any, Literal, NamedTuple
 
 from wyoming_vibevoice import __version__, machine
 from wyoming_vibevoice.engines import Engine
-from wyoming_vibevoice.engines.registry import LIGHTEST
+from wyoming_vibevoice.engines.forecast import Forecast
+from wyoming_vibevoice.engines.registry import LIGHTEST, LOCAL
 from wyoming_vibevoice.engines.remote import remote_engine
 from wyoming_vibevoice.engines.remote.base import LISTING_S
 from wyoming_vibevoice.engines.remote.faults import Fault
@@ -196,6 +197,8 @@ async def _engine(engine: Engine, settings: Settings) -> AsyncIterator[Finding]:
     if missing := await asyncio.to_thread(missing_files, engine.files()):
         for finding in _still_to_download(engine, missing):
             yield finding
+        if engine.forecast and await engine.forecast.is_needed():
+            yield await _forecast(engine, engine.forecast, settings)
     if why_int4 := await asyncio.to_thread(engine.preview_fit):
         yield Finding("note", f"{engine.title} would take int4 now, as {why_int4}")
     if missing:
@@ -223,6 +226,18 @@ async def _engine(engine: Engine, settings: Settings) -> AsyncIterator[Finding]:
         yield Finding("note", f"{engine.title}: no voice is ready; they download when needed")
     else:
         yield Finding("FAIL", f"{engine.title}: there are no voice files")
+
+
+async def _forecast(engine: Engine, forecast: Forecast, settings: Settings) -> Finding:
+    await forecast.measure()
+    text = f"{engine.title}: {forecast}"
+    if forecast.factor < 1 and not forecast.too_slow:
+        return Finding("ok", text)
+    if not forecast.too_slow:
+        return Finding("note", f"{text}, so it may pause between sentences or be too slow")
+    if forecast.is_heeded(settings) and LOCAL[LIGHTEST].installed():
+        return Finding("note", f"{engine.title}: {forecast.refusal(settings.engine_order)}")
+    return Finding("note", f"{text}. That is far too slow, but it is downloaded anyway")
 
 
 async def _self_check(engine: Engine, check: SelfCheck, settings: Settings) -> Finding:

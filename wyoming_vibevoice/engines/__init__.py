@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wyoming_vibevoice.audio import Samples
+from wyoming_vibevoice.engines.forecast import Forecast
 from wyoming_vibevoice.engines.precision import AutoPrecision
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.engines.self_check import SelfCheck
@@ -63,6 +64,7 @@ class Engine(ABC):
     credit: tuple[str, str] | None = None  # who made its voices, and their address
     fallback_bytes = 0.0  # that it holds while it speaks in another engine's place
     precision: AutoPrecision | None = None  # if it can trade precision for speed
+    forecast: Forecast | None = None  # if it can tell its speed before it is downloaded
     self_check: SelfCheck | None = None  # if it has one, which takes `open` and `check_precision`
 
     @staticmethod

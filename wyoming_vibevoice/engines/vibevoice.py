@@ -12,6 +12,7 @@ from pathlib import Path
 
 from wyoming_vibevoice.audio import Samples
 from wyoming_vibevoice.engines import Abilities, Engine, Output, Runtime
+from wyoming_vibevoice.engines.forecast import Forecast
 from wyoming_vibevoice.engines.precision import AutoPrecision
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.engines.runner_client import RunnerClient
@@ -26,10 +27,13 @@ from wyoming_vibevoice.files.download import OnProgress, fetch, fetch_at_leisure
 from wyoming_vibevoice.files.remote import RemoteFile
 from wyoming_vibevoice.files.voices import Voice, base_language
 from wyoming_vibevoice.machine import collect_and_return_memory
-from wyoming_vibevoice.model.backends.choice import idle_gpu_notice
+from wyoming_vibevoice.model.backends.choice import idle_gpu_notice, runs_on_gpu
+from wyoming_vibevoice.model.backends.requirements import needs_torch
 from wyoming_vibevoice.model.loaded import LoadedModel, open_model
+from wyoming_vibevoice.model.network.config import sizes
 from wyoming_vibevoice.model.network.weights import Layers
 from wyoming_vibevoice.model.runtime.builder import NetworkBuilder
+from wyoming_vibevoice.model.runtime.forecast import forecast_factor
 from wyoming_vibevoice.model.runtime.precision_check import check_precision
 from wyoming_vibevoice.settings import Settings
 from wyoming_vibevoice.text import Piece
@@ -57,6 +61,7 @@ class VibeVoiceEngine(Engine):
         self._voice_cache = VoiceCache(lambda path: self.model.read_voice(path), LOADED_VOICES)
         decides = bool(self.files() and self._files.entry.get("self_check"))
         self.self_check = SelfCheck(settings.data_dir, decides=decides)
+        self.forecast = Forecast(self.title, self._needs_forecast, self._time_kernels)
         self._opened: NetworkBuilder | None = None
         self._comparing = asyncio.Lock()  # the precision check has the device to itself
         self._loaded = False
@@ -176,6 +181,23 @@ class VibeVoiceEngine(Engine):
         await self._voice_cache.close()
         if self._loaded:
             await self.runner.stop()
+
+    def _needs_forecast(self) -> bool:
+        """While its weights are still to be downloaded, and our own kernels would run them."""
+        asked, weights = (
+            self._settings,
+            [f for f in self.files() if f.path.suffix == ".safetensors"],
+        )
+        if "sizes" not in self._files.entry or all(file.path.exists() for file in weights):
+            return False
+        return not (needs_torch(asked.device, asked.precision) or runs_on_gpu(asked))
+
+    def _time_kernels(self) -> float:
+        asked, config = self._settings, sizes(self._files.entry["sizes"])
+        try:
+            return forecast_factor(config, asked.threads, asked.data_dir, self._closing)
+        finally:
+            collect_and_return_memory()
 
     def _voices_default_first(self) -> list[Voice]:
         chosen, own = self._settings.default_voice, self.default_voice

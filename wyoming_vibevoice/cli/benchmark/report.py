@@ -2,12 +2,12 @@
 
 import itertools
 import json
+import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-
-import leather
 
 from wyoming_vibevoice.cli.benchmark.listeners import Timing
 from wyoming_vibevoice.cli.terminal import print_table
@@ -59,12 +59,12 @@ def print_report(servers: list[Measured]) -> None:
 
 
 def write_report(servers: list[Measured], stem: Path) -> None:
-    charts = leather.Grid()
-    charts.add_one(_chart(servers, "Real-time factor", lambda t: t.real_time_factor))
-    charts.add_one(_chart(servers, "First sound, p95, in ms", lambda t: t.first_sound_p95_ms))
     try:
         Path(f"{stem}.json").write_text(json.dumps([asdict(s) for s in servers], indent=2) + "\n")
-        charts.to_svg(f"{stem}.svg", 1400, 1000)
+        if find_spec("leather"):
+            _write_plot(servers, stem)
+        else:
+            print("There is no plot, because the [plot] extra is not installed.", file=sys.stderr)
     except OSError as error:
         raise SpeechError(f"cannot write {error.filename}: {error.strerror}") from error
 
@@ -107,8 +107,18 @@ def _cells(run: Run, baseline: Run | None) -> tuple[str, ...]:
     )
 
 
-def _chart(servers: list[Measured], title: str, figure: Callable[[Timing], float]) -> Any:
-    chart = leather.Chart(title)
+def _write_plot(servers: list[Measured], stem: Path) -> None:
+    from leather import Chart, Grid
+
+    charts = Grid()
+    charts.add_one(_drawn(Chart("Real-time factor"), servers, lambda t: t.real_time_factor))
+    charts.add_one(
+        _drawn(Chart("First sound, p95, in ms"), servers, lambda t: t.first_sound_p95_ms)
+    )
+    charts.to_svg(f"{stem}.svg", 1400, 1000)
+
+
+def _drawn(chart: Any, servers: list[Measured], figure: Callable[[Timing], float]) -> Any:
     chart.add_x_axis(name="streams", ticks=sorted({r.streams for s in servers for r in s.runs}))
     chart.add_x_scale(0, 1 + max(run.streams for server in servers for run in server.runs))
     chart.add_y_scale(0, 1.1 * max(figure(run.timing) for s in servers for run in s.runs))

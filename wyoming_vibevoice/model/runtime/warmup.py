@@ -58,7 +58,7 @@ def _try_batch(
     try:
         batch = Batch(network, size, PASSAGE_POSITIONS, capture)
         if capture:
-            _capture_usual_shapes(batch, voice or _empty_voice(network), sampling)
+            _capture_usual_shapes(batch, voice or empty_voice(network), sampling)
         if voice:
             _check(batch, voice, sampling, network.backend.precision)
     except Exception as error:
@@ -111,8 +111,8 @@ def _step(batch: Batch, generations: list[Generation], sampling: Sampling, reade
     batch.make(generations)
 
 
-def _empty_voice(network: Network) -> VoicePrefix:
+def empty_voice(network: Network, positions: int = 1) -> VoicePrefix:
     config = network.config
-    shapes = [stack.cache_shape(1) for stack in (config.lower, config.upper, config.upper)]
+    shapes = [stack.cache_shape(positions) for stack in (config.lower, config.upper, config.upper)]
     zeros = [np.zeros(shape, np.float32) for shape in (*shapes, (1, config.upper.width))]
     return VoicePrefix(*map(network.backend.array, zeros))

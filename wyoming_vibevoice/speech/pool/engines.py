@@ -65,6 +65,9 @@ class EnginePool:
             self._retired[state] = asyncio.create_task(self._retire(state))
         self._resolver.engines = [state.engine for state in self.states]
         self._resolver.default = settings.default_voice
+        for state in self.states:
+            if state.left_out_as_slow and not state.heeds_forecast:
+                self.supervisor.reload(state)
         self.review()
 
     def start(self) -> None:

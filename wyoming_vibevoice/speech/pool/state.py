@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from wyoming_vibevoice.engines import Engine
+from wyoming_vibevoice.engines.forecast import Forecast, TooSlowError
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.priority import SPARE_SLOTS
 from wyoming_vibevoice.settings import Remote, Settings
@@ -124,6 +125,14 @@ class EngineState:
     @property
     def paced(self) -> bool:
         return self.settings.pacing and not self.engine.abilities.quickest
+
+    @property
+    def heeds_forecast(self) -> bool:
+        return Forecast.is_heeded(self.settings)
+
+    @property
+    def left_out_as_slow(self) -> bool:
+        return self.down and isinstance(self.failure, TooSlowError)
 
     @property
     def steady(self) -> bool:

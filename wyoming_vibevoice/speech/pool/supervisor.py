@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from wyoming_vibevoice import machine
+from wyoming_vibevoice.engines.forecast import TooSlowError
 from wyoming_vibevoice.errors import DownloadError, SpeechError, VoiceError
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.speech.pool.probe import ProbeError, cause_of, probe
@@ -148,7 +149,10 @@ class Supervisor:
         broke = state.down and state.has_worked
         engines = [other.engine for other in self._pool.states if other.engine.installed()]
         fallback_bytes = sum(other.fallback_bytes for other in engines)
-        await engine.check_fit(fallback_bytes, last=engines[-1:] == [engine])
+        last = engines[-1:] == [engine]
+        await engine.check_fit(fallback_bytes, last=last)
+        if not last:
+            await self._pass_forecast(state)
         await engine.download(report)
         if state.phase == "downloading":
             self._set(state, "loading")
@@ -166,6 +170,17 @@ class Supervisor:
             engine.precision.changing = state.too_slow = False
         state.used_at, state.has_worked, state.health.suspect = time.monotonic(), True, None
         state.judge_speed()
+
+    async def _pass_forecast(self, state: EngineState) -> None:
+        forecast = state.engine.forecast
+        if forecast and self._live and state.heeds_forecast and await forecast.is_needed():
+            if not state.down:  # a further try is no news
+                self._set(state, "checking")  # which starts a fallback
+            try:
+                await forecast.check(state.settings.engine_order)
+            except TooSlowError:
+                if state.heeds_forecast:  # the settings may have changed meanwhile
+                    raise
 
     async def _pass_self_check(self, state: EngineState, fallback_bytes: float) -> None:
         engine, check = state.engine, state.engine.self_check

@@ -40,9 +40,10 @@ class CpuBackend:
         precision: str,
         threads: int,
         converted: ConvertedWeights | None = None,
+        image: bytes | None = None,
     ) -> None:
         self.target, self.precision, self.weight_bytes = target, precision, 0
-        image = kernel_image(target, converted.kernels_folder if converted else None)
+        image = image or kernel_image(target, converted.kernels_folder if converted else None)
         self.pool = ThreadPool(MachineCode(image), threads)
         self._converted, self._pages = converted, HugePages()
 

@@ -25,6 +25,10 @@ _LOGGER = logging.getLogger(__name__)
 LAYOUT = 4  # raise it with any change to how weights are rounded or arranged
 
 
+def kernels_folder(data_dir: Path) -> Path:
+    return data_dir / "models" / "converted" / "kernels"
+
+
 class ConvertedWeights:
     """A cache: whatever is missing, stale or damaged is converted again."""
 
@@ -32,9 +36,9 @@ class ConvertedWeights:
         self, data_dir: Path, checkpoint: Path, target: Target, layout: int = LAYOUT
     ) -> None:
         source = f"{layout} {target.name} {identity(checkpoint)}"
-        self._root = data_dir / "models" / "converted"
+        self.kernels_folder = kernels_folder(data_dir)
+        self._root = self.kernels_folder.parent
         self.folder = self._root / hashlib.sha256(source.encode()).hexdigest()[:16]
-        self.kernels_folder = self._root / "kernels"
         self._writable = True
 
     def fill(self, name: str, blob: Bytes, convert: Callable[[], None]) -> None:

@@ -7,6 +7,7 @@ too and waits only for those that were taken, so a helper that gets no core hold
 
 import ctypes
 import threading
+import time
 from array import array
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +26,7 @@ class ThreadPool:
         self._one_caller = threading.Lock()
         self._helpers = ThreadPoolExecutor(threads, "kernels")
         self._asleep = [None] * (threads - 1)
+        self._helped_s: dict[int, float] = {}  # by each helper, up to when it last went to sleep
 
     def run(self, kernel: str, tasks: int, arguments: Iterable[int]) -> None:
         """Call the kernel with these arguments and each number below `tasks`."""
@@ -40,6 +42,14 @@ class ThreadPool:
             self._board[ARGUMENTS] = packed.buffer_info()[0]
             self.code.call("lead", self._board, tasks)
 
+    def cpu_s(self) -> float:
+        """The CPU time of the caller and the helpers. It waits for those to go to sleep."""
+        with self._one_caller:
+            while len(self._asleep) < self.threads - 1:
+                time.sleep(0.002)
+            return time.thread_time() + sum(self._helped_s.values())
+
     def _help(self) -> None:
         self.code.call("help", self._board, _WATCH_ROUNDS)
+        self._helped_s[threading.get_ident()] = time.thread_time()
         self._asleep.append(None)

@@ -82,6 +82,8 @@ def _sentence(words: str) -> str:
 
 
 def _remedy(state: EngineState) -> str:
+    if state.left_out_as_slow:
+        return f"Add a remote engine in Settings, or set engine to {LIGHTEST} to hide this notice."
     if state.down and isinstance(state.failure, ShortageError):
         return f"Free some, add a remote engine, or set engine to {LIGHTEST}, which needs far less."
     if state.down and isinstance(state.failure, SelfCheckError):
