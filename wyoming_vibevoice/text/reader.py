@@ -115,6 +115,10 @@ class Reader:
                 self._pass(word)
                 self.out.origin = self._origins[self.cursor.at - 1][0]
                 return
+            if self._is_ordinary_letter(character):
+                self.cursor.at += 1
+                self._pass(character)
+                return
         if character == "$" and latex.blank_dollars(self.cursor):
             character = " "
         if character == tags.AS_ENTRY and (reading := told.as_entry(self.cursor)):
@@ -147,6 +151,12 @@ class Reader:
         cursor.at = word.end()
         return word[0]
 
+    def _is_ordinary_letter(self, character: str) -> bool:
+        """The same short cut, for scripts that are read a letter at a time."""
+        if self._mode != tags.AS_USUAL or not is_wide(character) or self._rules_for(character):
+            return False
+        return not self.cursor.glossary.has_entry_from(character)
+
     def _read_gap(self, character: str) -> None:
         if character == tags.BREAK and (match := self.cursor.take(_BREAK, _BREAK_END)):
             self.out.pause(int(match[1]) / 1000)
@@ -172,8 +182,9 @@ class Reader:
         return None
 
     def _rules_for(self, character: str) -> tuple[Rule, ...]:
-        if is_wide(character):
-            return ()
+        if is_wide(character):  # "月〜金"
+            is_day = self._language and character in self._language.weekdays.entries
+            return (dates.weekday,) if is_day else ()
         if character in SUPERSCRIPTS:
             return (symbols.power,)
         if character.isdigit() or character in VULGAR_FRACTIONS:

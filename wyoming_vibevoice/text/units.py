@@ -1,5 +1,6 @@
 """The names of units and currencies: the language's own, else CLDR's, else made from parts."""
 
+import functools
 import re
 from decimal import Decimal
 from typing import Any
@@ -29,10 +30,11 @@ class Units:
         # Babel has no public way to ask for a unit's pattern without a number in it.
         patterns = locale._data["unit_patterns"]
         self._cldr = {key.partition("-")[2]: patterns[key] for key in patterns}
+        self._plural = functools.lru_cache(512)(lambda text: locale.plural_form(Decimal(text)))
         self.clock_units = Lexicon(self._ways_to_write("hour") | self._ways_to_write("minute"))
 
     def plural(self, number: Decimal) -> str:
-        return self._locale.plural_form(number)
+        return self._plural(str(number))  # as numbers, 1 and 1.0 would share an entry
 
     def pattern(self, unit: str, plural: str) -> str:
         """Such as "{0} kilowatt-hours". `unit` may be "a/b", or "prefix+b"."""

@@ -157,10 +157,12 @@ def _peek_word(cursor: Cursor, words: Lexicon[str]) -> str:
 def _say_time(language: Language, clock: _Clock, context: Context) -> str:
     """`context.after` is the clock word, such as "P M"."""
     hour, minute = clock.hour, clock.minute or "00"
-    words = [language.say("time", f"{int(hour)}:{minute}", context, hour=hour, minute=minute)]
+    written = f"{int(hour)}:{minute}"
+    words = [language.say("time", written, context, hour=hour, minute=minute)]
     if second := clock.second.lstrip("0"):
         seconds = say_measure(Measure(Quantity(second), "second"), language)
-        words += [language.word("duration_and"), seconds]
+        link = language.say("before_seconds", written, context, link=language.word("duration_and"))
+        words += [link, seconds]
     return " ".join([*words, context.after]).strip()
 
 

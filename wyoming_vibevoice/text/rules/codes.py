@@ -21,6 +21,7 @@ _ONE_NUMBER = re.compile(r"\d+(?: \d{3})*")
 _DOTTED = re.compile(r"\d+(?:\.\d+)+(?::\d{2,5}|/\d\d?)?(?!\d)")
 _CHAINED = re.compile(r"\d+(?:-\d+){2,}(?![\d:]|[.,]\d)")
 _YEAR = re.compile(r"(?:19|20)?\d\d|\d*00")  # or round, as in a list of amounts
+_PADDED = re.compile(r"0[1-9]\.\d\d")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})+")
 _LABEL = r"[^\W_](?:[\w-]*[^\W_])?"
 _PATH = r"(?:[^\s\x00-\x1f\u3000-\uffff\"<>]*[A-Za-z0-9])"
@@ -129,6 +130,9 @@ def dotted(cursor: Cursor, language: Language) -> Reading | None:
     numbers = re.split("[:/]", match[0])[0].split(".")
     is_address = len(numbers) == 4 and all(len(n) <= 3 and int(n) <= 255 for n in numbers)
     is_number = len(numbers) == 2 or _THOUSANDS.fullmatch(match[0])
+    if len(numbers) == 2 and _PADDED.fullmatch(match[0]):  # a date or a time, but no decimal
+        with cursor.looking_ahead():
+            is_number = bool(take_symbol(cursor, language, language.units.symbols))
     if not cued and is_number and not (is_address and "000" not in numbers):
         return None
     names = language.data["names"] | {".": language.word("dot" if is_address else "version_dot")}

@@ -78,14 +78,16 @@ def weekday(cursor: Cursor, language: Language) -> Reading | None:
         return None
     end, link = cursor.at, None
     cursor.take_space()
-    if cursor.take_one_of("-–~") or (link := cursor.take_entry(language.range_words)):
+    wide = is_wide(first[0])  # "木から火" is a fire from a tree
+    dashed = cursor.take_one_of("-–~")
+    if dashed or (not wide and (link := cursor.take_entry(language.range_words))):
         cursor.take_space()
         if (last := cursor.take_entry(language.weekdays)) and last[1] != first[1]:
             to = link[1] if link else language.word("to")
             words = language.say("weekdays", "", Context(before), a=first[1], to=to, b=last[1])
             return Reading(words, stop_before="starter" if cursor.previous == "." else None)
         return None
-    if is_wide(first[0]):
+    if wide:
         return None
     cursor.at = end
     cursor.take_one_of(",")

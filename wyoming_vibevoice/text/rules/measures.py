@@ -124,6 +124,8 @@ def _is_something_else(
         return False
     if cursor.peek() in ("'", "-") and len(symbol) == 1 and cursor.peek(1).isalpha():
         return True  # "5 d'entre eux", "2 W-LANs"
+    if _begins_initials(cursor, symbol):
+        return True
     if symbol in language.not_units.prefixes:
         with cursor.looking_ahead():
             cursor.at -= len(symbol)
@@ -136,3 +138,10 @@ def _is_something_else(
     if symbol not in language.units.also_words:
         return False
     return bool(words := cursor.next_words()) and not language.begins(words, "<after_unit>")
+
+
+def _begins_initials(cursor: Cursor, symbol: str) -> bool:
+    """As in "476 A.D." and "2 L.A. teams"."""
+    if len(symbol) > 1 or not symbol.isupper() or cursor.peek() != ".":
+        return False
+    return cursor.peek(1).isupper() and not cursor.peek(2).isalpha()
