@@ -83,7 +83,7 @@ class Reader:
     def set_rules(self, language: Language | None, glossary: Glossary) -> None:
         """For the text that has yet to be read."""
         self._language, self.cursor.glossary = language, glossary
-        self._lines.language = language if language and "goes_on" in language.data["sets"] else None
+        self._lines.language = language
         self.full_stop: str = language.data["full_stop"] if language else "."
 
     def push(self, text: str, origins: list[Span], *, final: bool = False) -> None:
