@@ -52,16 +52,19 @@ class Assembler:
 
     def add(self, text: str, *, apart: bool = False) -> None:
         """With `apart`, the text does not run into a word directly before it."""
-        touching = self._word and not self._gap.strip(",.:;") and text[:1].isalnum()
-        if apart and touching and not is_wide(text[0]):
+        touching = apart and self._word and not self._gap.strip(",.:;") and text[:1].isalnum()
+        if touching and not is_wide(text[0]):
             self._gap += " "
         for part in _PARTS.findall(text):
             if part[0].isalnum():
                 self.begin_word(part[0])
-                self._take_cues(self.origin)
+                if self._cues:
+                    self._take_cues(self.origin)
                 self._word, self._gap = self._word + self._gap + part, ""
                 self._written += self.source
-            elif unicodedata.category(part)[0] == "M":  # an accent, or a vowel sign
+            elif (
+                part > "\u02ff" and unicodedata.category(part)[0] == "M"
+            ):  # an accent, or a vowel sign
                 if self._word and not self._gap and len(self._word) < 4 * MAX_WORD_CHARS:
                     self._word += part
                     self._written += self.source
@@ -117,7 +120,7 @@ class Assembler:
 
     def _ends_without_space(self, letter: str) -> bool:
         word, gap = self._word, self._gap
-        if len(word) >= MAX_WORD_CHARS or any(mark in _WIDE_CLAUSE_MARKS for mark in gap):
+        if len(word) >= MAX_WORD_CHARS or (gap and any(mark in _WIDE_CLAUSE_MARKS for mark in gap)):
             return True
         if not is_unspaced(letter) or letter in _NO_START or gap not in ("", ","):
             return False
@@ -156,7 +159,8 @@ class Assembler:
 
     def _release(self, text: str, *, ends: bool) -> None:
         written, self._written = self._written, ()
-        text = unicodedata.normalize("NFC", text).translate(self.punctuation)
+        text = unicodedata.normalize("NFC", text)
+        text = text.translate(self.punctuation) if self.punctuation else text
         cues, self._word_cues, self._has_spoken = self._word_cues, (), True
         self._ready.append(Piece(text, ends, self.origin, self._style, written, cues))
         if ends:

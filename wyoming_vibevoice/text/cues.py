@@ -93,4 +93,9 @@ def _take_direction(cursor: Cursor, before: str) -> str | float | None:
         in_sentence = following.islower() or following in (":", closer)
         apart = bool(_SENTENCE_START.search(before)) and not in_sentence
         apart &= written.islower() or following.isupper()
+        if not apart and _MEANINGS[form] != form and _MEANINGS[form] in DATA["frequent_sounds"]:
+            ends_line = following < " " or following.isupper()
+            apart = written.islower() and (
+                closer != "*" or ends_line or bool(_CLAUSE_START.search(before))
+            )
     return _MEANINGS[form] if apart else None

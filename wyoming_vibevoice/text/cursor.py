@@ -40,13 +40,15 @@ class Cursor:
 
     def forget(self) -> int:
         """Drop the text that no rule can see any more, and say how much that was."""
-        dropped = max(0, self.at - CONTEXT_CHARS)
+        if (dropped := self.at - CONTEXT_CHARS) <= 0:
+            return 0
         self.text, self.at = self.text[dropped:], self.at - dropped
         return dropped
 
     @property
     def before(self) -> str:
-        return self.text[max(0, self.at - CONTEXT_CHARS) : self.at].replace(NO_BREAK_SPACE, " ")
+        start = self.at - CONTEXT_CHARS
+        return self.text[start if start > 0 else 0 : self.at].replace(NO_BREAK_SPACE, " ")
 
     @property
     def previous(self) -> str:
@@ -60,9 +62,10 @@ class Cursor:
 
     def peek(self, offset: int = 0) -> str:
         """Empty past the end."""
-        if self.at + offset >= len(self.text) and not self.final:
+        at = self.at + offset
+        if not (character := self.text[at : at + 1]) and not self.final:
             raise UnsettledError
-        return self.text[self.at + offset : self.at + offset + 1]
+        return character
 
     @contextmanager
     def looking_ahead(self) -> Iterator[None]:

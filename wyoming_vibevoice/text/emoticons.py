@@ -14,8 +14,13 @@ _MAY_TOUCH = Lexicon(
     | dict.fromkeys(DATA["close_emoticons"], True)
 )
 FIRST_CHARACTERS = frozenset(face[0] for face in _MAY_TOUCH.entries)
+# Where a face that begins with a letter may stand, also if the text ends behind that letter.
+LETTER_START = "|".join(
+    rf"{face[0]}(?:{re.escape(face[1])}|\Z)" for face in _MAY_TOUCH.entries if face[0].isalpha()
+)
 _QUANTITY = re.compile(r"(?:[\d:=,(|]|\b(?:\w|pH)|\A|\n) *\Z")
 _CAPITALISED = re.compile(r"[A-ZÀ-Þ][a-zß-ÿ]{2}")  # longer than a unit such as "Hz"
+_BEFORE_HEART = re.compile(rf"(?<![a-z])(?:{DATA['before_heart']}) ?\Z", re.IGNORECASE)
 _MAX_REPEATS = 8
 
 
@@ -26,6 +31,10 @@ def take(cursor: Cursor, language: Language | None) -> bool:
         for _ in range(_MAX_REPEATS):
             if not cursor.skip(face if face == _HEART else face[-1]):  # ":)))"
                 break
+        if face == _HEART and _BEFORE_HEART.search(before):
+            cursor.take_run("3", _MAX_REPEATS)
+            if not cursor.peek().isdigit() and not _has_entry(cursor, start):
+                return True
         apart = not before or before[-1].isspace() or before[-1] in STOPS
         touches_word = may_touch and (before[-1:].isalpha() or before[-1:] == "~")
         following = cursor.peek()

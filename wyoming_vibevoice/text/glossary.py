@@ -66,13 +66,10 @@ class Glossary:
         self.in_words = in_words
         self._all = [section.all for section in sections]
         self._marked = [section.marked for section in sections if section.marked]
-
-    @property
-    def has_marks(self) -> bool:
-        return bool(self._marked)
+        self.has_marks = bool(self._marked)
 
     def has_entry_from(self, word: str) -> bool:
-        return any(index.has_entry_from(word.casefold()) for index in self._all)
+        return bool(self._all) and any(index.has_entry_from(word.casefold()) for index in self._all)
 
     def find(self, peek: Peek, *, any_ending: bool = False) -> Found | None:
         """The entry that starts here and is a whole word, or has an ending like "'s" or "'ll"."""

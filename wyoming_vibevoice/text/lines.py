@@ -1,16 +1,18 @@
 """Joins the lines of hard-wrapped text. Those of a list, a heading or verse stay apart."""
 
 import re
+from itertools import pairwise
 
 from wyoming_vibevoice.text import Span
 from wyoming_vibevoice.text.characters import SOFT_BREAK, STOPS, is_unspaced, is_wide
 from wyoming_vibevoice.text.cursor import Cursor, UnsettledError
 from wyoming_vibevoice.text.language import Language
 from wyoming_vibevoice.text.stops import CLOSERS
-from wyoming_vibevoice.text.word_sets import begins_with, ends_with
+from wyoming_vibevoice.text.word_sets import begins_with, ends_with, has_set
 
 # Lengths of a line. Up to the first it may be an item; from the second on it is no verse.
 _SHORT_CHARS, _FULL_CHARS = 30, 60
+_PROSE_CHARS = 40  # from here on, even lines without marks at their ends are no verse either
 _MAX_CHARS = 120  # a longer line has not been wrapped
 _NARROW_CHARS = 20  # no text is wrapped to less
 _CLAUSE_SPACES = 3  # a line with fewer may be a title
@@ -44,6 +46,8 @@ class Lines:
         self._in_list = False  # the one before stood alone without a stop, as in a list or verse
 
     def push(self, text: str, origins: list[Span], *, final: bool) -> tuple[str, list[Span]]:
+        if not self._cursor.text and "\n" not in text and SOFT_BREAK not in text:
+            return self._add(text), origins
         cursor, given, given_origins = self._cursor, "", list[Span]()
         cursor.text, cursor.final = cursor.text + text, final
         self._origins += origins
@@ -100,6 +104,8 @@ class Lines:
             return False
         if is_wide(line[-1]):
             return self._wraps_without_capitals(line)
+        if self._is_item(word):
+            return False
         last_word = line.rpartition(" ")[2]
         if last_word != "A" and last_word != line and ends_with(line, "goes_on", self.language):
             return not word[0].isupper() or self._goes_on_with_name(line)
@@ -110,6 +116,11 @@ class Lines:
         if small:
             return self._wraps_before_small(line, word)
         return self._wraps_before_capital(line, word)
+
+    def _is_item(self, word: str) -> bool:
+        """Wrapping leaves no word alone on a line but the last."""
+        peek = self._cursor.peek
+        return word.isalpha() and peek(len(word)) == SOFT_BREAK and peek(len(word) + 1).isalnum()
 
     def _goes_on_with_name(self, line: str) -> bool:
         """Rather than with a list or verse, whose later lines begin with capitals too."""
@@ -122,6 +133,7 @@ class Lines:
             len(rest) == 1
             or not rest[1][:1].isupper()
             or ends_with(rest[0], "goes_on", self.language)
+            or (len(line) >= _PROSE_CHARS and _are_filled([line, *rest]))
         )
 
     def _is_title(self, line: str, word: str) -> bool:
@@ -156,8 +168,17 @@ class Lines:
         if self._continues or _INNER_STOP.search(line):
             return len(rest[0]) <= len(line) + _NARROW_CHARS
         if rest[1:]:
-            return rest[1][:1].islower()
-        return len(line) >= _FULL_CHARS or not (word[0].isalpha() or self._in_list)
+            goes_on = rest[1][:1].islower() or ends_with(rest[0], "goes_on", self.language)
+            return goes_on or (len(line) >= _PROSE_CHARS and _are_filled([line, *rest]))
+        if len(line) >= _FULL_CHARS or self._in_list:
+            return len(line) >= _FULL_CHARS
+        if has_set(self.language, "sentence_start") and len(line) >= _PROSE_CHARS:
+            return True  # its nouns have capitals too
+        quotes = line[-1] == "," and self._cursor.peek() == '"'
+        return quotes or not word[0].isalpha() or self._is_day_or_month(word)
+
+    def _is_day_or_month(self, word: str) -> bool:
+        return bool(self.language and self.language.begins(word, "<weekday_name>|<month>"))
 
     def _wraps_without_capitals(self, line: str) -> bool:
         goes_on = ends_with(line, "goes_on", self.language)
@@ -175,3 +196,12 @@ class Lines:
         if or_last_line and not found:
             found = self._cursor.look(_LAST_LINE, _SENTENCE_REST_END, _AHEAD_CHARS)
         return found[0].split(SOFT_BREAK) if found else []
+
+
+def _are_filled(lines: list[str]) -> bool:
+    """Each ends in a word, and only because the next would not have fitted."""
+    width = max(map(len, lines))
+    return all(
+        line[-1:].isalnum() and len(line) + 1 + len(following.partition(" ")[0]) > width
+        for line, following in pairwise(lines)
+    )

@@ -23,9 +23,16 @@ from wyoming_vibevoice.text.ssml import Element
 _MAX_FENCE_CHARS = 24
 _MAX_LINK_CHARS = 2000
 _LINE_END = "\r\n"
-# Most text, taken in one go. It stops where a sentence or "xD" may begin.
-_PLAIN_WORDS = re.compile(r"[A-Za-z0-9]+(?:,? (?!x)[A-Za-z0-9]+)*")
-_ASIDES = unspoken.FIRST_CHARACTERS | emoticons.FIRST_CHARACTERS | cues.OPENERS
+# Most text, taken in one go. It stops where a sentence or a face such as "xD" may begin.
+_WORD = "[A-Za-z0-9À-ÖØ-öø-ɏぁ-ゖァ-ヺー一-鿿가-힣]+"
+_NEXT_WORD = rf",? (?!{emoticons.LETTER_START}){_WORD}"
+_PLAIN_WORDS, _NEXT_WORDS = (
+    re.compile(f"{_WORD}(?:{_NEXT_WORD})*"),
+    re.compile(f"(?:{_NEXT_WORD})+"),
+)
+_ASIDES = (
+    unspoken.FIRST_CHARACTERS | emoticons.FIRST_CHARACTERS | cues.OPENERS | source_marks.OPENERS
+)
 # Unlike half a tag, these are words that are held only to see what follows.
 _HELD_WORDS = re.compile(r"[(*]?[^\W_]|(?:.*[]】)*]|<3|[:;=]\S{1,3}) *[^\W_]")
 _RULE_END = re.compile(r"[^-=*_|:+ \t]")
@@ -78,7 +85,7 @@ class Markup:
                     break
                 start, self._block = cursor.at, None
                 kept = self._aside() if cursor.text[start : start + 1] in _ASIDES else None
-                if kept is None and (words := _PLAIN_WORDS.match(cursor.text, start)):
+                if kept is None and (words := self._plain_words()):
                     cursor.at, self._tail = words.end(), (self._tail + words[0])[-2:]
                     self._begun, self._softly_broken = True, False
                     plain.append(words[0])
@@ -113,6 +120,12 @@ class Markup:
         if self._block or self._may_be_block or not _HELD_WORDS.match(cursor.text, cursor.at):
             return 0
         return len(cursor.text) - cursor.at
+
+    def _plain_words(self) -> re.Match[str] | None:
+        text, at = self._cursor.text, self._cursor.at
+        return (self._tail[-1].isalnum() and _NEXT_WORDS.match(text, at)) or _PLAIN_WORDS.match(
+            text, at
+        )
 
     def _aside(self) -> str | None:
         """What is left of thinking, a tool call, a cue, a source mark or an emoticon here."""

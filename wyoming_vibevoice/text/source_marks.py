@@ -5,9 +5,11 @@ import re
 from wyoming_vibevoice.text.characters import STOPS, is_wide
 from wyoming_vibevoice.text.cursor import Cursor
 from wyoming_vibevoice.text.language import Language
+from wyoming_vibevoice.text.unspoken import DATA
 from wyoming_vibevoice.text.word_sets import begins_with, ends_with
 
-OPENERS = frozenset("[【")
+_BRACKETS, _RAISED = frozenset("[【"), "¹²³⁴⁵⁶⁷⁸⁹"
+OPENERS = _BRACKETS | frozenset(_RAISED)
 
 _LABELS = "source|cite|citation|doc|ref|web|oaicite|quelle|fuente|fonte|bron|źródło|来源|出典"
 _NAMED = re.compile(
@@ -24,6 +26,9 @@ _TARGET, _TARGET_END = re.compile(r"\(\S*?\)"), re.compile(r"[\s)]")
 _ADDRESS = re.compile(r"https?://\S+")
 _DECORATION = re.compile(r"</?sup>|[*]")
 _VARIABLE = re.compile(r"(?:\b(?:[a-z]|arr|array|list|items|args|argv|data)|[_.]\w+)(?:\[\w+\])*\Z")
+_BEHIND_NUMBER = re.compile(DATA["behind_number"])
+_ENDING = re.compile(r"[ぁ-ゟ]")  # of a Japanese verb, which a label does not have
+_CLAUSE_END = re.compile(rf"[^\W\d_]{{3}}[{STOPS},]\Z|[。！？]\Z")
 _MAX_MARKS = 20
 _MAX_TARGET_CHARS = 2000
 
@@ -36,6 +41,8 @@ class SourceMarks:
     def take(self, cursor: Cursor) -> bool:
         """At one of the `OPENERS`. A number in brackets that its sentence needs is left."""
         start, before = cursor.at, _DECORATION.sub("", cursor.before)
+        if cursor.peek() in _RAISED:  # a footnote's number, and no power
+            return bool(_CLAUSE_END.search(before) and cursor.take_run(f"⁰{_RAISED}", _MAX_MARKS))
         if self._cites and before.endswith("\n") and _take_listed_address(cursor):
             return True
         if not (cursor.take(_NAMED, _NAMED_END) and cursor.peek() != "("):
@@ -54,12 +61,12 @@ class SourceMarks:
         if ends_with(words, "needs_number", self._language):
             return False
         following = cursor.peek().strip(" ") or cursor.peek(1)
-        if following in ("%", "°"):
+        if following in ("%", "°") or (count == 1 and _BEHIND_NUMBER.match(cursor.peek())):
             return False
         if words[-1] in STOPS or count > 1 or not following.isalnum() or self._cites:
             return True
         if words == before:
-            return not is_wide(following)
+            return not is_wide(cursor.peek()) or bool(_ENDING.match(words[-1]))
         return begins_with(cursor.next_words(), "joins_clauses", self._language)
 
 
@@ -82,7 +89,7 @@ def _take_numbers(cursor: Cursor) -> int:
     while count < _MAX_MARKS:
         lead = len(cursor.peek()) if cursor.peek() in (",", " ") else 0
         lead += lead and cursor.peek(lead) == " "
-        if cursor.peek(lead) not in OPENERS:
+        if cursor.peek(lead) not in _BRACKETS:
             break
         stop = _SECOND_BRACKET_END if cursor.peek(lead + 1) == "[" else _MARK_END
         if not cursor.take(_MARK, stop, 64):

@@ -16,6 +16,8 @@ _ENTRY_END = re.compile(f"{tags.AS_ENTRY}[^{tags.AS_ENTRY}]*{tags.AS_ENTRY}")
 
 
 def pronounced(cursor: Cursor, language: Language | None) -> Reading | None:
+    if not cursor.glossary.has_entry_from(cursor.peek()):
+        return None
     start, before = cursor.at, cursor.before
     if one_word(cursor.previous, cursor.peek()) or not (found := _entry_here(cursor, language)):
         return None
