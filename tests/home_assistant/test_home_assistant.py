@@ -125,6 +125,26 @@ async def test_a_night_preset_is_in_the_picker_and_is_slower_and_quieter(home, f
     assert 20 * np.log10(night.std() / day.std()) == pytest.approx(-12, abs=0.7)
 
 
+async def test_a_message_without_a_voice_is_read_in_its_language_and_the_homes_region(
+    home, fake, start_addon
+):
+    box = await fake(voices={"amy": ["en_US"], "anna": ["de_DE"]})
+    addon = await start_addon("engine: gpu\nvoice: amy", gpu_server=box.uri)
+    await addon.logs("gpu is ready")
+    await home.do("add", host="127.0.0.1", port=addon.places.wyoming_port)
+
+    async def said(message, language):
+        data = {"media_player_entity_id": "media_player.kitchen", "message": message}
+        data["language"] = language
+        await home.announce({"action": "tts.speak", "target": {"entity_id": ENTITY}, "data": data})
+        return box.requests[-1].voice, box.requests[-1].text.strip()
+
+    german = "Die Waschmaschine ist seit {} Minuten fertig."
+    assert await said(german.format(5), "de-AT") == ("anna", german.format("fünf"))
+    voice, words = await said("It is due on 04/03/2027.", "en-GB")  # the Supervisor's home is in GB
+    assert voice == "amy" and "March" in words
+
+
 async def test_a_message_first_spoken_while_a_remote_is_frozen_gets_its_voice(home, fake, start):
     async def sensor_says(engine):
         async with asyncio.timeout(60):
