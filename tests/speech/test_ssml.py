@@ -88,6 +88,21 @@ async def test_a_voice_may_be_a_preset(start, remote):
     assert loudness(heard) == pytest.approx(loudness(plain) - 12, abs=0.5)
 
 
+@pytest.mark.parametrize(
+    ("inner", "speed", "volume_db"),
+    [({}, 0.8, -20), ({"speed": 0.8, "volume_db": -20}, 0.8, -20), ({"volume_db": 0}, 0.8, 0)],
+)
+async def test_a_preset_inside_another_replaces_what_it_sets(
+    start, remote, inner, speed, volume_db
+):
+    night = {"name": "Night", "voice": AMY, "speed": 0.8, "volume_db": -20}
+    service = await start(remote, presets=[night, {"name": "Inner", "voice": BOB} | inner])
+    plain = await spoken(service, TEXT, AMY)
+    heard = await spoken(service, f'<voice name="Inner">{TEXT}</voice>', "Night")
+    assert len(heard) == pytest.approx(len(plain) / speed, rel=0.05)
+    assert loudness(heard) == pytest.approx(loudness(plain) + volume_db, abs=0.5)
+
+
 async def test_the_documents_language_counts_unless_a_voice_is_named(service, remote):
     for voice in (None, BOB):
         report, _ = await reply_to(service, '<speak xml:lang="de">2</speak>', voice=voice)

@@ -12,6 +12,7 @@ from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.settings import Settings, Sound
 from wyoming_vibevoice.settings.checks import Between
 from wyoming_vibevoice.settings.schema import defaults
+from wyoming_vibevoice.settings.values import Preset
 
 MAX_INSTRUCTIONS_CHARS = 4096  # as in OpenAI's API
 INSTRUCTIONS = vol.All(
@@ -37,6 +38,7 @@ class SpeechRequest:
     text_format: str | None = None  # "text" or "ssml", if the client says which it sends
     volume: float = 1.0  # a factor of amplitude, on top of the levelled loudness
     leading_sound: str | None = None  # its name; it is played before the words
+    preset: Preset | None = None  # that has been laid over it
     engine: str | None = None  # the only one that may speak
     seed: int | None = None
     instructions: str | None = None  # how to say it, for an engine that takes them

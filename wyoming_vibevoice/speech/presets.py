@@ -22,6 +22,7 @@ def with_preset(request: SpeechRequest) -> SpeechRequest:
     asks_priority = request.priority != Priority.REPLY or not preset.priority
     return replace(
         request,
+        preset=preset,
         voice=preset.voice if request.voice else None,
         sound=replace(request.sound, speed=prosody.speed(request.sound.speed, preset.speed or 1)),
         volume=request.volume * 10 ** ((preset.volume_db or 0) / 20),

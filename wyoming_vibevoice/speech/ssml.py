@@ -9,6 +9,7 @@ from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import SoundError
 from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.voices import Voice, base_language
+from wyoming_vibevoice.settings.values import Preset
 from wyoming_vibevoice.speech.voices import VoiceCandidates, VoiceResolver, rank_voices
 from wyoming_vibevoice.text import Style, prosody
 from wyoming_vibevoice.text.library import Library
@@ -54,9 +55,7 @@ class ReplyLookups(Lookups):
             return outer, None
         if preset := request.settings.preset(query.name):
             query = replace(query, name=preset.voice)
-            rate = prosody.speed(outer.rate, preset.speed or 1)
-            volume = min(outer.volume * 10 ** ((preset.volume_db or 0) / 20), prosody.MAX_VOLUME)
-            outer = replace(outer, rate=rate, volume=volume)
+            outer = _in_place_of(request.preset or Preset(""), preset, outer)
         present = self._by_name.get(outer.voice, self._candidates.voices[0])
         if (query, present) not in self._chosen:
             self._chosen[query, present] = self._choose(query, present)
@@ -101,6 +100,16 @@ class ReplyLookups(Lookups):
             return other_gender, voice != present, order, not voice.downloaded
 
         return min(rank_voices(speakers, language, [self._resolver.default]), key=unlike)
+
+
+def _in_place_of(laid: Preset, preset: Preset, style: Style) -> Style:
+    """What it sets replaces what the request's has set, or two night presets would be inaudible."""
+    if preset.speed is not None:
+        style = replace(style, rate=prosody.speed(style.rate, preset.speed / (laid.speed or 1)))
+    if preset.volume_db is not None:
+        gain_db = preset.volume_db - (laid.volume_db or 0)
+        style = replace(style, volume=style.volume * 10 ** (gain_db / 20))
+    return style
 
 
 def _speaks(voice: Voice, language: str) -> bool:
