@@ -69,7 +69,8 @@ def currency_first(cursor: Cursor, language: Language) -> Reading | None:
 def bare_unit(cursor: Cursor, language: Language) -> Reading | None:
     """A unit without a number, if it cannot be a word: "in kWh", "in °C", "Cent/kWh"."""
     if cursor.peek() == "/":
-        per = take_per(cursor, language) if cursor.previous.isalpha() else ""
+        after_word = cursor.before.removesuffix(".")[-1:].isalpha()  # or "hab./km²"
+        per = take_per(cursor, language) if after_word else ""
         if per and cursor.before.rpartition("/")[2] not in language.units.also_words | {"s", "m"}:
             return Reading(language.units.per("", per.rpartition("/")[2]).strip(), numeric=True)
         return None
@@ -78,7 +79,7 @@ def bare_unit(cursor: Cursor, language: Language) -> Reading | None:
         return None
     symbol, unit = found
     unit += take_per(cursor, language)
-    if "/" not in unit and _could_be_word(symbol):
+    if symbol == '"' or ("/" not in unit and _could_be_word(symbol)):
         return None
     return Reading(
         language.units.name(unit, "one" if language.ends(before, "<singular>") else "many")

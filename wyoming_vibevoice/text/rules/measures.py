@@ -13,6 +13,7 @@ from wyoming_vibevoice.text.rules.quantity import NOUN, Quantity, say_quantity, 
 from wyoming_vibevoice.text.units import NAMED, TIME_UNITS
 
 _PER_HUNDRED = re.compile(r"100(?!\d)")
+_MORE_TIME = re.compile(r"\d+[wdhms]")
 
 
 class Measure(NamedTuple):
@@ -120,19 +121,21 @@ def _as_time(unit: str) -> str:
 def _is_something_else(
     cursor: Cursor, language: Language, symbol: str, unit: str, spaced: bool
 ) -> bool:
+    if symbol in language.not_units.prefixes:
+        with cursor.looking_ahead():
+            cursor.at -= len(symbol)
+            if take_choice(cursor, language, language.not_units):
+                return True
     if not symbol[-1].isalpha() or is_wide(symbol[-1]):
         return False
     if cursor.peek() in ("'", "-") and len(symbol) == 1 and cursor.peek(1).isalpha():
         return True  # "5 d'entre eux", "2 W-LANs"
     if _begins_initials(cursor, symbol):
         return True
-    if symbol in language.not_units.prefixes:
-        with cursor.looking_ahead():
-            cursor.at -= len(symbol)
-            if take_choice(cursor, language, language.not_units):
-                return True
     if cursor.peek().isdigit() and _as_time(unit) not in TIME_UNITS:
         return True
+    if symbol in ("d", "w", "y") and cursor.peek().isdigit() and not cursor.look(_MORE_TIME):
+        return True  # "3d5f" is an id, and "3d5h" a duration
     if not spaced:
         return language.ends(cursor.before, "<not_a_unit>")
     if symbol not in language.units.also_words:
