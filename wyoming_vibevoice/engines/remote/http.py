@@ -1,8 +1,7 @@
 """An HTTP server as an engine, whichever API it has: a request a sentence."""
 
-import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import AsyncExitStack, aclosing, nullcontext
+from contextlib import aclosing
 from functools import cached_property
 from http import HTTPStatus
 from typing import Any
@@ -17,6 +16,7 @@ from wyoming_vibevoice.engines.remote.endpoint import Api, Endpoint, refusal
 from wyoming_vibevoice.engines.remote.faults import Fault
 from wyoming_vibevoice.engines.remote.parts import Parts
 from wyoming_vibevoice.engines.remote.pcm import Format
+from wyoming_vibevoice.engines.remote.turns import Turns
 from wyoming_vibevoice.engines.remote.voices import Listing, unnamed_voice
 from wyoming_vibevoice.engines.remote.wav import WavDecoder
 from wyoming_vibevoice.engines.request import SpeechRequest
@@ -36,8 +36,11 @@ class HttpEngine(RemoteEngine):
         return Endpoint(self._remote, self._instance)
 
     @cached_property
-    def _turn(self) -> asyncio.Lock:
-        return asyncio.Lock()
+    def _turns(self) -> Turns:
+        return Turns(self._endpoint)
+
+    async def close(self) -> None:
+        await self._turns.close()
 
     def _identity(self) -> str:
         return f"openai {self._endpoint.base} {self._remote.model}"
@@ -89,10 +92,11 @@ class HttpEngine(RemoteEngine):
     async def _ask(
         self, session: aiohttp.ClientSession, api: Api, body: dict[str, Any]
     ) -> AsyncGenerator[Samples]:
-        async with AsyncExitStack() as stack:
-            async with self._turn if api.one_at_a_time else nullcontext():
-                asking = self._endpoint.request(session, api.url, body)
-                response = await stack.enter_async_context(asking)
+        async with (
+            self._turns.request(api.url, body)
+            if api.one_at_a_time
+            else self._endpoint.request(session, api.url, body)
+        ) as response:
             if response.status != HTTPStatus.OK or response.content_type in _NOT_AUDIO:
                 fault = await refusal(response)
                 if response.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY):
