@@ -129,6 +129,9 @@ async def test_each_change_to_the_sound_clears_it_and_no_other(home, start_api, 
     (sounds / "chime.wav").touch()
     sounds.rename(tmp_path / "sounds")
     assert await home.clears() == 1
+    home.spare.program = "another model"
+    await service.engines[1].load()
+    assert await home.clears() == 1
     home.country = "US"
     assert (await home.clears(), service.country) == (1, "US")
     api.context.home_assistant = home.link

@@ -57,7 +57,7 @@ async def test_each_door_lists_and_speaks_it(box, service, server, api):
         return np.frombuffer(b"".join(parts), "<i2") / 32768
 
     for door in (wyoming, openai, websocket):
-        assert_like_night(await door("zoe\u0308, NIGHT"), await door("zoe"))
+        assert_like_night(await door("zoe\u0308,  NIGHT "), await door("zoe"))
     assert [request.voice for request in box.requests] == ["zoe"] * 6
 
     [info] = await ask(server.uri, "describe", "info")

@@ -93,7 +93,7 @@ class Settings:
 
     def preset(self, name: str | None) -> Preset | None:
         """In any letter case, like a voice."""
-        wanted = unicodedata.normalize("NFC", name or "").casefold()
+        wanted = unicodedata.normalize("NFC", " ".join((name or "").split())).casefold()
         return next((each for each in self.presets if each.name.casefold() == wanted), None)
 
     def real_voice(self, name: str | None) -> str | None:

@@ -74,9 +74,8 @@ def _would_speak(service: SpeechService, voice: Voice) -> bool:
     return bool(able and voice.downloaded and not service.resolver.failure_of(voice))
 
 
-def fingerprint(service: SpeechService, country: str | None) -> str:
+def fingerprint(service: SpeechService, voices: list[Voice], country: str | None) -> str:
     """Of all that decides how a message sounds. It reads the disk."""
-    voices = service.resolver.last_listed
     default = service.resolver.default_voice(voices)
     pins: object = "unreadable"
     with suppress(SpeechError):
@@ -86,5 +85,6 @@ def fingerprint(service: SpeechService, country: str | None) -> str:
         [item for item in shown_values(service.settings).items() if item[0] not in _INAUDIBLE],
         service.sounds.version(),
         sorted((voice.name, voice.version) for voice in voices if voice.version),
+        sorted((voice.name, voice.model) for voice in voices if voice.model),
     )
     return hashlib.sha256(ascii(facts).encode()).hexdigest()

@@ -182,7 +182,8 @@ class HomeAssistantLink:
 
     async def _clear_if_outdated(self, api: HomeAssistantApi) -> None:
         service, known = self._service, self._known
-        sound = await asyncio.to_thread(cache.fingerprint, service, known.country)
+        voices = await service.resolver.all_voices()
+        sound = await asyncio.to_thread(cache.fingerprint, service, voices, known.country)
         if sound != self._sound:
             self._sound, self._changed_at = sound, time.monotonic()
         if sound != known.sound:
@@ -191,7 +192,7 @@ class HomeAssistantLink:
             return
         if not known.sound:
             why = "what it holds may not be how things sound now"
-        elif known.awaited and known.voice_is_back(service, await service.resolver.all_voices()):
+        elif known.voice_is_back(service, voices):
             why = "a voice is back for which another had spoken"
         else:
             return
