@@ -1,5 +1,5 @@
-# The add-on's image, which the Supervisor builds on the user's machine. Debian, since onnxruntime
-# has no wheels for Alpine. It holds no weights and no torch: every backup has a copy of it.
+# The add-on's image. The Supervisor builds it on the user's machine, and copies it into every backup,
+# unless config.yaml names a published one. Debian, since onnxruntime has no wheels for Alpine.
 ARG BASE=python:3.11-slim-bookworm
 # The argument has the tag.
 # hadolint ignore=DL3006

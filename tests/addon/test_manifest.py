@@ -32,6 +32,8 @@ from wyoming_vibevoice.speech.service import SpeechService
 RULES = vol.Schema(
     {
         "name": str,
+        vol.Optional("image"): vol.Match(r"ghcr\.io/[a-z0-9-]+/[a-z0-9._-]+\Z"),
+        vol.Optional("url"): vol.Url(),
         "slug": vol.Match(r"[-_.A-Za-z0-9]+\Z"),
         "version": __version__,
         "description": str,
