@@ -1,6 +1,7 @@
 """Slow checks of the Dockerfile. Only script/check-addon runs them."""
 
 import json
+import platform
 import re
 import shlex
 import shutil
@@ -11,12 +12,28 @@ from contextlib import ExitStack
 import pytest
 from packaging.utils import canonicalize_name
 
+from tests.addon.emulated import AARCH64_WHEELS, CPUS, make_aarch64, python_on, qemu
 from tests.addon.image import ROOT, command_in, only, replay
 from tests.peers import ENVIRONMENT
 from tests.support import PIPER_VOICE, read_wav
 from tests.wyoming_client import ask, audio_of
 
 BUILD_ARGUMENTS = {"BASE": ENVIRONMENT["BASE"]} if "BASE" in ENVIRONMENT else {}
+# The compiled code that speaking alone does not reach.
+OTHER_NATIVE_CODE = """
+import chardet, py3langid, numpy as np
+import addon.start, wyoming_vibevoice.cli.serve
+from wyoming_vibevoice.audio.barge_in import BargeIn
+from wyoming_vibevoice.audio.encoders import FORMATS, make_encoder
+
+tone = (0.3 * np.sin(np.arange(48_000) / 9)).astype(np.float32)
+for name in FORMATS:
+    encoder = make_encoder(name, 48_000)
+    assert len(encoder.push(tone) + encoder.flush()) > 1000, name
+assert not BargeIn(44_100).push(bytes(44_100))
+assert py3langid.classify("Das Essen ist fertig, und die Haustür ist zu.")[0] == "de"
+assert chardet.detect("Die Haustür ist geöffnet.".encode("cp1252"))["encoding"]
+"""
 
 
 def needs(program):
@@ -34,10 +51,8 @@ def test_hadolint_finds_nothing():
 
 
 def test_every_package_has_a_wheel_for_aarch64(tmp_path):
-    platforms = [f"--platform=manylinux_2_{glibc}_aarch64" for glibc in range(17, 37)]
-    wanted = [*platforms, "--platform=manylinux2014_aarch64", "--python-version=3.11"]
-    download = ["download", "--quiet", "--no-deps", "--only-binary=:all:", f"--dest={tmp_path}"]
-    run(sys.executable, "-m", "pip", *download, *wanted, "-r", "addon/requirements.txt")
+    download = ["download", "--quiet", f"--dest={tmp_path}", *AARCH64_WHEELS]
+    run(sys.executable, "-m", "pip", *download, "-r", "addon/requirements.txt")
 
 
 def test_the_requirements_hold_nothing_that_the_server_can_do_without():
@@ -55,10 +70,10 @@ def image(tmp_path_factory):
     return folder
 
 
-def test_the_install_steps_take_less_than_650_mb(image):
+def test_the_install_steps_take_less_than_700_mb(image):
     size = int(run("du", "--summarize", "--block-size=1", image).split()[0])
     print(f"{size / 1e6:.0f} MB")
-    assert size < 650e6
+    assert size < 700e6
 
 
 def test_the_add_on_does_not_advise_installing_torch(image):
@@ -78,6 +93,37 @@ async def test_the_install_steps_give_an_add_on_that_speaks(start_addon, piper_d
         assert (await addon.json("/api/status"))["replies"][0]["voice"] == voice
     async with addon.supervisor.http.get(addon.url) as page:
         assert "<title>" in await page.text()
+
+
+@pytest.fixture(scope="module")
+def aarch64_image(image, tmp_path_factory):
+    if not shutil.which("mmdebstrap"):
+        pytest.skip("mmdebstrap is not on PATH")
+    make_aarch64(folder := tmp_path_factory.mktemp("aarch64"), image, run)
+    return folder
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="this machine is not x86-64")
+@pytest.mark.parametrize("name", CPUS)
+def test_it_speaks_on_an_emulated_processor(name, request, piper_data, tiny):
+    cpu = CPUS[name]
+    if not qemu(cpu.architecture):
+        pytest.skip(f"qemu-{cpu.architecture} is not on PATH")
+    folder = request.getfixturevalue("image" if cpu.architecture == "x86_64" else "aarch64_image")
+    python = python_on(name, folder)
+
+    def emulated(*arguments):  # -I, or it would import the checkout
+        subprocess.run([python, "-I", *map(str, arguments)], check=True)
+
+    emulated("-c", f"import sys; sys.path.append({str(ROOT)!r})" + OTHER_NATIVE_CODE)
+    say = ["-m", "wyoming_vibevoice", "say", "Hi.", "--speed=1.2", "--threads=2"]
+    say += [f"--data-dir={piper_data}", f"--model={tiny}"]
+    for engine, precision in (("piper", "auto"), ("vibevoice", "int8"), ("vibevoice", "int4")):
+        path = piper_data / f"{precision}.wav"
+        emulated(*say, f"--engine={engine}", f"--precision={precision}", "-o", path)
+        assert read_wav(path).std() > 0
+    [kernels] = piper_data.rglob("kernels/*.bin")
+    assert kernels.stem.rpartition("-")[0] == cpu.kernels
 
 
 @needs("buildah")

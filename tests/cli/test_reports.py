@@ -11,6 +11,7 @@ from tests.support import local_settings, run_command
 from wyoming_vibevoice import machine
 from wyoming_vibevoice.cli import doctor
 from wyoming_vibevoice.engines import vibevoice, vibevoice_fit
+from wyoming_vibevoice.model.backends.cpu import targets
 from wyoming_vibevoice.speech.service import SpeechService
 
 
@@ -105,3 +106,11 @@ def test_doctor_names_damaged_files_and_changes_nothing(report, piper_data):
     assert "not downloaded yet: that needs 2.2 GB" in checked.stdout
     assert re.search(r"would take about \d+\.\d s for each second of speech", checked.stdout)
     assert list(damaged.parent.iterdir()) == [damaged]
+
+
+def test_doctor_names_proxmox_only_for_a_processor_without_avx2(tmp_path, monkeypatch):
+    monkeypatch.setattr(targets.platform, "machine", lambda: "x86_64")
+    for flags, notes in (({"sse2"}, 1), ({"sse2", "avx2"}, 0), (set(), 0)):  # the last: unreadable
+        monkeypatch.setattr(targets, "_cpu_flags", flags.copy)
+        found = doctor._machine(local_settings(tmp_path))
+        assert sum(verdict == "note" and "Proxmox" in text for verdict, text in found) == notes

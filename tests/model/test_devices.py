@@ -147,6 +147,7 @@ def test_each_cpu_gets_the_best_kernels_that_it_can_run(monkeypatch, machine, fl
     monkeypatch.setattr(sys, "platform", "linux")
     monkeypatch.setattr(targets.Path, "read_text", lambda _: cpuinfo)
     assert targets.usable_targets()[0].name == target
+    assert ("Proxmox" in (targets.cpu_advice() or "")) == (target == "sse2")
 
 
 def test_another_kind_of_processor_is_named(monkeypatch):

@@ -10,6 +10,7 @@ from playwright.async_api import expect
 from tests.page.tab import HOSTILE
 from tests.support import set_limits, spoken, until
 from wyoming_vibevoice.errors import RemoteError
+from wyoming_vibevoice.model.backends.cpu import targets
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -20,6 +21,14 @@ REFUSED_SOCKET = "WebSocket connection"
 @pytest.fixture(autouse=True)
 def quick_status(site):
     set_limits(site, status_every_s=0.5)
+
+
+async def test_a_processor_without_avx2_is_named_with_its_remedy(site, monkeypatch):
+    monkeypatch.setattr(targets.platform, "machine", lambda: "x86_64")
+    monkeypatch.setattr(targets, "_cpu_flags", lambda: {"sse2", "hypervisor"})
+    await site.start()
+    tab = await site.tab("#status")
+    await tab.sees("#verdict", re.compile("has no AVX2.*In Proxmox, set the type .* to host"))
 
 
 async def test_the_status_is_live_and_has_text_only_when_asked(site):

@@ -59,6 +59,17 @@ def usable_targets() -> list[Target]:
     return usable
 
 
+def cpu_advice() -> str | None:
+    """For the user, if the processor holds speech back in a way that can often be mended."""
+    if platform.machine() != "x86_64" or not (flags := _cpu_flags()) or "avx2" in flags:
+        return None
+    return (
+        "This processor has no AVX2, so speech is made much more slowly. A virtual machine often "
+        "hides AVX2. In Proxmox, set the type under Hardware › Processors to host, then shut the "
+        "virtual machine down and start it again."
+    )
+
+
 def _cpu_flags() -> set[str]:
     if sys.platform == "darwin":
         return {"asimddp"}  # every Mac with an ARM processor has it

@@ -143,6 +143,7 @@ _STATUS = {
     "engines": [_ENGINE],
     "self_check": _SELF_CHECK,
     "active": int,
+    "cpu_advice": str | None,
     "memory": {"bytes": int, "peak_bytes": int, "available_bytes": int},
     "cache": _CACHE,
     "wyoming": {"uri": str | None, "hosts": [str], "zeroconf": bool},

@@ -14,6 +14,7 @@ from aiohttp import web
 
 from wyoming_vibevoice import __version__, machine
 from wyoming_vibevoice.errors import BusyError
+from wyoming_vibevoice.model.backends.cpu.targets import cpu_advice
 from wyoming_vibevoice.server.http.api.engine_facts import pool_facts
 from wyoming_vibevoice.server.http.api.history import History
 from wyoming_vibevoice.server.http.api.phrases import cache_facts
@@ -32,6 +33,7 @@ _EVENT_HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"
 @dataclass
 class _State:
     history: History
+    cpu_advice: str | None
     started_at: float = field(default_factory=time.monotonic)
     watchers: int = 0
 
@@ -42,7 +44,7 @@ _STATE = web.AppKey("status", _State)
 def setup(app: web.Application) -> None:
     service = app[CONTEXT].service
     history = History(service, app[CONTEXT].limits.kept_replies)
-    app[_STATE] = _State(history)
+    app[_STATE] = _State(history, cpu_advice())
 
     async def keep_history(_: web.Application) -> AsyncIterator[None]:
         service.on_report.append(history.add)
@@ -65,6 +67,7 @@ async def _facts(app: web.Application, *, with_text: bool = True) -> Values:
         **pool_facts(pool),
         "self_check": self_check_facts(pool),
         "active": service.replies,
+        "cpu_advice": state.cpu_advice,
         "memory": memory,
         "cache": cache,
         "wyoming": {"uri": uri, "hosts": hosts, "zeroconf": service.settings.zeroconf},

@@ -5,7 +5,7 @@ import { status } from "./connection.js";
 import { byId, chip, h, icon, redraw, saveFile, setText } from "./dom.js";
 import { placeOf, precisionOf, progressOf, speakerOf, stateOf } from "./engines.js";
 import { age, bytes, count, duration, pace } from "./format.js";
-import { attempt, load } from "./messages.js";
+import { attempt, load, notice } from "./messages.js";
 import { drawPlot } from "./plot.js";
 import { Load, SLOT_S, SLOTS } from "./status-load.js";
 import { repliesTable } from "./status-replies.js";
@@ -43,7 +43,7 @@ function draw(facts) {
   const nobody = facts.engines.some(({ state }) => state === "ready") ? "No engine can speak the default voice." : "No engine can speak right now.";
   const who = speaker ? `${speaker.title} speaks, ${placeOf(speaker)}.` : nobody;
   setText(byId("who-speaks"), facts.verdict.level === "unavailable" ? who : `${who} ${facts.speaking.why}`); // the verdict says why
-  redraw(byId("verdict"), facts.verdict, verdict);
+  redraw(byId("verdict"), { ...facts.verdict, cpu: facts.cpu_advice }, verdict);
   redraw(byId("engines"), [facts.engines, facts.speaking], () => facts.engines.map((engine) => engineRow(engine, engine === speaker)));
   redraw(byId("replies"), facts.replies, repliesTable);
   redraw(byId("facts"), serverFacts(facts), (pairs) => pairs.map(([name, value]) => [h("dt", null, name), h("dd", null, value)]));
@@ -56,7 +56,7 @@ function median(values) {
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
-function verdict({ level, summary, advice }) {
+function verdict({ level, summary, advice, cpu }) {
   const [title, tone] = VERDICTS[level] ?? VERDICTS.unknown;
   const withCode = (text) => text.split("`").map((part, n) => (n % 2 ? h("code", null, part) : part));
   const tips = h("ul", { class: "advice" }, advice.map((tip) => h("li", null, withCode(tip))));
@@ -65,6 +65,7 @@ function verdict({ level, summary, advice }) {
     h("p", null, summary),
     level === "unknown" && h("p", null, h("a", { href: "#speak" }, "Speak a few new sentences"), " to find out."),
     advice.length > 0 && h("div", null, h("h4", null, "What would help"), tips),
+    cpu && notice("warning", "The processor lacks AVX2", cpu),
     level !== "unavailable" && h("p", { class: "help" }, "To speak without pauses, an engine must make a second of speech in under a second."),
   ];
 }
