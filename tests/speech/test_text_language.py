@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.remotes import FakeOpenAiServer
 from tests.support import cut, spoken, until
 from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import DownloadError, VoiceError
@@ -168,6 +169,31 @@ async def test_a_voice_that_cannot_be_fetched_is_not_replaced_by_one_without_the
         await spoken(service, "门已经打开了。", apologises=False)
     assert np.std(await spoken(service, "The sign says 出口 in red.")) > 0.01
     assert "Words in another script are left out" in caplog.text
+
+
+class Picky(FakeOpenAiServer):
+    """It names no language, and has no sound for Chinese or Thai."""
+
+    silence_s = 0
+
+    def samples_for(self, sentence):
+        silence = np.zeros(self.silence_s * self.rate, np.float32)
+        return super().samples_for(sentence) if sentence.isascii() else silence
+
+
+@pytest.mark.parametrize("silence_s", [0, 1])
+async def test_a_remote_that_is_silent_for_a_script_is_replaced_or_named(start, fake, silence_s):
+    spare = await fake(voices=VOICES)
+    async with Picky() as picky:
+        picky.silence_s = silence_s
+        service = await start(picky, spare)
+        await spoken(service, "Here is what she wrote to you today. 有2盏灯亮着。 That is all.")
+        assert [(r.voice, r.text.strip()) for r in spare.requests] == [("mei", "有两盏灯亮着。")]
+        assert picky.requests[-1]["input"] == "That is all."
+
+        alone = await start(picky)
+        with pytest.raises(VoiceError, match="cannot speak Thai script"):
+            await spoken(alone, "Here is what she wrote to you today. เปิดไฟแล้ว", apologises=False)
 
 
 async def test_any_cut_gives_the_same_words_to_the_same_voices(home):

@@ -93,6 +93,6 @@ async def test_a_local_engine_is_checked_too(start, fake, piper_data, monkeypatc
 
 async def test_a_sentence_in_a_script_that_the_voice_lacks_does_not_end_the_reply(start, fake):
     remote = await fake(fault="zeros", fault_in="Да")
-    service = await start(remote, cache=True, render_ahead=False)
+    service = await start(remote)
     await spoken(service, f"Да. {DOOR}", seed=None)
-    assert (texts(remote)[-1], await kept(service)) == (DOOR, 0)
+    assert texts(remote) == [DOOR]

@@ -15,8 +15,15 @@ class LanguageLookups(ReplyLookups):
     """Like those of SSML, the methods may read files."""
 
     def scripts(self, style: Style) -> Scripts:
-        voice = self._voice_of(style)
-        return scripts_of(voice.languages) if voice and not voice.any_language else ALL_SCRIPTS
+        if not (voice := self._voice_of(style)):
+            return ALL_SCRIPTS
+        if not voice.any_language:
+            return scripts_of(voice.languages)
+        # It is still asked for the other voices' scripts, but apart, so that they can step in.
+        voices = [] if self._request.engine else self._resolver.last_listed
+        others = scripts_of({tag for v in voices if not v.damage for tag in v.languages})
+        language = style.language or self._candidates.language or ""
+        return ALL_SCRIPTS - others | scripts_of([language, *voice.languages])
 
     def speaker_of(self, script: str, sample: str, outer: Style) -> tuple[Style, Rules] | None:
         if not (tag := self.language_in(script, sample)):

@@ -18,7 +18,6 @@ from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.settings import Remote
 from wyoming_vibevoice.text import Piece
-from wyoming_vibevoice.text.scripts import foreign_script, scripts_of
 
 LISTING_S = 2.0
 
@@ -92,11 +91,7 @@ class RemoteEngine(Engine):
                 async with aclosing(self._speak(parts, voice, request)) as outputs:
                     async for output in outputs:
                         if isinstance(output, Boundary):
-                            # A script that the voice does not have may get no audio.
-                            if not foreign_script(
-                                "".join(parts.words), scripts_of(voice.languages)
-                            ):
-                                tally.check_heard()
+                            tally.check_heard(voice)
                             if output != told and not parts.mid_sentence:
                                 yield (told := output)
                         elif len(output):

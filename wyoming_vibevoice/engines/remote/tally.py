@@ -6,6 +6,9 @@ import time
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
 from wyoming_vibevoice.engines.remote.faults import Fault
 from wyoming_vibevoice.engines.remote.parts import MIN_PART_CHARS, Parts
+from wyoming_vibevoice.errors import VoiceError
+from wyoming_vibevoice.files.voices import Voice
+from wyoming_vibevoice.text.scripts import foreign_script, scripts_of
 
 FIRST_WAIT_S = 1.0  # that a first part should take a server that sends whole sentences
 _MIN_LIMIT_CHARS = 40
@@ -18,7 +21,7 @@ class Tally:
         self.asked_at = 0.0  # for the next audio
         self._parts = parts
         self._audio_s = 0.0
-        self._heard = 0  # the number of the last part that had audio
+        self._heard = self._sounded = 0  # the last part that had audio, and more than silence
         self._first_chars = 0
         self._first_wait_s = self._later_wait_s = self._later_audio_s = 0.0  # in the first part
 
@@ -29,14 +32,19 @@ class Tally:
             self._later_audio_s += audio_s
         elif parts.number == 1:
             self._first_chars, self._first_wait_s = parts.chars, time.monotonic() - parts.whole_at
-        # No later check would notice one silent part in a sentence.
-        if not parts.cut or samples.any():
+        if samples.any():
+            self._heard = self._sounded = parts.number
+        elif not parts.cut:  # no later check would notice one silent part in a sentence
             self._heard = parts.number
         self._audio_s += audio_s
         if self._audio_s > MAX_AUDIO_S + MAX_AUDIO_S_PER_CHAR * parts.chars:
             raise Fault("it sent far more audio than the text needs")
 
-    def check_heard(self) -> None:
+    def check_heard(self, voice: Voice) -> None:
+        if self._sounded == self._parts.number:
+            return
+        if script := foreign_script("".join(self._parts.words), scripts_of(voice.languages)):
+            raise VoiceError(f"{voice.name} cannot speak {script} script")  # its server is well
         if self._heard != self._parts.number:
             raise Fault("it sent no audio")
 
