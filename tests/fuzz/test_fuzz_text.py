@@ -1,6 +1,7 @@
 """Text and markup are never refused, so every input must give pieces."""
 
 import sys
+import textwrap
 
 import pytest
 
@@ -9,7 +10,8 @@ from tests.fuzz.inputs import TEXTS
 from tests.support import cut
 from tests.text.cases import LANGUAGES, read_cases
 from tests.text.test_properties import NUMBER_PARTS, OTHER_PARTS
-from wyoming_vibevoice.text import Pause, assembler
+from tests.text.test_unspoken import ASIDES, MARKERS, SMALL_PARTS
+from wyoming_vibevoice.text import Pause, assembler, unspoken
 from wyoming_vibevoice.text.language import load_language
 from wyoming_vibevoice.text.preparer import Preparer
 from wyoming_vibevoice.text.scripts import foreign_script, scripts_of
@@ -23,6 +25,7 @@ SSML = [
     *("&#0;", "&#6;", "&#xD800;", "&#99999999999;", "<![CDATA[", "<!DOCTYPE ", "<?xml ", "?>"),
     *("9" * 15, "9" * 16, "0" * 20, "1/0", "0/0", "31.02.", "24:60", "\u0301", "\u0f73", "ﷺ"),
 ]
+FACES = [*unspoken.DATA["emoticons"], *unspoken.DATA["close_emoticons"]]
 PARTS = [*NUMBER_PARTS, *OTHER_PARTS, *SSML, *(text for text in TEXTS if len(text) < 400)]
 
 
@@ -42,8 +45,8 @@ def prepared(parts, tag, *, stalling=False):
 def assert_speakable(ready):
     assert sum(p.seconds for p in ready if isinstance(p, Pause)) <= assembler.MAX_PAUSES_S + 1e-6
     for piece in (p for p in ready if not isinstance(p, Pause)):
-        assert piece.text.encode()
-        assert min(piece.text) >= " "
+        assert piece.text.encode() or piece.cues
+        assert min(piece.text, default=" ") >= " "
         assert len(piece.text) < 1000
 
 
@@ -61,6 +64,21 @@ def test_any_text_gives_the_same_pieces_however_it_is_cut(rounds):
         assert_speakable(whole)
         assert_speakable(prepared(parts, tag, stalling=True))
         foreign_script(text, scripts_of([tag]))
+
+
+def test_wrapped_text_with_asides_gives_the_same_pieces_a_character_at_a_time(rounds):
+    for chance in rounds(100):
+        case = chance.choice(CASES)
+        text = " ".join([case["text"].rstrip("."), chance.choice(CASES)["text"]])
+        text = "\n".join(textwrap.wrap(text, chance.randint(10, 70)))
+        for _ in range(chance.randint(0, 5)):
+            at = chance.choice([0, len(text), chance.randint(0, len(text))])
+            parts = chance.choice([SMALL_PARTS, SMALL_PARTS, FACES, MARKERS, ASIDES])
+            text = text[:at] + chance.choice(["", " "]) + chance.choice(parts) + text[at:]
+        whole = prepared([text], case["lang"])
+        assert prepared(text, case["lang"]) == whole, (text, case["lang"])
+        assert_speakable(whole)
+        assert_speakable(prepared(text, case["lang"], stalling=True))
 
 
 def test_no_repetition_makes_a_pattern_slow(rounds):

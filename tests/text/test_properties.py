@@ -49,6 +49,7 @@ def test_the_short_cut_for_ordinary_words_changes_no_piece(monkeypatch):
 
     quick = read()
     monkeypatch.setattr(Reader, "_take_ordinary_word", lambda _: "")
+    monkeypatch.setattr(Reader, "_is_ordinary_letter", lambda *_: False)
     assert read() == quick
 
 

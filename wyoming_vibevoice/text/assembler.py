@@ -58,10 +58,7 @@ class Assembler:
         for part in _PARTS.findall(text):
             if part[0].isalnum():
                 self.begin_word(part[0])
-                if self._cues:
-                    self._take_cues(self.origin)
-                self._word, self._gap = self._word + self._gap + part, ""
-                self._written += self.source
+                self._add_letters(part)
             elif (
                 part > "\u02ff" and unicodedata.category(part)[0] == "M"
             ):  # an accent, or a vowel sign
@@ -70,6 +67,11 @@ class Assembler:
                     self._written += self.source
             else:
                 self._add_mark(" " if part.isspace() else part)
+
+    def add_letter(self, letter: str, origin: Span) -> None:
+        """Of a wide script, once `begin_word` has seen it."""
+        self.source = (origin,)
+        self._add_letters(letter)
 
     def restyle(self, origin: int, style: Style) -> None:
         """For the words that begin from there on. A reading such as "5 °C" is never parted."""
@@ -117,6 +119,12 @@ class Assembler:
     def play(self, sound: Pause) -> None:
         self.pause(0)
         self._ready.append(sound)
+
+    def _add_letters(self, letters: str) -> None:
+        if self._cues:
+            self._take_cues(self.origin)
+        self._word, self._gap = self._word + self._gap + letters, ""
+        self._written += self.source
 
     def _ends_without_space(self, letter: str) -> bool:
         word, gap = self._word, self._gap

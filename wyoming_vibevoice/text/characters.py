@@ -39,10 +39,12 @@ _REPLACEMENTS = {
 }
 
 
+@functools.lru_cache(4096)
 def is_wide(character: str) -> bool:
     return bool(_WIDE.match(character))
 
 
+@functools.lru_cache(4096)
 def is_unspaced(character: str) -> bool:
     return bool(_UNSPACED.match(character))
 

@@ -133,8 +133,8 @@ class Cursor:
 
     def next_words(self) -> str:
         """The word that follows; with the one after it, if it is as short as "de" or "of"."""
-        words = []
-        with self.looking_ahead():
+        words, start = [], self.at
+        try:
             for _ in range(2):
                 self.take_space()
                 limit = 4 if is_wide(self.peek()) else CONTEXT_CHARS
@@ -142,6 +142,8 @@ class Cursor:
                     words.append(word[0])
                 if not word or len(word[0]) > 2 or is_wide(word[0][0]):
                     break
+        finally:
+            self.at = start
         return " ".join(words)
 
 

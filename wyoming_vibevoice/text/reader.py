@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from dataclasses import replace
 from functools import partial
 
 from wyoming_vibevoice.text import Span, latex, stops, tags
@@ -18,7 +17,6 @@ from wyoming_vibevoice.text.rules import (
     amounts,
     codes,
     dates,
-    first_reading,
     notations,
     numbers,
     ranges,
@@ -49,7 +47,7 @@ _WORD_RULES: tuple[Rule, ...] = (
     words.acronym,
 )
 # Most words. No word rule reads one unless it begins an entry of the language.
-_ORDINARY_WORD = re.compile(r"([A-HJ-UWYZa-zÀ-ÖØ-öø-ɏ][a-zß-öø-ɏ]{1,40})(?: |(?=, ))")
+_ORDINARY_WORD = re.compile(r"([A-HJ-UWYZa-zÀ-ÖØ-öø-ɏ][a-zß-öø-ɏ]{1,40})(?: |(?=, )|\Z)")
 _SYMBOL_RULES: tuple[Rule, ...] = (
     codes.phone,
     codes.hexadecimal,
@@ -83,6 +81,7 @@ class Reader:
     def set_rules(self, language: Language | None, glossary: Glossary) -> None:
         """For the text that has yet to be read."""
         self._language, self.cursor.glossary = language, glossary
+        self._ruled_out = 0  # rules that need not be tried again when more of the token has come
         self._lines.language = language
         self.full_stop: str = language.data["full_stop"] if language else "."
 
@@ -101,24 +100,28 @@ class Reader:
             start = self._start = cursor.at
             self.out.origin = self._origins[start][0]
             try:
-                self._read_token(cursor.peek())
+                self._read_token(cursor.text[start])
             except UnsettledError:
                 cursor.at = start
                 break
+            self._ruled_out = 0
         del self._origins[: cursor.forget()]
 
     def _read_token(self, character: str) -> None:
         """Changes nothing but the cursor until the token is settled."""
         if character.isalnum():
             self.out.begin_word(character)  # the word before need not wait for this one to settle
+            if self._is_ordinary_letter(character):
+                self.out.add_letter(character, self._origins[self.cursor.at])
+                self.cursor.at, self._last = self.cursor.at + 1, None
+                return
             if word := self._take_ordinary_word():
                 self._pass(word)
                 self.out.origin = self._origins[self.cursor.at - 1][0]
                 return
-            if self._is_ordinary_letter(character):
-                self.cursor.at += 1
-                self._pass(character)
-                return
+        elif character == " ":
+            self._read_gap(character)
+            return
         if character == "$" and latex.blank_dollars(self.cursor):
             character = " "
         if character == tags.AS_ENTRY and (reading := told.as_entry(self.cursor)):
@@ -144,6 +147,9 @@ class Reader:
         """With the space behind it. It is only a short cut: the rules would pass it on too."""
         cursor, language = self.cursor, self._language
         word = self._mode == tags.AS_USUAL and _ORDINARY_WORD.match(cursor.text, cursor.at)
+        if word and word.end(1) == len(cursor.text):
+            cursor.peek(len(word[1]))  # a streamed word waits here, before any rule is tried
+            return ""
         if not word or (language and word[1] in language.entry_starts):
             return ""
         if cursor.glossary.has_entry_from(word[1]):
@@ -153,7 +159,7 @@ class Reader:
 
     def _is_ordinary_letter(self, character: str) -> bool:
         """The same short cut, for scripts that are read a letter at a time."""
-        if self._mode != tags.AS_USUAL or not is_wide(character) or self._rules_for(character):
+        if not is_wide(character) or self._mode != tags.AS_USUAL or self._rules_for(character):
             return False
         return not self.cursor.glossary.has_entry_from(character)
 
@@ -177,8 +183,13 @@ class Reader:
             return reading
         if reading := told.pronounced(cursor, language):
             return reading
-        if language and (reading := first_reading(self._rules_for(character), cursor, language)):
-            return replace(reading, text=language.tidy(reading.text))
+        if not language:
+            return None
+        start = cursor.at
+        for rule in self._rules_for(character)[self._ruled_out :]:
+            if reading := rule(cursor, language):
+                return Reading(language.tidy(reading.text), reading.numeric, reading.stop_before)
+            cursor.at, self._ruled_out = start, self._ruled_out + 1
         return None
 
     def _rules_for(self, character: str) -> tuple[Rule, ...]:
@@ -234,11 +245,10 @@ class Reader:
 
     def _add(self, text: str, *, apart: bool) -> None:
         """What the token that has just been taken stands for."""
-        origins, found = self._origins, _WRITTEN_WORD.finditer
-        self.out.source = tuple(
-            (origins[word.start()][0], origins[word.end() - 1][1])
-            for word in found(self.cursor.text, self._start, self.cursor.at)
-        )
+        origins, source = self._origins, list[Span]()
+        for word in _WRITTEN_WORD.finditer(self.cursor.text, self._start, self.cursor.at):
+            source.append((origins[word.start()][0], origins[word.end() - 1][1]))
+        self.out.source = tuple(source)
         self.out.add(text, apart=apart)
 
     def _end_sentence(self) -> None:
