@@ -139,6 +139,12 @@ async def test_a_preset_hides_its_namesake_from_clients_but_not_from_another_ser
         assert [request.voice for request in box.requests] == ["zoe"] * 2
 
 
+async def test_a_mistyped_name_is_logged_even_if_the_message_is_stored(box, service, caplog):
+    service.phrases.book.pin(TEXT, "amy", Recording(await spoken(service, TEXT, "amy"), ()), None)
+    await spoken(service, TEXT, "Alram", seed=None)
+    assert len(box.requests) == 1 and "no voice 'Alram'; speaking with amy" in caplog.text
+
+
 def test_the_commands_know_it(piper_data, tmp_path, capsys):
     flags = [f"--data-dir={piper_data}", "--engine=piper"]
     presets = '[{"name": "Quiet", "volume_db": -20}]'

@@ -111,6 +111,9 @@ class AudioSource:
             await self.aclose()
             self.kind = "stored"
             voiced = Voiced(next(iter(candidates.voices), None), "stored")
+            if candidates.remark and voiced.voice:
+                remark = f"{candidates.remark}; speaking with {voiced.voice.name}"
+                self._service.resolver.warn_once(remark)
             return Subscription.of([voiced, *replay(stored, segment.chars)], self._playback)
         own, twin = self._joined, self._twin()
         if not twin or (own and own[0] is twin):
