@@ -9,12 +9,13 @@ from dataclasses import replace
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
 from wyoming_vibevoice.audio.leveler import Leveler
 from wyoming_vibevoice.audio.loudness import loudness
+from wyoming_vibevoice.audio.pauses import Pauses
 from wyoming_vibevoice.engines import Boundary, Output
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.errors import SpeechError
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.model.network.solvers import fewer_steps
-from wyoming_vibevoice.speech.estimates import at_most_s, learnt
+from wyoming_vibevoice.speech.estimates import learnt
 from wyoming_vibevoice.speech.pacing import HOPELESS_HOLD_S, Pacer
 from wyoming_vibevoice.speech.pool.rtf import STRAINED
 from wyoming_vibevoice.speech.pool.state import EngineState, VoiceNotes
@@ -22,6 +23,7 @@ from wyoming_vibevoice.speech.screening import MODEL_LUFS, Screen
 from wyoming_vibevoice.speech.segments import Segment, TextSpan
 from wyoming_vibevoice.speech.validation import AudioCheck
 from wyoming_vibevoice.speech.watchdog import Watchdog
+from wyoming_vibevoice.speech.words.takeover import resume_at
 from wyoming_vibevoice.text.scripts import foreign_script, scripts_of
 
 _SEED_BITS = 31
@@ -53,7 +55,7 @@ class Attempt:
         self._notes = state.notes.setdefault(voice.name, VoiceNotes())
         self.watchdog = Watchdog(state, self._notes, listener, patience_s, hurried=hurried)
         self._segment, self._request, self._listener, self._last = segment, request, listener, last
-        self._check = AudioCheck()
+        self._check, self._pauses = AudioCheck(), Pauses()  # since the last boundary
         self._leveler: Leveler | None = None
         self._pacer: Pacer | None = None
         self._span_s = 0.0  # of audio for the present span
@@ -90,14 +92,13 @@ class Attempt:
             self._notes.lufs = learnt(self._notes.lufs, lufs)
 
     def surely_heard(self) -> int:
-        """Where sentences run together their ends are not known, so some may be heard twice."""
-        place, heard_s = self.place, min(self.heard_s, self._check.sound_s)
-        for end, sentence in self._segment.sentences(place):
-            heard_s -= at_most_s(sentence)
-            if heard_s < 0 or not self.state.engine.abilities.flowing or end == self._segment.chars:
-                break
-            place = end
-        return place
+        """No engine tells where it broke off, so some words may be heard twice."""
+        return resume_at(
+            *(self._segment, self.place, self._pauses),
+            sound_s=min(self.heard_s, self._check.sound_s),
+            length_ratio=self._notes.length_ratio,
+            flowing=self.state.engine.abilities.flowing,
+        )
 
     @property
     def _factor(self) -> float:
@@ -147,7 +148,8 @@ class Attempt:
                 self._judge(self._check.flaw(text), text)
                 if self._pacer and len(held := self._pacer.flush()):
                     yield held
-                self._check, self.place, self.heard_s = AudioCheck(), place, 0.0
+                self._check, self._pauses = AudioCheck(), Pauses()
+                self.place, self.heard_s = place, 0.0
                 self.degraded |= not output.faithful
                 yield output
                 continue
@@ -159,6 +161,7 @@ class Attempt:
                 samples = self._pacer.push(samples, length_s, self._factor, time.monotonic())
             if len(samples):
                 self.heard_s += len(samples) / SAMPLE_RATE
+                self._pauses.push(samples)
                 yield samples
 
     def _judge(self, flaw: str | None, text: str = "") -> None:
