@@ -79,3 +79,14 @@ def test_a_failure_is_named_and_keeps_the_old_file(flags, tmp_path, arguments, s
     assert cause in said.stderr.decode()
     assert b"Traceback" not in said.stderr
     assert [path.read_text() for path in tmp_path.glob("*out*")] == ["old"]
+
+
+def test_subtitles_are_written_beside_the_audio(flags, tmp_path):
+    say = ["say", "It is **21 °C** inside.", "-o", tmp_path / "a.wav", *flags, "--subtitles"]
+    refused = run_command(*say, tmp_path / "a.txt")
+    assert refused.returncode == 2 and b".vtt or .srt" in refused.stderr
+    assert run_command(*say, tmp_path / "a.srt").returncode == 0
+    number, times, text = (tmp_path / "a.srt").read_text(encoding="utf-8").strip().splitlines()
+    assert (number, text) == ("1", "It is 21 °C inside.")
+    seconds = len(read_wav(tmp_path / "a.wav")) / 24_000
+    assert float(times[-6:].replace(",", ".")) == pytest.approx(seconds, abs=0.3)

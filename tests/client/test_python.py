@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import set_limits, until
 from wyoming_vibevoice import client as package
-from wyoming_vibevoice.client import Client, Done, Sentence, SpeechError, Started, inbox
+from wyoming_vibevoice.client import Client, Done, Sentence, SpeechError, Started, Word, inbox
 from wyoming_vibevoice.client.server import Server
 
 TEXT = "The front door is locked. It is 21.5 °C inside."
@@ -283,3 +283,9 @@ async def test_closing_ends_the_replies_and_leaves_no_task(api, service):
     await until(lambda: not service.replies)
     with pytest.raises(SpeechError, match="closed"):
         client.speak("Hello.")
+
+
+async def test_words_come_only_when_asked_for(client):
+    told = [item async for item in client.speak(words(TEXT), words=True) if isinstance(item, Word)]
+    assert [TEXT[word.start : word.end] for word in told] == [w.rstrip(".") for w in TEXT.split()]
+    assert not [item async for item in client.speak(TEXT) if isinstance(item, Word)]

@@ -200,3 +200,21 @@ async def test_a_first_visit_shows_the_download_and_then_the_model(site, tiny_co
         hub.gate.set()
         await until(lambda: len(reports) > 1 and reports[-1].outcome == "done")
         await expect(tab["#voices-notice"]).to_be_empty()
+
+
+async def test_the_word_that_is_being_spoken_is_marked_in_the_text(site):
+    await site.start()
+    tab = await site.tab()
+    await tab.sees("#speaking-as", "box, en-US")
+    await tab.page.evaluate("""() => {
+      const copy = document.querySelector(".highlight");
+      window.marked = [];
+      new MutationObserver((changes) => marked.push(...changes.flatMap(({ addedNodes }) =>
+        [...addedNodes].filter((node) => node.localName === "mark").map((node) => node.textContent),
+      ))).observe(copy, { childList: true });
+    }""")
+    await tab.field("Text to speak").fill("😀 **Hi**, it is 2 °C.")
+    await tab.press("Speak")
+    await tab.sees("#playing", "Finished")
+    assert [*dict.fromkeys(await tab.page.evaluate("marked"))] == ["Hi", "it", "is", "2", "°C"]
+    await expect(tab[".highlight"]).to_be_hidden()

@@ -142,7 +142,7 @@ async def websocket(api):
     async with api.http.ws_connect("/stream?text=Hi.") as socket:  # as Microsoft's page asks
         await read_until(socket, "done")
     api.first.error_after_s = api.first.spoken_s + 0.5  # so that the other voice takes over
-    async with api.http.ws_connect("/stream?numbered=true") as socket:
+    async with api.http.ws_connect("/stream?numbered=true&words=true") as socket:
         await read_until(socket, "ready")
         name = events[-1]["session"]
         await socket.send_json({"action": "update_cfg", "value": -1})

@@ -22,19 +22,25 @@ _ENDING = re.compile(r"\.([a-z][a-z0-9]{1,5})")  # unlike those of take.2 and tm
 def audio_output(name: str, sample_rate: int = SAMPLE_RATE) -> Iterator[Callable[[Samples], None]]:
     """Gives a function that writes samples. A file appears only once it is whole."""
     encoder = _encoder_for(name, sample_rate)
+    with output_file(name) as out:
+        start = out.tell() if _can_be_rewritten(out) else None
+
+        def write(samples: Samples) -> None:
+            out.write(encoder.push(samples))
+            out.flush()
+
+        yield write
+        out.write(encoder.flush())
+        out.flush()
+        if start is not None:
+            os.pwrite(out.fileno(), encoder.final_header(), start)
+
+
+@contextmanager
+def output_file(name: str) -> Iterator[BinaryIO]:
     try:
         with _opened(name) as out:
-            start = out.tell() if _can_be_rewritten(out) else None
-
-            def write(samples: Samples) -> None:
-                out.write(encoder.push(samples))
-                out.flush()
-
-            yield write
-            out.write(encoder.flush())
-            out.flush()
-            if start is not None:
-                os.pwrite(out.fileno(), encoder.final_header(), start)
+            yield out
     except BrokenPipeError:
         raise
     except OSError as error:

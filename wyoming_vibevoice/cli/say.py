@@ -4,11 +4,14 @@ import argparse
 import asyncio
 import signal
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import aclosing, nullcontext, suppress
 from dataclasses import replace
 
-from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
-from wyoming_vibevoice.cli.audio_output import audio_output
+import numpy as np
+
+from wyoming_vibevoice.audio import SAMPLE_RATE
+from wyoming_vibevoice.cli.audio_output import audio_output, output_file
+from wyoming_vibevoice.cli.subtitles import Subtitles
 from wyoming_vibevoice.cli.text_input import add_text_flags, fragments, whole_text
 from wyoming_vibevoice.cli.voices import chosen_voice
 from wyoming_vibevoice.engines.registry import LOCAL
@@ -16,6 +19,7 @@ from wyoming_vibevoice.engines.request import MAX_INSTRUCTIONS_CHARS, SpeechRequ
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.errors import SettingsError, VoiceError
 from wyoming_vibevoice.settings import Settings
+from wyoming_vibevoice.speech.events import Event
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.service import SpeechService
 
@@ -29,6 +33,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="its ending names the format; - is WAV on standard output",
     )
+    parser.add_argument("--subtitles", metavar="FILE", help="also write these, as .vtt or .srt")
     parser.add_argument("--seed", type=int, help="the same seed gives the same take")
     parser.add_argument(
         "--instructions", metavar="TEXT", help="how to say it, for a remote that takes them"
@@ -46,6 +51,8 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
     if len(options.instructions or "") > MAX_INSTRUCTIONS_CHARS:
         raise SettingsError(f"--instructions may have {MAX_INSTRUCTIONS_CHARS:,} characters")
     if options.raw:
+        if options.subtitles is not None:
+            raise SettingsError("--raw prepares no text, and does not go with --subtitles")
         if (name := settings.engine) in LOCAL and name != VibeVoiceEngine.name:
             raise SettingsError(f"--raw is VibeVoice's loop, and does not go with --engine {name}")
         settings = replace(settings, engine=VibeVoiceEngine.name)
@@ -56,6 +63,7 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
         seed=options.seed,
         instructions=options.instructions,
         live=False,
+        words=options.subtitles is not None,
     )
     with suppress(VoiceError):  # the engines say why they have none
         voice = await chosen_voice(service)
@@ -65,21 +73,32 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
 
     if this_task := asyncio.current_task():  # so that no half-written file stays behind
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, this_task.cancel)
-    with audio_output(options.output, sample_rate) as write:
+    subtitles = Subtitles(options.subtitles, sample_rate) if request.words else None
+    with (
+        output_file(options.subtitles) if subtitles else nullcontext() as captions,
+        audio_output(options.output, sample_rate) as write,
+    ):
         async with service:
             await service.pool.wait_for_engine()
-            speak = _speak_raw if options.raw else _speak
-            async with aclosing(speak(service, options.text, request)) as audio:
-                async for samples in audio:
-                    await asyncio.to_thread(write, samples)
+            feed = TextFeed()
+            if options.raw:
+                events = _speak_raw(service, options.text, request)
+            else:
+                events = _speak(service, feed, options.text, request)
+            async with aclosing(events):
+                async for event in events:
+                    if subtitles:
+                        subtitles.add(event)
+                    if isinstance(event, np.ndarray):
+                        await asyncio.to_thread(write, event)
+        if subtitles and captions:
+            captions.write(subtitles.of(feed.written(0, feed.chars)).encode())
     return 0
 
 
 async def _speak(
-    service: SpeechService, text: str, request: SpeechRequest
-) -> AsyncGenerator[Samples]:
-    feed = TextFeed()
-
+    service: SpeechService, feed: TextFeed, text: str, request: SpeechRequest
+) -> AsyncGenerator[Event]:
     async def write_feed() -> None:
         try:
             async for fragment in fragments(text):
@@ -91,16 +110,16 @@ async def _speak(
 
     writing = asyncio.create_task(write_feed())
     try:
-        async with aclosing(service.speak(feed, request)) as audio:
-            async for samples in audio:
-                yield samples
+        async with aclosing(service.reply(feed, request).events()) as events:
+            async for event in events:
+                yield event
     finally:
         writing.cancel()
 
 
 async def _speak_raw(
     service: SpeechService, text: str, request: SpeechRequest
-) -> AsyncGenerator[Samples]:
+) -> AsyncGenerator[Event]:
     whole = await whole_text(text)
     engine, voice = (
         service.engines[0],

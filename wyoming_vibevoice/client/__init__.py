@@ -11,6 +11,7 @@ from wyoming_vibevoice.client.values import (
     Started,
     Voice,
     VoiceChanged,
+    Word,
 )
 
 __all__ = [
@@ -24,4 +25,5 @@ __all__ = [
     "Started",
     "Voice",
     "VoiceChanged",
+    "Word",
 ]

@@ -20,6 +20,7 @@ class Options(TypedDict, total=False):
     speed: float | None
     priority: Literal["alert", "reply", "background"] | None
     fresh: bool | None
+    words: bool | None
     sample_rate: int | None
     chunk_ms: int | None
     format: Literal["pcm", "opus", "mp3", "flac"] | None
@@ -75,6 +76,18 @@ class Sentence:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Word:
+    """The reply's text from `start` to `end` is heard from that sample on. It needs `words`."""
+
+    text: str
+    start: int
+    end: int
+    sample: int
+    estimated: bool
+    sentence: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Spoken:
     """That many sentences have been spoken by that sample."""
 
@@ -92,13 +105,14 @@ class Done:
     stalled_ms: float | None = None
 
 
-Event = Started | VoiceChanged | Sentence | Spoken | Done
+Event = Started | VoiceChanged | Sentence | Word | Spoken | Done
 _Value = TypeVar("_Value", bound=Event | Voice)
 
 _EVENTS: dict[str, type[Event]] = {
     "started": Started,
     "voice": VoiceChanged,
     "sentence": Sentence,
+    "word": Word,
     "spoken": Spoken,
     "done": Done,
 }

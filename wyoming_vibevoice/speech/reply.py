@@ -36,6 +36,7 @@ from wyoming_vibevoice.speech.report import Report, Stopwatch
 from wyoming_vibevoice.speech.segments import Segment
 from wyoming_vibevoice.speech.shared import AudioSource
 from wyoming_vibevoice.speech.voices import VoiceCandidates
+from wyoming_vibevoice.speech.words.timer import WordTimer
 from wyoming_vibevoice.tasks import cancel, spawn
 from wyoming_vibevoice.text import PLAIN, Pause, Piece, Style, prosody
 from wyoming_vibevoice.text.preparer import Preparer
@@ -63,6 +64,7 @@ class Reply:
         self.stopwatch = Stopwatch(self.report, feed, self.sample_rate)
         self._service, self._feed, self._request = service, feed, request
         self._chain, self._chunker = Chain(request.sound), Chunker(request.sound)
+        self._words = WordTimer(request, feed, self._chain, self.stopwatch)
         self._style = PLAIN  # of the present segment, like the next four
         self._candidates = VoiceCandidates(None, None, [])
         self._pins: list[VoicePins] = []
@@ -123,8 +125,12 @@ class Reply:
                         upcoming = await self._open(upcoming, pieces)
                     elif isinstance(upcoming, Opened):
                         segment, source, messages = upcoming
+                        self._words.begin(segment, self._earlier, self._candidates.language)
                         while (message := await self._next(messages, segment)) is not None:
-                            for event in self._events_for(message, segment, source):
+                            events = self._events_for(message, segment, source)
+                            if self._request.words:
+                                events = self._words.among(events, message, messages)
+                            for event in events:
                                 yield event
                         upcoming = await self._finish(segment)
                     elif upcoming.sound is None:

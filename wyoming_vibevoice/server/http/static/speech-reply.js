@@ -1,6 +1,9 @@
 // One reply as the page sees it.
 
-/** Dispatches `started`, `voice`, `sentence`, `spoken`, `done` and `warning`, with a `detail`. */
+/**
+ * Dispatches `started`, `voice`, `sentence`, `spoken`, `done` and `warning` as they arrive, and
+ * `word` as it is heard, each with a `detail`.
+ */
 export class Reply extends EventTarget {
   // Not randomUUID, which a page served over plain HTTP lacks.
   id = [...crypto.getRandomValues(new Uint32Array(2))].map((n) => n.toString(36)).join("-");
@@ -8,6 +11,10 @@ export class Reply extends EventTarget {
   firstAudioMs = null;
   /** Settles when it has been heard or stopped: with the `done` event, or a `SpeechError`. */
   finished;
+  /** All that has been written to it. */
+  text = "";
+  /** With the option `words`, the events that have arrived. `start` and `end` index `text`. */
+  words = [];
 
   #track;
 
@@ -67,6 +74,13 @@ export class Track {
   retried = false;
   resolve;
   reject;
+  removed = false;
+  firstSample = 0; // among all that the player has had
+
+  #toldWords = 0;
+  #characters = 0;
+  #pairs = []; // which characters take two places in a string, though the server counts one
+  #pairsBefore = 0; // the last word's end
 
   constructor(link, parameters, sampleRate, keep) {
     Object.assign(this, { link, parameters, sampleRate, chunks: keep ? [] : null });
@@ -76,6 +90,11 @@ export class Track {
   write(text) {
     this.beganAt ??= performance.now();
     const characters = [...text]; // a cut must not split a surrogate pair
+    if (this.open) {
+      this.reply.text += text;
+      characters.forEach((each, n) => each.length > 1 && this.#pairs.push(this.#characters + n));
+      this.#characters += characters.length;
+    }
     do this.send({ action: "text", text: characters.splice(0, FRAGMENT_CHARS).join("") });
     while (characters.length);
   }
@@ -90,6 +109,25 @@ export class Track {
   hear(pcm) {
     this.reply.firstAudioMs ??= performance.now() - this.beganAt;
     this.chunks?.push(pcm);
+  }
+
+  addWord(event) {
+    const index = (characters) => {
+      while (this.#pairs[this.#pairsBefore] < characters) this.#pairsBefore += 1;
+      return characters + this.#pairsBefore;
+    };
+    this.reply.words.push({ ...event, start: index(event.start), end: index(event.end) });
+  }
+
+  get hasUntoldWords() {
+    return !this.removed && this.#toldWords < this.reply.words.length;
+  }
+
+  tellWords(heardSamples) {
+    const { words } = this.reply;
+    while (this.hasUntoldWords && words[this.#toldWords].sample <= heardSamples) {
+      this.tell("word", words[this.#toldWords++]);
+    }
   }
 
   tell(type, detail) {

@@ -10,7 +10,8 @@ export { SpeechError };
 // A browser reads a socket as fast as it can, so the server is asked to send in real time.
 const DEFAULTS = { lead_ms: 300 };
 const MAX_BUFFERED_S = 600;
-const OPTIONS = "voice lang engine cfg steps seed instructions speed priority fresh chunk_ms lead_ms".split(" ");
+const WORD_TICK_MS = 20;
+const OPTIONS = "voice lang engine cfg steps seed instructions speed priority fresh words chunk_ms lead_ms".split(" ");
 const UPDATES = ["cfg", "steps", "speed"];
 
 /** Dispatches `state`, `underrun`, `barge-in`, and `warning` with a `SpeechError` as `detail`. */
@@ -29,6 +30,8 @@ export class Speech extends EventTarget {
   #prepared = null; // the reply whose `init` was answered last
   #microphone = null; // {rate, close, accepted}
   #listenings = 0;
+  #samples = 0; // given to the player, in all
+  #wordTimer = null;
 
   /** The default `base` is the server that this file came from, with any prefix of a proxy. */
   constructor({ base = new URL("..", import.meta.url), token, sampleRate = 24_000, ...rest } = {}) {
@@ -189,6 +192,7 @@ export class Speech extends EventTarget {
   #event(event) {
     const track = this.#tracks.get(event.id);
     if (event.type === "started") this.#speaking = track;
+    if (event.type === "started" && track) track.firstSample = this.#samples;
     if (event.type === "barge-in") {
       this.#stop("barge-in");
       this.#tell("barge-in");
@@ -202,16 +206,33 @@ export class Speech extends EventTarget {
   #progress(track, event) {
     const { player } = this.#sound;
     if (event.type === "error") return this.#fail(track, new SpeechError(event));
+    if (event.type === "word") {
+      track.addWord(event);
+      return this.#wordTimer ?? this.#tellWords();
+    }
     if (event.type === "spoken" || event.type === "done") player.rest();
     if (event.type === "done") {
       [track.done, track.open] = [event, false];
-      player.whenPlayed(() => this.#remove(track) && track.resolve(event));
+      player.whenPlayed(() => {
+        track.tellWords(Infinity); // timers are slow in a hidden tab
+        if (this.#remove(track)) track.resolve(event);
+      });
     }
     track.tell(event.type, event);
   }
 
+  /** Those that have been heard by now. */
+  #tellWords() {
+    const { context, player } = this.#sound;
+    const heard = this.#samples - (player.bufferedS + (context.outputLatency ?? 0)) * context.sampleRate;
+    for (const track of [...this.#tracks.values()]) track.tellWords(heard - track.firstSample);
+    const more = [...this.#tracks.values()].some((track) => track.hasUntoldWords);
+    this.#wordTimer = more ? setTimeout(() => this.#tellWords(), WORD_TICK_MS) : null;
+  }
+
   #audio(pcm) {
     if (!this.#speaking) return;
+    this.#samples += pcm.length;
     this.#speaking.hear(pcm);
     this.#sound.player.push(pcm);
     if (this.bufferedS < MAX_BUFFERED_S) return;
@@ -242,7 +263,7 @@ export class Speech extends EventTarget {
   }
 
   #remove(track) {
-    track.open = false;
+    [track.open, track.removed] = [false, true];
     if (track === this.#speaking) this.#speaking = null;
     return this.#tracks.delete(track.reply.id);
   }

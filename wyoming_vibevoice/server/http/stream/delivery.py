@@ -14,7 +14,7 @@ from wyoming_vibevoice.audio.encoders import make_encoder
 from wyoming_vibevoice.audio.wav import wav_header
 from wyoming_vibevoice.server.http.stream.outbox import Outbox
 from wyoming_vibevoice.server.http.stream.parameters import Parameters
-from wyoming_vibevoice.speech.events import Event, Progress, Sentence, Voiced
+from wyoming_vibevoice.speech.events import Event, Progress, Sentence, Voiced, Word
 from wyoming_vibevoice.speech.feed import TextFeed
 from wyoming_vibevoice.speech.presets import with_preset
 from wyoming_vibevoice.speech.service import SpeechService
@@ -88,6 +88,9 @@ class Delivery:
                 self.tell("voice", **self._speaking, sample=self._samples)
         elif isinstance(event, Sentence):
             self.tell("sentence", **asdict(event))
+        elif isinstance(event, Word):
+            self.tell("word", **vars(event))
+            return  # the audio behind it does not wait until it is sent
         elif isinstance(event, Progress):
             if event.waiting and self.started:
                 self._send(self._encoder.drain())

@@ -25,6 +25,7 @@ INIT = vol.Schema(
         about("engine", "only this engine speaks"): NAME,
         about("speed", "speaking rate"): SETTING["speed"],
         about("fresh", "use no stored or shared audio"): switch,
+        about("words", "tell when each word is heard"): switch,
         about("sample_rate", "in Hz"): SETTING["sample_rate"],
         about("chunk_ms", "the audio in each message"): SETTING["chunk_ms"].check,
         about("format", "of the audio"): one_of("pcm", "opus", "mp3", "flac"),
@@ -59,6 +60,7 @@ class Parameters:
     speed: float | None = None
     priority: str = "reply"
     fresh: bool = False
+    words: bool = False
     sample_rate: int = SAMPLE_RATE  # Microsoft's clients cannot be told another
     chunk_ms: int | None = None
     format: str = "pcm"
@@ -95,6 +97,7 @@ class Parameters:
             sound=self.sound(settings),
             priority=Priority[self.priority.upper()],
             fresh=self.fresh,
+            words=self.words,
             door="websocket",
         )
 

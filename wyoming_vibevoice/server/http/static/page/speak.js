@@ -3,6 +3,7 @@
 import { copyAction } from "./action.js";
 import { call, pronunciations, settings, voices } from "./api.js";
 import { byId, fill, isEnabled, onSubmit, saveFile, setEnabled } from "./dom.js";
+import { Highlight } from "./highlight.js";
 import { announce, load, notice, show, showFailure, toast } from "./messages.js";
 import { Monitor } from "./monitor.js";
 import { sessions, speech, stopAll, warnOfStandIn } from "./playback.js";
@@ -19,6 +20,7 @@ const MAX_UNPACED_CHARS = 2000;
 
 const [text, slot] = [byId("text"), byId("speak-notice")];
 const monitor = new Monitor();
+const highlight = new Highlight(text);
 let latest = null;
 
 export function startSpeak() {
@@ -89,7 +91,8 @@ function speakAll() {
 
 function begin(options) {
   const voice = chosenVoice.value;
-  const reply = speech().begin({ ...tuning(), ...options, voice: voice?.name, keep: true });
+  const reply = speech().begin({ ...tuning(), ...options, voice: voice?.name, keep: true, words: true });
+  highlight.follow(reply);
   latest = reply;
   fill(slot);
   setEnabled(byId("stop"), true);
