@@ -152,6 +152,7 @@ def test_numbers_that_differ_in_a_digit_or_a_zero_sound_different(whole, decimal
 def test_no_minus_sign_is_lost(before, sign, currency, number, after, code):
     spoken = say(before + sign + currency + number + after, code)
     spoken = spoken.replace("minuten", "").replace("minuut", "")  # the Dutch for minus is "min"
+    spoken = spoken.replace("零下", "负")  # "below zero", for a temperature
     assert spoken.count(load_language(code).word("minus")) == 1
 
 
