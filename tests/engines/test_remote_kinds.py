@@ -9,11 +9,13 @@ import pytest
 from aiohttp import web
 
 from tests.remotes import FakeOpenAiServer, FakeVoicebox, Heard, loaded, profile, tone, wav_start
+from tests.support import until
 from wyoming_vibevoice.audio import to_pcm
-from wyoming_vibevoice.engines.remote import remote_engine
+from wyoming_vibevoice.engines.remote import remote_engine, turns
 from wyoming_vibevoice.engines.remote.wav import WavDecoder
 from wyoming_vibevoice.errors import RemoteError
 from wyoming_vibevoice.settings import Remote
+from wyoming_vibevoice.tasks import cancel, spawn
 
 SPEECH, VOICES, MODELS = "/v1/audio/speech", "/v1/audio/voices", "/v1/models"
 PCM = to_pcm(tone(0.5))
@@ -62,12 +64,24 @@ async def test_voiceboxs_profiles_are_voices(suffix, in_docker):
         (["qwen-tts-0.6B", "qwen-tts-1.7B"], "qwen-tts-0.6B", ("qwen", "0.6B")),
         ([], "chatterbox-turbo", ("chatterbox_turbo", None)),
         (["qwen-tts-0.6B"], "qwen-custom-voice-1.7B", ("qwen", "0.6B")),  # which cannot clone
+        (["kokoro", "chatterbox-tts"], None, ("chatterbox", None)),
+        (["chatterbox-tts", "qwen-tts-0.6B"], None, ("qwen", "0.6B")),
+        (["tada-3b-ml"], None, ("tada", "3B")),
     ],
 )
 async def test_voicebox_is_asked_for_a_model_that_it_has(downloaded, model, asked):
     async with FakeVoicebox(downloaded=downloaded) as server:
         await Heard().listen(await loaded(server.uri, model=model), "Hi.")
     assert (server.requests[0]["engine"], server.requests[0]["model_size"]) == asked
+
+
+async def test_a_profile_without_an_engine_gets_one_that_has_its_language():
+    profiles = [profile("Oma", language="de"), profile("Ada")]
+    async with FakeVoicebox(profiles, ["luxtts", "tada-1b", "chatterbox-tts"]) as server:
+        engine = await loaded(server.uri)
+        for voice in ("Oma", "Ada"):
+            await Heard().listen(engine, "Hi.", voice=voice)
+    assert [body["engine"] for body in server.requests] == ["chatterbox", "tada"]
 
 
 @pytest.mark.parametrize(
@@ -105,6 +119,35 @@ async def test_voicebox_makes_one_sentence_at_a_time():
         engine = await loaded(server.uri)
         await asyncio.gather(*(Heard().listen(engine, "One. Two.") for _ in range(3)))
     assert (len(server.requests), server.most_at_once) == (6, 1)
+
+
+@pytest.mark.parametrize("ending", ["answer", "limit", "close"])
+async def test_voicebox_may_finish_a_sentence_that_nobody_waits_for(ending, monkeypatch):
+    asked, finish = [], asyncio.Event()
+
+    async def speak(request):
+        asked.append((await request.json())["text"])
+        if len(asked) == 1:
+            await finish.wait()
+        return web.Response(body=wav_start(length=len(PCM)) + PCM, content_type="audio/wav")
+
+    if ending == "limit":
+        monkeypatch.setattr(turns, "ABANDONED_S", 0.01)
+    async with FakeVoicebox() as server:
+        server.routes["/generate/stream"] = speak
+        engine = await loaded(server.uri)
+        first = spawn(Heard().listen(engine, "One."))
+        await until(lambda: asked)
+        await cancel(first)
+        second = spawn(Heard().listen(engine, "Two."))
+        if ending == "answer":
+            await asyncio.sleep(0.1)
+            assert asked == ["One."]
+            finish.set()
+        elif ending == "close":
+            await engine.close()
+        assert (await asyncio.wait_for(second, 10)).marks == [(4, 0.5)]
+        finish.set()
 
 
 LOCALAI = {

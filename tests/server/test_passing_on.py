@@ -12,6 +12,7 @@ from tests.server.test_stream import one
 from tests.support import COMMAND, PIPER_VOICE, spoken, until
 from tests.wyoming_client import ask
 from wyoming_vibevoice.engines.request import SpeechRequest
+from wyoming_vibevoice.errors import VoiceError
 from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address
@@ -151,6 +152,27 @@ async def test_instructions_and_cues_pass_through_a_server_of_ours(voicebox, sta
     assert sent(voicebox, "text", "instruct", "seed", "language") == [
         ("Well [laugh] no.", "Dryly.", 3, "fr"),
         ("Well no.", "Dryly.", 3, "fr"),
+    ]
+
+
+@pytest.mark.parametrize("relayed", [False, True])
+async def test_a_cloned_voice_speaks_its_engines_other_languages(
+    voicebox, start, tmp_path, relayed
+):
+    voicebox.routes["/profiles"].append(profile("Oma", language="de"))
+    async with WyomingServer(service := await start(voicebox), Address("127.0.0.1", 0)) as box:
+        front = await start(box, data_dir=tmp_path / "front") if relayed else service
+        await spoken(front, "Дверь открыта.", "Ada", "ru")
+        await spoken(front, "문이 열려 있습니다.", "Ada")
+        await spoken(front, '<speak><lang xml:lang="de">Es sind 2.</lang></speak>', "Ada")
+        await spoken(front, "Guten Tag.", None, "de")
+        with pytest.raises(VoiceError, match="Joker cannot speak Cyrillic"):
+            await spoken(front, "Дверь открыта.", "Joker", "ru")
+    assert sent(voicebox, "profile_id", "text", "language") == [
+        ("id-Ada", "Дверь открыта.", "ru"),
+        ("id-Ada", "문이 열려 있습니다.", "ko"),
+        ("id-Ada", "Es sind zwei.", "de"),
+        ("id-Oma", "Guten Tag.", "de"),
     ]
 
 

@@ -29,9 +29,19 @@ class Voice:
     takes: frozenset[str] = frozenset()  # which of `SpeechRequest.passed_to` reach its server
     cues: frozenset[str] = frozenset()  # that it acts out, such as "laugh" for [laugh]
     any_language: bool = False  # its server tells none, and may well speak them all
+    also_speaks: frozenset[str] = frozenset()  # bare codes, under which it is not offered
     spare: bool = False  # its server has it only as a fallback, so a copy here is better
     downloaded: bool = field(default=True, compare=False)  # when it was listed
     damage: str = field(default="", compare=False)  # that shows without loading it
+
+    @property
+    def all_languages(self) -> tuple[str, ...]:
+        return (*self.languages, *sorted(self.also_speaks))
+
+    def can_speak(self, language: str) -> bool:
+        """Once it has been chosen, which its `languages` alone decide."""
+        codes = map(base_language, self.all_languages)
+        return self.any_language or base_language(language) in codes
 
     @property
     def label(self) -> str:

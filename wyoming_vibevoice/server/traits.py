@@ -26,6 +26,7 @@ async def traits_of(
             voice.cues,
             voice.experimental,
             spare=voice.engine in fallbacks and voice != default,
+            also_speaks=voice.also_speaks,
         )
 
     def read() -> list[dict[str, Any]]:

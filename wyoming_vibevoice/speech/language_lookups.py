@@ -18,7 +18,7 @@ class LanguageLookups(ReplyLookups):
         if not (voice := self._voice_of(style)):
             return ALL_SCRIPTS
         if not voice.any_language:
-            return scripts_of(voice.languages)
+            return scripts_of(voice.all_languages)
         # It is still asked for the other voices' scripts, but apart, so that they can step in.
         voices = [] if self._request.engine else self._resolver.last_listed
         others = scripts_of({tag for v in voices if not v.damage for tag in v.languages})
@@ -61,6 +61,6 @@ class LanguageLookups(ReplyLookups):
 
     def _offered(self) -> set[str]:
         codes = {base_language(tag) for v in self._voices if not v.damage for tag in v.languages}
-        if (voice := self._voice_of(PLAIN)) and voice.any_language:
-            codes.update(languages_with_rules())
+        if voice := self._voice_of(PLAIN):
+            codes.update(languages_with_rules() if voice.any_language else voice.also_speaks)
         return codes

@@ -99,7 +99,7 @@ async def unspoken_script(feed: TextFeed, candidates: VoiceCandidates) -> VoiceE
     if not candidates.voices or text.isascii():
         return None
     voice, words = candidates.voices[0], await asyncio.to_thread(_opening, text)
-    script = foreign_script(words, scripts_of(voice.languages))
+    script = foreign_script(words, scripts_of(voice.all_languages))
     return VoiceError(f"{voice.name} cannot speak {script} script") if script else None
 
 

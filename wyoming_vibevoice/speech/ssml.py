@@ -83,8 +83,7 @@ class ReplyLookups(Lookups):
         language = language or present.languages[0]
         gender = query.gender or gender_of(present.name)
         for known in (present, self._candidates.voices[0]):
-            able = known.any_language or _speaks(known, language)
-            if able and gender_of(known.name) == gender:
+            if known.can_speak(language) and gender_of(known.name) == gender:
                 return known
         speakers = [
             voice for voice in self._voices if _speaks(voice, language) and not voice.damage

@@ -134,7 +134,7 @@ class VoiceResolver:
             return VoiceCandidates(language, name, [])
         # If nothing speaks the language, any voice is as good as the first.
         spoken = language if language and _speaks(first, language) else first.languages[0]
-        if asked and (first.any_language or _speaks(first, asked)):
+        if asked and first.can_speak(asked):
             spoken = spoken if base_language(spoken) == base_language(asked) else asked
         chosen = [voice for voice in voices if voice.name == first.name]
         chosen += [v for v in self._closest(voices, spoken, first.name) if _speaks(v, spoken)]

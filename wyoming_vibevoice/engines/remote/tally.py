@@ -43,7 +43,7 @@ class Tally:
     def check_heard(self, voice: Voice) -> None:
         if self._sounded == self._parts.number:
             return
-        if script := foreign_script("".join(self._parts.words), scripts_of(voice.languages)):
+        if script := foreign_script("".join(self._parts.words), scripts_of(voice.all_languages)):
             raise VoiceError(f"{voice.name} cannot speak {script} script")  # its server is well
         if self._heard != self._parts.number:
             raise Fault("it sent no audio")

@@ -33,6 +33,13 @@ _MODELS = {
 }
 _PRESETS_ONLY = ("qwen_custom_voice", "kokoro")
 _LANGUAGES = "zh en ja ko de fr ru pt es it he ar da el fi hi ms nl no pl sv sw tr"
+_QWEN_LANGUAGES = "zh en ja ko de fr ru pt es it"
+_MULTILINGUAL = {  # TADA only in its larger size
+    "qwen": _QWEN_LANGUAGES,
+    "qwen_custom_voice": _QWEN_LANGUAGES,
+    "chatterbox": _LANGUAGES,
+    "tada": "en ar zh de es fr it ja pl pt",
+}
 _TAKES = frozenset({"instructions", "language", "seed"})
 _SOUND = ("id", "language", "updated_at", "sample_count", "preset_voice_id", "effects_chain")
 
@@ -50,12 +57,14 @@ async def survey(endpoint: Endpoint, session: aiohttp.ClientSession, remote: Rem
     wanted = _MODELS[remote.model.lower()] if remote.model else None
     # It lists the newest first, and a new profile must not become the default.
     profiles = [profile for profile in reversed(profiles) if _can_speak(profile)]
-    engines = [_engine(profile, wanted and wanted[0]) for profile in profiles]
+    cloning = wanted[0] if wanted and wanted[0] not in _PRESETS_ONLY else None
+    named = [_named_engine(profile, cloning) for profile in profiles]
     at_hand = [wanted] if wanted else []
-    if any(_sizes(engine) and engine != (wanted and wanted[0]) for engine in engines):
+    if any(not engine or (_sizes(engine) and engine != cloning) for engine in named):
         at_hand += await _downloaded(endpoint, session)
     voices, requests = [], {}
-    for profile, engine in zip(profiles, engines, strict=True):
+    for profile, engine in zip(profiles, named, strict=True):
+        engine = engine or _engine_at_hand(profile["language"], at_hand)
         sizes = [size for of, size in at_hand if of == engine] + _sizes(engine)
         asked = {
             "profile_id": profile["id"],
@@ -63,7 +72,9 @@ async def survey(endpoint: Endpoint, session: aiohttp.ClientSession, remote: Rem
             "model_size": next(iter(sizes), None),
         }
         cues = CHATTERBOX_CUES if engine == "chatterbox_turbo" else frozenset()
-        traits = Traits(digest([asked, *map(profile.get, _SOUND)]), _TAKES, cues)
+        others = _languages(engine, asked["model_size"]) if engine in _MULTILINGUAL else []
+        sound = digest([asked, *map(profile.get, _SOUND)])
+        traits = Traits(sound, _TAKES, cues, also_speaks=frozenset(others))
         if voice := listed(profile.get("name"), None, profile["language"], traits):
             voices.append(voice)
             requests[voice.name] = asked | {"language": profile["language"]}
@@ -94,11 +105,20 @@ def _can_speak(profile: dict[str, Any]) -> bool:
     return kind == "preset" or (kind == "cloned" and profile.get("sample_count") != 0)
 
 
-def _engine(profile: dict[str, Any], wanted: str | None) -> str:
+def _named_engine(profile: dict[str, Any], cloning: str | None) -> str:
     if profile.get("voice_type") == "preset":
         return str(profile.get("preset_engine"))
-    cloning = None if wanted in _PRESETS_ONLY else wanted
-    return str(cloning or profile.get("default_engine") or "qwen")
+    return str(cloning or profile.get("default_engine") or "")
+
+
+def _engine_at_hand(language: object, at_hand: list[tuple[str, str | None]]) -> str:
+    """Its app picks an engine for each text, so a profile need not name the one that is used."""
+    cloning = [model for model in at_hand if model[0] not in _PRESETS_ONLY]
+    return next((model[0] for model in cloning if language in _languages(*model)), "qwen")
+
+
+def _languages(engine: str, size: str | None) -> list[str]:
+    return (_MULTILINGUAL.get(engine, "en") if size != "1B" else "en").split()
 
 
 def _sizes(engine: str) -> list[str | None]:

@@ -33,7 +33,7 @@ KOKORO_LANGUAGES = {
 CHATTERBOX_CUES = frozenset(
     ("laugh", "chuckle", "gasp", "cough", "sigh", "groan", "sniff", "shush", "clear throat")
 )
-_MAX_WORDS = 64  # of a voice's cues, or of what it takes
+_MAX_WORDS = 64  # in one of a voice's traits
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Traits:
     cues: frozenset[str] = frozenset()
     experimental: bool = False
     spare: bool = False
+    also_speaks: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, json: object) -> Self:
@@ -55,10 +56,11 @@ class Traits:
             _words(told.get("cues")),
             told.get("experimental") is True,
             told.get("spare") is True,
+            _words(told.get("also_speaks")),
         )
 
     def json(self) -> dict[str, Any]:
-        return vars(self) | {"takes": sorted(self.takes), "cues": sorted(self.cues)}
+        return {k: sorted(v) if isinstance(v, frozenset) else v for k, v in vars(self).items()}
 
 
 @dataclass(frozen=True)

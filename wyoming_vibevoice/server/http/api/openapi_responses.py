@@ -153,7 +153,14 @@ _STATUS = {
     "replies": [_REPLY],
 }
 _MODEL = {"id": str, "object": str, "created": int, "owned_by": str}
-_TRAITS = {"model": str, "takes": [str], "cues": [str], "experimental": bool, "spare": bool}
+_TRAITS = {
+    "model": str,
+    "takes": [str],
+    "cues": [str],
+    "experimental": bool,
+    "spare": bool,
+    "also_speaks": [str],
+}
 
 ANSWERS: dict[str, object] = {
     "GET /v1/models": {"object": str, "data": [_MODEL]},
