@@ -167,7 +167,9 @@ async def test_a_voice_that_cannot_be_fetched_is_not_replaced_by_one_without_the
     service = await start(data_dir=piper_data, engine="piper")
     with pytest.raises(DownloadError, match="zh_CN"):
         await spoken(service, "门已经打开了。", apologises=False)
+    service.on_report.append((reports := []).append)
     assert np.std(await spoken(service, "The sign says 出口 in red.")) > 0.01
+    assert [name[:5] for name in reports[0].missed] == ["zh_CN"]  # Home Assistant keeps this reply
     assert "Words in another script are left out" in caplog.text
 
 

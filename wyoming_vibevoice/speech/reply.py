@@ -204,6 +204,7 @@ class Reply:
                 raise
             self._service.resolver.warn_once(f"Words in another script are left out: {error}")
             self._left_out = error
+            self.report.missed |= {voice.name for voice in self._candidates.voices[:1]}
         await segment.changed.until(lambda: segment.complete)
         return None
 
