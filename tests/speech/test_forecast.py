@@ -45,7 +45,7 @@ async def test_piper_speaks_and_nothing_is_downloaded_until_that_is_asked_for(
     async with slow(folder=piper_data) as service:
         await until(lambda: service.pool.states[0].down)
         assert await who_speaks(service) == PIPER_VOICE
-        await until(lambda: "set engine to vibevoice,piper" in caplog.text)
+        await until(lambda: "Set engine to vibevoice,piper" in caplog.text)
         assert "too slow for it" in caplog.text and hub.requests == []
         shown = pool_facts(service.pool)
         assert "a remote engine that has one" in shown["engines"][0]["detail"]

@@ -55,7 +55,7 @@ class Forecast:
         return (
             f"it is not downloaded, because this machine is too slow for it: {self}. "
             "What would help is more or faster cores, a GPU, or a remote engine that has one. "
-            f"To download it anyway, set engine to {','.join(engine_order)}"
+            f"Set engine to {','.join(engine_order)} to download it anyway"
         )
 
     def __str__(self) -> str:

@@ -23,7 +23,8 @@ const actionFor = (text, voice) => [
 /** From a box on the page, since browsers offer `navigator.clipboard` only over HTTPS. */
 export function copyAction(text, voice) {
   const [lines, slot, pressed] = [actionFor(text, voice), byId("action"), document.activeElement];
-  const box = h("textarea", { class: "code", readonly: true, rows: lines.length, "aria-label": "The action" });
+  // Two more rows, for the last newline and a scroll bar. Else Firefox scrolls the first one away.
+  const box = h("textarea", { class: "code", readonly: true, rows: lines.length + 2, "aria-label": "The action" });
   box.value = `${lines.join("\n")}\n`;
   const outcome = h("div", { role: "status" });
   fill(slot, outcome, box);
@@ -31,6 +32,6 @@ export function copyAction(text, voice) {
   box.select();
   const copied = document.execCommand("copy");
   if (copied) pressed.focus();
-  const next = "Paste it into an automation, or into Developer tools › Actions, in YAML mode. Then put in your own speaker.";
+  const next = "Paste it into an automation, or into Settings › Tools › Actions, in YAML mode. Then put in your own speaker.";
   show(outcome, notice(copied ? "success" : "info", copied ? "Copied" : "Copy this", next));
 }
