@@ -4,10 +4,12 @@ import ctypes
 import gc
 import math
 import os
+import platform
 import re
 import resource
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -25,6 +27,32 @@ def default_threads() -> int:
     # Rounded down: threads that outrun a quota are all stopped until its next period.
     quotas = (max(1, math.floor(quota)) for quota in cpu_quotas())
     return min(cores, MAX_DEFAULT_THREADS, *quotas)
+
+
+def cpu_flags() -> set[str]:
+    if sys.platform == "darwin":
+        return {"asimddp"}  # every Mac with an ARM processor has it
+    with suppress(OSError):
+        lists = re.findall(r"^(?:flags|Features)\s*:(.*)", Path("/proc/cpuinfo").read_text(), re.M)
+        if lists:  # a thread may be moved to any core
+            return set.intersection(*(set(flags.split()) for flags in lists))
+    return set()
+
+
+def lacks_avx2() -> bool:
+    """False where the system does not tell."""
+    return platform.machine() == "x86_64" and bool(flags := cpu_flags()) and "avx2" not in flags
+
+
+def cpu_advice() -> str | None:
+    """For the user, if the processor holds speech back in a way that can often be mended."""
+    if not lacks_avx2():
+        return None
+    return (
+        "This processor has no AVX2, so speech is made much more slowly. A virtual machine often "
+        "hides AVX2. In Proxmox, set the type under Hardware › Processors to host, then shut the "
+        "virtual machine down and start it again."
+    )
 
 
 def cpu_quotas(root: Path = Path("/")) -> Iterator[float]:

@@ -21,16 +21,20 @@ from tests.wyoming_client import ask, audio_of
 BUILD_ARGUMENTS = {"BASE": ENVIRONMENT["BASE"]} if "BASE" in ENVIRONMENT else {}
 # The compiled code that speaking alone does not reach.
 OTHER_NATIVE_CODE = """
-import chardet, py3langid, numpy as np
+import platform, chardet, py3langid, numpy as np
 import addon.start, wyoming_vibevoice.cli.serve
 from wyoming_vibevoice.audio.barge_in import BargeIn
 from wyoming_vibevoice.audio.encoders import FORMATS, make_encoder
+from wyoming_vibevoice.errors import RequestError
 
 tone = (0.3 * np.sin(np.arange(48_000) / 9)).astype(np.float32)
 for name in FORMATS:
     encoder = make_encoder(name, 48_000)
     assert len(encoder.push(tone) + encoder.flush()) > 1000, name
-assert not BargeIn(44_100).push(bytes(44_100))
+try:
+    assert not BargeIn(44_100).push(bytes(44_100))
+except RequestError as error:
+    assert "AVX2" in str(error) and platform.machine() == "x86_64"
 assert py3langid.classify("Das Essen ist fertig, und die Haustür ist zu.")[0] == "de"
 assert chardet.detect("Die Haustür ist geöffnet.".encode("cp1252"))["encoding"]
 """
@@ -122,6 +126,10 @@ def test_it_speaks_on_an_emulated_processor(name, request, piper_data, tiny):
         path = piper_data / f"{precision}.wav"
         emulated(*say, f"--engine={engine}", f"--precision={precision}", "-o", path)
         assert read_wav(path).std() > 0
+    # Its self-check runs what the server does at a first start, which `say` leaves out.
+    doctor = [python, "-I", "-m", "wyoming_vibevoice", "doctor", *say[-2:], "--engine=vibevoice"]
+    found = run(*doctor, "--uri=tcp://127.0.0.1:0", "--http=127.0.0.1:0")
+    assert "self-check" in found and ("Proxmox" in found) == (name == "kvm64")
     [kernels] = piper_data.rglob("kernels/*.bin")
     assert kernels.stem.rpartition("-")[0] == cpu.kernels
 

@@ -78,3 +78,10 @@ detector.push(bytes(32000))
 assert psutil.Process().num_threads() == threads
 assert torch.get_num_threads() == 2 and torch.ones(1 << 20).sum() == 1 << 20"""
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_processor_without_avx2_is_refused_before_the_detector_can_crash(monkeypatch):
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    monkeypatch.setattr("wyoming_vibevoice.machine.cpu_flags", lambda: {"sse2", "avx"})
+    with pytest.raises(RequestError, match="AVX2"):
+        BargeIn(16_000)

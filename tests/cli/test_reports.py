@@ -11,7 +11,6 @@ from tests.support import local_settings, run_command
 from wyoming_vibevoice import machine
 from wyoming_vibevoice.cli import doctor
 from wyoming_vibevoice.engines import vibevoice, vibevoice_fit
-from wyoming_vibevoice.model.backends.cpu import targets
 from wyoming_vibevoice.speech.service import SpeechService
 
 
@@ -109,8 +108,8 @@ def test_doctor_names_damaged_files_and_changes_nothing(report, piper_data):
 
 
 def test_doctor_names_proxmox_only_for_a_processor_without_avx2(tmp_path, monkeypatch):
-    monkeypatch.setattr(targets.platform, "machine", lambda: "x86_64")
+    monkeypatch.setattr(machine.platform, "machine", lambda: "x86_64")
     for flags, notes in (({"sse2"}, 1), ({"sse2", "avx2"}, 0), (set(), 0)):  # the last: unreadable
-        monkeypatch.setattr(targets, "_cpu_flags", flags.copy)
+        monkeypatch.setattr(machine, "cpu_flags", flags.copy)
         found = doctor._machine(local_settings(tmp_path))
         assert sum(verdict == "note" and "Proxmox" in text for verdict, text in found) == notes

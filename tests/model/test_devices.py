@@ -9,6 +9,7 @@ import torch
 
 from tests.support import local_settings
 from wyoming_vibevoice.errors import DeviceLostError, ModelError
+from wyoming_vibevoice.machine import cpu_advice
 from wyoming_vibevoice.model.backends import choice, requirements
 from wyoming_vibevoice.model.backends.cpu import targets
 from wyoming_vibevoice.model.backends.torch import devices
@@ -145,9 +146,9 @@ def test_each_cpu_gets_the_best_kernels_that_it_can_run(monkeypatch, machine, fl
     cpuinfo = f"processor\t: 0\n{label}: {flags}\nvmx flags\t: ept\n\n" * 2
     monkeypatch.setattr(platform, "machine", lambda: machine)
     monkeypatch.setattr(sys, "platform", "linux")
-    monkeypatch.setattr(targets.Path, "read_text", lambda _: cpuinfo)
+    monkeypatch.setattr("pathlib.Path.read_text", lambda _: cpuinfo)
     assert targets.usable_targets()[0].name == target
-    assert ("Proxmox" in (targets.cpu_advice() or "")) == (target == "sse2")
+    assert ("Proxmox" in (cpu_advice() or "")) == (target == "sse2")
 
 
 def test_another_kind_of_processor_is_named(monkeypatch):

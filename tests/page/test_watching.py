@@ -9,8 +9,8 @@ from playwright.async_api import expect
 
 from tests.page.tab import HOSTILE
 from tests.support import set_limits, spoken, until
+from wyoming_vibevoice import machine
 from wyoming_vibevoice.errors import RemoteError
-from wyoming_vibevoice.model.backends.cpu import targets
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -24,8 +24,8 @@ def quick_status(site):
 
 
 async def test_a_processor_without_avx2_is_named_with_its_remedy(site, monkeypatch):
-    monkeypatch.setattr(targets.platform, "machine", lambda: "x86_64")
-    monkeypatch.setattr(targets, "_cpu_flags", lambda: {"sse2", "hypervisor"})
+    monkeypatch.setattr(machine.platform, "machine", lambda: "x86_64")
+    monkeypatch.setattr(machine, "cpu_flags", lambda: {"sse2", "hypervisor"})
     await site.start()
     tab = await site.tab("#status")
     await tab.sees("#verdict", re.compile("has no AVX2.*In Proxmox, set the type .* to host"))

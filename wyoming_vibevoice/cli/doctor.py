@@ -25,7 +25,6 @@ from wyoming_vibevoice.files.catalogue import Catalogue
 from wyoming_vibevoice.files.download import missing_files, space_needed
 from wyoming_vibevoice.files.remote import RemoteFile
 from wyoming_vibevoice.files.voices import Voice
-from wyoming_vibevoice.model.backends.cpu.targets import cpu_advice
 from wyoming_vibevoice.settings import Address, Remote, Settings
 from wyoming_vibevoice.speech.pool.limits import PoolLimits
 from wyoming_vibevoice.speech.pool.probe import check_remote, probe
@@ -108,7 +107,7 @@ def _machine(settings: Settings) -> Iterator[Finding]:
         f"wyoming-vibevoice {__version__} on Python {platform.python_version()}, "
         f"{platform.system()} {platform.machine()}, {settings.threads} thread(s)",
     )
-    if advice := cpu_advice():
+    if advice := machine.cpu_advice():
         yield Finding("note", advice)
     folder = settings.data_dir.absolute()
     existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110

@@ -100,7 +100,7 @@ class Detector:
 
         def weighed(label: str) -> float:
             code = codes.get(label)
-            return scores[label] + (_ON_OFFER + _LIKELY * (code in likely) if code else 0)
+            return float(scores[label]) + (_ON_OFFER + _LIKELY * (code in likely) if code else 0)
 
         best, second = sorted(scores, key=weighed, reverse=True)[:2]
         lead = scores[best] - scores.get(_LABELS.get(usual, usual), math.inf)

@@ -34,7 +34,7 @@ SENTENCE_S = 300.0  # enough for the slowest of machines
 
 _SAMPLING = Sampling(5, None, "ode")  # not the user's, since the result outlasts a change of those
 _DETECTOR_SAMPLES = SAMPLE_RATE // 10
-_NO_DETECTOR = "the voice-activity detector, which needs the vad extra"
+_NO_DETECTOR = "the voice-activity detector, which needs the vad extra, and AVX2 on x86"
 _NO_STT = "speech-to-text, as no server is set"
 _STT_FAILED = "speech-to-text, as its server gave no answer"
 

@@ -1,13 +1,10 @@
 """The kinds of CPU that kernels are compiled for, and which of them this machine is."""
 
 import platform
-import re
-import sys
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from wyoming_vibevoice.errors import ModelError
+from wyoming_vibevoice.machine import cpu_flags
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ TARGETS = {
 
 def usable_targets() -> list[Target]:
     """Those that this machine can run, the fastest first."""
-    architecture, flags = platform.machine().replace("arm64", "aarch64"), _cpu_flags()
+    architecture, flags = platform.machine().replace("arm64", "aarch64"), cpu_flags()
     usable = [
         target
         for target in TARGETS.values()
@@ -57,24 +54,3 @@ def usable_targets() -> list[Target]:
             f"int8 and int4 need a 64-bit x86 or ARM processor, and this one is {architecture}"
         )
     return usable
-
-
-def cpu_advice() -> str | None:
-    """For the user, if the processor holds speech back in a way that can often be mended."""
-    if platform.machine() != "x86_64" or not (flags := _cpu_flags()) or "avx2" in flags:
-        return None
-    return (
-        "This processor has no AVX2, so speech is made much more slowly. A virtual machine often "
-        "hides AVX2. In Proxmox, set the type under Hardware › Processors to host, then shut the "
-        "virtual machine down and start it again."
-    )
-
-
-def _cpu_flags() -> set[str]:
-    if sys.platform == "darwin":
-        return {"asimddp"}  # every Mac with an ARM processor has it
-    with suppress(OSError):
-        lists = re.findall(r"^(?:flags|Features)\s*:(.*)", Path("/proc/cpuinfo").read_text(), re.M)
-        if lists:  # a thread may be moved to any core
-            return set.intersection(*(set(flags.split()) for flags in lists))
-    return set()

@@ -14,7 +14,6 @@ from aiohttp import web
 
 from wyoming_vibevoice import __version__, machine
 from wyoming_vibevoice.errors import BusyError
-from wyoming_vibevoice.model.backends.cpu.targets import cpu_advice
 from wyoming_vibevoice.server.http.api.engine_facts import pool_facts
 from wyoming_vibevoice.server.http.api.history import History
 from wyoming_vibevoice.server.http.api.phrases import cache_facts
@@ -44,7 +43,7 @@ _STATE = web.AppKey("status", _State)
 def setup(app: web.Application) -> None:
     service = app[CONTEXT].service
     history = History(service, app[CONTEXT].limits.kept_replies)
-    app[_STATE] = _State(history, cpu_advice())
+    app[_STATE] = _State(history, machine.cpu_advice())
 
     async def keep_history(_: web.Application) -> AsyncIterator[None]:
         service.on_report.append(history.add)
