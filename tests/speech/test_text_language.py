@@ -176,18 +176,18 @@ async def test_a_voice_that_cannot_be_fetched_is_not_replaced_by_one_without_the
 class Picky(FakeOpenAiServer):
     """It names no language, and has no sound for Chinese or Thai."""
 
-    silence_s = 0
+    silence_s = level = 0
 
     def samples_for(self, sentence):
-        silence = np.zeros(self.silence_s * self.rate, np.float32)
+        silence = np.full(self.silence_s * self.rate, self.level, np.float32)
         return super().samples_for(sentence) if sentence.isascii() else silence
 
 
-@pytest.mark.parametrize("silence_s", [0, 1])
-async def test_a_remote_that_is_silent_for_a_script_is_replaced_or_named(start, fake, silence_s):
+@pytest.mark.parametrize("silence", [(0, 0), (1, 0), (1, 1e-4)])
+async def test_a_remote_that_is_silent_for_a_script_is_replaced_or_named(start, fake, silence):
     spare = await fake(voices=VOICES)
     async with Picky() as picky:
-        picky.silence_s = silence_s
+        picky.silence_s, picky.level = silence
         service = await start(picky, spare)
         await spoken(service, "Here is what she wrote to you today. 有2盏灯亮着。 That is all.")
         assert [(r.voice, r.text.strip()) for r in spare.requests] == [("mei", "有两盏灯亮着。")]

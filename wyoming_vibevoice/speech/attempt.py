@@ -12,7 +12,7 @@ from wyoming_vibevoice.audio.loudness import loudness
 from wyoming_vibevoice.audio.pauses import Pauses
 from wyoming_vibevoice.engines import Boundary, Output
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
-from wyoming_vibevoice.errors import SpeechError
+from wyoming_vibevoice.errors import SpeechError, VoiceError
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.model.network.solvers import fewer_steps
 from wyoming_vibevoice.speech.estimates import learnt
@@ -165,10 +165,9 @@ class Attempt:
                 yield samples
 
     def _judge(self, flaw: str | None, text: str = "") -> None:
-        # Repeated, since a few letters alone are never taken for a script.
-        if flaw and foreign_script(4 * text, scripts_of(self.voice.languages)):
-            self.degraded = True  # no engine's voice of this language would do better
-        elif flaw:
+        if flaw and (script := foreign_script(text, scripts_of(self.voice.languages))):
+            raise VoiceError(f"{self.voice.name} cannot speak {script} script")
+        if flaw:
             raise SpeechError(f"{self.state.engine.title} gave {flaw}")
 
     def _level(self, samples: Samples) -> Samples:

@@ -1,6 +1,7 @@
 """From the voice and language that a request names to the voices that may speak it, best first."""
 
 import asyncio
+import functools
 import logging
 import math
 import time
@@ -58,7 +59,12 @@ def rank_voices(
 
 
 def _speaks(voice: Voice, language: str) -> bool:
-    return base_language(language) in map(base_language, voice.languages)
+    return base_language(language) in _base_languages(voice.languages)
+
+
+@functools.lru_cache(512)  # each reply asks this of every voice, several times
+def _base_languages(tags: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(base_language, tags))
 
 
 class VoiceResolver:
