@@ -129,7 +129,7 @@ def dotted(cursor: Cursor, language: Language) -> Reading | None:
         return None
     numbers = re.split("[:/]", match[0])[0].split(".")
     is_address = len(numbers) == 4 and all(len(n) <= 3 and int(n) <= 255 for n in numbers)
-    is_number = len(numbers) == 2 or _THOUSANDS.fullmatch(match[0])
+    is_number = len(numbers) == 2 or bool(_THOUSANDS.fullmatch(match[0]))
     if len(numbers) == 2 and _PADDED.fullmatch(match[0]):  # a date or a time, but no decimal
         with cursor.looking_ahead():
             is_number = bool(take_symbol(cursor, language, language.units.symbols))
