@@ -72,7 +72,11 @@ async def test_a_signal_while_loading_ends_the_server_cleanly(tiny, tmp_path):
 
 
 async def test_describe_and_health_answer_before_anything_can_speak(hub, tmp_path):
-    with ServerProcess([f"--data-dir={tmp_path}"], {"HF_ENDPOINT": hub.url}) as server:
+    flags = [
+        f"--data-dir={tmp_path}",
+        "--engine=vibevoice,piper",
+    ]  # named, so its speed is not forecast
+    with ServerProcess(flags, {"HF_ENDPOINT": hub.url}) as server:
         await until(lambda: "Nothing can speak yet" in server.log)
         status, health = server.health()
         assert (status, health["ready"], health["engine"]) == (503, False, None)
@@ -84,7 +88,11 @@ async def test_describe_and_health_answer_before_anything_can_speak(hub, tmp_pat
 
 
 async def test_without_vibevoice_the_server_speaks_with_piper(hub, piper_data):
-    with ServerProcess([f"--data-dir={piper_data}"], {"HF_ENDPOINT": hub.url}) as server:
+    flags = [
+        f"--data-dir={piper_data}",
+        "--engine=vibevoice,piper",
+    ]  # named, so its speed is not forecast
+    with ServerProcess(flags, {"HF_ENDPOINT": hub.url}) as server:
         await asyncio.to_thread(server.wait_until_ready)
         status, health = server.health()
         assert (status, health["ready"], health["engine"]) == (200, True, "piper")

@@ -4,8 +4,10 @@ import asyncio
 import logging
 
 import pytest
+from aiohttp import web
 from filelock import FileLock
 
+from tests.file_server import FileServer
 from tests.support import PIPER_VOICE, local_settings, set_limits, spoken, until, who_speaks
 from wyoming_vibevoice.engines.piper import PiperEngine
 from wyoming_vibevoice.errors import UnavailableError
@@ -79,6 +81,22 @@ async def test_only_the_voices_that_are_needed_come_at_once(hub, tiny, tmp_path)
         assert await who_speaks(service, "de-Spk0_man", text="Gut.") == "de-Spk0_man"
     voices = [name for name, _ in hub.requests if name.startswith("voices/")]
     assert voices == ["voices/en-Ben_man.pt", "voices/de-Spk0_man.pt"]
+
+
+async def test_the_voices_come_from_their_mirror_which_may_ask_for_a_pause(hub, tiny, tmp_path):
+    entries = hub.publish_model(tiny)
+    async with FileServer() as mirror:
+        mirror.files = hub.files
+        mirror.faults += [None, web.Response(status=429, headers={"Retry-After": "1"})]
+        settings = local_settings(
+            tmp_path, engine="vibevoice", voices_mirror=f"{mirror.url}/voices"
+        )
+        catalogue = Catalogue(tmp_path, None, entries, voices_mirror=settings.voices_mirror)
+        async with SpeechService(settings, catalogue, pool_limits=PoolLimits(stock_pause_s=0)):
+            await until(lambda: len(list(tmp_path.glob("models/vibevoice/voices/*.pt"))) == 6)
+    asked = [name for name, _ in mirror.requests]
+    assert (asked[0], asked[1], len(asked)) == ("voices/en-Ben_man.pt", asked[2], 7)
+    assert not any(name.startswith("voices/") for name, _ in hub.requests)
 
 
 async def test_a_file_that_was_damaged_between_starts_is_repaired(start, piper_data, caplog):

@@ -237,7 +237,8 @@ async def _forecast(engine: Engine, forecast: Forecast, settings: Settings) -> F
         return Finding("ok", text)
     if not forecast.too_slow:
         return Finding("note", f"{text}, so it may pause between sentences or be too slow")
-    if forecast.is_heeded(settings) and LOCAL[LIGHTEST].installed():
+    fallback = LOCAL[LIGHTEST](settings, Catalogue.of(settings))
+    if forecast.is_heeded(settings) and fallback.installed():
         return Finding("note", f"{engine.title}: {forecast.refusal(settings.engine_order)}")
     return Finding("note", f"{text}. That is far too slow, but it is downloaded anyway")
 

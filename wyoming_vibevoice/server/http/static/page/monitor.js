@@ -22,6 +22,7 @@ export class Monitor {
 
   constructor() {
     new ResizeObserver(() => this.#draw()).observe(this.#canvas);
+    new MutationObserver(() => this.#draw()).observe(document.documentElement, { attributes: true }); // the theme
   }
 
   follow(speech, reply, waiting) {
