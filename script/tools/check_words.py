@@ -148,7 +148,7 @@ def main() -> int:
     parser.add_argument(
         "voices",
         nargs="*",
-        default=["en_US-ljspeech-medium", "en_US-john-medium", "en_GB-alba-medium"],
+        default=["en_US-ljspeech-medium", "en_US-john-medium"],
     )
     parser.add_argument(
         "--downloads",

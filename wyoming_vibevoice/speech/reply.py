@@ -39,6 +39,7 @@ from wyoming_vibevoice.speech.voices import VoiceCandidates
 from wyoming_vibevoice.speech.words.timer import WordTimer
 from wyoming_vibevoice.tasks import cancel, spawn
 from wyoming_vibevoice.text import PLAIN, Pause, Piece, Style, prosody
+from wyoming_vibevoice.text.language import Language
 from wyoming_vibevoice.text.preparer import Preparer
 
 if TYPE_CHECKING:
@@ -65,7 +66,8 @@ class Reply:
         self._service, self._feed, self._request = service, feed, request
         self._chain, self._chunker = Chain(request.sound), Chunker(request.sound)
         self._words = WordTimer(request, feed, self._chain, self.stopwatch)
-        self._style = PLAIN  # of the present segment, like the next four
+        self._style = PLAIN  # of the present segment, like the next five
+        self._language: Language | None = None
         self._candidates = VoiceCandidates(None, None, [])
         self._pins: list[VoicePins] = []
         self._segment: Segment | None = None
@@ -125,7 +127,7 @@ class Reply:
                         upcoming = await self._open(upcoming, pieces)
                     elif isinstance(upcoming, Opened):
                         segment, source, messages = upcoming
-                        self._words.begin(segment, self._earlier, self._candidates.language)
+                        self._words.begin(segment, self._earlier, self._language)
                         while (message := await self._next(messages, segment)) is not None:
                             events = self._events_for(message, segment, source)
                             if self._request.words:
@@ -192,6 +194,7 @@ class Reply:
 
     async def _begin(self) -> Preparer:
         self._candidates, preparer, self._pins = await self._service.begin(self._request)
+        self._language = preparer.language
         self.report.wanted_voice = next((voice.name for voice in self._candidates.voices), None)
         return preparer
 
@@ -282,7 +285,8 @@ class Reply:
         self._style = style
         self._chain.set_volume(min(self._request.volume * style.volume, prosody.MAX_VOLUME))
         if style.speaker != before.speaker:
-            self._candidates, _, self._pins = await self._service.begin(self._styled_request)
+            self._candidates, preparer, self._pins = await self._service.begin(self._styled_request)
+            self._language = preparer.language
 
     def _events_for(
         self, message: Message, segment: Segment, source: AudioSource

@@ -36,6 +36,7 @@ class Preparer:
         lookups: Lookups | None = None,
         text_format: str | None = None,
     ) -> None:
+        self.language = language
         rules = language, list(pronunciations)
         glossary = _glossary(rules)
         self._chars_written = self._plain_chars = 0

@@ -26,7 +26,7 @@ from wyoming_vibevoice.speech.segments import Segment
 from wyoming_vibevoice.speech.words.estimate import Estimate, reach_chars
 from wyoming_vibevoice.speech.words.written import first_pieces, reading_end, written_words
 from wyoming_vibevoice.text import Piece, Span
-from wyoming_vibevoice.text.language import load_language
+from wyoming_vibevoice.text.language import Language
 from wyoming_vibevoice.text.preparer import Preparer, spoken_form
 
 NOTICE_S = 0.5  # before a listener who plays at once hears a word
@@ -55,13 +55,13 @@ class WordTimer:
         self._feed, self._chain, self._stopwatch = feed, chain, stopwatch
         self._live, self._rate = request.live, request.sound.sample_rate
         self._segment, self._sentences = Segment(), 0
-        self._language: str | None = None
+        self._language: Language | None = None
         self._part = _Part(0, 1.0)
         self._next = 0  # the place of the first piece whose written words are not yet known
         self._untold: deque[tuple[int, Span]] = deque()  # with the places of their pieces
         self._written_end = self._sample = 0  # of the last word told
 
-    def begin(self, segment: Segment, sentences_before: int, language: str | None) -> None:
+    def begin(self, segment: Segment, sentences_before: int, language: Language | None) -> None:
         self._segment, self._sentences, self._language = segment, sentences_before, language
         self._part, self._next = _Part(0, self._part.estimate.pace), 0
         self._untold.clear()
@@ -193,8 +193,7 @@ class WordTimer:
             return False
         words, firsts = written_words(reading, written), [0]
         if len(words) > 1:
-            language = load_language(self._language)
-            alone = [spoken_form(written(*word), Preparer(language)) for word in words]
+            alone = [spoken_form(written(*word), Preparer(self._language)) for word in words]
             firsts = first_pieces(reading, alone)
         self._untold += [(places[first], word) for first, word in zip(firsts, words, strict=False)]
         self._next = places[-1]
