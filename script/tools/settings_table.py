@@ -5,10 +5,10 @@ from pathlib import Path
 
 from wyoming_vibevoice.machine import MAX_DEFAULT_THREADS
 from wyoming_vibevoice.settings.json_schema import Json, json_schema
-from wyoming_vibevoice.settings.schema import LOCKED, NEEDS_RESTART, SCHEMA, flag
+from wyoming_vibevoice.settings.schema import LOCKED, NEEDS_RESTART, SCHEMA
 
 PAGE = Path(__file__).parents[2] / "docs" / "settings.md"
-_TABLE = re.compile(r"^\| flag \|.*\n(?:\|.*\n)+", re.MULTILINE)
+_TABLE = re.compile(r"^\| setting \|.*\n(?:\|.*\n)+", re.MULTILINE)
 _BY_MACHINE = {
     "data_dir": "`~/.local/share/wyoming-vibevoice`",
     "threads": f"the cores, up to {MAX_DEFAULT_THREADS}",
@@ -17,17 +17,19 @@ _BY_MACHINE = {
 
 def with_table(page: str) -> str:
     rows = [_row(name, about) for name, about in json_schema(SCHEMA)["properties"].items()]
-    table = "\n".join(["| flag | default | values | |", "|---|---|---|---|", *rows, ""])
+    table = "\n".join(["| setting | default (range) | what it does |", "|---|---|---|", *rows, ""])
     written, count = _TABLE.subn(lambda _: table, page)
     if count != 1:
-        raise ValueError(f"the page has {count} tables that begin with `| flag |`, and needs one")
+        raise ValueError(f"the page needs one table that begins with `| setting |`, not {count}")
     return written
 
 
 def _row(name: str, about: Json) -> str:
-    marks = " †" * (name in NEEDS_RESTART) + " ‡" * (name in LOCKED)
+    marks = "†" * (name in NEEDS_RESTART) + "‡" * (name in LOCKED)
     default = _BY_MACHINE.get(name) or _shown(about.get("default"))
-    return f"| `{flag(name)}`{marks} | {default} | {_values(about)} | {about['description']} |"
+    if values := _values(about):
+        default = f"{default} ({values})".lstrip()
+    return f"| `{name}`{marks} | {default} | {about['description']} |"
 
 
 def _values(about: Json) -> str:

@@ -143,6 +143,7 @@ async def test_the_form_has_every_setting_and_says_what_is_wrong_beside_it(site)
 
     await tab.page.evaluate(UNFOLD)
     await tab.sees(row("threads"), "Needs a restart")
+    await tab.sees(row("threads"), "may use this many processor cores")
     await tab.field("Speed").fill("9")
     await tab.field("Steps").fill(HOSTILE)
     await tab.field("Processor threads").fill("77")

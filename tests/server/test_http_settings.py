@@ -54,7 +54,8 @@ async def test_a_form_gets_values_origins_and_a_schema_but_no_secret(api):
     assert (origins, settings["engine"]["writable"]) == (["file", "flag", "default"], False)
     assert schema["properties"]["steps"] == {
         **{"type": "integer", "minimum": 1, "maximum": 50},
-        **{"default": 5, "description": "diffusion steps for each frame"},
+        "default": 5,
+        "description": "VibeVoice refines its sound this many times. Fewer steps are faster.",
     }
     assert all({"type", "anyOf"} & set(each) for each in schema["properties"].values())
     values = {name: s["value"] for name, s in settings.items() if s["value"] is not None}

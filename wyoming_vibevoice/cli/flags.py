@@ -84,7 +84,9 @@ def _build_parser(words: Sequence[str]) -> argparse.ArgumentParser:
     settings = common.add_argument_group("settings")
     for setting in SCHEMA.schema:
         _add_setting(settings, setting)
-    settings.add_argument("--debug", action="store_true", help="log more, spoken text included")
+    settings.add_argument(
+        "--debug", action="store_true", help="Logs more, including the spoken text."
+    )
 
     parser = argparse.ArgumentParser(
         "wyoming-vibevoice",
@@ -110,8 +112,10 @@ def _add_setting(group: "argparse._ArgumentGroup", setting: vol.Optional) -> Non
         about = f"{about} (default: {'on' if default else 'off'})"
         group.add_argument(flag(name), action=argparse.BooleanOptionalAction, help=about)
     elif name == "remotes":
-        about = f"{about}; may be repeated"
+        about = f"{about} Repeat the flag for each."
         group.add_argument(flag(name), dest=name, action=_Collect, metavar="NAME=URL", help=about)
+    elif name == "presets":
+        group.add_argument(flag(name), metavar="JSON", help=f"{about} Give a list of them in JSON.")
     else:
         about = about if default is None else f"{about} (default: {default})"
         group.add_argument(flag(name), help=about.replace("%", "%%"))

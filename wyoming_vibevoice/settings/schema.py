@@ -1,4 +1,4 @@
-"""Every setting, declared once. The flags and their help are derived from this schema."""
+"""Every setting, declared once. The flags, the page and the manual take their help from here."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
@@ -31,112 +31,198 @@ def _field(name: str, description: str) -> vol.Optional:
 
 SCHEMA = vol.Schema(
     {
-        _setting("uri", "tcp://0.0.0.0:10200", "where the Wyoming server listens"): vol.All(
-            str, wyoming_uri, msg="must be tcp://HOST:PORT or unix://PATH"
-        ),
         _setting(
-            "http", "127.0.0.1:7860", "where HTTP listens; beyond loopback it needs a token"
+            "uri",
+            "tcp://0.0.0.0:10200",
+            "Home Assistant connects to this Wyoming address, which is tcp://HOST:PORT or "
+            "unix://PATH.",
+        ): vol.All(str, wyoming_uri, msg="must be tcp://HOST:PORT or unix://PATH"),
+        _setting(
+            "http",
+            "127.0.0.1:7860",
+            "The page and the API are at this HOST:PORT. Opening it to other machines needs a "
+            "token.",
         ): vol.All(str, host_and_port, msg="must be HOST:PORT"),
-        _field("agent", "where a load balancer asks how much room there is"): OrOff(
+        _field("agent", "A load balancer can ask at this HOST:PORT how busy the server is."): OrOff(
             vol.All(str, host_and_port, msg="must be HOST:PORT")
         ),
         _setting(
-            "token", None, f"the secret that HTTP clients must send; also ${access.TOKEN_VARIABLE}"
+            "token",
+            None,
+            "This password guards the page and the API. It can also be given in "
+            f"${access.TOKEN_VARIABLE}.",
         ): access.token,
         _setting(
-            "allow_origins", None, "other web sites that may use HTTP, with commas"
+            "allow_origins",
+            None,
+            "These other web sites may use the API. Separate them with commas.",
         ): access.origins,
         _setting(
             "allow_clients",
             None,
-            "the only addresses or networks that may use Wyoming, with commas",
+            "Only these addresses or networks may use Wyoming. Separate them with commas, or "
+            "leave it empty to allow everyone.",
         ): access.networks,
         _field(
-            "ingress", "a proxy that signs its users in; all other addresses need the token"
+            "ingress",
+            "The proxy at this address signs its users in, so they need no token. Everyone else "
+            "does.",
         ): access.peer,
-        _field("keep_text", "show the text of the last replies in the status"): switch,
-        _setting("zeroconf", True, "announce the server on the local network"): switch,
         _field(
-            "home_assistant", "Home Assistant's address, to clear its cache and set a sensor"
+            "keep_text", "Shows the text of the last replies to anyone who can open the status."
+        ): switch,
+        _setting("zeroconf", True, "Lets Home Assistant discover this server."): switch,
+        _field(
+            "home_assistant",
+            "With Home Assistant's address and token, the server clears its cache, sets a sensor "
+            "and reads your country.",
         ): home_assistant.address,
         _field(
             "home_assistant_token",
-            f"a long-lived access token for it; also ${home_assistant.TOKEN_VARIABLE}",
+            "This is a Home Assistant administrator's long-lived access token. It can also be "
+            f"given in ${home_assistant.TOKEN_VARIABLE}.",
         ): home_assistant.token,
         _field(
-            "clear_home_assistant_cache", "clear Home Assistant's cache when it is out of date"
+            "clear_home_assistant_cache",
+            "Clears Home Assistant's stored messages when they are out of date, including those "
+            "of its other speech services.",
         ): switch,
         _setting(
             "data_dir",
             lambda: platformdirs.user_data_dir("wyoming-vibevoice"),
-            "folder for settings.yaml, downloads and your own voices",
+            "This folder holds your settings, your own files and the downloads.",
         ): checks.folder,
-        _field("voices_dir", "your own voices, if not in the data folder"): _FOLDER,
-        _field("sounds_dir", "your own sounds, if not in the data folder"): _FOLDER,
         _field(
-            "voices_mirror", "a web folder with VibeVoice's voices, in place of GitHub"
+            "voices_dir", "Your own voices are read from this folder instead of the data folder."
+        ): _FOLDER,
+        _field(
+            "sounds_dir", "Your own sounds are read from this folder instead of the data folder."
+        ): _FOLDER,
+        _field(
+            "voices_mirror",
+            "VibeVoice's voices are downloaded from this web folder instead of GitHub.",
         ): checks.web_folder,
-        _setting("model", None, "a VibeVoice folder to use in place of the download"): _FOLDER,
+        _setting(
+            "model", None, "The VibeVoice model in this folder is used instead of the download."
+        ): _FOLDER,
         _setting(
             "engine",
             "auto",
-            "vibevoice, piper or remotes' names, with commas, in the order to try them; "
-            "auto is the remotes, VibeVoice, then Piper",
+            "These engines are tried in order. List vibevoice, piper or your remotes' names, with "
+            "commas; auto means your remotes, VibeVoice, then Piper.",
         ): engines.engine_list,
-        _field("remotes", "another speech server to use as an engine"): engines.remote_list,
-        _setting("voice", None, "the voice for requests that name none"): checks.optional_text,
         _field(
-            "region", "your country, such as GB, for the order of dates; else Home Assistant's"
+            "remotes",
+            "These other servers get the text of replies and make the speech. If you list your "
+            "engines, name them there too.",
+        ): engines.remote_list,
+        _setting(
+            "voice", None, "This voice speaks when a request names none."
+        ): checks.optional_text,
+        _field(
+            "region",
+            "Your country, such as GB, decides whether 04/03 is in March. Left empty, it is Home "
+            "Assistant's or else the voice's.",
         ): checks.region,
         _field(
-            "presets", "ways of speaking that are offered as voices; as a flag, a list in JSON"
+            "presets",
+            "A preset is a voice with its own speed, volume and opening sound. You choose it like "
+            "any voice.",
         ): presets.preset_list,
-        _setting("device", "auto", "auto, cpu, cuda, cuda:N or mps"): vol.All(
+        _setting(
+            "device",
+            "auto",
+            "VibeVoice runs on this device: cpu, cuda or cuda:N for an NVIDIA card, or mps for an "
+            "Apple chip. A GPU is preferred unless you choose.",
+        ): vol.All(
             vol.Match(r"(auto|cpu|mps|cuda(:\d+)?)\Z"), msg="must be auto, cpu, cuda, cuda:N or mps"
         ),
         _setting(
             "precision",
             "auto",
-            "auto is 16 bits on CUDA, float32 on MPS and int8 on a CPU, "
-            "or int4 where int8 is too slow or does not fit",
+            "Fewer bits need less memory and time. The default suits the device; int8 and int4 "
+            "are for CPUs, and the others need torch.",
         ): one_of("auto", "float32", "bfloat16", "float16", "int8", "int4"),
-        _setting("threads", default_threads, "CPU threads"): Between(int, 1, 256),
-        _setting("steps", 5, "diffusion steps for each frame"): Between(int, 1, 50),
+        _setting(
+            "threads", default_threads, "The engines may use this many processor cores."
+        ): Between(int, 1, 256),
+        _setting(
+            "steps", 5, "VibeVoice refines its sound this many times. Fewer steps are faster."
+        ): Between(int, 1, 50),
         _setting(
             "cfg",
             None,
-            "guidance scale; unless set, 1.5 for English voices and 3 with rescaling for others",
+            "Higher values keep VibeVoice more strictly to the text and the voice. Left empty, it "
+            "is 1.5 for English and 3 for other languages.",
         ): Between(float, 0, 10, optional=True),
-        _setting("solver", "ode", "the diffusion solver"): one_of("ode", "sde"),
-        _setting("max_concurrent", 4, "replies spoken at once by each engine"): Between(
-            int, 1, 1024
+        _setting(
+            "solver",
+            "ode",
+            "VibeVoice refines its sound by this method; sde adds randomness at each step.",
+        ): one_of("ode", "sde"),
+        _setting(
+            "max_concurrent", 4, "Each engine speaks at most this many replies at once."
+        ): Between(int, 1, 1024),
+        _field("max_queue", "This many more replies may wait for each engine."): Between(
+            int, 0, 1024
         ),
-        _field("max_queue", "replies that may wait for each engine"): Between(int, 0, 1024),
-        _field("fallback_after_s", "how late an engine may be before the next speaks"): Between(
-            float, 0.5, 60
+        _field(
+            "fallback_after_s", "The next engine takes over when one is this many seconds late."
+        ): Between(float, 0.5, 60),
+        _field(
+            "pacing",
+            "Makes a slow machine pause between sentences, and hands over to the next engine if "
+            "it is far too slow.",
+        ): switch,
+        _field(
+            "idle_unload_s",
+            "An engine frees its memory after this many seconds without use; 0 means never.",
+        ): Between(int, 0, 86_400),
+        _setting(
+            "cache",
+            True,
+            "Stores replies, so that a repeat starts at once. Pinned takes play either way.",
+        ): switch,
+        _field("cache_mb", "The cache holds at most this many megabytes."): Between(
+            int, 1, 100_000
         ),
-        _field("pacing", "hold audio back, and step down, when an engine is slow"): switch,
-        _field("idle_unload_s", "unload models after this long unused; 0 is never"): Between(
-            int, 0, 86_400
+        _field(
+            "render_ahead",
+            "Prepares your phrases and common replies while idle. A paid remote charges for this.",
+        ): switch,
+        _field(
+            "stt",
+            "A Wyoming speech-to-text server at this tcp://HOST:PORT checks short takes. Misheard "
+            "ones are made again.",
+        ): OrOff(checks.wyoming_server),
+        _field("speed", "Changes how fast the voice talks, at the same pitch."): Between(
+            float, 0.5, 2
         ),
-        _setting("cache", True, "store and reuse audio; pinned takes play either way"): switch,
-        _field("cache_mb", "the most that the cache holds"): Between(int, 1, 100_000),
-        _field("render_ahead", "render stock phrases and your own while idle"): switch,
-        _field("stt", "a Wyoming speech-to-text server that checks takes"): OrOff(
-            checks.wyoming_server
+        _field(
+            "loudness", "Brings every voice to this level, in LUFS. Nearer to zero is louder."
+        ): OrOff(Between(float, -30, -10)),
+        _field(
+            "compress", "Evens out loud and soft syllables, for small speakers and noisy rooms."
+        ): switch,
+        _field("trim", "Cuts the silence that an engine leaves before and after speech."): switch,
+        _field("crossfade_ms", "Pieces of audio fade into each other for this long."): Between(
+            int, 0, 200
         ),
-        _field("speed", "speaking rate, at the same pitch"): Between(float, 0.5, 2),
-        _field("loudness", "in LUFS; off leaves each voice as it is"): OrOff(
-            Between(float, -30, -10)
+        _field("sentence_gap_ms", "The voice pauses for this long between sentences."): Between(
+            int, 0, 2000
         ),
-        _field("compress", "even out loud and soft syllables"): switch,
-        _field("trim", "cut an engine's leading and trailing silence"): switch,
-        _field("crossfade_ms", "the crossfade at joins"): Between(int, 0, 200),
-        _field("sentence_gap_ms", "the pause between sentences"): Between(int, 0, 2000),
-        _field("lead_in_ms", "silence before a reply"): Between(int, 0, 5000),
-        _field("tail_ms", "silence after a reply"): Between(int, 0, 5000),
-        _field("sample_rate", "of the audio sent, in Hz"): Between(int, 8000, 48_000),
-        _field("chunk_ms", "the length of audio chunks; off sends audio as it is made"): OrOff(
+        _field(
+            "lead_in_ms",
+            "Adds silence before a reply. Raise it if your speaker cuts off the first word.",
+        ): Between(int, 0, 5000),
+        _field(
+            "tail_ms",
+            "Adds silence after a reply. Raise it if your speaker cuts off the last word.",
+        ): Between(int, 0, 5000),
+        _field("sample_rate", "Audio is sent with this many samples a second."): Between(
+            int, 8000, 48_000
+        ),
+        _field("chunk_ms", "Audio is sent in pieces of this length, or else as it is made."): OrOff(
             Between(int, 10, 1000)
         ),
     }
