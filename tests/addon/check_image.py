@@ -19,6 +19,13 @@ from tests.support import PIPER_VOICE, read_wav
 from tests.wyoming_client import ask, audio_of
 
 BUILD_ARGUMENTS = {"BASE": ENVIRONMENT["BASE"]} if "BASE" in ENVIRONMENT else {}
+# An emulator is too slow for the time that an engine is given.
+WITHOUT_DEADLINE = """
+import runpy
+from wyoming_vibevoice.speech.watchdog import Watchdog
+Watchdog._left_s = lambda _: None
+runpy.run_module("wyoming_vibevoice", run_name="__main__")
+"""
 # The compiled code that speaking alone does not reach.
 OTHER_NATIVE_CODE = """
 import platform, chardet, py3langid, numpy as np
@@ -120,14 +127,14 @@ def test_it_speaks_on_an_emulated_processor(name, request, piper_data, tiny):
         subprocess.run([python, "-I", *map(str, arguments)], check=True)
 
     emulated("-c", f"import sys; sys.path.append({str(ROOT)!r})" + OTHER_NATIVE_CODE)
-    say = ["-m", "wyoming_vibevoice", "say", "Hi.", "--speed=1.2", "--threads=2"]
+    say = ["-c", WITHOUT_DEADLINE, "say", "Hi.", "--speed=1.2", "--threads=1"]
     say += [f"--data-dir={piper_data}", f"--model={tiny}"]
     for engine, precision in (("piper", "auto"), ("vibevoice", "int8"), ("vibevoice", "int4")):
         path = piper_data / f"{precision}.wav"
         emulated(*say, f"--engine={engine}", f"--precision={precision}", "-o", path)
         assert read_wav(path).std() > 0
     # Its self-check runs what the server does at a first start, which `say` leaves out.
-    doctor = [python, "-I", "-m", "wyoming_vibevoice", "doctor", *say[-2:], "--engine=vibevoice"]
+    doctor = [python, "-I", "-c", WITHOUT_DEADLINE, "doctor", *say[-2:], "--engine=vibevoice"]
     found = run(*doctor, "--uri=tcp://127.0.0.1:0", "--http=127.0.0.1:0")
     assert "self-check" in found and ("Proxmox" in found) == (name == "kvm64")
     [kernels] = piper_data.rglob("kernels/*.bin")

@@ -1,5 +1,6 @@
 """The image's Python on other processors, through qemu-user and without binfmt_misc."""
 
+import os
 import shlex
 import shutil
 import sys
@@ -8,16 +9,22 @@ from typing import NamedTuple
 
 class Cpu(NamedTuple):
     architecture: str
-    flags: str  # its line in /proc/cpuinfo, where qemu would show the host's
+    cpuinfo: str  # of one core in /proc/cpuinfo, where qemu would show the host's
     kernels: str
 
 
-_A72 = "Features\t: fp asimd evtstrm crc32 cpuid"
+def _arm(part, features):
+    identity = {"implementer": "0x41", "architecture": 8, "variant": "0x0", "part": part}
+    lines = [f"CPU {name}\t: {value}" for name, value in (identity | {"revision": 1}).items()]
+    return "\n".join([f"Features\t: fp asimd evtstrm crc32 cpuid {features}".strip(), *lines])
+
+
 CPUS = {
     # Long the default of Proxmox. It has nothing newer than SSE3.
     "kvm64": Cpu("x86_64", "flags\t\t: fpu cmov mmx fxsr sse sse2 lm pni cx16 hypervisor", "sse2"),
-    "cortex-a72": Cpu("aarch64", _A72, "neon"),  # Raspberry Pi 4
-    "cortex-a76": Cpu("aarch64", f"{_A72} atomics fphp asimdhp asimdrdm asimddp", "neon-dot"),  # 5
+    # The Raspberry Pi 4 and 5.
+    "cortex-a72": Cpu("aarch64", _arm("0xd08", ""), "neon"),
+    "cortex-a76": Cpu("aarch64", _arm("0xd0b", "atomics fphp asimdhp asimddp"), "neon-dot"),
 }
 AARCH64_WHEELS = [
     *(f"--platform=manylinux_2_{glibc}_aarch64" for glibc in range(17, 37)),
@@ -48,7 +55,9 @@ def python_on(name, folder):
     """A script in the venv of `folder`. It is `sys.executable`, so children are emulated too."""
     cpu, root, script = CPUS[name], folder / "root", folder / "venv/bin" / name
     (root / "proc").mkdir(parents=True, exist_ok=True)  # qemu looks for every file in `root` first
-    (root / "proc/cpuinfo").write_text(f"processor\t: 0\n{cpu.flags}\n\n")
+    # onnxruntime crashes unless this describes every core that /sys lists.
+    cores = (f"processor\t: {n}\n{cpu.cpuinfo}\n\n" for n in range(os.cpu_count()))
+    (root / "proc/cpuinfo").write_text("".join(cores))
     python = script.with_name("python").resolve()
     command = [qemu(cpu.architecture), "-cpu", name, "-L", root, "-0", script, python]
     script.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
