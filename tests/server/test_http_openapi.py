@@ -6,6 +6,7 @@ import jsonschema
 import pytest
 from openapi_spec_validator import validate
 
+from wyoming_vibevoice.server.http.api.openapi import NOTES
 from wyoming_vibevoice.server.http.app import ROUTES, make_app
 from wyoming_vibevoice.settings.json_schema import json_schema
 from wyoming_vibevoice.settings.schema import NAMES
@@ -30,6 +31,13 @@ async def test_the_document_is_valid_and_has_every_route(light_api):
     stream = {p["name"]: p["schema"] for p in document["paths"]["/stream"]["get"]["parameters"]}
     assert (stream["cfg"]["maximum"], stream["fresh"]["type"]) == (10, "boolean")
     assert all({"type", "anyOf"} & set(schema) for schema in stream.values())
+
+
+async def test_every_note_reaches_its_route(light_api):
+    paths = (await light_api.json("GET", "/openapi.json"))["paths"]
+    for route, note in NOTES.items():
+        method, path = route.split()
+        assert paths[path][method.lower()]["description"] == note
 
 
 def closed(schema):

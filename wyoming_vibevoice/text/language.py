@@ -22,7 +22,7 @@ _LETTER = "[A-Za-zÀ-ž]"
 
 @dataclass(frozen=True)
 class Choice:
-    """One way to say something, and when. docs/languages.md explains the fields."""
+    """One way to say something, and when. languages/common.toml explains the fields."""
 
     say: str = ""
     when: str = ""

@@ -1,7 +1,9 @@
 """The OpenAPI document, from the routes' own declarations."""
 
 import re
+import tomllib
 from collections.abc import Sequence
+from pathlib import Path
 
 from aiohttp import web
 
@@ -11,6 +13,7 @@ from wyoming_vibevoice.server.http.guard import is_public
 from wyoming_vibevoice.server.http.routes import Route, Values
 from wyoming_vibevoice.settings.json_schema import Json, json_schema
 
+NOTES = tomllib.loads(Path(__file__).with_name("openapi_notes.toml").read_text("utf-8"))
 _TEXT = {"type": "string"}
 _COMPONENTS = {
     "securitySchemes": {
@@ -53,6 +56,8 @@ def _operation(route: Route) -> Json:
         "parameters": _parameters(route),
         "responses": _responses(route),
     }
+    if note := NOTES.get(f"{route.method} {route.path}"):
+        operation["description"] = note
     if route.body:
         content = {"application/json": {"schema": json_schema(route.body)}}
         operation["requestBody"] = {"required": True, "content": content}
