@@ -85,7 +85,7 @@ def _cues(words: list[Word], shown: list[str]) -> Iterator[slice]:
         start, *others = sentence
         stop = start + len(others) + 1
         while (width := _width("".join(shown[start:stop]).strip())) > 2 * LINE_CHARS:
-            even, costs = width / ceil(width / (2 * LINE_CHARS)), {}
+            even, costs = width / ceil(width / (2 * LINE_CHARS)), dict[int, float]()
             for cut in range(start + 1, stop):
                 if (length := _width("".join(shown[start:cut]))) > 2 * LINE_CHARS and costs:
                     break

@@ -49,7 +49,7 @@ def take_cue(cursor: Cursor) -> str | float | None:
 
 def with_cues(text: str, cues: Iterable[Cue], acted: Collection[str]) -> str:
     """The text as a voice gets it that acts out those cues."""
-    parts, start = [], 0
+    parts, start = list[str](), 0
     for place, name in cues:
         if name in acted:
             parts += text[start:place], f" [{name}]", " " * text[place : place + 1].isalnum()

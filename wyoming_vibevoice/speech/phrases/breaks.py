@@ -76,7 +76,7 @@ def as_heard(
     recording: Recording, pieces: list[Piece | Pause], recorded_as: str | None, sound: Sound
 ) -> Samples:
     """What a reply of those pieces makes of it."""
-    chain, heard = Chain(sound), []
+    chain, heard = Chain(sound), list[Samples]()
     parts = iter(split(recording, wording_of(pieces), recorded_as) or [recording])
     for before, piece in pairwise([Pause(0), *pieces]):
         if isinstance(piece, Pause):

@@ -55,7 +55,7 @@ async def _voices(request: web.Request, _: Values) -> web.Response:
         for v in voices
     ]
     for entry in listed:
-        preset = service.settings.preset(entry["name"])
+        preset = service.settings.preset(str(entry["name"]))
         entry["preset"] = preset and entry_of(preset)
     return web.json_response({"voices": listed})
 
