@@ -16,16 +16,21 @@ from wyoming_vibevoice.text.scripts import CHINESE, script_of_language
 _LOGGER = logging.getLogger(__name__)
 
 # These are log-likelihoods over the root of the text's length, which suits short and long texts.
-_SURE = 3.0  # by which a language must beat the usual one
-_SURE_WITHIN_SCRIPT = 0.5  # where the usual one is only the script's most spoken
-_CLEAR = 0.15  # and by which it must beat the next best
+# A pair is by how much a language must beat the usual one, and by how much the next best.
+_SURE = 2.5, 0.7
+_SURE_WITHIN_SCRIPT = 0.5, 0.15  # where the usual one is only the script's most spoken
+_SURE_WITHOUT_NAMES = 1.5  # by how much it must still beat the usual one
 _ON_OFFER, _LIKELY = 2.0, 0.5  # head starts
 
 _LABELS = {"nb": "no", "fil": "tl"}  # the model's, where they are not ours
 _WORD = re.compile(r"[^\W\d_]+")
+_DIGITS = re.compile(r"\d+")
+_PARTICLES = {"van", "von", "de", "del", "den", "der", "da", "di", "du", "los", "dos"}
+# Of words with a capital (N) and particles (p). One capital at the start is only the sentence's.
+_NAME = re.compile("N(?:p{0,2}N)+|(?<=.)N")
 _ONLY_ENGLISH = re.compile(
     "the|and|with|this|that|there|it|its|you|your|been|not|from|what|now|off|please|hello|good"
-    "|turned|someone|ready|done|finished|closed"
+    "|turned|someone|ready|done|finished|closed|playing|calling|called|arrived|home|here"
 )
 _ALSO_ENGLISH = re.compile("is|was|are|has|have|will|can|to|of|on|at|for|open")
 
@@ -35,7 +40,7 @@ def needs_detection(text: str, usual: str) -> bool:
     words = _WORD.findall(text.lower())
     if usual != "en" or not words:
         return bool(words)
-    if not all(map(str.isascii, words)):
+    if not all(map(str.isascii, _without_names(text))):
         return True
     sure = sum(bool(_ONLY_ENGLISH.fullmatch(word)) for word in set(words))
     points = 2 * sure + sum(bool(_ALSO_ENGLISH.fullmatch(word)) for word in set(words))
@@ -72,7 +77,11 @@ class Detector:
 
     def language(self, text: str, usual: str, offered: Collection[str], region: str | None) -> str:
         """One of those on offer if it is sure, and else the usual one. All are bare codes."""
-        return self._best(text, usual, offered, region, _SURE)
+        best = self._best(text, usual, offered, region, _SURE)
+        if best == usual or not (scores := self._scores(" ".join(_without_names(text)))):
+            return usual
+        lead = scores[_LABELS.get(best, best)] - scores[_LABELS.get(usual, usual)]
+        return best if lead >= _SURE_WITHOUT_NAMES else usual
 
     def language_in(
         self, script: str, text: str, offered: Collection[str], region: str | None
@@ -88,24 +97,47 @@ class Detector:
         usual = max(writers, key=lambda code: (code in _languages_in(region), _countries(code)))
         return self._best(text, usual, writers, region, _SURE_WITHIN_SCRIPT)
 
+    def _scores(self, text: str) -> dict[str, float]:
+        """By the model's labels. Empty if there are no words, or no model."""
+        words = _DIGITS.sub(" ", text.lower()).split()
+        if not words or (model := self.load()) is None:
+            return {}
+        text = f" {' '.join(words)} "
+        root = math.sqrt(len(text.encode(errors="replace")))
+        return {label: float(score) / root for label, score in model.rank(text)}
+
     def _best(
-        self, text: str, usual: str, offered: Collection[str], region: str | None, sure: float
+        self,
+        text: str,
+        usual: str,
+        offered: Collection[str],
+        region: str | None,
+        margins: tuple[float, float],
     ) -> str:
-        if (model := self.load()) is None:
+        if not (scores := self._scores(text)):
             return usual
-        root = math.sqrt(len(text.encode(errors="replace")) or 1)
-        scores = {label: score / root for label, score in model.rank(text)}
         codes = {_LABELS.get(code, code): code for code in offered}
         likely = {*languages_with_rules(), *_languages_in(region), usual}
 
         def weighed(label: str) -> float:
             code = codes.get(label)
-            return float(scores[label]) + (_ON_OFFER + _LIKELY * (code in likely) if code else 0)
+            return scores[label] + (_ON_OFFER + _LIKELY * (code in likely) if code else 0)
 
         best, second = sorted(scores, key=weighed, reverse=True)[:2]
         lead = scores[best] - scores.get(_LABELS.get(usual, usual), math.inf)
-        clear = weighed(best) - weighed(second) >= _CLEAR
-        return codes.get(best, usual) if clear and lead >= sure else usual
+        sure = lead >= margins[0] and weighed(best) - weighed(second) >= margins[1]
+        return codes.get(best, usual) if sure else usual
+
+
+def _without_names(text: str) -> list[str]:
+    """The words that tell a text's language, as "Pieter van den Berg" does not."""
+    words = _WORD.findall(text)
+    kinds = "".join(
+        "N" if word[0].isupper() and not word.isupper() else "p" if word in _PARTICLES else "w"
+        for word in words
+    )
+    kinds = _NAME.sub(lambda name: "-" * len(name[0]), kinds)
+    return [word for word, kind in zip(words, kinds, strict=True) if kind != "-"]
 
 
 def as_written(code: str, text: str) -> str:
