@@ -63,11 +63,13 @@ def test_any_format_comes_out_at_the_loudness_of_speech(sounds, folder, name, co
 
 def test_a_name_is_found_however_it_was_typed_or_saved(sounds, folder):
     write_sound(folder / unicodedata.normalize("NFD", "Tür 1.5.wav"), tone(0.2))
+    write_sound(folder / "Anna's  bell.wav", tone(0.2))
+    assert pitch(sounds.get("anna’s bell")) == 400
     (folder / unicodedata.normalize("NFD", "Tür 1.5.txt")).write_text("From the old doorbell")
     (folder / "._Tür 1.5.wav").write_bytes(b"\0\5\x16\7")
     os.mkfifo(folder / "pipe.wav")
     assert pitch(sounds.get(" TÜR 1.5 ")) == pitch(sounds.get("tür 1.5.WAV")) == 400
-    assert len(sounds.names()) == 4
+    assert len(sounds.names()) == 5
 
 
 @pytest.mark.parametrize("name", ["chime", "alert", "done"])

@@ -79,10 +79,10 @@ async def test_an_unknown_voice_leaves_the_speaker_and_is_logged(service, remote
 
 
 async def test_a_voice_may_be_a_preset(start, remote):
-    night = {"name": "Bob, night", "voice": BOB, "speed": 0.8, "volume_db": -12}
+    night = {"name": "Bob's night", "voice": BOB, "speed": 0.8, "volume_db": -12}
     service = await start(remote, presets=[night])
     plain = await spoken(service, TEXT, AMY)
-    heard = await spoken(service, f'<voice name="bob, night">{TEXT}</voice>', AMY)
+    heard = await spoken(service, f'<voice name="bob’s  night">{TEXT}</voice>', AMY)
     assert asked_of(remote) == [(AMY, TEXT), (BOB, TEXT)]
     assert len(heard) == pytest.approx(len(plain) / 0.8, rel=0.05)
     assert loudness(heard) == pytest.approx(loudness(plain) - 12, abs=0.5)
@@ -92,13 +92,14 @@ async def test_a_voice_may_be_a_preset(start, remote):
     ("inner", "speed", "volume_db"),
     [({}, 0.8, -20), ({"speed": 0.8, "volume_db": -20}, 0.8, -20), ({"volume_db": 0}, 0.8, 0)],
 )
+@pytest.mark.parametrize(("around", "voice"), [("", "Night"), ('<voice name="Night">', AMY)])
 async def test_a_preset_inside_another_replaces_what_it_sets(
-    start, remote, inner, speed, volume_db
+    start, remote, inner, speed, volume_db, around, voice
 ):
     night = {"name": "Night", "voice": AMY, "speed": 0.8, "volume_db": -20}
     service = await start(remote, presets=[night, {"name": "Inner", "voice": BOB} | inner])
     plain = await spoken(service, TEXT, AMY)
-    heard = await spoken(service, f'<voice name="Inner">{TEXT}</voice>', "Night")
+    heard = await spoken(service, f'{around}<voice name="Inner">{TEXT}</voice>', voice)
     assert len(heard) == pytest.approx(len(plain) / speed, rel=0.05)
     assert loudness(heard) == pytest.approx(loudness(plain) + volume_db, abs=0.5)
 

@@ -62,7 +62,7 @@ class Sounds:
 
     def get(self, name: str) -> Samples:
         """As loud as levelled speech. A file replaces a built-in sound of its name."""
-        key, failure, files = _key(name.strip()), None, list[Path]()
+        key, failure, files = _key(name), None, list[Path]()
         try:
             files = self._files()
         except SoundError as error:
@@ -104,7 +104,8 @@ class Sounds:
 
 
 def _key(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()  # macOS decomposes accents
+    """macOS decomposes accents, and phones curl apostrophes."""
+    return unicodedata.normalize("NFC", " ".join(name.split())).casefold().replace("’", "'")
 
 
 @functools.lru_cache(8)

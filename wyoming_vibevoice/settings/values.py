@@ -94,7 +94,9 @@ class Settings:
     def preset(self, name: str | None) -> Preset | None:
         """In any letter case, like a voice."""
         wanted = unicodedata.normalize("NFC", " ".join((name or "").split())).casefold()
-        return next((each for each in self.presets if each.name.casefold() == wanted), None)
+        straight = wanted.replace("’", "'")  # phones curl the apostrophe
+        alike = [p for p in self.presets if p.name.casefold().replace("’", "'") == straight]
+        return min(alike, key=lambda each: each.name.casefold() != wanted, default=None)
 
     def real_voice(self, name: str | None) -> str | None:
         """The name itself, or its preset's voice. None stands for the default."""

@@ -102,12 +102,14 @@ class ReplyLookups(Lookups):
 
 
 def _in_place_of(laid: Preset, preset: Preset, style: Style) -> Style:
-    """What it sets replaces what the request's has set, or two night presets would be inaudible."""
+    """What it sets replaces what outer ones have set, or two night presets would be inaudible."""
     if preset.speed is not None:
-        style = replace(style, rate=prosody.speed(style.rate, preset.speed / (laid.speed or 1)))
+        rate = prosody.speed(style.rate, preset.speed / (style.preset_speed or laid.speed or 1))
+        style = replace(style, rate=rate, preset_speed=preset.speed)
     if preset.volume_db is not None:
-        gain_db = preset.volume_db - (laid.volume_db or 0)
-        style = replace(style, volume=style.volume * 10 ** (gain_db / 20))
+        outer_db = (laid.volume_db or 0) if style.preset_db is None else style.preset_db
+        volume = style.volume * 10 ** ((preset.volume_db - outer_db) / 20)
+        style = replace(style, volume=volume, preset_db=preset.volume_db)
     return style
 
 

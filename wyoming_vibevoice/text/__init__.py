@@ -20,6 +20,9 @@ class Style:
     rate: float = 1.0
     volume: float = 1.0
     borrowed: bool = False  # nobody asked for the voice: it only has the words' script
+    # What the presets in <voice> tags have set, which `rate` and `volume` include.
+    preset_speed: float | None = field(default=None, compare=False)
+    preset_db: float | None = field(default=None, compare=False)
 
     @property
     def speaker(self) -> tuple[str | None, str | None]:
