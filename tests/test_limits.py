@@ -1,6 +1,6 @@
-"""The table in docs/limits.md, and the limits of an HTTP connection.
+"""The list in docs/limits.md, and the limits of an HTTP connection.
 
-A comment in each row of the table names the constants or fields that its figures stand for.
+A comment in each item of the list names the constants or fields that its figures stand for.
 """
 
 import asyncio
@@ -26,8 +26,8 @@ __all__ = ["light_api", "start_api"]
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "wyoming_vibevoice"
-TABLE = (ROOT / "docs" / "limits.md").read_text(encoding="utf-8")
-ROWS = [line.split("|")[2:4] for line in re.findall(r"(?m)^\| .*", TABLE)[1:]]
+PAGE = (ROOT / "docs" / "limits.md").read_text(encoding="utf-8")
+ITEMS = re.findall(r"(?m)^- .*", PAGE)
 UNITS = {"KiB": 1 << 10, "MiB": 1 << 20, "MB": 10**6}
 HEALTH = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
@@ -37,12 +37,13 @@ def constants_in(text):
 
 
 def test_each_figure_is_that_of_its_constant():
-    for what, limit in ROWS:
-        figures = re.findall(r"(\d[\d,.]*) ?(\w*)", re.sub("<!--.*?-->", "", limit))
+    assert ITEMS
+    for limit in ITEMS:
+        figures = re.findall(r"(\d+(?:[,.]\d+)*) ?(\w*)", re.sub("<!--.*?-->|`.*?`", "", limit))
         stated = [float(number.replace(",", "")) * UNITS.get(unit, 1) for number, unit in figures]
         real = [pkgutil.resolve_name(f"{PACKAGE.name}.{name}") for name in constants_in(limit)]
-        assert stated == real, what
-        assert real or any(f"`{flag(name)}`" in limit for name in NAMES), what
+        assert stated == real, limit
+        assert real or any(f"`{flag(name)}`" in limit for name in NAMES), limit
 
 
 def test_no_limit_of_a_front_door_is_left_out():
@@ -60,7 +61,7 @@ def test_no_limit_of_a_front_door_is_left_out():
     )
     limits = [field.name for field in fields(ServerLimits) if field.name not in refuse_nothing]
     declared |= {f"server.limits.ServerLimits.{name}" for name in limits}
-    assert declared - set(constants_in(TABLE)) == set()
+    assert declared - set(constants_in(PAGE)) == set()
 
 
 @pytest.mark.parametrize(

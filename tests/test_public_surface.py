@@ -42,10 +42,10 @@ def assert_as_listed(section, found):
     promised, found = set(filter(None, listed.splitlines())), set(found)
     place, complaints = f"'## {section}' in tests/data/public-surface.txt", []
     if gone := sorted(promised - found):
-        advice = "Put them back. Only a line that allows all it allowed may replace one"
+        advice = "Put them back, or give the upgrade step in CHANGELOG.md and change their lines"
         complaints += [f"BROKEN PROMISE: programs rely on these. {advice} under {place}.", *gone]
     if new := sorted(found - promised):
-        complaints += [f"Not promised yet. To promise these for good, add them to {place}.", *new]
+        complaints += [f"Not promised yet. To promise these, add them to {place}.", *new]
     if complaints:
         pytest.fail("\n".join(complaints), pytrace=False)
 

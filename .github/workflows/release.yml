@@ -1,4 +1,4 @@
-# Publishes the images of a release. docs/addon.md has the steps for making one.
+# Publishes the images of a release. docs/development.md has the steps for making one.
 name: Release
 
 on:

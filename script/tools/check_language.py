@@ -1,7 +1,8 @@
 """Scores the detection of a text's language on the replies in OHF-Voice/intents' tests.
 
 Each different reply is a request that names neither voice nor language, to a server whose default
-voice is English and which offers all of Piper's languages. Nothing is spoken.
+voice is English and which offers Piper's languages. Replies in other languages are left out,
+and two Chinese characters count as a word. Nothing is spoken.
 """
 
 import argparse

@@ -2,6 +2,10 @@
 
 The server is the real one. Its model is the tiny stand-in, made to speak with Piper's voice and
 with the habits that are reported of the real weights.
+
+It fails if a good take is rejected or loses any sound 6 dB over the noise floor, if a sample
+changes without levelling (apart from the fades), if Whisper misses a first or last word that it has
+in Piper's own audio, or if a bad take that screening should catch is heard or stored.
 """
 
 import argparse

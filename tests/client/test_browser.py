@@ -20,7 +20,7 @@ from wyoming_vibevoice.server.http.stream import microphone
 from wyoming_vibevoice.server.limits import ServerLimits
 
 HERE = Path(__file__).parent
-DOCS = HERE.parents[1] / "docs" / "clients.md"
+DOCS = HERE.parents[1] / "docs" / "api.md"
 TEXT = "The door is locked."
 LONG = "This goes on and on. " * 30
 OPEN = """async (url) => {

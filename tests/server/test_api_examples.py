@@ -10,7 +10,7 @@ import pytest
 from server_process import ServerProcess
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = ["api", "clients", "watching"]
+PAGES = ["api", "watching"]
 RUNNERS = {"python": [sys.executable, "-c"], "sh": ["bash", "-e", "-o", "pipefail", "-c"]}
 NOT_PROGRAMS = {"text", "json", "yaml"}
 IN_THE_BROWSER = {"js"}  # the browser's own tests run these

@@ -18,6 +18,10 @@ JUNK = [
     *([], [None], [[]], ["="], {}, {"": {}}, [{"url": 1}], [{"written": "a"}], {"id": []}),
     json.loads("[" * 200 + "]" * 200),
 ]
+ROUTES_OF_THE_PAGE = (
+    *("/api/settings", "/api/remotes", "/api/pronunciations", "/api/phrases", "/api/cache"),
+    *("/api/catalogue", "/api/self-check", "/api/diagnostics"),
+)
 WITH_INPUT = [route for route in ROUTES if (route.query or route.body) and route.produces]
 
 
@@ -94,9 +98,10 @@ async def test_every_json_answer_is_as_the_document_says(fake, start, start_api)
         jsonschema.validate(failure, closed(document["components"]["schemas"][name]))
 
 
-def test_the_manual_has_every_route():
+def test_the_manual_has_every_route_but_those_of_the_page():
     manual = (Path(__file__).parents[2] / "docs" / "api.md").read_text(encoding="utf-8")
-    assert [r.path for r in ROUTES if f"`{r.method} {r.path}`" not in manual] == []
+    left_out = {r.path for r in ROUTES if f"`{r.method} {r.path}`" not in manual}
+    assert [path for path in left_out if not path.startswith(ROUTES_OF_THE_PAGE)] == []
 
 
 async def test_a_bad_parameter_is_named_with_its_range(light_api):

@@ -1,4 +1,8 @@
-"""Wyoming, WebSocket and HTTP clients against a real server, while everything else goes wrong."""
+"""Wyoming, WebSocket and HTTP clients against a real server, while everything else goes wrong.
+
+The seed fixes each client and the order of each kind of fault, but not their timing. A full or
+read-only disk needs user namespaces; without them, writes only fail.
+"""
 
 import argparse
 import asyncio

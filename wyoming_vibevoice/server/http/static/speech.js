@@ -1,4 +1,4 @@
-// Speech from the server, played in the browser. docs/clients.md describes it.
+// Speech from the server, played in the browser. docs/api.md describes it.
 
 import { Link, SpeechError } from "./speech-link.js";
 import { openMicrophone } from "./speech-microphone.js";
