@@ -17,7 +17,7 @@ _LOGGER = logging.getLogger(__name__)
 
 # These are log-likelihoods over the root of the text's length, which suits short and long texts.
 # A pair is by how much a language must beat the usual one, and by how much the next best.
-_SURE = 2.5, 0.7
+_SURE = 2.5, 0.6
 _SURE_WITHIN_SCRIPT = 0.5, 0.15  # where the usual one is only the script's most spoken
 _SURE_WITHOUT_NAMES = 1.5  # by how much it must still beat the usual one
 _ON_OFFER, _LIKELY = 2.0, 0.5  # head starts

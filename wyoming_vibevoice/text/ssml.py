@@ -59,6 +59,7 @@ class Lookups:
     languages_of: Callable[[str], tuple[str, ...]] = lambda name: ()
     find_sound: Callable[[str], "NDArray[np.float32] | None"] = lambda name: None
     follows_implied: bool = False  # as a request does that names neither voice nor language
+    quiet: bool = False  # for a look at a text that a reply warns about itself
 
     def speaker(self, query: VoiceQuery, outer: Style) -> tuple[Style, Rules | None]:
         """How to speak inside the element, and its rules unless they stay the same."""
@@ -80,7 +81,8 @@ class Lookups:
         return self.find_sound(name)
 
     def warn(self, message: str) -> None:
-        _LOGGER.warning("%s", message)
+        if not self.quiet:
+            _LOGGER.warning("%s", message)
 
 
 class OpenElements:
