@@ -34,10 +34,14 @@ def announce(places: Places, token: str, ask_every_s: float = 0.25) -> None:
     delay_s, told = FIRST_RETRY_S, None
     while failure := _post(places.supervisor, token, uri):
         if failure != told:
-            _LOGGER.warning("The Supervisor did not take the discovery; trying on: %s", failure)
+            _LOGGER.warning(
+                "Home Assistant could not be told about this add-on yet; trying again: %s", failure
+            )
         time.sleep(delay_s)
         delay_s, told = min(2 * delay_s, LAST_RETRY_S), failure
-    _LOGGER.info("Told Home Assistant about %s", uri)
+    _LOGGER.info(
+        "Told Home Assistant about %s. Look for it under Settings › Devices & services", uri
+    )
 
 
 def _offers_a_voice(address: Address) -> bool:

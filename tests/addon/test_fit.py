@@ -159,14 +159,14 @@ async def test_with_no_engine_after_it_it_is_tried_anyway(free, verdict_of, capl
     free(0.5)
     state = await verdict_of(engine="vibevoice")
     assert "int4 may not either" in state.engine.precision.why_int4
-    assert "Trying VibeVoice, as no engine follows it, although this machine" in caplog.text
+    assert "Trying VibeVoice, as it has no fallback, although this machine" in caplog.text
 
 
 async def test_a_piper_that_is_not_installed_does_not_count(free, verdict_of, caplog, monkeypatch):
     monkeypatch.setattr(PiperEngine, "installed", staticmethod(lambda: False))
     free(0.8)
     await verdict_of()
-    assert "no engine follows it" in caplog.text and "0.88 GB is needed" in caplog.text
+    assert "it has no fallback" in caplog.text and "0.88 GB is needed" in caplog.text
 
 
 async def test_it_is_turned_away_behind_another_engine_too(free, verdict_of):

@@ -37,7 +37,7 @@ def test_voices_lists_the_catalogue_without_loading_torch(report, monkeypatch):
 def test_doctor_passes_a_sound_installation_and_measures_both_engines(report, tiny):
     checked = report("doctor", "--model", tiny)
     assert checked.returncode == 0, checked.stdout
-    assert "VibeVoice: 6 voice(s) load" in checked.stdout
+    assert "VibeVoice can load 6 voices" in checked.stdout
     assert checked.stdout.count("s for each second of speech") == 2
     assert re.search("note  VibeVoice failed its self-check: .*; it speaks anyway", checked.stdout)
 
@@ -89,10 +89,12 @@ async def test_doctor_says_that_only_int4_fits(tmp_path, monkeypatch):
     monkeypatch.setattr(vibevoice, "forecast_factor", lambda *_: 0.5)
     settings = local_settings(tmp_path, engine="vibevoice")
     told = [finding.text async for finding in doctor._examine(settings, None)]
-    assert "would take int4 now, as int8 would not fit: 3.10 GB of disk space" in told[-1]
+    assert (
+        "would use the precision int4 now, as int8 would not fit: 3.10 GB of disk space" in told[-1]
+    )
     monkeypatch.setattr(machine, "room_bytes", lambda: 1e9)
     told = [finding.text async for finding in doctor._examine(settings, None)]
-    assert "would take int4 now, as int8 would not fit: 1.00 GB of memory" in told[-1]
+    assert "would use the precision int4 now, as int8 would not fit: 1.00 GB of memory" in told[-1]
 
 
 def test_doctor_names_damaged_files_and_changes_nothing(report, piper_data):

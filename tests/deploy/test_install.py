@@ -96,7 +96,7 @@ async def test_the_guide_leads_to_a_service_that_speaks_reloads_and_restarts(hos
     host.run(change)
     await until(lambda: "Reloaded" in host.log())
     # Its verdict depends on this machine's free memory and disk.
-    assert "Piper: 1 voice(s) load" in host.run(f"{ask_the_doctor.strip()} || [ $? = 1 ]")
+    assert "Piper can load 1 voice" in host.run(f"{ask_the_doctor.strip()} || [ $? = 1 ]")
     host.run(restart)
     await assert_it_serves(host)
     assert host.exits == [0]

@@ -167,7 +167,7 @@ def test_leading_silence_is_no_lead_and_is_decoded_in_one_pass_once_it_is_expect
 def test_babble_is_cut_off(model, stream, monkeypatch, caplog):
     classifier_says(monkeypatch, model, -1.0)
     assert len(whole(model, stream, SENTENCE)) == 32 + 4 * 11
-    assert "did not end a passage" in caplog.text
+    assert "far longer than its text" in caplog.text
 
 
 def test_a_listener_that_does_not_read_pauses_its_stream(model, stream):

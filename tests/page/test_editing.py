@@ -115,7 +115,7 @@ async def test_takes_are_made_heard_and_pinned_and_outlast_the_cache(site):
 
     await tab.press("Clear the cache")
     await tab.answer("Clear")
-    await tab.sees("#cache-facts", re.compile("^0 takes"))
+    await tab.sees("#cache-facts", re.compile("^0 recordings"))
     await expect(tab["#book"]).not_to_contain_text("Take 1")
     await tab.press("Hear pinned take")
     await tab.until("played[1] === played[0]")

@@ -17,7 +17,7 @@ async def test_a_failed_self_check_is_explained_can_be_heard_and_can_be_overrule
         tab = await site.tab("#status")
         await tab.sees("#activity", "It failed its self-check: 3 of 3 test sentences were")
         await tab.sees("#self-check", "VibeVoice failed its self-check")
-        await tab.sees("#self-check", "Not run: speech-to-text, as no server is set.")
+        await tab.sees("#self-check", "It skipped the optional speech-to-text test")
         await tab.press("Listen")
         await expect(tab["#self-check audio"]).to_have_js_property("readyState", 4)
         await tab.audit()

@@ -99,7 +99,7 @@ async def test_a_cut_guard_stays_whole_after_another_save(light_api, caplog):
     await light_api.json("GET", "/api/settings", token=TOKEN[:16], status=401)
     assert light_api.context.service.settings.allow_clients == ("127.0.0.0/30",)
     assert caplog.text.count("looks cut short") == 4
-    assert "removing a guard" not in caplog.text
+    assert "the old value stays until a restart" not in caplog.text
 
 
 @pytest.mark.parametrize("key", ["***sk-new", "sk-new***"])

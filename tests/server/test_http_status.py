@@ -20,7 +20,8 @@ async def test_it_tells_which_engine_speaks_and_on_what(api):
     [engine] = answer["engines"]
     assert (engine["state"], engine["device"], engine["precision"]) == ("ready", "cpu", "int8")
     assert (
-        engine["precision_reason"] == "It runs in int8, the usual choice of auto for this device."
+        engine["precision_reason"]
+        == "It uses the precision int8, the usual choice for this device."
     )
     assert answer["speaking"] == {
         "engine": "vibevoice",
@@ -41,7 +42,11 @@ async def test_it_tells_of_a_gpu_that_lacks_torch(tiny, start, start_api, monkey
 
 @pytest.mark.parametrize(
     ("precision", "advice"),
-    [("int4", []), ("int8", ["Set precision to int4"]), ("float32", ["Set precision to auto."])],
+    [
+        ("int4", []),
+        ("int8", ["In Settings, set Precision to `auto`, which can change to the faster `int4`."]),
+        ("float32", ["In Settings, set Precision to `auto`."]),
+    ],
 )
 async def test_advice_on_precision_suits_the_one_that_was_chosen(
     tiny, start, start_api, precision, advice
@@ -49,7 +54,7 @@ async def test_advice_on_precision_suits_the_one_that_was_chosen(
     service = await start(model=tiny, engine="vibevoice", precision=precision)
     service.pool.states[0].rtf.replace_alone(2)
     answer = await (await start_api(service)).json("GET", "/api/status")
-    assert [a.split(",")[0] for a in answer["verdict"]["advice"] if "precision" in a] == advice
+    assert [a for a in answer["verdict"]["advice"] if "Precision" in a] == advice
     assert answer["engines"][0]["precision_reason"] == f"The precision setting chose {precision}."
 
 

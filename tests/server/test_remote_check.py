@@ -111,5 +111,5 @@ async def test_doctor_asks_each_remote(own, fake, tmp_path):
     assert others == [
         ("FAIL", f"Remote mute: {silence}"),
         ("FAIL", f"Remote me: {ITSELF}"),
-        ("note", f"Remote spare: {silence}; it is unused, as `engine` leaves it out"),
+        ("note", f"Remote spare: {silence}; it is unused, as the engine setting leaves it out"),
     ]

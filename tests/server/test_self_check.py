@@ -98,7 +98,10 @@ async def test_speech_that_the_model_does_not_end_fails(downloaded, tiny, standi
     standin.expect(" ".join(check_sentences("en")), *[Habits(fault="babble")] * 2)
     async with downloaded(tiny) as service:
         check = await reaches(service, "failed")
-        assert check.record.problem == "2 of 3 test sentences were never ended by the model"
+        assert (
+            check.record.problem
+            == "2 of 3 test sentences were cut off because the model did not stop"
+        )
 
 
 async def test_no_fallback_starts_during_the_check_without_the_memory_for_both(

@@ -45,11 +45,11 @@ async def test_piper_speaks_and_nothing_is_downloaded_until_that_is_asked_for(
     async with slow(folder=piper_data) as service:
         await until(lambda: service.pool.states[0].down)
         assert await who_speaks(service) == PIPER_VOICE
-        await until(lambda: "Set engine to vibevoice,piper" in caplog.text)
+        await until(lambda: "change the engine setting to vibevoice,piper" in caplog.text)
         assert "too slow for it" in caplog.text and hub.requests == []
         shown = pool_facts(service.pool)
-        assert "a remote engine that has one" in shown["engines"][0]["detail"]
-        assert shown["verdict"]["advice"][0].startswith("Add a remote engine")
+        assert "a GPU, here or in another machine" in shown["engines"][0]["detail"]
+        assert shown["verdict"]["advice"][0].startswith("If you have a faster machine")
         service.pool.configure(replace(service.settings, engine="vibevoice,piper"))
         await until(lambda: hub.requests)
 
@@ -116,4 +116,4 @@ async def test_doctor_gives_the_same_forecast(slow):
     assert verdict == "note" and "too slow for it" in text and "engine to vibevoice,piper" in text
     assert "downloaded anyway" in (await told(slow(engine="vibevoice"))).text
     (quick := slow()).engines[0].forecast.limit = 100
-    assert "for each second of speech in int4" in (await told(quick)).text
+    assert "for each second of speech, at its fastest" in (await told(quick)).text

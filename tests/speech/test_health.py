@@ -107,7 +107,7 @@ async def test_a_fallback_that_is_down_is_logged_once_each_time(start, fake, cap
         await spare.stop()
         await until(lambda: fallback.down)
         await asyncio.sleep(0.1)
-        assert caplog.text.count("Remote r1 cannot be a fallback: ") == times
+        assert caplog.text.count("Remote r1 cannot take over if another engine fails: ") == times
         await spare.start()
         await until(lambda: fallback.phase == "ready")
 

@@ -161,7 +161,7 @@ async def test_damaged_stores_leave_nobody_silent(local, tmp_path, caplog):
         (tmp_path / name).write_bytes(b"rubbish" * 1000)
     service = await local()
     assert [await source_of(service) for _ in range(2)] == ["made", "stored"]
-    assert caplog.text.count("Speaking without pinned takes") == 1
+    assert caplog.text.count("Your pinned recordings cannot be played") == 1
     assert (tmp_path / "phrases.db").read_bytes() == b"rubbish" * 1000
 
 

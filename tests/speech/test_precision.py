@@ -115,7 +115,7 @@ async def test_int4_is_tried_only_where_it_may_save_the_voice(
     service, state = await begin(**values)
     await loaded(machine, state, *loads)
     assert await who_speaks(service) == voice
-    assert ("precision int4 or auto" in str(state)) == (values.get("precision") == "int8")
+    assert ("setting precision to auto" in str(state)) == (values.get("precision") == "int8")
 
 
 async def test_a_single_command_never_changes_precision(machine, tiny, tmp_path):
@@ -152,7 +152,7 @@ async def test_a_reply_ends_first_and_the_next_engine_speaks_during_the_change(
     await loaded(machine, state, "int8", "int4")
     assert await who_speaks(service) == ADA
     why = "int8 was too slow: it took 2.00 s for each second of speech"
-    assert state.engine.precision_reason == f"It runs in int4 because {why}."
+    assert state.engine.precision_reason == f"It uses the precision int4 because {why}."
     assert caplog.text.count(why) == 1
 
 
@@ -209,7 +209,7 @@ async def test_int8_comes_back_if_int4_does_not_load(machine, begin, caplog):
     service, state = await begin(engine="vibevoice")
     await loaded(machine, state, "int8", "int4", "int8")
     assert state.too_slow and await who_speaks(service) == ADA
-    assert "VibeVoice stays in int8, as int4 failed: it broke" in caplog.text
+    assert "VibeVoice keeps the precision int8, as int4 failed: it broke" in caplog.text
 
 
 async def test_int8_takes_play_in_int4_and_int4_takes_do_not_outlast_it(machine, begin, days_pass):

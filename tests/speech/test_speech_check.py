@@ -76,7 +76,9 @@ def hearing(*texts):
 async def test_pipers_speech_passes_also_at_the_models_level(piper):
     result, takes = piper
     assert (result.ok, result.problem, result.voice) == (True, None, PIPER_VOICE)
-    assert result.not_run == ["speech-to-text, as no server is set"]
+    assert result.not_run == [
+        "the optional speech-to-text test, as the stt setting names no server"
+    ]
     assert [(each["text"], each["problem"]) for each in result.sentences] == [
         (text, None) for text in SENTENCES
     ]
@@ -106,7 +108,7 @@ async def test_what_is_not_speech_fails(take, cause):
 
 async def test_speech_that_had_to_be_cut_off_fails(piper):
     result = await judged(Giving(piper[1], cut=True))
-    assert result.problem == "3 of 3 test sentences were never ended by the model"
+    assert result.problem == "3 of 3 test sentences were cut off because the model did not stop"
 
 
 async def test_one_bad_take_passes_and_two_do_not(piper):
@@ -129,7 +131,10 @@ async def test_with_speech_to_text_it_must_be_understood(piper):
         result = await judged(Giving(piper[1]), stt=server.uri)
         assert result.problem == "3 of 3 test sentences were not understood"
     result = await judged(Giving(piper[1]), stt=server.uri)
-    assert (result.ok, result.not_run) == (True, ["speech-to-text, as its server gave no answer"])
+    assert (result.ok, result.not_run) == (
+        True,
+        ["the speech-to-text test, as its server gave no answer"],
+    )
 
 
 async def test_without_the_detector_the_result_says_so(monkeypatch):
@@ -137,5 +142,6 @@ async def test_without_the_detector_the_result_says_so(monkeypatch):
     result = await judged(Giving([noise(2.5, 0.055)] * 3))
     assert result.ok and result.sentences[0]["speech_s"] is None
     assert (
-        "the voice-activity detector, which needs the vad extra, and AVX2 on x86" in result.not_run
+        "the speech detector, which needs the [vad] extra and, on Intel or AMD, AVX2"
+        in result.not_run
     )

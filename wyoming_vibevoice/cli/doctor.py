@@ -78,7 +78,7 @@ async def _examine(
     for name in dict.fromkeys([settings.default_voice, *(p.voice for p in settings.presets)]):
         voice = service.resolver.find(voices, name)
         if name and len(engines) == len(service.engines) and not voice:
-            yield Finding("FAIL", f"there is no voice {name!r}; `voices` lists them")
+            yield Finding("FAIL", f"there is no voice {name!r}; the command `voices` lists them")
         elif voice and voice.damage and not voice.version:
             yield Finding("FAIL", voice.damage)
     for place, problem in sound_problems(settings).items():
@@ -105,7 +105,7 @@ def _machine(settings: Settings) -> Iterator[Finding]:
     yield Finding(
         "ok",
         f"wyoming-vibevoice {__version__} on Python {platform.python_version()}, "
-        f"{platform.system()} {platform.machine()}, {settings.threads} thread(s)",
+        f"{platform.system()} {platform.machine()}, with {_count(settings.threads, 'thread')}",
     )
     if advice := machine.cpu_advice():
         yield Finding("note", advice)
@@ -130,32 +130,37 @@ def _memory(engines: list[Engine], *, beside_a_server: bool) -> Finding:
         if beside_a_server:
             return Finding("note", f"{text}, which a running server may hold already")
         if room >= least:
-            text += f", so it takes {smallest}, which needs {least / 1e9:g} GB"
+            text += f", so it uses the smaller precision {smallest}, which needs {least / 1e9:g} GB"
             return Finding("note", text)
-        return Finding("FAIL", f"{text}, so use --engine {LIGHTEST}")
+        return Finding("FAIL", f"{text}. Free some, or use --engine {LIGHTEST}, which needs less")
     return Finding("ok", text)
 
 
 def _ports(settings: Settings) -> Iterator[Finding]:
-    addresses = {"--uri": settings.uri, "--http": settings.http, "--agent": settings.agent}
-    for flag, address in addresses.items():
+    for client, flag, address in (
+        ("Home Assistant", "--uri", settings.uri),
+        ("the configuration page", "--http", settings.http),
+        ("a load balancer", "--agent", settings.agent),
+    ):
         if isinstance(address, Address):
             family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+            text = f"the address for {client}, {address},"
             try:
                 with socket.socket(family) as trial:
                     trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
                     trial.bind(address)
             except OSError as error:
-                yield Finding("note", f"{flag} {address}: {error.strerror}. Is a server running?")
+                advice = f"Unless this server is running already, choose another {flag}"
+                yield Finding("note", f"{text} cannot be used: {error.strerror}. {advice}")
             else:
-                yield Finding("ok", f"{flag} {address} is free")
+                yield Finding("ok", f"{text} is free")
 
 
 def _pronunciations(settings: Settings) -> Iterator[Finding]:
     found = read_pronunciations(settings.data_dir / FILE_NAME)
     yield from (Finding("FAIL", mistake) for mistake in found.mistakes)
     if count := sum(map(len, found.by_language.values())):
-        yield Finding("ok", f"{count} pronunciation(s) in {settings.data_dir / FILE_NAME}")
+        yield Finding("ok", f"{settings.data_dir / FILE_NAME} has {_count(count, 'pronunciation')}")
 
 
 def _phrase_book(book: PhraseBook) -> Iterator[Finding]:
@@ -166,7 +171,8 @@ def _phrase_book(book: PhraseBook) -> Iterator[Finding]:
         yield Finding("FAIL", str(error))
     else:
         if phrases:
-            yield Finding("ok", f"{len(phrases)} phrase(s), {pins} with a pinned take")
+            held = _count(len(phrases), "phrase")
+            yield Finding("ok", f"the phrase book has {held}, {pins} with a pinned recording")
 
 
 async def _running_instance(settings: Settings) -> str | None:
@@ -185,7 +191,9 @@ async def _running_instance(settings: Settings) -> str | None:
 async def _remote(remote: Remote, settings: Settings, instance: str | None) -> Finding:
     engine = remote_engine(remote, instance=instance)
     unused = (
-        "" if remote.name in settings.engine_order else "; it is unused, as `engine` leaves it out"
+        ""
+        if remote.name in settings.engine_order
+        else "; it is unused, as the engine setting leaves it out"
     )
     try:
         factor = await check_remote(engine, settings, PoolLimits().probe_s)
@@ -202,7 +210,7 @@ async def _engine(engine: Engine, settings: Settings) -> AsyncIterator[Finding]:
         if engine.forecast and await engine.forecast.is_needed():
             yield await _forecast(engine, engine.forecast, settings)
     if why_int4 := await asyncio.to_thread(engine.preview_fit):
-        yield Finding("note", f"{engine.title} would take int4 now, as {why_int4}")
+        yield Finding("note", f"{engine.title} would use the precision int4 now, as {why_int4}")
     if missing:
         return
     if engine.self_check:
@@ -221,13 +229,13 @@ async def _engine(engine: Engine, settings: Settings) -> AsyncIterator[Finding]:
         else:
             usable.append(voice)
     if usable:
-        yield Finding("ok", f"{engine.title}: {len(usable)} voice(s) load")
+        yield Finding("ok", f"{engine.title} can load {_count(len(usable), 'voice')}")
         await engine.prepare(voice := rank_voices(usable, "en", [settings.default_voice])[0])
         yield _speed(engine, await probe(engine, voice, settings, _SPEECH_S))
     elif engine.voices():
-        yield Finding("note", f"{engine.title}: no voice is ready; they download when needed")
+        yield Finding("note", f"{engine.title} has no voice yet; the server downloads them")
     else:
-        yield Finding("FAIL", f"{engine.title}: there are no voice files")
+        yield Finding("FAIL", f"{engine.title} has no voice files")
 
 
 async def _forecast(engine: Engine, forecast: Forecast, settings: Settings) -> Finding:
@@ -263,7 +271,7 @@ async def _self_check(engine: Engine, check: SelfCheck, settings: Settings) -> F
     record = check.record
     text = f"failed its self-check: {record.problem}" if record.problem else "passed its self-check"
     if record.raised:
-        text += f"; {len(record.raised)} layer(s) take a higher precision"
+        text += f"; it uses a higher precision in {_count(len(record.raised), 'layer')}"
     if record.problem and not check.refuses:
         text += "; it speaks anyway"
     if record.speech and record.speech.not_run:
@@ -278,7 +286,7 @@ def _still_to_download(engine: Engine, missing: list[RemoteFile]) -> Iterator[Fi
     needed = space_needed(missing)
     yield Finding(
         "note" if free >= needed else "FAIL",
-        f"{engine.title} is not downloaded yet: that needs {needed / 1e9:.1f} GB, "
+        f"{engine.title} is not downloaded yet: that needs {needed / 1e9:.1f} GB of disk space, "
         f"and {free / 1e9:.1f} GB is free",
     )
 
@@ -292,5 +300,10 @@ def _damaged(missing: list[RemoteFile]) -> Iterator[Finding]:
 def _speed(engine: Engine, factor: float) -> Finding:
     text = f"{engine.title} takes {factor:.2f} s for each second of speech"
     if factor < 1:
-        return Finding("ok", text)
-    return Finding("note", f"{text}, so it will pause between sentences; {LIGHTEST} is faster")
+        return Finding("ok", f"{text}, so it keeps up")
+    advice = "" if engine.abilities.light else f"; --engine {LIGHTEST} is faster"
+    return Finding("note", f"{text}, so it will pause between sentences{advice}")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

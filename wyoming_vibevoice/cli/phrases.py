@@ -50,7 +50,7 @@ async def _do(action: str, service: SpeechService, options: argparse.Namespace) 
         rows = [(p.voice, "pinned" if p.pinned else "", _printable(p.text)) for p in book.phrases()]
         print_table([("voice", "take", "phrase"), *rows])
         count, size = cache.size()
-        print(f"The cache holds {count} take(s) in {size / 1e6:.1f} MB.")
+        print(f"The cache holds {count} recording(s) in {size / 1e6:.1f} MB.")
     elif action == "clear-cache":
         cache.clear()
         print("Cleared. Home Assistant has a cache of its own: call tts.clear_cache there.")
@@ -103,7 +103,7 @@ async def _show_takes(service: SpeechService, takes: Takes, new: int, folder: Pa
         rows.append((str(_number(take)), f"{take.seconds:.1f}", seed, _printable(take.heard or "")))
     print_table([("take", "seconds", "seed", "heard as"), *rows])
     if not rows:
-        print("There is no take yet; --new 3 makes three.")
+        print("There is no recording (take) of this phrase yet. Add --new 3 to make three.")
     if folder:
         await asyncio.to_thread(_save, recordings, folder)
 

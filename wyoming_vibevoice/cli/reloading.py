@@ -13,8 +13,8 @@ from wyoming_vibevoice.speech.service import SpeechService
 _LOGGER = logging.getLogger(__name__)
 
 _CUTS = {
-    "token": "it is only the start of the running one, which stays",
-    "allow_clients": "a network there is the start of a narrower running one, which stays",
+    "token": "it is only the beginning of the token in use",
+    "allow_clients": "it would let in a wider network than the one in use",
 }
 
 
@@ -48,13 +48,14 @@ class Reloader:
             _LOGGER.warning("A restart is needed to change %s", ", ".join(later))
         if guards := sorted(reload.waiting.intersection(GUARDS) - reload.cut_short):
             _LOGGER.warning(
-                "Keeping %s as before, though not set in %s: removing a guard takes a restart",
-                ", ".join(guards),
+                "%s no longer sets %s. To keep you safe, the old value stays until a restart",
                 self._source.path,
+                ", ".join(guards),
             )
         for name in sorted(reload.cut_short):
             _LOGGER.warning(
-                "%s in %s looks cut short: %s. Mend the file, or restart if this is meant",
+                "%s in %s looks cut short: %s. The old value stays. "
+                "Correct the file, or restart the server if you meant this",
                 name,
                 self._source.path,
                 _CUTS[name],

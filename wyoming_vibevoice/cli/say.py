@@ -34,7 +34,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         help="its ending names the format; - is WAV on standard output",
     )
     parser.add_argument("--subtitles", metavar="FILE", help="also write these, as .vtt or .srt")
-    parser.add_argument("--seed", type=int, help="the same seed gives the same take")
+    parser.add_argument("--seed", type=int, help="the same seed gives the same audio")
     parser.add_argument(
         "--instructions", metavar="TEXT", help="how to say it, for a remote that takes them"
     )

@@ -54,6 +54,8 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
             service.phrases.cache.clear_soon()
             await asyncio.to_thread(service.phrases.cache.give_way)
         _LOGGER.info("Listening for Wyoming on %s and for HTTP on http://%s", wyoming.uri, http)
+        if not settings.ingress:
+            _LOGGER.info("For the configuration page, open that HTTP address in a browser")
         if agent.address:
             _LOGGER.info("The agent port is %s", agent.address)
         announcing = None

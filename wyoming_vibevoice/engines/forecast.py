@@ -54,12 +54,12 @@ class Forecast:
     def refusal(self, engine_order: tuple[str, ...]) -> str:
         return (
             f"it is not downloaded, because this machine is too slow for it: {self}. "
-            "What would help is more or faster cores, a GPU, or a remote engine that has one. "
-            f"Set engine to {','.join(engine_order)} to download it anyway"
+            "It needs a faster processor or a GPU, here or in another machine. "
+            f"To download it anyway, change the engine setting to {','.join(engine_order)}"
         )
 
     def __str__(self) -> str:
         return (
-            f"by a short test, it would take about {self.factor:.1f} s for each second of speech "
-            "in int4, its fastest precision"
+            f"a short test shows that it would take about {self.factor:.1f} s "
+            "for each second of speech, at its fastest precision (int4)"
         )

@@ -47,12 +47,15 @@ class AutoPrecision:
         if not self.why_int4 and too_slow and factor * speed <= BEYOND_RESCUE:
             took = f"it took {factor * speed:.2f} s for each second of speech"
             self.why_int4 = f"int8 was too slow: {took}"
-            _LOGGER.warning("Changing %s to int4, as %s", self._title, self.why_int4)
+            _LOGGER.warning(
+                "Changing %s to the faster precision int4, as %s", self._title, self.why_int4
+            )
             self._wait()
         elif self.why_int4 and self._int8_keeps_up:
             self.why_int4, self._int8_keeps_up = None, False
             _LOGGER.info(
-                "Changing %s back to int8, as int4 takes only %.2f s for each second of speech",
+                "Changing %s back to the more exact precision int8, "
+                "as int4 takes only %.2f s for each second of speech",
                 self._title,
                 factor * speed,
             )
@@ -64,7 +67,7 @@ class AutoPrecision:
     def undo(self, error: Exception) -> None:
         tried, kept = ("int4", "int8") if self.why_int4 else ("int8", "int4")
         _LOGGER.warning(
-            "%s stays in %s, as %s failed: %s", self._title, kept, tried, explain(error)
+            "%s keeps the precision %s, as %s failed: %s", self._title, kept, tried, explain(error)
         )
         self.changing, self.why_int4 = False, self._before
         self._wait()

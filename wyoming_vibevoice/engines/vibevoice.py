@@ -126,7 +126,7 @@ class VibeVoiceEngine(Engine):
         self._loaded = True
         self.precision.may_reduce = (self._settings.precision, self.model.device) == ("auto", "cpu")
         _LOGGER.info(
-            "Loaded VibeVoice on %s in %s with %d thread(s), in %.1f s",
+            "Loaded VibeVoice on %s (precision %s, threads %d) in %.1f s",
             self.model.device,
             self.model.precision,
             self._settings.threads,
@@ -241,9 +241,9 @@ class VibeVoiceEngine(Engine):
         if asked.precision != "auto":
             return model, f"The precision setting chose {model.precision}."
         if why_int4:
-            reason = f"It runs in int4 because {why_int4}."
+            reason = f"It uses the precision int4 because {why_int4}."
         else:
-            reason = f"It runs in {model.precision}, the usual choice of auto for this device."
+            reason = f"It uses the precision {model.precision}, the usual choice for this device."
         notice = idle_gpu_notice(asked) if model.device == "cpu" else None
         return model, f"{reason} {notice}" if notice else reason
 

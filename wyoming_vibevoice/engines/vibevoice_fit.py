@@ -25,7 +25,7 @@ CONVERTED_DISK_BYTES = {"int4": 0.59e9, "int8": 0.76e9}
 BOTH_DISK_BYTES = 0.94e9  # they share files
 LOOKS = 7
 
-_ADVICE = "free some, or use another machine as a remote engine"
+_ADVICE = "free some, or run VibeVoice on another machine"
 
 
 class MemoryShortageError(ModelError, ShortageError):
@@ -63,11 +63,11 @@ class Fit:
         except ShortageError as shortage:
             if not last:
                 raise
-            _LOGGER.warning("Trying VibeVoice, as no engine follows it, although %s", shortage)
+            _LOGGER.warning("Trying VibeVoice, as it has no fallback, although %s", shortage)
             if len(self._choices) > 1 and not await asyncio.to_thread(runs_on_gpu, self._settings):
                 self._why_int4 = f"int8 would not fit, and int4 may not either: {shortage}"
         if self._why_int4:
-            _LOGGER.warning("VibeVoice takes int4, as %s", self._why_int4)
+            _LOGGER.warning("VibeVoice uses the smaller precision int4, as %s", self._why_int4)
         self._passed = True
         return self._why_int4
 

@@ -69,7 +69,7 @@ class Screen:
         if self._first is None:
             flaw = "too quiet" if self._length > _MOST_SILENCE_S * SAMPLE_RATE else None
         elif not self._playing and self._starts_at_once and self._notes.starts_silent:
-            if self._retried("loud from its first frame, as music is"):
+            if self._retried("loud from the very start, like music"):
                 return []
             self._notes.starts_silent = False  # it may be how this voice speaks
         if text and self._too_long(text):
@@ -146,12 +146,12 @@ class Screen:
         if self._playing:
             return False
         if not (self._retried(flaw) or self._last):
-            raise BadTakeError(f"the takes by {self._name} were {flaw}")
+            raise BadTakeError(f"the audio from {self._name} was {flaw}")
         return self.rejected
 
     def _retried(self, flaw: str) -> bool:
         if self._tries < MAX_TRIES and time.monotonic() <= self._retry_until:
-            _LOGGER.info("A take by %s was %s; trying another seed", self._name, flaw)
+            _LOGGER.info("The audio from %s was %s, so it is made again", self._name, flaw)
             self._tries, self.stopped, self.rejected = self._tries + 1, True, True
         return self.rejected
 

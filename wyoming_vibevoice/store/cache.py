@@ -215,7 +215,7 @@ class TakeCache:
                 return recording
             if self._database.cleared_under_reader():
                 return None
-            _LOGGER.warning("Dropping a damaged take from %s", self.path)
+            _LOGGER.warning("A recording in the cache %s is damaged, so it is removed", self.path)
             with self._notes_lock:
                 self._spoilt.add(take)
         return None

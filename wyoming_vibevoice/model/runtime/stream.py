@@ -149,7 +149,7 @@ class Stream:
         if not ended:
             if not self._overran:
                 return [*heard]
-            _LOGGER.warning("The model did not end a passage; cut it at %d frames", index)
+            _LOGGER.warning("VibeVoice went on far longer than its text, so it was cut off")
         self.generation, self._tail_from, self.speaking = None, None, False
         self.passages.begin_next()
         return [*heard, PassageEnd(self.passages.chars_before, cut=not ended)]

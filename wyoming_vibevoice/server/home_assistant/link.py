@@ -191,9 +191,9 @@ class HomeAssistantLink:
         if time.monotonic() < self._clear_after or not service.settings.clear_home_assistant_cache:
             return
         if not known.sound:
-            why = "what it holds may not be how things sound now"
+            why = "it may hold messages that would sound different now"
         elif known.voice_is_back(service, voices):
-            why = "a voice is back for which another had spoken"
+            why = "a voice works again, and the cache may hold messages in its fallback voice"
         else:
             return
         changed_at = self._changed_at

@@ -111,9 +111,15 @@ def _check_site(request: web.Request) -> None:
         )
     # A web page can reach loopback through the user's browser, but not hide its own name.
     if not _settings(request).token and not _names_loopback(request):
-        raise Refusal("forbidden", "without --token, the Host header must name a loopback address")
+        raise Refusal(
+            "forbidden",
+            "without --token, the Host name must be localhost; use that, or set a token",
+        )
     if "Origin" in request.headers and not (_is_own_page(request) or _is_allowed_origin(request)):
-        raise Refusal("forbidden", "requests from an Origin not in --allow-origins are refused")
+        raise Refusal(
+            "forbidden",
+            "another web site sent this; to allow it, add its Origin to --allow-origins",
+        )
 
 
 def _path(request: web.Request) -> str:

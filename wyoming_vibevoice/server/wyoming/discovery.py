@@ -27,7 +27,9 @@ async def announce(address: Address) -> None:
     """Runs until cancelled, then withdraws the announcement. A failure is only logged."""
     try:
         if not (hosts := await asyncio.to_thread(reachable_hosts, address.host)):
-            _LOGGER.info("Not announcing by zeroconf: no IPv4 network reaches %s", address)
+            _LOGGER.info(
+                "Home Assistant cannot discover this server, as no IPv4 network reaches %s", address
+            )
             return
         # Home Assistant recognises the server by this name, so it must survive a restart.
         machine = re.sub(r"[^a-z0-9]+", "-", socket.gethostname().split(".")[0].lower())[:40]
@@ -41,11 +43,15 @@ async def announce(address: Address) -> None:
         )
         async with AsyncZeroconf(interfaces=hosts) as zeroconf:
             await (await zeroconf.async_register_service(service, allow_name_change=True))
-            _LOGGER.info("Announced by zeroconf as %s on %s", name, ", ".join(hosts))
+            _LOGGER.info(
+                "Home Assistant can discover this server as %s on %s", name, ", ".join(hosts)
+            )
             await asyncio.Future()
     except (OSError, ZeroconfError) as error:
         _LOGGER.warning(
-            "Cannot announce by zeroconf, so add the server by hand: %s", explain(error)
+            "Home Assistant cannot discover this server (%s). Add the Wyoming Protocol "
+            "integration by hand, under Settings › Devices & services",
+            explain(error),
         )
 
 

@@ -63,7 +63,7 @@ class Pins:
                 try:
                     self._known[voice, language] = self._read(voice, language)
                 except StoreError as error:
-                    self._warn(f"Speaking without pinned takes: {error}")
+                    self._warn(f"Your pinned recordings cannot be played: {error}")
             return self._known.get((voice, language), {})
 
     def of_candidates(self, candidates: VoiceCandidates) -> list[VoicePins]:
@@ -82,7 +82,7 @@ class Pins:
                 try:
                     recording = self._book.pinned(pin.phrase.text, pin.phrase.voice)
                 except StoreError as error:
-                    self._warn(f"Speaking without pinned takes: {error}")
+                    self._warn(f"Your pinned recordings cannot be played: {error}")
                     continue
                 if recording and (parts := split(recording, wording, pin.phrase.spoken)):
                     return Match(pin, recording, parts)

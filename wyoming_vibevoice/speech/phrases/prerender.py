@@ -110,7 +110,7 @@ class Prerenderer:
                     await takes.perfect()
         except SpeechError as error:
             self._plan_expires_at = time.monotonic() + self._limits.background_retry_s
-            service.resolver.warn_once(f"A phrase was not rendered or checked: {error}")
+            service.resolver.warn_once(f"A phrase could not be made ahead or checked: {error}")
 
     async def _make_plan(self) -> None:
         """Anew whenever something has changed that it, or a take, depends on."""

@@ -154,7 +154,7 @@ class Takes:
             synthesis = service.synthesis(Segment.of(stretch), self._candidates, request)
             await synthesis.run()
             if not (synthesis.faithful and synthesis.attempts):
-                raise BadTakeError(f"{voice.name} made no plausible take of the phrase")
+                raise BadTakeError(f"{voice.name} made no usable recording of the phrase")
             parts.append(recording_of(synthesis.channel.history or []))
             attempt, reduced = synthesis.attempts[-1], reduced or synthesis.reduced
         # The engine may have started only now, or changed its precision.

@@ -100,7 +100,7 @@ class AdmissionQueue:
             if fallback and not turn.admitted.done():
                 await asyncio.wait([turn.admitted, fallback], return_when=asyncio.FIRST_COMPLETED)
             if not turn.admitted.done():
-                cause = f"no turn came free in {wait_s:g} s"
+                cause = f"other replies kept the engine busy for {wait_s:g} s"
                 raise self._refusal(NoTurnInTimeError, cause, priority)
             if turn not in self.turns:
                 raise self._refusal(BusyError, "the queue is full", priority)

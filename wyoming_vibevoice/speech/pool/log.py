@@ -33,7 +33,11 @@ class EngineLog:
         for state in states:
             if state.down and state not in self._missed:
                 self._missed.add(state)
-                _LOGGER.warning("%s cannot be a fallback: %s", state.engine.title, state.detail)
+                _LOGGER.warning(
+                    "%s cannot take over if another engine fails: %s",
+                    state.engine.title,
+                    state.detail,
+                )
 
     def _tell_who_speaks(self, chosen: EngineState, speaking: Engine) -> None:
         if speaking is not chosen.engine or chosen.too_slow:

@@ -41,7 +41,11 @@ async def run_self_check(
     finally:
         check.running = False
     if raised := check.record.raised:
-        _LOGGER.info("%s uses a higher precision for %s", engine.title, ", ".join(raised))
+        _LOGGER.info(
+            "To stay accurate, %s uses a higher precision for these layers: %s",
+            engine.title,
+            ", ".join(raised),
+        )
     if not check.record.problem:
         _LOGGER.info("%s passed its self-check", engine.title)
     elif not check.refuses:  # else that is told as the cause of its being unavailable

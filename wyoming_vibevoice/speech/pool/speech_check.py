@@ -34,9 +34,9 @@ SENTENCE_S = 300.0  # enough for the slowest of machines
 
 _SAMPLING = Sampling(5, None, "ode")  # not the user's, since the result outlasts a change of those
 _DETECTOR_SAMPLES = SAMPLE_RATE // 10
-_NO_DETECTOR = "the voice-activity detector, which needs the vad extra, and AVX2 on x86"
-_NO_STT = "speech-to-text, as no server is set"
-_STT_FAILED = "speech-to-text, as its server gave no answer"
+_NO_DETECTOR = "the speech detector, which needs the [vad] extra and, on Intel or AMD, AVX2"
+_NO_STT = "the optional speech-to-text test, as the stt setting names no server"
+_STT_FAILED = "the speech-to-text test, as its server gave no answer"
 
 
 def check_sentences(language: str) -> list[str]:
@@ -91,7 +91,7 @@ async def _say(
                 if not isinstance(output, Boundary):
                     audio.append(output)
                 elif not output.faithful:
-                    unfinished = "never ended by the model"
+                    unfinished = "cut off because the model did not stop"
     except TimeoutError:
         raise UnavailableError(f"it did not finish a test sentence in {SENTENCE_S:g} s") from None
     except SpeechError as error:

@@ -150,19 +150,17 @@ class EngineState:
         if self.down:
             return f"{title} is unavailable: {self.detail}"
         if self.trouble:
-            return f"{title} is in doubt, as {self.trouble}"
+            return f"{title} may not be working, because {self.trouble}"
         if self.up and self.too_slow:
-            advice = (
-                "a faster remote" if self.remote else "a GPU, or a --remote engine that has one"
-            )
+            advice = "a faster server" if self.remote else "a GPU, here or in another machine"
             if self.engine.precision and self.settings.precision == "int8":
-                advice = f"precision int4 or auto, {advice}"
+                advice = f"setting precision to auto, or {advice}"
             return (
                 f"{title} is too slow for live replies: it takes {self.factor_alone:.1f} s "
                 f"for each second of speech. What would help is {advice}"
             )
         if self.phase == "checking":
-            return f"{title} is checking itself"
+            return f"{title} is checking itself, to see that it makes speech on this machine"
         return f"{title} is {self.phase} {self.detail}".rstrip()
 
     def _capacity(self) -> Capacity:
@@ -180,5 +178,6 @@ class EngineState:
         turns, reason = min(limits, key=lambda limit: limit[0])
         if turns != self._told_turns:
             self._told_turns = int(turns)
-            _LOGGER.info("%s now speaks %d at once: %s", self.engine.title, turns, reason)
+            replies = "one reply" if turns == 1 else f"up to {turns} replies"
+            _LOGGER.info("%s now speaks %s at a time: %s", self.engine.title, replies, reason)
         return Capacity(int(turns), slots or int(turns) + SPARE_SLOTS, settings.max_queue, reason)

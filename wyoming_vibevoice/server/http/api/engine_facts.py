@@ -11,6 +11,8 @@ from wyoming_vibevoice.speech.pool.routing import Routing
 from wyoming_vibevoice.speech.pool.rtf import STRAINED, TOO_SLOW
 from wyoming_vibevoice.speech.pool.state import EngineState
 
+_ADD_REMOTE = "If you have a faster machine, add it in Settings under Remote engines."
+
 
 def pool_facts(pool: EnginePool) -> Values:
     routing, settings = pool.routing, pool.states[0].settings
@@ -63,7 +65,7 @@ def _verdict(routing: Routing) -> Values:
     if state.down or state.failing:
         return verdict("unavailable", str(state), [_remedy(state)])
     if state.up and not routing.state:
-        advice = "Mend that voice, or make another the default."
+        advice = "Repair that voice, or choose another default voice in Settings."
         return verdict("unavailable", f"Nothing speaks the default voice. {routing.why}", [advice])
     if state.trouble:
         return verdict("unknown", str(state), [])
@@ -83,31 +85,32 @@ def _sentence(words: str) -> str:
 
 def _remedy(state: EngineState) -> str:
     if state.left_out_as_slow:
-        return f"Add a remote engine in Settings, or set engine to {LIGHTEST} to hide this notice."
+        return f"{_ADD_REMOTE} To hide this notice instead, set Engines to `{LIGHTEST}`."
     if state.down and isinstance(state.failure, ShortageError):
-        return f"Free some, add a remote engine, or set engine to {LIGHTEST}, which needs far less."
+        return f"Free some, or set Engines to `{LIGHTEST}`, which needs far less. {_ADD_REMOTE}"
     if state.down and isinstance(state.failure, SelfCheckError):
         return "Listen to the self-check's samples on the page. If they sound right, use it anyway."
     if state.remote or state.phase == "retrying":
         what = "that server" if state.remote else "this machine's network and disk"
         return f"Check {what}. It is tried again by itself."
-    return "The server's log has more, and `wyoming-vibevoice doctor` checks its files."
+    return "The log says more. Outside the add-on, `wyoming-vibevoice doctor` checks the files."
 
 
 def _advice(state: EngineState) -> list[str]:
     settings, abilities = state.settings, state.engine.abilities
     precision = settings.precision if state.engine.precision else None
     remedies = {
-        "Set speed back to 1.": settings.sound.speed > 1,
-        f"Lower steps to {FEWEST_STEPS}.": abilities.seeded and settings.steps > FEWEST_STEPS,
-        "Set precision to auto.": precision in ("float32", "bfloat16", "float16"),
-        "Set precision to int4, or to auto, which takes int4 if int8 is too slow.": (
+        "In Settings, set Speed back to 1.": settings.sound.speed > 1,
+        f"In Settings, lower Steps to {FEWEST_STEPS}.": abilities.seeded
+        and settings.steps > FEWEST_STEPS,
+        "In Settings, set Precision to `auto`.": precision in ("float32", "bfloat16", "float16"),
+        "In Settings, set Precision to `auto`, which can change to the faster `int4`.": (
             precision == "int8"
         ),
-        "Turn pacing on, so that replies have no gaps.": not settings.pacing,
-        "Turn the cache on, so that repeated replies start at once.": not settings.cache,
-        "Use a faster remote.": state.remote,
-        "Use a GPU, or a remote engine that has one.": not state.remote,
-        f"Or set engine to {LIGHTEST}, which is far lighter.": not abilities.light,
+        "In Settings, turn Pacing on, so that replies have no gaps.": not settings.pacing,
+        "In Settings, turn Cache on, so that repeated replies start at once.": not settings.cache,
+        "Use a faster remote server.": state.remote,
+        _ADD_REMOTE: not state.remote,
+        f"In Settings, set Engines to `{LIGHTEST}`, which is far faster.": not abilities.light,
     }
     return [remedy for remedy, applies in remedies.items() if applies]

@@ -56,7 +56,7 @@ export class Monitor {
     const { firstAudioMs } = this.#reply;
     if (firstAudioMs !== null && this.heardSpeech) setText(byId("first-audio"), duration(firstAudioMs / 1000));
     setText(byId("buffer"), `${speech.bufferedS.toFixed(1)} s`);
-    setText(byId("gaps"), gaps ? `ran dry ${count(gaps, "time")}` : "ready to play");
+    setText(byId("gaps"), gaps ? `the sound paused ${count(gaps, "time")}` : "ready to play");
     if (stillness.matches || firstAudioMs === null) return;
     speech.analyser.getFloatTimeDomainData(samples);
     this.#levels = [...this.#levels.slice(-OUTLINE_BARS), peak(samples)];

@@ -89,7 +89,7 @@ async function openTakes(phrase) {
 
 function drawCache({ cache }) {
   byId("cache-use").value = cache.max_bytes ? cache.bytes / cache.max_bytes : 0;
-  const use = `${count(cache.takes, "take")}, ${bytes(cache.bytes)} of ${bytes(cache.max_bytes)}.`;
+  const use = `${count(cache.takes, "recording")}, ${bytes(cache.bytes)} of ${bytes(cache.max_bytes)}.`;
   setText(byId("cache-facts"), `${use} Replies are stored here, so that a repeat starts at once.`);
 }
 
@@ -109,5 +109,5 @@ async function clear() {
   if (!(await ask("Clear the cache?", consequence, "Clear"))) return;
   await phrases.change("DELETE", {}, "api/cache");
   refreshTakes();
-  toast(`Cache cleared. Home Assistant's own ${clearsHomeCache() ? "follows within a minute" : "is not"}.`);
+  toast(`Cache cleared. Home Assistant's own cache ${clearsHomeCache() ? "is cleared within a minute" : "still has its copies"}.`);
 }

@@ -28,8 +28,9 @@ function card(check) {
   const refusable = outcome === "failed" && decides;
   const raised = Object.keys(precision?.raised ?? {}).length;
   const notes = [
+    `The self-check tests whether ${title} makes proper speech on this machine.`,
     raised > 0 && `To stay accurate, ${raised} of its layers use a higher precision.`,
-    speech?.not_run.length > 0 && `Not run: ${speech.not_run.join("; ")}.`,
+    speech?.not_run.length > 0 && `It skipped ${speech.not_run.join(". It also skipped ")}.`,
   ];
   return [
     h("div", { class: `verdict ${tone}` }, icon(tone), h("h3", null, `${title} ${words}`)),

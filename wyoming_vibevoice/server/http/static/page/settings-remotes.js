@@ -11,8 +11,8 @@ const PARTS = {
   name: ["Name", "Optional: a-z, 0-9, _ and -."],
   api_key: ["API key", "For OpenAI's API. A saved one is never shown."],
   model: ["Model", "For OpenAI's API."],
-  voices: ["Voices", "With commas, in place of those that it lists."],
-  languages: ["Languages", "With commas, for voices that do not tell theirs."],
+  voices: ["Voices", "Separate the names with commas. Leave it empty to use the server's own list."],
+  languages: ["Languages", "For voices whose language the server does not give. Separate them with commas."],
 };
 const MAX_NAMED_VOICES = 5;
 

@@ -39,9 +39,9 @@ function draw({ schema, settings: saved, mistake, file }) {
   // What waits, though a change to it usually does not, is a guard that was removed.
   const [waiting, guards] = [pending((each) => each.needs_restart), pending((each) => !each.needs_restart)];
   redraw(byId("settings-state"), [mistake, waiting, guards], () => [
-    guards.length > 0 && notice("warning", "Removing a guard takes a restart", `Missing or cut short in ${file}, but in force as before until then: ${guards.join(", ")}. If you did not mean that, put it back before the server restarts.`),
-    mistake && notice("error", "The settings file has a mistake", `${sentence(mistake)} The server keeps its last good settings. Correct ${file}; the add-on mends it when restarted.`),
-    waiting.length > 0 && notice("warning", "Restart the server or the add-on", `Saved, but not in use until then: ${waiting.join(", ")}.`),
+    guards.length > 0 && notice("warning", "A restart will remove a protection", `These settings are missing or cut short in ${file}: ${guards.join(", ")}. Their old values apply until the server restarts. If you did not mean that, put them back first.`),
+    mistake && notice("error", "The settings file has a mistake", `${sentence(mistake)} The server keeps its last good settings. Correct ${file}. In the add-on, a restart repairs it.`),
+    waiting.length > 0 && notice("warning", "Restart the server or the add-on", `These settings are saved, and apply after a restart: ${waiting.join(", ")}.`),
   ]);
   drawSaveBar();
 }

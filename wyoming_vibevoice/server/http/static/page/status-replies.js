@@ -33,6 +33,6 @@ function result({ outcome, source, fell_back, stalls, stalled_s }) {
   if (outcome === "busy") return chip("Too busy", "warning");
   if (outcome !== "done") return chip(`Failed: ${outcome}`, "error");
   if (!source) return chip("Nothing to say");
-  if (fell_back) return chip("Stand-in voice", "warning");
+  if (fell_back) return chip("Fallback voice", "warning");
   return stalls ? chip(`Paused ${duration(stalled_s)}`, "warning") : chip("Spoken", "success");
 }

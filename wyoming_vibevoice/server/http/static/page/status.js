@@ -15,7 +15,7 @@ const VERDICTS = {
   good: ["It keeps up", "success"],
   strained: ["It barely keeps up", "warning"],
   "too-slow": ["It is too slow", "error"],
-  unavailable: ["The first choice cannot speak", "error"],
+  unavailable: ["The preferred engine cannot speak", "error"],
   unknown: ["Not measured yet", "info"],
 };
 
@@ -73,7 +73,7 @@ function verdict({ level, summary, advice, cpu }) {
 function engineRow(engine, speaks) {
   const notes = [
     placeOf(engine),
-    engine.rtf && `${pace(engine.rtf)} real time`,
+    engine.rtf && `makes speech at ${pace(engine.rtf)} the speed it plays`,
     engine.running && `${engine.running} in progress`,
     engine.waiting && `${engine.waiting} waiting`,
   ];
@@ -87,7 +87,7 @@ function serverFacts({ version, uptime_s, memory, cache, home_assistant }) {
     ["Version", version],
     ["Running for", age(uptime_s)],
     ["Memory", `${bytes(memory.bytes)} in use${free}`],
-    ["Cache", `${count(cache.takes, "take")}, ${bytes(cache.bytes)}`],
+    ["Cache", `${count(cache.takes, "recording")}, ${bytes(cache.bytes)}`],
     ["Link to Home Assistant", linkState(home_assistant)],
   ];
 }

@@ -82,7 +82,7 @@ async function keep() {
   if (!names.length) return toast("This is the default already");
   const fixed = names.filter((name) => !saved[name].writable).map((name) => wording(name).label);
   if (fixed.length) {
-    return show(slot, notice("warning", "Nothing was saved", `Fixed by a flag or an add-on option: ${fixed.join(", ")}. Change it there.`));
+    return show(slot, notice("warning", "Nothing was saved", `A command-line flag or an add-on option sets ${fixed.join(", ")}. Change it there.`));
   }
   const comparison = (name) => `${wording(name).label} is now ${shown(name, saved[name].value)}; yours is ${shown(name, values[name])}.`;
   if (!(await mayOverwrite(names.filter((name) => saved[name].value !== seen[name].value).map(comparison)))) return;
