@@ -113,7 +113,7 @@ async def test_doctor_gives_the_same_forecast(slow):
         return [finding async for finding in findings][-1]
 
     verdict, text = await told(slow())
-    assert verdict == "note" and "too slow for it" in text and "engine to vibevoice,piper" in text
+    assert verdict == "note" and "too slow for it" in text and "setting to vibevoice,piper" in text
     assert "downloaded anyway" in (await told(slow(engine="vibevoice"))).text
     (quick := slow()).engines[0].forecast.limit = 100
     assert "for each second of speech, at its fastest" in (await told(quick)).text
