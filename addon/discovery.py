@@ -34,9 +34,7 @@ def announce(places: Places, token: str, ask_every_s: float = 0.25) -> None:
     delay_s, told = FIRST_RETRY_S, None
     while failure := _post(places.supervisor, token, uri):
         if failure != told:
-            _LOGGER.warning(
-                "Home Assistant could not be told about this add-on yet; trying again: %s", failure
-            )
+            _LOGGER.warning("The Supervisor did not take the discovery; trying on: %s", failure)
         time.sleep(delay_s)
         delay_s, told = min(2 * delay_s, LAST_RETRY_S), failure
     _LOGGER.info(
