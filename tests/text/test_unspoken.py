@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from tests.support import cut
 from tests.text.cases import say
+from wyoming_vibevoice.speech.feed import TextFeed
+from wyoming_vibevoice.speech.limits import ReplyLimits
 from wyoming_vibevoice.text import Pause, Piece, cues, unspoken
 from wyoming_vibevoice.text.glossary import Section
 from wyoming_vibevoice.text.language import load_language
@@ -73,6 +75,9 @@ CHANGED = [
     ("It is free [doc1][web:2] [cite: 3, 4]<sup>[5]</sup>.", "It is free."),
     ("It is free. \ue200cite\ue202turn0search0\ue201", "It is free."),
     ("It is free :contentReference[oaicite:0]{index=0}.", "It is free."),
+    ("Studies [1] show it, according to Ann [2] too.", "Studies show it, according to Ann too."),
+    ("I <3 you", "I love you."),
+    ("[applause] Sure <thought> Secret.</thought> it is.", "Sure it is."),
     ("Good night <3", "Good night."),
     ("Thank you <33 see you", "Thank you see you."),
     ("Oh no T_T it failed o_O", "Oh no it failed."),
@@ -91,6 +96,11 @@ CHANGED = [
 ]
 KEPT = [
     ("Press [1] for sales, or [2].", "Press one for sales, or two."),
+    ("It contains [1, 2] and returns [4].", "It contains one, two and returns four."),
+    ("According to sensor [2] it is on.", "According to sensor two it is on."),
+    ("Phase I <3 months. Keep it <3.", "Phase I less than three months. Keep it less than three."),
+    ("The <thought> tag is new. Bye.", "The tag is new. Bye."),
+    ("Playing [Smile] by Lily. Status: [Pause]", "Playing Smile by Lily. Status: Pause."),
     ("The answer is [3].", "The answer is three."),
     ("Timer [2] has ended [2024].", "Timer two has ended twenty twenty-four."),
     ("[1] Lamp\n[2] Fan", "one Lamp. two Fan."),
@@ -141,6 +151,9 @@ def test_marks_go_and_words_stay(text, spoken):
         ("雨です【1】。おやすみ(^_^)(笑)", "ja", "雨です。 おやすみ。"),
         ("首都であり[1]広い。[2]を押す。", "ja", "首都であり広い。 二を押す。"),
         ("수도이며[1] 넓습니다.", "ko", "수도이며 넓습니다."),
+        ("연구[1]에 따르면 비.", "ko", "연구에 따르면 비."),
+        ("根据报道[1]今天下雨。调查[2]号房间。", "zh", "根据报道今天下雨。 调查二号房间。"),
+        ("Studien [1] zeigen es. Ich <3 dich", "de", "Studien zeigen es. Ich liebe dich."),
         ("晚安<3", "zh", "晚安。"),
         ("Abre hoy [1] y mañana. Pulsa [2].", "es", "Abre hoy y mañana. Pulsa dos."),
         ("Apre oggi [1] e domani. Premi [2].", "it", "Apre oggi e domani. Premi due."),
@@ -151,6 +164,21 @@ def test_marks_go_and_words_stay(text, spoken):
 )
 def test_other_languages(text, lang, spoken):
     assert say(text, lang) == spoken
+
+
+@pytest.mark.parametrize(
+    ("text", "spoken"),
+    [
+        ("Secret.\n</think>\n\nIt is on.", "It is on."),
+        ("Secret.[/THINK]It is on.", "It is on."),
+        ("It is on.</think>", "It is on."),
+        ("Yes. <think>Secret.</think> It is on.", "Yes. It is on."),
+        ("It ends with `</think>` there.", "It ends with think there."),
+    ],
+)
+async def test_a_whole_text_loses_thinking_that_has_only_a_closing_tag(text, spoken):
+    pieces = TextFeed.whole(text).pieces(Preparer(load_language("en")), ReplyLimits())
+    assert "".join([piece.text async for piece in pieces]).strip() == say(text) == spoken
 
 
 def test_a_pronunciation_comes_first():
@@ -221,6 +249,7 @@ SMALL_PARTS = [
     *("[1]", "[sigh]", "[pause", "sighs", " and ", "The ", "is ", ":)", "<3", "\n- ", "[[2]]"),
     *("It was the\n", "A long line of words that goes on\n", "[doc", "](a)", "Dr.\n", "*sighs*"),
     *("a T", "_T", "ü", "ㅠ", "m(_ _)m", "¹", "thanks", "(laughs)", "\nmilk", "한"),
+    *("I ", "studies ", "a <thought>", "</thought>", "[Smile]", ": ", "Jan-5-2020"),
 ]
 
 

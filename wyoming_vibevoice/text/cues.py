@@ -32,6 +32,7 @@ def _names(table: dict[str, str]) -> dict[str, str]:
 _MOODS = _names(DATA["moods"])
 _PAUSES_S = {form: s for forms, s in DATA["pauses"].items() for form in forms.split(", ")}
 _MEANINGS: dict[str, str | float] = {**_names(DATA["sounds"]), **_MOODS, **_PAUSES_S}
+_PLAIN_NAMES = {*DATA["sounds"], "pause", "pausa", "pauze", "pauza"}
 _PREFIXES = {f"{form} "[: end + 1] for form in _MEANINGS for end in range(len(form) + 1)}
 OPENERS = frozenset(("[", "【", *_CLOSERS))
 
@@ -73,7 +74,19 @@ def _take_bracketed(cursor: Cursor, before: str) -> str | float | None:
         form = modified[1]
     if form not in _MEANINGS or (form in _MOODS and not _CLAUSE_START.search(before)):
         return None
+    if _is_value(cursor, before, found[1]):
+        return None
     return None if cursor.peek() == "(" else _MEANINGS[form]  # the label of a link
+
+
+def _is_value(cursor: Cursor, before: str, written: str) -> bool:
+    """As in "Status: [Pause]" and "Playing [Smile] by Lily"."""
+    if written.lower() not in _PLAIN_NAMES:
+        return False
+    if before.endswith(": "):
+        return cursor.peek() in "\r\n.,"
+    in_sentence = before[-2:-1].isalpha() and written.lower() not in _PAUSES_S
+    return in_sentence and written.istitle() and cursor.peek() == " " and cursor.peek(1).islower()
 
 
 def _take_direction(cursor: Cursor, before: str) -> str | float | None:

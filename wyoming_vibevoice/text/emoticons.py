@@ -4,7 +4,7 @@ import re
 
 from wyoming_vibevoice.text.characters import STOPS
 from wyoming_vibevoice.text.cursor import Cursor, Lexicon
-from wyoming_vibevoice.text.language import Language
+from wyoming_vibevoice.text.language import Context, Language
 from wyoming_vibevoice.text.unspoken import DATA
 from wyoming_vibevoice.text.word_sets import begins_with, ends_with, has_set
 
@@ -44,6 +44,17 @@ def take(cursor: Cursor, language: Language | None) -> bool:
             return True
     cursor.at = start
     return False
+
+
+def take_verb(cursor: Cursor, language: Language | None) -> str:
+    """The word that a heart stands for in "I <3 you"."""
+    start, before = cursor.at, cursor.before
+    if language and cursor.skip(f"{_HEART} ") and cursor.peek().isalpha():
+        choice = language.choose(language.tables["heart"], _HEART, Context(before))
+        if choice and not _has_entry(cursor, start):
+            return f" {choice.say} "
+    cursor.at = start
+    return ""
 
 
 def begins_sentence(cursor: Cursor, language: Language | None) -> bool:

@@ -14,6 +14,7 @@ from wyoming_vibevoice.text.characters import (
     clean,
     clean_text,
     is_unspaced,
+    is_wide,
 )
 from wyoming_vibevoice.text.cursor import CONTEXT_CHARS, Cursor, UnsettledError
 from wyoming_vibevoice.text.glossary import Glossary, one_word
@@ -147,7 +148,9 @@ class Markup:
             self.cues.append((self._forgotten + start, cue))
             return self._parted()
         if character in source_marks.OPENERS and self._source_marks.take(cursor):
-            return self._parted()
+            return "" if is_wide(cursor.peek()) else self._parted()
+        if character == "<" and (verb := emoticons.take_verb(cursor, self._language)):
+            return verb
         if character in emoticons.FIRST_CHARACTERS and emoticons.take(cursor, self._language):
             return "\n" if emoticons.begins_sentence(cursor, self._language) else self._parted()
         return None

@@ -37,6 +37,7 @@ _WORD_RULES: tuple[Rule, ...] = (
     notations.iso_duration,
     dates.weekday,
     words.abbreviation,
+    dates.month_first_date,
     codes.identifier,
     codes.address,
     amounts.currency_first,  # "USD 5"

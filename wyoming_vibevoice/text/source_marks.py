@@ -26,7 +26,7 @@ _TARGET, _TARGET_END = re.compile(r"\(\S*?\)"), re.compile(r"[\s)]")
 _ADDRESS = re.compile(r"https?://\S+")
 _DECORATION = re.compile(r"</?sup>|[*]")
 _VARIABLE = re.compile(r"(?:\b(?:[a-z]|arr|array|list|items|args|argv|data)|[_.]\w+)(?:\[\w+\])*\Z")
-_BEHIND_NUMBER = re.compile(DATA["behind_number"])
+_COUNTERS, _PARTICLES = frozenset(DATA["counters"]), frozenset(DATA["particles"])
 _ENDING = re.compile(r"[ぁ-ゟ]")  # of a Japanese verb, which a label does not have
 _CLAUSE_END = re.compile(rf"[^\W\d_]{{3}}[{STOPS},]\Z|[。！？]\Z")
 _MAX_MARKS = 20
@@ -61,7 +61,11 @@ class SourceMarks:
         if ends_with(words, "needs_number", self._language):
             return False
         following = cursor.peek().strip(" ") or cursor.peek(1)
-        if following in ("%", "°") or (count == 1 and _BEHIND_NUMBER.match(cursor.peek())):
+        if following in ("%", "°") or (count == 1 and cursor.peek() in _COUNTERS):
+            return False
+        if ends_with(words, "cited", self._language):  # "Studies [1] show"
+            return not ends_with(words, "label", self._language)
+        if count == 1 and cursor.peek() in _PARTICLES:
             return False
         if words[-1] in STOPS or count > 1 or not following.isalnum() or self._cites:
             return True

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from wyoming_vibevoice.text.characters import STOPS, clean_text
 from wyoming_vibevoice.text.cursor import Cursor, UnsettledError
 from wyoming_vibevoice.text.ssml import ELEMENTS, Element
-from wyoming_vibevoice.text.unspoken import DATA
+from wyoming_vibevoice.text.unspoken import DATA, skip_if_closed
 
 AS_CHARACTERS, AS_DIGITS, AS_ORDINAL, AS_CARDINAL, AS_USUAL = "\x01\x02\x03\x04\x05"
 BREAK = "\x06"  # on both sides of its milliseconds
@@ -29,6 +29,7 @@ _SAY_AS = {
 _STRENGTHS_S = {"none": 0, "x-weak": 0.1, "weak": 0.25, "strong": 0.8, "x-strong": 1.2}
 _USUAL_BREAK_S = 0.5
 _SILENT = re.compile("|".join(DATA["silent_elements"]))
+_SURELY_SILENT = re.compile("think|call", re.IGNORECASE)
 _BLOCKS = ("p", "s", "br", "hr", "div", "li", "tr", "h1", "h2", "h3", "h4", "h5", "h6")
 _KNOWN = ("speak", "break", "sub", "say-as", *ELEMENTS, "thinking", "thought", "tool_call")
 _MAY_HAVE_LANGUAGE = ("speak", "p", "s")
@@ -109,6 +110,13 @@ def _parts_words(cursor: Cursor, tag: re.Match[str]) -> bool:
     return previous.isalnum() or (bool(previous) and previous in f"{STOPS},;:>")
 
 
+def _may_be_named(cursor: Cursor, tag: re.Match[str]) -> bool:
+    """As in "The <thought> tag is new", which must not silence the rest."""
+    before = cursor.text[max(0, tag.start() - 2) : tag.start()]
+    in_sentence = before[:1].isalpha() and before[1:] == " " and not tag[3]
+    return in_sentence and not _SURELY_SILENT.search(tag[2]) and cursor.peek() in " .,?"
+
+
 def _meaning(cursor: Cursor, tag: re.Match[str]) -> tuple[str, re.Pattern[str] | None]:
     name, has_content = tag[2].lower(), not tag[1] and not tag[4]
     attributes = _attributes(tag)
@@ -117,7 +125,10 @@ def _meaning(cursor: Cursor, tag: re.Match[str]) -> tuple[str, re.Pattern[str] |
     )
     if silent and has_content:
         stem = "think(?:ing)?" if name in ("think", "thinking") else re.escape(name[:64])
-        return " ", re.compile(rf"</{stem}\s{{0,8}}>", re.IGNORECASE)
+        closer = re.compile(rf"</{stem}\s{{0,8}}>", re.IGNORECASE)
+        if _may_be_named(cursor, tag):
+            return " " * skip_if_closed(cursor, cursor.at, closer), None
+        return " ", closer
     if name == "break" and not tag[1]:
         return pause(_break_seconds(attributes)), None
     if name == "say-as":

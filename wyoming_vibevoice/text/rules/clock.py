@@ -8,6 +8,7 @@ from wyoming_vibevoice.text.language import Context, Language
 from wyoming_vibevoice.text.rules import Reading
 from wyoming_vibevoice.text.rules.measures import Measure, say_duration, say_measure, take_symbol
 from wyoming_vibevoice.text.rules.quantity import Quantity
+from wyoming_vibevoice.text.word_sets import ends_with
 
 NUMBER_END = r"(?!\d|[.,:/]\d)"
 _CLOCK = re.compile(r"(\d{1,3})(?:([:.hHuU])([0-5]\d)(?::([0-5]\d))?)?(?![°%])" + NUMBER_END)
@@ -110,6 +111,8 @@ def _is_time(cursor: Cursor, language: Language, clock: _Clock, before: str) -> 
     if clock.mark == ".":
         padded = len(clock.hour) == 2 and clock.hour[0] == "0"  # as no decimal is
         has_word = padded and _peek_word(cursor, language.clock_words)
+        if int(clock.hour) >= _EARLY_HOURS and ends_with(before, "clock_word_cue", language):
+            has_word = _peek_word(cursor, language.clock_words)  # "um 14.05 h"
         return bool(has_word) or _is_dotted_time(cursor, language, before)
     if clock.mark:  # "7h30", but "7h30m" is a duration
         is_hour_mark = clock.mark.lower() in ("h", *language.data["hour_marks"])

@@ -51,6 +51,8 @@ def code(cursor: Cursor, language: Language) -> Reading | None:
     context = Context(before, ahead=look_ahead(cursor))
     if not (choice := language.choose(language.tables["code"], written, context)):
         return None
+    if language.begins(cursor.next_words(), "<unit_word>|<multitude>"):
+        return None
     with cursor.looking_ahead():
         if not choice.ahead and take_symbol(cursor, language, language.units.symbols):
             return None

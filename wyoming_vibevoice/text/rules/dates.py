@@ -6,7 +6,7 @@ from typing import NamedTuple
 from wyoming_vibevoice.text.characters import is_wide
 from wyoming_vibevoice.text.cursor import Cursor
 from wyoming_vibevoice.text.language import Context, Language
-from wyoming_vibevoice.text.rules import Reading, context_after
+from wyoming_vibevoice.text.rules import Reading, context_after, look_ahead
 from wyoming_vibevoice.text.rules.clock import NUMBER_END, take_stamp
 from wyoming_vibevoice.text.rules.measures import take_symbol
 
@@ -17,6 +17,7 @@ _SPACED_END = re.compile(r"[^\d. ]")
 _YEAR_LAST = re.compile(rf"(\d\d?)([-/.])(\d\d?)\2([12]\d{{3}}|\d\d){NUMBER_END}")
 _DOTTED = re.compile(rf"(19\d\d|20[01]\d|20\d\d(?=\.\d\.\d\d))\.(\d\d?)\.(\d\d?){NUMBER_END}")
 _NAMED = re.compile(rf"(\d\d?)([-/])([^\W\d_]{{3,9}})\2([12]\d{{3}}|\d\d){NUMBER_END}")
+_NAMED_FIRST = re.compile(rf"([^\W\d_]{{3,9}})([-/])(\d\d?)\2([12]\d{{3}}){NUMBER_END}")
 _DAYS = re.compile(r"([0-3]?\d)\.?/(?=(?:[0-3]?\d\.?/)*[0-3]?\d(?![\d/]|[.,]\d))")
 _MORE_DAYS = re.compile(r"[\d./]+")
 _NO_YEAR = re.compile(rf"(\d\d?)([-/.])(\d\d?){NUMBER_END}(\.?)")
@@ -40,6 +41,21 @@ def date(cursor: Cursor, language: Language) -> Reading | None:
         or _take_named_month(cursor, language)
         or _take_without_year(cursor, language, before)
     )
+    return _say_date(cursor, language, found, before)
+
+
+def month_first_date(cursor: Cursor, language: Language) -> Reading | None:
+    """Such as "Jan-15-2026"."""
+    before = cursor.before
+    match = cursor.take(_NAMED_FIRST)
+    if not match or not (month := language.month_numbers.get(match[1].lower())):
+        return None
+    return _say_date(cursor, language, _Date(match[3], str(month), match[4]), before)
+
+
+def _say_date(
+    cursor: Cursor, language: Language, found: _Date | None, before: str
+) -> Reading | None:
     if not (found and 1 <= int(found.month) <= 12 and 1 <= int(found.day) <= 31):
         return None
     day, month, year = found
@@ -151,7 +167,9 @@ def _take_without_year(cursor: Cursor, language: Language, before: str) -> _Date
 
 def _is_measured(cursor: Cursor, language: Language) -> bool:
     """As in "am 12.10 Uhr" and "op 10-12 graden"."""
-    if language.begins(cursor.next_words(), "<unit_word>"):
+    if len(following := cursor.next_words()) in (3, 4):  # it may go on: "por ciento"
+        following = look_ahead(cursor)().lstrip()
+    if language.begins(following, "<unit_word>"):
         return True
     if take_symbol(cursor, language, language.units.symbols):
         return True
