@@ -71,6 +71,7 @@ async def score(replies: set[tuple[str, str]], show: bool) -> bool:
             if language not in offered or not (is_long or language == "en"):
                 continue
             given = await language_given(service, text)
+            given = language if {given, language} == {"nb", "no"} else given  # both are Norwegian
             if language == "en":
                 english[given == "en"] += 1
             else:

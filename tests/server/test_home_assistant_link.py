@@ -82,6 +82,18 @@ async def test_the_cache_is_cleared_once_the_wanted_voice_is_back_even_after_a_r
     assert await home.clears() == 1
 
 
+async def test_a_start_does_not_look_like_an_outage(home):
+    first, spare = home.service.pool.states
+    await until(lambda: first.up and spare.up)
+    first.phase, first.has_worked = "loading", False
+    await home.connect()
+    await home.clears()
+    assert not home.sensor
+    first.phase = spare.phase = "downloading"
+    await until(lambda: home.sensor)
+    assert (home.sensor["state"], home.sensor["attributes"]["fallback"]) == ("none", False)
+
+
 async def test_a_voice_that_no_engine_had_listed_is_waited_for(home):
     await home.connect()
     await home.clears()

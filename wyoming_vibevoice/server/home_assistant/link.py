@@ -54,7 +54,7 @@ class HomeAssistantLink:
     def _use(self, api: HomeAssistantApi | None) -> None:
         self._api, self._problem = api, ""
         self._sensor: dict[str, Any] | None = None  # that Home Assistant has
-        self._may_set_sensor = True
+        self._may_set_sensor, self._has_set = True, False
         self._call_after = self._refresh_after = -math.inf
 
     async def __aenter__(self) -> Self:
@@ -161,10 +161,13 @@ class HomeAssistantLink:
             self._refresh_after, self._sensor = time.monotonic() + self._limits.refresh_s, None
 
     async def _publish(self, api: HomeAssistantApi) -> None:
+        first = self._service.pool.routing.first_choice
+        if first.phase in ("loading", "checking") and not (first.has_worked or self._has_set):
+            return  # every start would look like an outage to an automation
         if self._may_set_sensor and (sensor := self._sensor_now()) != self._sensor:
             try:
                 await api.set_sensor(sensor)
-                self._sensor = sensor
+                self._sensor, self._has_set = sensor, True
             except RefusedError:
                 await api.country()  # raises if the token is no good for anything
                 self._may_set_sensor, self._sensor = False, None
@@ -173,7 +176,7 @@ class HomeAssistantLink:
     def _sensor_now(self) -> dict[str, Any]:
         first, state, voice, _ = self._service.pool.routing
         attributes = {
-            "fallback": state is not first,
+            "fallback": state is not first and (bool(state) or first.up or first.down),
             "first_choice": first.engine.name,
             "voice": voice and voice.name,
             "fallback_spoke_at": self._fallback_spoke_at,
@@ -207,8 +210,9 @@ class HomeAssistantLink:
 
     async def _save(self) -> None:
         if self._known != self._saved:
-            self._saved = copy.deepcopy(self._known)
-            await asyncio.to_thread(self._saved.write, self._path)
+            known = copy.deepcopy(self._known)
+            await asyncio.to_thread(known.write, self._path)
+            self._saved = known  # only now, so that a stop in mid-write waits for one of its own
 
     def _fail(self, problem: str) -> None:
         if problem != self._problem:
