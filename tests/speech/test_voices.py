@@ -139,3 +139,10 @@ async def test_a_fallback_is_fetched_for_each_language_in_use(start, tiny, hub, 
 
     await until(lambda: len(asked()) >= 3)
     assert asked() == {"en", "de", "fr"}
+
+
+async def test_an_engine_starts_with_its_own_voices_only(tiny, piper_data):
+    settings = local_settings(piper_data, model=tiny, engine=["piper", "vibevoice"])
+    service = SpeechService(settings)
+    for engine in service.engines:
+        assert {voice.engine for voice in await service.resolver.usual_of(engine)} == {engine.name}

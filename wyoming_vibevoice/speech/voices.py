@@ -162,7 +162,8 @@ class VoiceResolver:
         own, usual = [voice for voice in voices if voice.engine == engine.name], self.choose(voices)
         like = usual.voices[0].name if usual.voices else usual.name
         at_hand = [v for v in self._closest(own, None, like) if v.downloaded]
-        return list(dict.fromkeys(self.choose(own, like, usual.language).voices + at_hand))
+        closest = self.choose(own, like, usual.language, engine.name).voices
+        return list(dict.fromkeys(closest + at_hand))
 
     def alike(self, voices: list[Voice], like: Voice) -> list[Voice]:
         """Those that are known to be a man's for a man's, or a woman's for a woman's."""
