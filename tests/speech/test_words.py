@@ -241,3 +241,28 @@ async def test_subtitles_have_the_written_text_without_its_markup(start, fake, n
     ]
     ms = [int(a + b) for cue in cues for a, b in (cue[:2], cue[2:4])]
     assert ms == sorted(ms) and ms[2] - ms[1] >= 800 and ms[-1] <= len(audio_of(events)) / 24
+
+
+@pytest.mark.parametrize(
+    ("text", "vtt", "srt"),
+    [
+        ("From a --> b.", "From a --&gt; b.", "From a → b."),
+        ("&lt;b&gt;x&lt;/b&gt;", "&lt;b&gt;x&lt;/b&gt;", "<\u2060b>x<\u2060/b>"),
+        ("Use {y:i} if 1 < 2.", "Use {y:i} if 1 &lt; 2.", "Use {\u2060y:i} if 1 < 2."),
+        ("Take 2**3 now", "Take 2 3 now", None),
+        ("Go - now ... on / off here", None, None),
+        ("« Oui » ! “So” (it is).", "« Oui » !|“So” (it is).", None),
+        ("See un[done](http://a.invalid/x_(y)) 😀 now [1].", "See undone now.", None),
+        ("# Top\n\n- **One**<br>two\n\n| a | b |\n|--|--|\n", "Top|One|two|a b", None),
+        ('Hi. <audio src="chime">A bell.</audio> Come <i>in</i>.', "Hi.|Come in.", None),
+        ("a \0\x1b \udcff, b", "a, b", None),
+    ],
+)
+async def test_subtitles_keep_the_marks_of_the_text_as_text(start, fake, text, vtt, srt):
+    events = await told(await start(await fake()), text, live=False)
+    for name, expected in (("a.vtt", vtt or text), ("a.srt", srt or vtt or text)):
+        subtitles = Subtitles(name, SAMPLE_RATE)
+        for event in events:
+            subtitles.add(event)
+        file = subtitles.of(text).encode().decode()
+        assert re.findall(r"\d --> \S+\n(.+?)\n\n", file, re.S) == expected.split("|")

@@ -74,23 +74,22 @@ async def run(settings: Settings, options: argparse.Namespace) -> int:
     if this_task := asyncio.current_task():  # so that no half-written file stays behind
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, this_task.cancel)
     subtitles = Subtitles(options.subtitles, sample_rate) if request.words else None
-    with (
-        output_file(options.subtitles) if subtitles else nullcontext() as captions,
-        audio_output(options.output, sample_rate) as write,
-    ):
-        async with service:
-            await service.pool.wait_for_engine()
-            feed = TextFeed()
-            if options.raw:
-                events = _speak_raw(service, options.text, request)
-            else:
-                events = _speak(service, feed, options.text, request)
-            async with aclosing(events):
-                async for event in events:
-                    if subtitles:
-                        subtitles.add(event)
-                    if isinstance(event, np.ndarray):
-                        await asyncio.to_thread(write, event)
+    feed = TextFeed()
+    with output_file(options.subtitles) if subtitles else nullcontext() as captions:
+        # The audio is in place first, so that it is kept if the subtitles cannot be written.
+        with audio_output(options.output, sample_rate) as write:
+            async with service:
+                await service.pool.wait_for_engine()
+                if options.raw:
+                    events = _speak_raw(service, options.text, request)
+                else:
+                    events = _speak(service, feed, options.text, request)
+                async with aclosing(events):
+                    async for event in events:
+                        if subtitles:
+                            subtitles.add(event)
+                        if isinstance(event, np.ndarray):
+                            await asyncio.to_thread(write, event)
         if subtitles and captions:
             captions.write(subtitles.of(feed.written(0, feed.chars)).encode())
     return 0

@@ -13,12 +13,16 @@ import numpy as np
 from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.speech.estimates import wide_chars
 from wyoming_vibevoice.speech.events import Event, Progress, Word
+from wyoming_vibevoice.text.glossary import Glossary
+from wyoming_vibevoice.text.markup import Markup
 
 LINE_CHARS = 42  # a cue has about two lines
 
-_MARKUP = re.compile(r"</?[A-Za-z][^<>]*>|\]\([^)]*\)|\*\*|__|~~|`")
-_CLOSING = re.compile(r"[*_\]]*((?:[.,;:!?…)\"'”’»。、，；：！？」』）]|\s[;:!?»–—](?!\S))*)")
-_OPENING = re.compile(r"([(\"'“‘„«¿¡「『（]*)[*_\[]*\Z")
+_UNSPOKEN = re.compile(r"[^\W_](?:.*[^\W_])?[.!?]*", re.DOTALL)  # such as a sound's description
+_OPENING = re.compile(r"(?<= )(?:« )?\S*\Z|[(“‘「『（]*\Z")
+_LOOSE_MARK = re.compile(r" (?=[.,;:!?])")
+_NO_TEXT = re.compile(r"[\0-\x08\x0e-\x1b\x7f-\x9f\ud800-\udfff]")
+_SRT_MARKUP = re.compile(r"<(?=\S)|\{(?=\\|\w:)")
 _CLAUSE_END = re.compile(r"[,;:–—、，；：]\s*\Z")
 
 
@@ -51,8 +55,7 @@ class Subtitles:
             end = min([*self._ends[over : over + 1], *following, self._samples])
             lines = _lines("".join(shown[cue]).strip())
             times = f"{self._time(start)} --> {self._time(max(end, start + self._rate // 500))}"
-            # In SRT nothing can be escaped.
-            lines = html.escape(lines, quote=False) if self._is_vtt else lines.replace("-->", "→")
+            lines = html.escape(lines, quote=False) if self._is_vtt else _for_srt(lines)
             blocks.append(f"{number}\n{times}\n{lines}\n")
         return "".join(f"{block}\n" for block in blocks)
 
@@ -62,21 +65,48 @@ class Subtitles:
         return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{mark}{ms:03}"
 
 
+def _for_srt(text: str) -> str:
+    """SRT has no escapes, so an invisible character keeps text from being taken for a tag."""
+    return _SRT_MARKUP.sub("\\g<0>\u2060", text.replace("-->", "→"))
+
+
 def _shown(words: list[Word], written: str) -> Iterator[str]:
     """Each word with its punctuation and its space, but without markup."""
-    opening = _marks(_OPENING, _MARKUP.sub("", written[: words[0].start])) if words else ""
+    kept = _without_markup(written)
+
+    def between(start: int, end: int) -> tuple[str, str]:
+        """The marks that close one word, and those that open the next."""
+        gap = re.sub(r"\s+", " ", _UNSPOKEN.sub("", "".join(kept[start:end])))
+        if not all(kept[start:end]):
+            gap = _LOOSE_MARK.sub("", gap) or " " * any(map(str.isspace, written[start:end]))
+        found = _OPENING.search(gap) if end < len(written) else None
+        cut = found.start() if found else len(gap)
+        return gap[:cut], gap[cut:]
+
+    opening = "".join(between(0, words[0].start)).lstrip() if words else ""
     starts = [*(word.start for word in words[1:]), len(written)]
     for word, following in zip(words, starts, strict=False):
-        gap = _MARKUP.sub("", raw := written[word.end : following])
-        found = _CLOSING.match(gap)
-        closing, rest = (found[1], gap[found.end() :]) if found else ("", gap)
-        text = " ".join(html.unescape(_MARKUP.sub("", word.text) or word.text).split())
-        yield opening + text + closing + " " * bool(re.search(r"[\s<]", raw))
-        opening = _marks(_OPENING, rest)
+        text = "".join(kept[word.start : word.end]) or html.unescape(word.text)
+        closing, next_opening = between(word.end, following)
+        yield _NO_TEXT.sub("", opening + " ".join(text.split()) + closing)
+        opening = next_opening
 
 
-def _marks(pattern: re.Pattern[str], gap: str) -> str:
-    return found[1] if (found := pattern.search(gap[-16:])) else ""
+def _without_markup(written: str) -> list[str]:
+    """What is left of each character. Markup is what speech takes for it."""
+    kept = [""] * (len(written) + 1)
+    plain, origins = Markup(None, Glossary([], str)).push(written, final=True)
+    for letter, (start, end) in zip(plain, origins, strict=True):
+        source = written[start : min(end, start + 2)]
+        if start == end:  # a line break that is put in, as for <br>
+            kept[start - 1] += " "
+        elif source == "|" != letter:
+            kept[start] = " "
+        elif len(source) == 1:
+            kept[start] = source  # with its own form of quotes
+        elif not source.startswith("<"):  # a <sub> is shown as its content
+            kept[start] += letter
+    return kept
 
 
 def _cues(words: list[Word], shown: list[str]) -> Iterator[slice]:
