@@ -70,6 +70,37 @@ async def test_a_text_without_a_voice_gets_one_of_its_language(home, text, voice
     assert await home.heard(text) == [(voice, words or text)]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Giovanni Rossi arrived",
+        "Jürgen Müller is home",
+        "Call from François Lefèvre",
+        "Playing Eine kleine Nachtmusik",
+        "Doorbell: Jan van der Meer",
+        "Björn Söderström left",
+        "Dentist: Dr. Szczepański",
+        "Bayern München 2, Borussia Mönchengladbach 1",
+    ],
+)
+def test_foreign_names_do_not_make_a_text_foreign(detector, text):
+    offered = ["en", "de", "fr", "it", "nl", "pl", "sv"]
+    assert not needs_detection(text, "en") or detector.language(text, "en", offered, None) == "en"
+
+
+def test_a_close_relative_is_not_taken_for_a_texts_language(detector):
+    catalan = "Temperatura ajustada a 18 graus"
+    assert detector.language(catalan, "en", ["en", "ca", "es", "pt"], None) in ("ca", "en")
+
+
+async def test_a_whole_message_whose_end_comes_late_still_waits_for_the_detector(home):
+    home.library.detector = Detector()
+    feed = TextFeed()
+    feed.write(GERMAN)
+    asyncio.get_running_loop().call_later(0.15, feed.end)
+    assert await home.heard(feed) == [IN_GERMAN]
+
+
 @pytest.mark.parametrize(("voice", "language"), [("ben_man", None), (None, "en")])
 async def test_what_a_request_names_is_not_doubted(home, voice, language):
     english = "Die Waschmaschine ist seit five Minuten fertig."
@@ -153,6 +184,17 @@ async def test_a_text_that_no_voice_can_speak_is_an_error_that_says_so(home, str
     with pytest.raises(VoiceError, match="ben_man cannot speak Thai script, and no other voice"):
         await heard
     assert not home.box.requests
+
+
+async def test_it_is_an_error_too_if_that_script_comes_after_the_opening(home):
+    feed = TextFeed()
+    feed.write("Here it is. She wrote ")
+    heard = asyncio.create_task(home.heard(feed))
+    await until(lambda: home.box.requests)
+    feed.write("เปิดไฟในห้องครัวแล้ว " * 3)
+    feed.end()
+    with pytest.raises(VoiceError, match="ben_man cannot speak Thai script"):
+        await heard
 
 
 async def test_a_few_words_that_no_voice_can_speak_are_left_out(home, caplog):

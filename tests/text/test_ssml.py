@@ -78,7 +78,10 @@ CASES = [
     ),
     ('<audio src="ding"/>Dinner.', [1, ("Dinner.", PLAIN)]),
     ("<AUDIO SRC=ding />Dinner.", [1, ("Dinner.", PLAIN)]),
-    ("<audio src=“front door”/>Dinner.", [2, ("Dinner.", PLAIN)]),
+    *(
+        (f"<audio src={left}front door{right}/>Dinner.", [2, ("Dinner.", PLAIN)])
+        for left, right in ("“”", "„“", "‘’", "«»", '"”', '“"')
+    ),
     ('Now<audio src="ding">a bell</audio>eat', [("Now", PLAIN), 1, ("eat.", PLAIN)]),
     ('Now <audio src="gone">a bell<desc>no</desc></audio> eat', [("Now a bell eat.", PLAIN)]),
     ('<audio src="gone"><audio src="ding">a bell</audio></audio>', [1]),

@@ -18,6 +18,7 @@ from wyoming_vibevoice.text import PLAIN, Piece
 from wyoming_vibevoice.text.detection import needs_detection
 from wyoming_vibevoice.text.preparer import Preparer
 from wyoming_vibevoice.text.scripts import foreign_script, has_foreign_letters, scripts_of
+from wyoming_vibevoice.text.ssml import Lookups
 from wyoming_vibevoice.text.unspoken import without_unopened_thinking
 
 if TYPE_CHECKING:
@@ -25,7 +26,9 @@ if TYPE_CHECKING:
 
 OPENING_CHARS = 300  # of a text, by which its language is told
 ENOUGH_CHARS = 20  # for the script of a text that goes on to count for all of it
-END_WAIT_S = 0.03  # Home Assistant streams even a whole message, but its end follows at once
+# Home Assistant streams even a whole message, and caches it. Its end follows as soon as that
+# machine gets to it. A text that is really being written ends the wait with its next word.
+END_WAIT_S = 0.5
 
 _MARKUP = re.compile(r"[<\[`]")  # which may hide words that are not spoken
 
@@ -78,6 +81,25 @@ class TextLanguages:
 
         return bool(among) and await asyncio.to_thread(match)
 
+    async def mostly_left_out(
+        self, feed: TextFeed, request: SpeechRequest, candidates: VoiceCandidates
+    ) -> VoiceError | None:
+        """Of a text that has ended, whose opening did not show that no voice has its script."""
+        text = feed.written(0, feed.chars)
+        known = scripts_of(tag for voice in candidates.voices[:1] for tag in voice.all_languages)
+
+        def judge() -> VoiceError | None:
+            if not has_foreign_letters(text, known):
+                return None
+            lookups = self._service.lookups(request, candidates)
+            words = _opening(text, len(text))
+            script = foreign_script(words, lookups.scripts(PLAIN))
+            if not script or lookups.language_in(script, words[-OPENING_CHARS:]):
+                return None
+            return VoiceError(lookups.no_voice_for(script, PLAIN))
+
+        return None if text.isascii() else await asyncio.to_thread(judge)
+
     async def _may_detect(self, feed: TextFeed, request: SpeechRequest) -> bool:
         """A text that is still being written does not wait for the detector to load."""
         if self._service.library.detector.loaded or not request.live:
@@ -104,14 +126,15 @@ async def unspoken_script(feed: TextFeed, candidates: VoiceCandidates) -> VoiceE
     return VoiceError(f"{voice.name} cannot speak {script} script") if script else None
 
 
-def _opening(text: str) -> str:
+def _opening(text: str, chars: int = OPENING_CHARS) -> str:
     """The first words that are spoken, without those whose speaker the text itself names."""
-    preparer, words, text = Preparer(None), "", without_unopened_thinking(text)
+    preparer = Preparer(None, lookups=Lookups(quiet=True))
+    words, text = "", without_unopened_thinking(text)
     for start in range(0, len(text) + OPENING_CHARS, OPENING_CHARS):
         part = text[start : start + OPENING_CHARS]
         for piece in preparer.push(part) if part else preparer.flush():
             if isinstance(piece, Piece) and not any(piece.style.speaker):
                 words += piece.text
-        if len(words) >= OPENING_CHARS:
+        if len(words) >= chars:
             break
     return words.strip()

@@ -76,6 +76,7 @@ class Reply:
         self._voiced: Voiced | None = None
         self._next_voiced: Voiced | None = None  # told with its first audio
         self._left_out: SpeechError | None = None  # why a borrowed voice did not speak
+        self._begun_with: VoiceCandidates | None = None  # unless a pin keeps all the words
         self._earlier = 0  # sentences, in the segments before
         self._told = self._written_end = 0  # sentences of this segment; the client's text
 
@@ -166,6 +167,10 @@ class Reply:
             rest = np.zeros(round(EMPTY_REPLY_S * self.sample_rate), np.float32)
         for chunk in self._chunks(rest, waiting=True):
             yield chunk
+        if (begun := self._begun_with) and (
+            lost := await service.languages.mostly_left_out(feed, self._request, begun)
+        ):
+            raise lost
 
     async def _begin_text(self) -> tuple[AsyncGenerator[Piece | Pause], Piece | Pause | None]:
         """With its first piece, if that has been taken.
@@ -190,11 +195,12 @@ class Reply:
         preparer = await self._begin()
         if pinned:
             preparer.keep_voice()
+            self._begun_with = None
         return feed.pieces(preparer, service.limits), None
 
     async def _begin(self) -> Preparer:
         self._candidates, preparer, self._pins = await self._service.begin(self._request)
-        self._language = preparer.language
+        self._language, self._begun_with = preparer.language, self._candidates
         self.report.wanted_voice = next((voice.name for voice in self._candidates.voices), None)
         return preparer
 

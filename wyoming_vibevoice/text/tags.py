@@ -34,12 +34,16 @@ _BLOCKS = ("p", "s", "br", "hr", "div", "li", "tr", "h1", "h2", "h3", "h4", "h5"
 _KNOWN = ("speak", "break", "sub", "say-as", *ELEMENTS, "thinking", "thought", "tool_call")
 _MAY_HAVE_LANGUAGE = ("speak", "p", "s")
 
-_QUOTES = "\"'“”„"  # phones type the curly ones
-_VALUE = r"""(?:"[^"<>]*"|'[^'<>]*'|[“”„][^“”„<>]*[“”]|[^\s"'“”„<>]+?)"""
+_QUOTES = "\"'“”„‘’‚«»"  # phones type the curly ones, and an edit leaves one of each kind
+_VALUE = (
+    r"""(?:"[^"<>]*"|'[^'<>]*'|[“”„][^"“”„<>]*["“”]|"[^"“”<>]*[“”](?![^"<>]*")"""
+    r"""|[‘’‚][^‘’‚<>]*[‘’]|«[^«»<>]*»|(?![‘’‚«])[^\s"'“”„<>]+?)"""
+)
+_UNCLOSED_VALUE = r"""(?:"[^"<>]*|'[^'<>]*|[“”„][^"“”„<>]*|[‘’‚][^‘’‚<>]*|«[^«»<>]*)"""
 _OPENING = rf"<(/?)([A-Za-z?][\w:-]*)((?:\s+[\w:-]+\s*=\s*{_VALUE})*)"
 _TAG = re.compile(rf"{_OPENING}\s*([/?]?)>")
 _TAG_SO_FAR = re.compile(
-    rf"""{_OPENING}(?:\s+(?:[\w:-]+\s*(?:=\s*(?:"[^"<>]*|'[^'<>]*|[“”„][^“”„<>]*)?)?)?)?[/?]?\Z"""
+    rf"""{_OPENING}(?:\s+(?:[\w:-]+\s*(?:=\s*{_UNCLOSED_VALUE}?)?)?)?[/?]?\Z"""
 )
 _ATTRIBUTE = re.compile(rf"([\w:-]+)\s*=\s*({_VALUE})(?=\s|\Z)")
 _AUTOLINK, _AUTOLINK_END = re.compile(r"<(\w+://[^\s>]+|[\w.+-]+@[\w.-]+)>"), re.compile(r"[\s>]")
@@ -91,7 +95,10 @@ def pause(seconds: float) -> str:
 
 
 def _attributes(tag: re.Match[str]) -> dict[str, str]:
-    return {key.lower(): value.strip(_QUOTES) for key, value in _ATTRIBUTE.findall(tag[3])}
+    return {
+        key.lower(): value[1:-1] if value[0] in _QUOTES else value
+        for key, value in _ATTRIBUTE.findall(tag[3])
+    }
 
 
 def _element(tag: re.Match[str]) -> Element | None:
