@@ -19,7 +19,7 @@ from wyoming_vibevoice.text.markup import Markup
 LINE_CHARS = 42  # a cue has about two lines
 
 _UNSPOKEN = re.compile(r"[^\W_](?:.*[^\W_])?[.!?]*", re.DOTALL)  # such as a sound's description
-_OPENING = re.compile(r"(?<= )(?:« )?\S*\Z|[(“‘「『（]*\Z")
+_OPENING = re.compile(r"(?<= )(?:« )?\S*\Z|[(“‘「『（]{0,8}\Z")
 _LOOSE_MARK = re.compile(r" (?=[.,;:!?])")
 _NO_TEXT = re.compile(r"[\0-\x08\x0e-\x1b\x7f-\x9f\ud800-\udfff]")
 _SRT_MARKUP = re.compile(r"<(?=\S)|\{(?=\\|\w:)")
