@@ -147,7 +147,7 @@ async def test_the_page_tells_how_to_set_a_token_and_that_removing_one_waits(sit
     await tab.page.evaluate("sessionStorage.clear()")
     await tab.page.goto(f"{site.ingress.target}/?token=mistyped#settings")
     await tab.sees("#toast", "The token in the address is not this server's")
-    await tab.sees("#settings-state", re.compile("takes a restart.*Token, Wyoming clients allowed"))
+    await tab.sees("#settings-state", re.compile("A restart will.*Token, Wyoming clients allowed"))
     await tab.page.goto(f"{site.ingress.target}/?token={TOKEN}#status")
     await tab.sees("#state", "Ready")
     assert TOKEN in await tab.page.evaluate("JSON.stringify(localStorage)")
