@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -36,13 +35,6 @@ def read_yaml(text):
 
 
 MANIFEST = read_yaml(ROOT / "config.yaml")
-
-
-def guide_block(heading, language):
-    """The first block of code in that language under a heading of the user's guide."""
-    section = (ROOT / "DOCS.md").read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
-    indent, block = re.search(rf"(?s)( *)```{language}\n(.*?)```", section).groups()
-    return re.sub(rf"(?m)^{indent}", "", block)
 
 
 def local_places(folder, supervisor="http://127.0.0.1:0"):

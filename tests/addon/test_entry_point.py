@@ -9,6 +9,7 @@ import aiohttp
 from tests.addon.image import replay
 from tests.addon.running import CORE_PEER
 from tests.addon.supervisor import PEER
+from tests.manual import recipe
 from tests.support import PIPER_VOICE
 from tests.wyoming_client import ask, audio_of
 from wyoming_vibevoice.server.http.app import ROUTES
@@ -63,7 +64,9 @@ async def test_without_a_token_only_ingress_is_trusted_whatever_the_headers(star
                 assert answer.status == 403, path
 
 
-async def test_the_published_ports_ask_for_the_token_and_keep_to_the_list(start_addon, fake):
+async def test_the_published_ports_ask_for_the_token_and_keep_to_the_list(
+    start_addon, fake, tmp_path
+):
     addon = await start_addon(
         gpu_server=(await fake()).uri, token=TOKEN, allow_clients="127.0.1.0/24", debug=True
     )
@@ -83,6 +86,13 @@ async def test_the_published_ports_ask_for_the_token_and_keep_to_the_list(start_
             assert await answer.json() == {"ready": True}
         async with client.get("/api/settings", headers=key) as answer:
             assert answer.status == 200 and TOKEN not in await answer.text() + addon.log
+
+    [curl] = recipe("Open WebUI", "sh")
+    curl = curl.replace("http://HOME_ASSISTANT_ADDRESS:8099", addon.url).replace(
+        "YOUR_TOKEN", TOKEN
+    )
+    assert await (await asyncio.create_subprocess_shell(curl, cwd=tmp_path)).wait() == 0
+    assert (tmp_path / "hello.mp3").stat().st_size > 1000
 
     for source, admitted in ((CORE_PEER, True), ("127.0.1.9", True), ("127.0.2.9", False)):
         reader, writer = await asyncio.open_connection(

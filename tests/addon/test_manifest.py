@@ -17,7 +17,8 @@ from packaging.utils import canonicalize_name
 
 from addon.places import Places
 from tests.addon.image import ROOT, command_in, instructions, only
-from tests.addon.running import MANIFEST, guide_block, read_yaml
+from tests.addon.running import MANIFEST, read_yaml
+from tests.manual import guide_block, recipe
 from tests.support import local_settings
 from wyoming_vibevoice import __version__
 from wyoming_vibevoice.engines.piper_files import PiperFiles
@@ -95,7 +96,8 @@ def test_options_have_the_settings_ranges():
 def test_every_option_and_port_is_explained():
     guide = (ROOT / "DOCS.md").read_text()
     assert all(f"| `{name}` |" in guide for name in MANIFEST["schema"])
-    assert read_yaml(guide_block("With a GPU box", "yaml")).keys() <= MANIFEST["schema"].keys()
+    for options in (guide_block("With a GPU box"), *recipe("A cloned voice")):
+        assert read_yaml(options).keys() <= MANIFEST["schema"].keys()
     for path in (ROOT / "translations").iterdir():
         words = read_yaml(path)
         assert words["configuration"].keys() == MANIFEST["schema"].keys()

@@ -1,4 +1,5 @@
 import asyncio
+import shlex
 import subprocess
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from check_goldens import check
 from goldens import goldens
 
+from tests.manual import recipe
 from tests.support import COMMAND, FRAME, read_wav, run_command, until
 
 
@@ -82,11 +84,11 @@ def test_a_failure_is_named_and_keeps_the_old_file(flags, tmp_path, arguments, s
 
 
 def test_subtitles_are_written_beside_the_audio(flags, tmp_path):
-    say = ["say", "It is **21 °C** inside.", "-o", tmp_path / "a.wav", *flags, "--subtitles"]
-    refused = run_command(*say, tmp_path / "a.txt")
+    _, *say, subtitles = shlex.split(*recipe("Subtitles", "sh"))
+    refused = run_command(*say, "a.txt", *flags, cwd=tmp_path)
     assert refused.returncode == 2 and b".vtt or .srt" in refused.stderr
-    assert run_command(*say, tmp_path / "a.srt").returncode == 0
-    number, times, text = (tmp_path / "a.srt").read_text(encoding="utf-8").strip().splitlines()
+    assert run_command(*say, subtitles, *flags, cwd=tmp_path).returncode == 0
+    number, times, text = (tmp_path / subtitles).read_text(encoding="utf-8").strip().splitlines()
     assert (number, text) == ("1", "It is 21 °C inside.")
-    seconds = len(read_wav(tmp_path / "a.wav")) / 24_000
+    seconds = len(read_wav(tmp_path / "inside.wav")) / 24_000
     assert float(times[-6:].replace(",", ".")) == pytest.approx(seconds, abs=0.3)

@@ -21,7 +21,7 @@ from homeassistant.components import conversation, media_source, tts
 from homeassistant.components.assist_pipeline import websocket_api as pipeline_api
 from homeassistant.components.hassio.ingress import HassIOIngress
 from homeassistant.core import HomeAssistant
-from homeassistant.helpers import entity_registry
+from homeassistant.helpers import entity_registry, service
 from homeassistant.helpers.service_info.hassio import HassioServiceInfo
 from homeassistant.setup import async_setup_component
 
@@ -90,9 +90,7 @@ class Commands:
 
         await async_setup_component(self.hass, "media_source", {})
         self.hass.services.async_register("media_player", "play_media", play_media)
-        await self.hass.services.async_call(
-            *action["action"].split("."), action["data"], True, target=action.get("target")
-        )
+        await service.async_call_from_config(self.hass, action, blocking=True)  # as a script does
         return self.url + (await media_source.async_resolve_media(self.hass, *asked, None)).url
 
     async def prepare_agent(self):

@@ -1,7 +1,6 @@
 """A real Home Assistant as the client of the add-on, and the user's two guides from end to end."""
 
 import asyncio
-import re
 import shlex
 import subprocess
 from contextlib import contextmanager, suppress
@@ -11,9 +10,10 @@ import aiohttp
 import numpy as np
 import pytest
 
-from tests.addon.running import guide_block, read_yaml
+from tests.addon.running import read_yaml
 from tests.audio.test_sounds import write_sound
 from tests.home_assistant.driver import ENTITY, LISTENERS, Sound
+from tests.manual import blocks, guide_block, recipe
 from tests.peers import ROOT, free_port
 from tests.remotes import SECONDS_PER_CHAR, tone
 from tests.speech.test_pins import pitches
@@ -67,9 +67,9 @@ async def test_a_voice_pe_hears_a_streamed_message_once_and_before_it_ends(home,
 
 
 async def test_tts_speak_plays_a_chime_and_then_the_speech(home, box):
-    data = {"media_player_entity_id": "media_player.kitchen"}
-    data["message"] = '<audio src="chime"/>Dinner is ready.'
-    action = {"action": "tts.speak", "target": {"entity_id": ENTITY}, "data": data}
+    chimed, leak = recipe("An announcement with a chime")
+    assert chimed == guide_block("Make an announcement")
+    action = read_yaml(chimed)
     heard = await home.announce(action)
     [words] = [request.text.strip() for request in box.requests]
     chime = synthesise(TUNES["chime"])
@@ -83,6 +83,11 @@ async def test_tts_speak_plays_a_chime_and_then_the_speech(home, box):
     action["data"]["message"] = f'<audio src="front door"/>{TEXT}'
     assert pitches((await home.announce(action)).samples) == [800, 400]
 
+    action["data"] |= read_yaml(leak)
+    await home.announce(action)
+    said = [request.text.strip() for request in box.requests[-2:]]
+    assert said == ["The washing machine is leaking.", "Turn off the water now."]
+
 
 async def test_a_voice_pe_hears_a_leading_sound_before_any_speech_is_made(home, box):
     box.delay_s, spoken_s = 600, box.spoken_s
@@ -90,6 +95,11 @@ async def test_a_voice_pe_hears_a_leading_sound_before_any_speech_is_made(home, 
     async with aiohttp.request("GET", url, raise_for_status=True) as response:
         await response.content.readexactly(20_000)  # well past FLAC's header and padding
     assert box.spoken_s == spoken_s
+
+
+async def test_an_action_that_was_written_for_the_piper_add_on_is_taken(home, box):
+    await home.announce(read_yaml(guide_block("Coming from the Piper add-on")))
+    assert [request.text.strip() for request in box.requests] == ["The washing is done."]
 
 
 async def test_a_reply_that_fails_midway_is_not_cached(home, box):
@@ -106,21 +116,21 @@ async def test_a_reply_that_fails_midway_is_not_cached(home, box):
     assert await home.do("cached") == 1
 
 
-def example(page, start):
-    manual = (ROOT / "docs" / page).read_text("utf-8")
-    return read_yaml(re.search(rf"(?s)```yaml\n({start}.*?)```", manual)[1])
-
-
 async def test_a_night_preset_is_in_the_picker_and_is_slower_and_quieter(home, fake, start):
     box = await fake(voices={"en-Emma_woman": ["en_US"]})
-    service = await start(box, **example("voices-and-text.md", "presets:"))
-    action = example("voices-and-text.md", "action: tts.speak")
+    presets, action, by_the_hour = map(read_yaml, recipe("A quiet voice for the night"))
+    service = await start(box, **presets)
+
+    async def at(hour):
+        action["data"]["options"]["voice"] = by_the_hour["voice"].replace("now().hour", str(hour))
+        return (await home.announce(action)).samples
+
     async with WyomingServer(service, Address("127.0.0.1", 0)) as server:
         await home.do("add", host="127.0.0.1", port=server.address.port)
         assert "Emma, night" in (await home.do("describe", entity=ENTITY))["voices"]["en-US"]
         night = (await home.announce(action)).samples
-        action["data"]["options"]["voice"] = "en-Emma_woman"
-        day = (await home.announce(action)).samples
+        day = await at(12)
+        assert np.array_equal(await at(23), night)
     assert len(night) / len(day) == pytest.approx(1 / 0.9, rel=0.03)
     assert 20 * np.log10(night.std() / day.std()) == pytest.approx(-12, abs=0.7)
 
@@ -144,6 +154,12 @@ async def test_a_message_without_a_voice_is_read_in_its_language_and_the_homes_r
     voice, words = await said("It is due on 04/03/2027.", "en-GB")  # the Supervisor's home is in GB
     assert voice == "amy" and "March" in words
 
+    await home.announce(read_yaml(*recipe("Two languages")))
+    assert [(request.voice, request.text.strip()) for request in box.requests[-2:]] == [
+        ("amy", "Dinner is ready in five minutes."),
+        ("anna", "Das Essen ist in fünf Minuten fertig."),
+    ]
+
 
 async def test_a_message_first_spoken_while_a_remote_is_frozen_gets_its_voice(home, fake, start):
     async def sensor_says(engine):
@@ -158,15 +174,15 @@ async def test_a_message_first_spoken_while_a_remote_is_frozen_gets_its_voice(ho
 
     box, spare = await fake(voices={"amy": ["en_US"]}), await fake(hertz=800)
     url, token = await home.do("sign_in")
-    await home.do("automate", automation=example("home-assistant.md", "triggers:"))
+    await home.do("automate", automation=read_yaml(*recipe("A GPU box that sleeps")))
     soon = Backoff(0.05, 0.05)
     service = await start(
         *(box, spare),
         **{"home_assistant": url, "home_assistant_token": token, "fallback_after_s": 0.5},
         pool_limits=PoolLimits(remote_retry=soon, probe_retry=soon),
     )
-    action = example("voices-and-text.md", "action: tts.speak")
-    action["data"]["options"]["voice"] = "amy"
+    action = read_yaml(guide_block("Make an announcement"))
+    action["data"] |= {"message": "The back door is still open.", "options": {"voice": "amy"}}
     async with (
         WyomingServer(service, Address("127.0.0.1", 0)) as server,
         HomeAssistantLink(service, LinkLimits(look_s=0.02, clear_s=0, settle_s=0.2)) as link,
@@ -226,7 +242,8 @@ async def test_the_guide_to_the_add_on_alone(home, start_addon, supervisor, pipe
     assert (await home.hear("Good morning.", "voice-pe", "en-Carter_man")).loud_s > 0.3
     assert await home.do("cached") == 1
     assert (await home.do("state", entity=SENSOR))["friendly_name"] == "VibeVoice engine"
-    await home.do("act", **example("home-assistant.md", "action: tts.clear_cache"))
+    [clearing] = blocks("docs/troubleshooting.md", "In Home Assistant", "yaml")
+    await home.do("act", **read_yaml(clearing))
     assert await home.do("cached") == 0
 
 
@@ -255,7 +272,7 @@ async def test_the_guide_with_a_gpu_box(home, start_addon, supervisor, piper_dat
         return (await addon.json("/api/status"))["replies"][0]["engine"]
 
     port, log = free_port(), tmp_path / "box.log"
-    options = guide_block("With a GPU box", "yaml").replace("GPU_BOX_ADDRESS", f"127.0.0.1:{port}")
+    options = guide_block("With a GPU box").replace("GPU_BOX_ADDRESS", f"127.0.0.1:{port}")
     with gpu_box(tmp_path, tiny, port) as box:
         await until(lambda: "VibeVoice is ready" in log.read_text() or box.poll() is not None)
         assert box.poll() is None, log.read_text()
