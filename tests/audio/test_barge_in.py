@@ -1,3 +1,4 @@
+import platform
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import pytest
 import soxr
 
 from tests.audio.signals import joined, noise, room, tone
+from wyoming_vibevoice import machine
 from wyoming_vibevoice.audio import SAMPLE_RATE, silence, to_pcm
 from wyoming_vibevoice.audio.barge_in import BargeIn
 from wyoming_vibevoice.errors import RequestError
@@ -81,7 +83,7 @@ assert torch.get_num_threads() == 2 and torch.ones(1 << 20).sum() == 1 << 20"""
 
 
 def test_a_processor_without_avx2_is_refused_before_the_detector_can_crash(monkeypatch):
-    monkeypatch.setattr("platform.machine", lambda: "x86_64")
-    monkeypatch.setattr("wyoming_vibevoice.machine.cpu_flags", lambda: {"sse2", "avx"})
+    monkeypatch.setattr(platform, "machine", lambda: "x86_64")
+    monkeypatch.setattr(machine, "cpu_flags", lambda: {"sse2", "avx"})
     with pytest.raises(RequestError, match="AVX2"):
         BargeIn(16_000)

@@ -81,7 +81,7 @@ async def test_describe_and_health_answer_before_anything_can_speak(hub, tmp_pat
         status, health = server.health()
         assert (status, health["ready"], health["engine"]) == (503, False, None)
         [info] = await ask(server.uri, "describe", "info")
-        assert len(info.data["tts"][0]["voices"]) == 25 + 9
+        assert len(info.data["tts"][0]["voices"]) == 25 + 57  # one of Piper's for each language
         [error] = await ask(server.uri, "synthesize", None, text="Hello.")
         assert error.data == {"code": "unavailable", "text": health["message"]}
         assert "HTTP 404" in health["message"]

@@ -11,7 +11,7 @@ from aiohttp import web
 from tests.remotes import FakeOpenAiServer, FakeVoicebox, Heard, loaded, profile, tone, wav_start
 from tests.support import until
 from wyoming_vibevoice.audio import to_pcm
-from wyoming_vibevoice.engines.remote import remote_engine, turns
+from wyoming_vibevoice.engines.remote import remote_engine
 from wyoming_vibevoice.engines.remote.wav import WavDecoder
 from wyoming_vibevoice.errors import RemoteError
 from wyoming_vibevoice.settings import Remote
@@ -122,7 +122,7 @@ async def test_voicebox_makes_one_sentence_at_a_time():
 
 
 @pytest.mark.parametrize("ending", ["answer", "limit", "close"])
-async def test_voicebox_may_finish_a_sentence_that_nobody_waits_for(ending, monkeypatch):
+async def test_voicebox_may_finish_a_sentence_that_nobody_waits_for(ending):
     asked, finish = [], asyncio.Event()
 
     async def speak(request):
@@ -131,11 +131,11 @@ async def test_voicebox_may_finish_a_sentence_that_nobody_waits_for(ending, monk
             await finish.wait()
         return web.Response(body=wav_start(length=len(PCM)) + PCM, content_type="audio/wav")
 
-    if ending == "limit":
-        monkeypatch.setattr(turns, "ABANDONED_S", 0.01)
     async with FakeVoicebox() as server:
         server.routes["/generate/stream"] = speak
         engine = await loaded(server.uri)
+        if ending == "limit":
+            engine._turns.abandoned_s = 0.01
         first = spawn(Heard().listen(engine, "One."))
         await until(lambda: asked)
         await cancel(first)

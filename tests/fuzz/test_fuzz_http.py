@@ -28,6 +28,7 @@ GOOD = {
     "/api/pronunciations": {"entries": [{"lang": "en", "written": "a", "spoken": "b"}]},
     "/api/pronunciations/parse": {"text": "[de]\na = b"},
     "/api/self-check": {"overruled": True, "repeat": False},
+    "/api/catalogue": {"voice": "de_DE-thorsten-low"},
     "/api/phrases": PHRASE,
     "/api/phrases/takes": PHRASE,
     "/api/phrases/audio": PHRASE | {"take": 1},

@@ -2,6 +2,7 @@ import platform
 import re
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -146,7 +147,7 @@ def test_each_cpu_gets_the_best_kernels_that_it_can_run(monkeypatch, machine, fl
     cpuinfo = f"processor\t: 0\n{label}: {flags}\nvmx flags\t: ept\n\n" * 2
     monkeypatch.setattr(platform, "machine", lambda: machine)
     monkeypatch.setattr(sys, "platform", "linux")
-    monkeypatch.setattr("pathlib.Path.read_text", lambda _: cpuinfo)
+    monkeypatch.setattr(Path, "read_text", lambda _: cpuinfo)
     assert targets.usable_targets()[0].name == target
     assert ("Proxmox" in (cpu_advice() or "")) == (target == "sse2")
 

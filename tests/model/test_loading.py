@@ -47,8 +47,9 @@ def test_a_wrong_tensor_is_named(tiny_copy, edit, message):
 
 def test_weights_that_are_not_numbers_show_while_loading(tiny_copy):
     edit_weights(tiny_copy, lambda weights: weights[NAME].fill_(torch.nan))
+    settings = local_settings(tiny_copy, precision="float32")
     with pytest.raises(SpeechError, match="not numbers"):
-        load(tiny_copy)
+        LoadedModel(tiny_copy, settings, voices=sorted(tiny_copy.glob("voices/*.pt")))
 
 
 @pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "model.safetensors"])

@@ -187,8 +187,7 @@ async def test_a_first_visit_shows_the_download_and_then_the_model(site, tiny_co
         await expect(tab["#activity"]).to_be_empty()
 
         ada = site.folder / "models" / "vibevoice" / "voices" / "en-Ada_woman.pt"
-        await until(lambda: len(list(ada.parent.glob("*.pt"))) == len(hub.files) - 3)
-        ada.unlink()
+        ada.unlink(missing_ok=True)
         hub.gate.clear()
         set_limits(site.service, download_wait_s=0.01)
         reports = []

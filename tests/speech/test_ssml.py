@@ -1,6 +1,7 @@
 """SSML as it is heard: with the cache, pins, fallback and each engine."""
 
 import asyncio
+import importlib.util
 from contextlib import aclosing
 from dataclasses import replace
 
@@ -144,7 +145,7 @@ async def test_a_change_in_mid_sentence_adds_no_gap(service):
 
 
 async def test_without_pyav_the_words_are_still_spoken(service, monkeypatch, caplog):
-    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     text = f'<prosody rate="slow" volume="default">{TEXT}</prosody>'
     assert len(await spoken(service, text)) == len(await spoken(service, TEXT))
     assert "install the [codecs] extra" in caplog.text

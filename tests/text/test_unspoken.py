@@ -6,8 +6,6 @@ from hypothesis import strategies as st
 
 from tests.support import cut
 from tests.text.cases import say
-from wyoming_vibevoice.speech.feed import TextFeed
-from wyoming_vibevoice.speech.limits import ReplyLimits
 from wyoming_vibevoice.text import Pause, Piece, cues, unspoken
 from wyoming_vibevoice.text.glossary import Section
 from wyoming_vibevoice.text.language import load_language
@@ -164,21 +162,6 @@ def test_marks_go_and_words_stay(text, spoken):
 )
 def test_other_languages(text, lang, spoken):
     assert say(text, lang) == spoken
-
-
-@pytest.mark.parametrize(
-    ("text", "spoken"),
-    [
-        ("Secret.\n</think>\n\nIt is on.", "It is on."),
-        ("Secret.[/THINK]It is on.", "It is on."),
-        ("It is on.</think>", "It is on."),
-        ("Yes. <think>Secret.</think> It is on.", "Yes. It is on."),
-        ("It ends with `</think>` there.", "It ends with think there."),
-    ],
-)
-async def test_a_whole_text_loses_thinking_that_has_only_a_closing_tag(text, spoken):
-    pieces = TextFeed.whole(text).pieces(Preparer(load_language("en")), ReplyLimits())
-    assert "".join([piece.text async for piece in pieces]).strip() == say(text) == spoken
 
 
 def test_a_pronunciation_comes_first():

@@ -9,7 +9,6 @@ from wyoming_vibevoice.errors import LimitError
 from wyoming_vibevoice.speech.limits import ReplyLimits
 from wyoming_vibevoice.text import Pause, Piece
 from wyoming_vibevoice.text.preparer import Preparer
-from wyoming_vibevoice.text.unspoken import without_unopened_thinking
 
 MAX_REPLY_CHARS = 100_000
 _SLICE_CHARS = 300  # prepared in one turn of the event loop
@@ -46,7 +45,7 @@ class TextFeed:
     @classmethod
     def whole(cls, text: str) -> "TextFeed":
         feed = cls()
-        feed.write(text, without_unopened_thinking(text))
+        feed.write(text)
         feed.end()
         return feed
 
@@ -55,15 +54,14 @@ class TextFeed:
         """Preparing all of it first would not delay its audio."""
         return self.ended and self.chars <= _SLICE_CHARS
 
-    def write(self, text: str, to_read: str = "") -> None:
-        """`to_read` is as long as the text, and is read in its place."""
+    def write(self, text: str) -> None:
         check_length(self.chars + len(text))
         self.written_at = now = asyncio.get_running_loop().time()
         self._written.seek(self.chars)
         self.chars += self._written.write(text)
         self.began_at = self.began_at or (now if text else None)
         for start in range(0, len(text), _SLICE_CHARS):
-            self._unread.append(((to_read or text)[start : start + _SLICE_CHARS], now))
+            self._unread.append((text[start : start + _SLICE_CHARS], now))
             self._changed.set()
 
     def written(self, start: int, end: int) -> str:

@@ -19,7 +19,6 @@ from wyoming_vibevoice.text.detection import needs_detection
 from wyoming_vibevoice.text.preparer import Preparer
 from wyoming_vibevoice.text.scripts import foreign_script, has_foreign_letters, scripts_of
 from wyoming_vibevoice.text.ssml import Lookups
-from wyoming_vibevoice.text.unspoken import without_unopened_thinking
 
 if TYPE_CHECKING:
     from wyoming_vibevoice.speech.service import SpeechService
@@ -51,7 +50,7 @@ class TextLanguages:
         usual = base_language(candidates.language or "")
         known = lookups.scripts(PLAIN) if request.language else scripts_of([usual])
         unnamed = not (request.voice or request.language)
-        text = without_unopened_thinking(feed.written(0, feed.chars)).lstrip()
+        text = feed.written(0, feed.chars).lstrip()
         foreign = has_foreign_letters(text[: 10 * OPENING_CHARS], known)
         if not (foreign or unnamed):
             return request
@@ -129,7 +128,7 @@ async def unspoken_script(feed: TextFeed, candidates: VoiceCandidates) -> VoiceE
 def _opening(text: str, chars: int = OPENING_CHARS) -> str:
     """The first words that are spoken, without those whose speaker the text itself names."""
     preparer = Preparer(None, lookups=Lookups(quiet=True))
-    words, text = "", without_unopened_thinking(text)
+    words = ""
     for start in range(0, len(text) + OPENING_CHARS, OPENING_CHARS):
         part = text[start : start + OPENING_CHARS]
         for piece in preparer.push(part) if part else preparer.flush():

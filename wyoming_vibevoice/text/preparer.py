@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
 
-from wyoming_vibevoice.text import PLAIN, Pause, Piece, Span, Style, stops, unspoken
+from wyoming_vibevoice.text import PLAIN, Pause, Piece, Span, Style, stops
 from wyoming_vibevoice.text.characters import STOPS
 from wyoming_vibevoice.text.glossary import Glossary, Section
 from wyoming_vibevoice.text.language import Language
@@ -195,7 +195,7 @@ def _glossary(rules: Rules) -> Glossary:
 
 
 def whole_pieces(text: str, preparer: Preparer) -> list[Piece]:
-    ready = preparer.push(unspoken.without_unopened_thinking(text)) + preparer.flush()
+    ready = preparer.push(text) + preparer.flush()
     return [piece for piece in ready if isinstance(piece, Piece) and piece.text]
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from wyoming_vibevoice.text.characters import STOPS
 from wyoming_vibevoice.text.cursor import Cursor, UnsettledError
 
 DATA = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
@@ -24,7 +23,6 @@ _SPECIAL = {
     "\n": r"\r?\n",
 }
 _PLACES = ("anywhere", "sentence", "text")  # the start of the text is that of a sentence too
-_THINKING_TAG = re.compile(r"(?:[<◁]|\[(?=/?THINK]))(/?)(?i:(?:\w{1,8}:)?think(?:ing)?)\b[]>▷]?")
 _CUT_TOKEN = re.compile(r"<[|｜]")
 
 
@@ -150,17 +148,3 @@ def skip_if_closed(cursor: Cursor, start: int, closer: re.Pattern[str]) -> bool:
     elif len(cursor.text) < limit and not cursor.final:
         raise UnclosedError
     return bool(end)
-
-
-def without_unopened_thinking(whole: str) -> str:
-    """Some chat templates write the opening tag themselves, so the reply has only the closing one.
-
-    Spaces take the thinking's place, so that the rest stays where it was written.
-    """
-    first = _THINKING_TAG.search(whole)
-    if not first or not first[1] or not any(map(str.isalnum, whole[first.end() :])):
-        return whole
-    thinking = whole[: first.start()]
-    if not thinking.rstrip(" ").endswith((*STOPS, "\n")) or thinking.count("```") % 2:
-        return whole  # the tag is only talked about
-    return " " * len(thinking) + whole[first.start() :]

@@ -10,12 +10,11 @@ from aiohttp import ClientResponse
 from wyoming_vibevoice.engines.remote.endpoint import Endpoint
 from wyoming_vibevoice.tasks import cancel, spawn
 
-ABANDONED_S = 60.0  # enough to load a model, which a second request would load a second time
-
 
 class Turns:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
+        self.abandoned_s = 60.0  # enough to load a model, which a second request would load again
         self._lock = asyncio.Lock()
         self._asking: asyncio.Task[ClientResponse] | None = None
         self._ending: asyncio.Task[None] | None = None
@@ -46,7 +45,7 @@ class Turns:
 
     async def _end(self, asking: asyncio.Task[ClientResponse], stack: AsyncExitStack) -> None:
         try:
-            await asyncio.wait([asking], timeout=ABANDONED_S)
+            await asyncio.wait([asking], timeout=self.abandoned_s)
         finally:
             await cancel(asking)
             await stack.aclose()

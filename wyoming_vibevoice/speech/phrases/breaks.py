@@ -17,7 +17,6 @@ from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.settings import Sound
 from wyoming_vibevoice.text import Pause, Piece, Style, prosody
 from wyoming_vibevoice.text.preparer import Preparer
-from wyoming_vibevoice.text.unspoken import without_unopened_thinking
 
 BREAK = "\n"
 _STEP = SAMPLE_RATE // 100
@@ -28,7 +27,7 @@ _REACH = 0.12  # of the recording, to either side of where the text suggests
 
 
 def prepared(text: str, preparer: Preparer) -> list[Piece | Pause]:
-    return preparer.push(without_unopened_thinking(text)) + preparer.flush()
+    return preparer.push(text) + preparer.flush()
 
 
 def wording_of(pieces: Iterable[Piece | Pause]) -> str:
