@@ -136,7 +136,9 @@ machine.available_bytes = lambda: 900_000_000
     health, status = await addon.json("/health"), await addon.json("/api/status")
     assert health["engine"] == "piper" and told in health["message"]
     assert told in status["speaking"]["why"] and told in status["verdict"]["summary"]
-    assert hub.requests == [] and not (piper_data / "models" / "vibevoice").exists()
+    # Piper may by now have asked for a man's voice, to match the default one.
+    assert all(path.startswith("rhasspy/piper-voices/") for path, _ in hub.requests)
+    assert not (piper_data / "models" / "vibevoice").exists()
 
     addon.places.voices.mkdir(parents=True)
     for path in piper_files:
