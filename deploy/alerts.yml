@@ -1,4 +1,4 @@
-# Prometheus alerting rules; docs/watching.md explains them.
+# Prometheus alerting rules; docs/watching.md says how to use them.
 # A house asks for few replies, so the windows are long, and a p95 alert needs three slow replies:
 # "> 2.5", as increase() extrapolates.
 groups:

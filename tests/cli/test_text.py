@@ -1,14 +1,33 @@
 import json
 import os
+import shlex
 
 import pytest
 
+from tests.manual import blocks
 from tests.support import run_command
 
 
 @pytest.fixture
 def text(tmp_path):
     return lambda *words, **options: run_command("text", *words, "--data-dir", tmp_path, **options)
+
+
+def example(heading, kind):
+    return blocks("docs/voices-and-text.md", heading, kind)[0]
+
+
+def test_the_manuals_command_prints_what_the_manual_shows(text):
+    command, shown = example("What is spoken", "console").split("\n", 1)
+    words = shlex.split(command.removeprefix("$ wyoming-vibevoice text"))
+    assert text(*words, check=True).stdout.decode() == shown
+
+
+@pytest.mark.parametrize("kind", ["ini", "csv"])
+def test_the_manuals_pronunciations_are_used(text, tmp_path, kind):
+    (tmp_path / "pronunciations.txt").write_text(example("Your own pronunciations", kind), "utf-8")
+    said = text("Zigbee und Hue.", "--lang=de", check=True)
+    assert (said.stdout, said.stderr) == (b"zig bee und Hju.\n", b"")
 
 
 def test_json_has_each_sentence_as_written_and_as_spoken(text):

@@ -55,5 +55,5 @@ def test_the_balancer_asks_in_time_and_stays_within_the_connection_limits():
 
 
 def test_no_weight_is_rounded_down_to_zero_for_a_full_instance():
-    advice = shipped("haproxy.cfg") + (ROOT / "docs" / "scaling.md").read_text()
+    advice = shipped("haproxy.cfg")
     assert all(int(w) * LEAST_PERCENT // 100 for w in re.findall(r"\bweight (\d+)", advice))

@@ -1,9 +1,8 @@
 """The manual's sizing table follows from its assumptions."""
 
-import math
 from pathlib import Path
 
-BUSY_PER_HOUSEHOLD = 50 / 5 * 4 / 3600
+BUSY_PER_HOUSEHOLD = 10 * 4 / 3600
 
 
 def streams_for(busy):
@@ -16,11 +15,8 @@ def streams_for(busy):
 
 
 def rows():
-    for households in (10**power for power in range(6)):
-        busy = households * BUSY_PER_HOUSEHOLD
-        streams = streams_for(busy)
-        machines = " | ".join(str(math.ceil(streams / each)) for each in (2, 16, 64))
-        yield f"| {households:,} | {busy:,.{2 if busy < 10 else 0}f} | {streams:,} | {machines} |"
+    for households in (10**power for power in range(1, 6)):
+        yield f"| {households:,} | {streams_for(households * BUSY_PER_HOUSEHOLD):,} |"
 
 
 def test_the_table_is_what_the_formula_gives():

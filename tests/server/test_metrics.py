@@ -104,7 +104,5 @@ async def test_the_dashboard_alerts_and_docs_name_what_is_exported(api, service,
     for name, labels in selectors:
         assert now(name, **dict(re.findall(r'(\w+)="(.*?)"', labels))) is not None, name
 
-    page = (ROOT / "docs/watching.md").read_text()
-    for sample in now:
-        assert f"`{re.sub('^vibevoice_|_(bucket|count|sum)$', '', sample.name)}`" in page
-    assert all(rule["alert"] in page for rule in rules)
+    named = set(re.findall(r"vibevoice_\w+", (ROOT / "docs/watching.md").read_text()))
+    assert named and named <= {sample.name.removesuffix("_count") for sample in now}

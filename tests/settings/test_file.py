@@ -74,10 +74,14 @@ def test_format_1_always_opens(source, tmp_path, content):
     assert source.update({"steps": 4}) == source.read() == replace(expected, steps=4)
 
 
-def test_the_manuals_example_opens(source):
-    manual = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
+@pytest.mark.parametrize(
+    ("page", "order"),
+    [("settings", ("gpu", "kokoro", "piper")), ("remote", ("gpu", "speech", "vibevoice", "piper"))],
+)
+def test_the_manuals_example_opens(source, page, order):
+    manual = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
     example = manual.split("```yaml")[1].split("```")[0]
-    assert save(source, example).read().engine_order == ("gpu", "kokoro", "piper")
+    assert save(source, example).read().engine_order == order
 
 
 @pytest.mark.parametrize("content", ["", "# nothing\n", "---\n", "speed:\nloudness:\nremotes:\n"])
