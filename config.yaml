@@ -2,7 +2,7 @@
 # repository as a manifest, and builds in that file's folder: so this is the only one, and is here.
 name: VibeVoice
 slug: vibevoice
-version: "0.1.0" # the package's; users are offered an update only when it changes
+version: "0.2.0" # the package's; users are offered an update only when it changes
 description: A natural, local voice that starts speaking while the sentence is still being written
 arch: [amd64, aarch64]
 homeassistant: 2025.7.0 # the first that streams text

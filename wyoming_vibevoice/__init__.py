@@ -5,7 +5,7 @@ The command line, the network protocols and `client` are public; every other mod
 
 import os
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Both libraries read these when imported, and report usage to their makers otherwise.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

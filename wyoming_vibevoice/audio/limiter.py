@@ -56,4 +56,4 @@ class Limiter:
         needed[over] += np.ceil(over_db / self._step_db).astype(np.int64) + self._ahead
         if len(self._reductions):
             needed[0] = max(needed[0], self._reductions[-1])
-        return np.maximum.accumulate(needed) - steps
+        return np.asarray(np.maximum.accumulate(needed) - steps)

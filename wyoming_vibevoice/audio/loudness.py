@@ -33,7 +33,8 @@ def _k_weighting() -> NDArray[np.float64]:
     half_angle = np.linspace(0, np.pi / 2, 4097)
 
     def s_plane(corner_hz: float) -> NDArray[np.complex128]:
-        return 1j * np.tan(half_angle) / math.tan(math.pi * corner_hz / SAMPLE_RATE)
+        corner = math.tan(math.pi * corner_hz / SAMPLE_RATE)
+        return np.asarray(1j * np.tan(half_angle) / corner)
 
     s, lift = s_plane(1500), 10 ** (4 / 40)
     slope = math.sqrt(2 * lift)

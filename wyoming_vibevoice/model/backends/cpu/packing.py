@@ -97,4 +97,4 @@ def _column_sizes(weight: Stored, step: int) -> Floats:
     for start in range(0, len(weight), step):
         rows = widened(weight[start : start + step])
         squares += np.einsum("ij,ij->j", rows, rows)
-    return np.maximum(np.sqrt(squares / len(weight)), np.float32(1e-12))
+    return np.asarray(np.maximum(np.sqrt(squares / len(weight)), np.float32(1e-12)))
