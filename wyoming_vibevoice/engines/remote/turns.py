@@ -12,9 +12,10 @@ from wyoming_vibevoice.tasks import cancel, spawn
 
 
 class Turns:
+    abandoned_s = 60.0  # enough to load a model, which a second request would load again
+
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self.abandoned_s = 60.0  # enough to load a model, which a second request would load again
         self._lock = asyncio.Lock()
         self._asking: asyncio.Task[ClientResponse] | None = None
         self._ending: asyncio.Task[None] | None = None
