@@ -8,7 +8,7 @@ configuration:
   gpu_server:
     name: GPU server
     description: >-
-      The name or address of another machine that runs wyoming-vibevoice, such as 192.168.1.20. Add
+      The address of your GPU box, another machine that runs wyoming-vibevoice, such as 192.168.1.20. Add
       the port, as in 192.168.1.20:10300, if it is not 10200. For Voicebox or a server with OpenAI's
       speech API, give its http:// address. To name one of its models, add # and the model's name, as
       in http://192.168.1.20:8880#kokoro. This replaces the page's remote engines.
