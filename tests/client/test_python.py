@@ -56,7 +56,7 @@ def test_the_public_names_are_these():
         return " ".join(name for name in dir(kind) if not name.startswith("_"))
 
     assert " ".join(package.__all__) == (
-        "Client Done Options Reply Sentence SpeechError Spoken Started Voice VoiceChanged"
+        "Client Done Options Reply Sentence SpeechError Spoken Started Voice VoiceChanged Word"
     )
     assert public(Client) == "interrupt speak update voices"
     assert public(package.Reply) == "flush id interrupt read warnings"

@@ -160,7 +160,8 @@ class EngineState:
                 f"for each second of speech. What would help is {advice}"
             )
         if self.phase == "checking":
-            return f"{title} is checking itself, to see that it makes speech on this machine"
+            doing = self.detail or "checking itself, to see that it makes speech on this machine"
+            return f"{title} is {doing}"
         return f"{title} is {self.phase} {self.detail}".rstrip()
 
     def _capacity(self) -> Capacity:

@@ -175,7 +175,8 @@ class Supervisor:
         forecast = state.engine.forecast
         if forecast and self._live and state.heeds_forecast and await forecast.is_needed():
             if not state.down:  # a further try is no news
-                self._set(state, "checking")  # which starts a fallback
+                # This phase starts a fallback.
+                self._set(state, "checking", "testing this machine's speed before the download")
             try:
                 await forecast.check(state.settings.engine_order)
             except TooSlowError:

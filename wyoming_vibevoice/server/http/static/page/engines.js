@@ -7,7 +7,7 @@ const STATES = {
   standby: ["On standby", ""],
   loading: ["Loading", "info"],
   downloading: ["Downloading", "info"],
-  checking: ["Checking itself", "info"],
+  checking: ["Checking", "info"],
   ready: ["Ready", "success"],
   asleep: ["Asleep", ""],
   waking: ["Waking up", "info"],
