@@ -14,6 +14,10 @@ concurrency:
 
 jobs:
   test:
+    strategy:
+      fail-fast: false
+      matrix:
+        tests: [not slow, slow]
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     steps:
@@ -27,7 +31,7 @@ jobs:
             3.14
             3.11
       - run: sudo apt-get update -qq && sudo apt-get install -y -qq --no-install-recommends ffmpeg
-      - run: .ci/run
+      - run: .ci/run -m "${{ matrix.tests }}"
 
   # Images are built and started, but published nowhere.
   add-on-image:

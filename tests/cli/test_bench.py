@@ -28,6 +28,7 @@ def written(tmp_path):
     return json.loads((tmp_path / "bench.json").read_text())
 
 
+@pytest.mark.slow
 def test_our_own_server_by_streams_and_steps_beside_float32(bench, tiny, tmp_path):
     table = bench("--model", tiny, "--streams", 1, 3, "--by-steps", 5, 20, "--minutes=1").stdout
     assert re.search(r"cpu int8 +1 +5( +\d+ ms){3} +\d\.\d{3} +\d+\.\dx +\d+ ms +\d+ ms", table)
@@ -53,6 +54,7 @@ def test_without_torch_there_is_no_float32_and_without_leather_no_plot(
     assert "[plot] extra" in capsys.readouterr().err and not (tmp_path / "bench.svg").exists()
 
 
+@pytest.mark.slow
 def test_a_running_server_and_another_beside_our_own_piper(bench, piper_data, tmp_path):
     with ServerProcess(["--engine=piper", f"--data-dir={piper_data}"]) as server:
         bench("--server", server.uri, "--streams=1")

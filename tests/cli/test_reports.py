@@ -97,6 +97,7 @@ async def test_doctor_says_that_only_int4_fits(tmp_path, monkeypatch):
     assert "would use the precision int4 now, as int8 would not fit: 1.00 GB of memory" in told[-1]
 
 
+@pytest.mark.slow
 def test_doctor_names_damaged_files_and_changes_nothing(report, piper_data):
     damaged = piper_data / "models" / "vibevoice" / "config.json"
     damaged.parent.mkdir()

@@ -14,6 +14,7 @@ from tests.wyoming_client import ask, outline, read_until, send, stream_like_hom
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.slow
 async def test_a_signal_lets_a_short_reply_finish_and_fails_a_long_one(tiny, tmp_path, number):
     with ServerProcess([f"--model={tiny}", f"--data-dir={tmp_path}", "--no-pacing"]) as server:
         async with (

@@ -10,6 +10,7 @@ import wave
 from pathlib import Path
 
 import numpy as np
+import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
@@ -234,6 +235,7 @@ async def test_the_microphone_barges_in_and_a_token_is_needed(
         await until(lambda: not service.replies)
 
 
+@pytest.mark.slow
 async def test_the_example_runs_on_another_origin(service, start_api, page):
     (example,) = re.findall(r"```js\n(.*?)```", DOCS.read_text(), re.DOTALL)
 

@@ -128,6 +128,7 @@ async def fleet(running_fleet):
 @pytest.mark.parametrize(
     ("door", "backend"), [("by_wyoming", "wyoming"), ("by_socket", "http"), ("by_http", "http")]
 )
+@pytest.mark.slow
 async def test_load_spreads_and_the_weights_follow_it(fleet, door, backend):
     async with fleet.holding(getattr(fleet, door), 9) as replies:
         assert all(int(server["scur"]) >= 2 for server in (await fleet.servers(backend)).values())
@@ -135,6 +136,7 @@ async def test_load_spreads_and_the_weights_follow_it(fleet, door, backend):
     assert await replies == [True] * 9
 
 
+@pytest.mark.slow
 async def test_a_rolling_restart_under_load_fails_no_request(fleet):
     host, outcomes = fleet.host, Counter()
     # In place of the manual's three seconds, for as long as this machine takes.
@@ -213,6 +215,7 @@ async def test_the_balancer_needs_the_token_and_shows_no_instances_affairs(fleet
     assert TOKEN not in fleet.host.log()
 
 
+@pytest.mark.slow
 async def test_an_instance_that_hangs_is_taken_out_though_it_accepts_connections(fleet):
     frozen = fleet.host.services["wyoming-vibevoice@2"]
     frozen.send_signal(signal.SIGSTOP)

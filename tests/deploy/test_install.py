@@ -84,6 +84,7 @@ async def assert_it_serves(host):
         assert "Grad" in (await answer.json())["sentences"][0]["spoken"]
 
 
+@pytest.mark.slow
 async def test_the_guide_leads_to_a_service_that_speaks_reloads_and_restarts(host, piper_data):
     (piper_data / "models").rename(host.data / "models")
     host.env["PYTHONPATH"] = lend(host.root / "lent", needs(*EXTRAS))
@@ -128,6 +129,7 @@ async def test_the_wheel_holds_all_data_and_serves_vibevoice_as_the_image_starts
     assert subprocess.run(check, env=env).returncode == 0  # noqa: ASYNC221
 
 
+@pytest.mark.slow
 async def test_installed_from_a_git_url_it_serves_speech(host, piper_data):
     (piper_data / "models").rename(host.data / "models")
     install(host, FROM_GIT, "piper")

@@ -108,6 +108,7 @@ def test_a_gpu_gets_its_build_once(checkout):
     assert checkout.installs("run") == []
 
 
+@pytest.mark.slow
 def test_a_gpu_gets_nothing_for_a_run_that_would_not_use_it(checkout):
     checkout.install_driver([86])
     for words in (

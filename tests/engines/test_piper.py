@@ -108,7 +108,7 @@ async def test_a_long_sentence_is_inferred_in_parts(service, monkeypatch):
         return real(self, outputs, inputs)
 
     monkeypatch.setattr(piper_voice.Synthesis, "run", run)
-    await spoken(service, "777777777 " * 12)  # which has many sounds for each character
+    await spoken(service, "777777777 " * 6)  # which has many sounds for each character
     assert sum(lengths) > 2 * piper_voice.MAX_PHONEMES
     assert max(lengths) <= piper_voice.MAX_PHONEMES + 2
 

@@ -145,6 +145,7 @@ def warm(model, voices):
     return warmup.ready_batch(model.network, 4, model.sampling, recorded_capture, voices[0])
 
 
+@pytest.mark.slow
 def test_the_warm_up_captures_all_that_usual_replies_need(model, warm, voices):
     reduced = dataclasses.replace(model.sampling, steps=fewer_steps(model.sampling.steps))
     for count in range(1, 5):
@@ -256,6 +257,7 @@ def test_no_memory_for_a_graph_means_fewer_slots_at_start_and_eager_shapes_later
     assert captured
 
 
+@pytest.mark.slow
 def test_the_gpu_checks_pass_on_a_cpu_without_a_network():
     tools = Path(__file__).parents[2] / "script" / "tools"
     flags = ["--device=cpu", "--precision=float32", "--sizes=tiny", "--streams=2"]

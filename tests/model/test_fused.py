@@ -67,6 +67,7 @@ def test_the_trial_at_a_start_passes(fused):
     assert signal_to_error_db(trial(DEFINITION), trial(fused)) > 100
 
 
+@pytest.mark.slow
 def test_the_kernels_compile_for_a_home_card_and_fit_its_shared_memory(fused, tmp_path):
     env = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     command = [sys.executable, "script/tools/compile_kernels.py", "86"]

@@ -10,6 +10,7 @@ def smollm2(pytestconfig):
     return folder
 
 
+@pytest.mark.slow
 def test_a_trained_model_predicts_at_least_as_well_as_with_llama_cpps_q4_0(smollm2):
     results = check_int4.compare(smollm2, count=2)
     assert results["float32"].perplexity < 20  # it knows English, so it is being run rightly

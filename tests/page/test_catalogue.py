@@ -7,6 +7,7 @@ from tests.made_up_piper import LESSAC, SEMAINE, published
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
+@pytest.mark.slow
 async def test_a_voice_is_found_with_its_licence_and_added_and_removed(site):
     async with FileServer() as hub:
         await site.start(published(hub, site.folder), engine="box,piper")

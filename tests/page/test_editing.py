@@ -235,6 +235,7 @@ async def test_edits_outlast_home_assistants_frame_but_secrets_do_not(site):
     await expect(framed.locator("#toast")).to_have_text("You have unsaved edits under phrases")
 
 
+@pytest.mark.slow
 async def test_two_tabs_cannot_silently_overwrite_each_other(site):
     await site.start()
     one, two = await site.tab("#settings"), await site.tab("#settings")

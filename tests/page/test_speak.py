@@ -74,6 +74,7 @@ async def test_a_text_is_scheduled_without_gaps_shown_and_saved(site):
     await until(lambda: not site.service.replies)
 
 
+@pytest.mark.slow
 async def test_voices_are_previewed_tuned_and_made_the_default(site):
     await site.start()
     site.remote.voices[HOSTILE] = ["en_US"]
@@ -113,6 +114,7 @@ async def test_voices_are_previewed_tuned_and_made_the_default(site):
     await expect(tab["#welcome"]).to_be_hidden()
 
 
+@pytest.mark.slow
 async def test_typing_is_spoken_and_talking_stops_it(site, monkeypatch):
     heard, talking = asyncio.Event(), asyncio.Event()
 
@@ -158,6 +160,7 @@ async def test_typing_is_spoken_and_talking_stops_it(site, monkeypatch):
     await expect(tab.field("Stop when I talk")).not_to_be_checked()
 
 
+@pytest.mark.slow
 async def test_a_first_visit_shows_the_download_and_then_the_model(site, tiny_copy):
     with (tiny_copy / "tokenizer.json").open("a") as file:
         file.write(" " * 4_000_000)  # progress is told in megabytes

@@ -69,6 +69,7 @@ async def test_the_status_is_live_and_has_text_only_when_asked(site):
     assert json.loads(report)["status"]["replies"] and b"A secret" not in report
 
 
+@pytest.mark.slow
 async def test_failures_say_what_to_do_and_edits_outlast_them(site):
     await site.start(max_concurrent=1, max_queue=0)
     set_limits(site.context, max_watchers=0)  # so the page has to poll

@@ -299,6 +299,7 @@ async def test_the_http_connection_longest_kept_alive_makes_room(light_api):
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux can limit another process")
+@pytest.mark.slow
 async def test_running_out_of_descriptors_is_logged_once_and_passes(fake, tmp_path, connect):
     flags = [f"--remote=box={(await fake()).uri}", "--engine=box", f"--data-dir={tmp_path}"]
     server = ServerProcess([*flags, "--no-render-ahead"])

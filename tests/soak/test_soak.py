@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[2]
 SENTENCES = [["apple", "bread", "chair"], ["lemon", "light"]]
 
 
+@pytest.mark.slow
 def test_every_request_ends_well_or_is_told_why_not(tiny, piper_files, pytestconfig):
     flags = ["--replies=300", "--drills=3", "--patience-s=2", "--any-machine", f"--model={tiny}"]
     flags.append(f"--downloads={pytestconfig.cache.mkdir('downloads')}")

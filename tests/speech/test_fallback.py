@@ -230,6 +230,7 @@ async def hear_through_a_kill(service, kill):
 
 
 @pytest.mark.parametrize("kind", ["wyoming-piper", "ours"])
+@pytest.mark.slow
 async def test_whisper_finds_every_sentence_after_the_remote_is_killed(
     start, start_piper, piper_data, whisper, kind
 ):

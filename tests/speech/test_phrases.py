@@ -284,6 +284,7 @@ async def test_a_reply_stops_the_rendering_ahead(start, fake):
     await speaking
 
 
+@pytest.mark.slow
 async def test_whisper_finds_the_take_that_says_the_right_words(
     start, piper_data, whisper, monkeypatch
 ):
@@ -341,6 +342,7 @@ asyncio.run(main())
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
+@pytest.mark.slow
 def test_the_command_makes_lists_and_pins_takes(piper_data, tmp_path):
     def command(*words, status=0):
         done = run_command(*words, "--engine=piper", "--data-dir", piper_data, text=True)

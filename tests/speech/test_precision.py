@@ -169,6 +169,7 @@ async def test_with_no_other_engine_a_reply_waits_for_the_change(machine, begin)
     assert await voice == ADA
 
 
+@pytest.mark.slow
 async def test_it_goes_back_after_a_busy_moment_but_not_on_a_slow_machine(
     machine, begin, days_pass
 ):
@@ -184,6 +185,7 @@ async def test_it_goes_back_after_a_busy_moment_but_not_on_a_slow_machine(
     assert "the usual choice" in state.engine.precision_reason
 
 
+@pytest.mark.slow
 async def test_a_machine_whose_speed_swings_changes_ever_more_rarely(machine, begin, monkeypatch):
     class clock:
         now = 0.0
@@ -212,6 +214,7 @@ async def test_int8_comes_back_if_int4_does_not_load(machine, begin, caplog):
     assert "VibeVoice keeps the precision int8, as int4 failed: it broke" in caplog.text
 
 
+@pytest.mark.slow
 async def test_int8_takes_play_in_int4_and_int4_takes_do_not_outlast_it(machine, begin, days_pass):
     machine.factors["int8"] = 0.5
     service, state = await begin(cache=True, steps=4)
