@@ -58,4 +58,5 @@ async def test_babble_is_never_stored_and_after_a_few_words_it_is_not_heard(serv
     for text in (SHORT, LONGER):
         heard = await ask(text, Habits(fault="babble"))
         assert heard.whole and bool(heard.extra_s) == (text == LONGER)
-        assert (await ask(text, Habits())).takes and not (await ask(text)).takes
+        made = [bool((await ask(text, Habits())).takes) for _ in range(4)]
+        assert made[0] and not made[-1]  # a good take is stored, a moment after its reply
