@@ -1,5 +1,8 @@
 """What Piper's real phonemisers make of languages that have no text rules."""
 
+import sys
+
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -61,3 +64,26 @@ def test_a_voice_that_reads_letters_gets_small_ones_and_no_digits(tmp_path):
 def test_hebrew_keeps_its_numbers(tmp_path):
     phonemise = phonemiser(tmp_path, "he", phoneme_type="hebrew")
     assert phonemise("יש 20 מעלות") == phonemise("יש עשרים מעלות") != phonemise("יש מעלות")
+
+
+def test_phonemising_loses_no_memory(tmp_path):
+    phonemise, process = phonemiser(tmp_path, "en-us"), psutil.Process()
+
+    def used_after(texts):
+        for _ in range(texts):
+            phonemise("One, two, three.")
+        return sys.getallocatedblocks(), process.memory_info().rss
+
+    (blocks, data), (more_blocks, more_data) = used_after(50), used_after(3000)
+    assert more_blocks - blocks < 3000  # Piper alone loses six for each text
+    assert more_data - data < 1_000_000  # and 1.7 kB
+
+
+def test_each_text_is_read_in_its_own_voices_language(tmp_path):
+    english, german = phonemiser(tmp_path, "en-us"), phonemiser(tmp_path, "de")
+    assert [english("12"), german("12"), german("12"), english("12")] == [
+        *("twˈɛlv", "tsvˈœlf", "tsvˈœlf", "twˈɛlv")
+    ]
+    with pytest.raises(RuntimeError):
+        phonemiser(tmp_path, "made-up")("12")
+    assert english("12") == "twˈɛlv"

@@ -126,6 +126,10 @@ class Mischief:
             if listed and not any(p["text"] == text for p in listed["phrases"]):
                 self.flaws.append(f"a pin was lost: {phrase}")
 
+    async def preview(self, language):
+        if not await self._call("POST", "/api/text", json={"text": "Room 1.", "lang": language}):
+            self.flaws.append(f"a text in {language} was refused")
+
     async def _call(self, method, path, **options):
         """None if it was refused, with a reason."""
         async with self._server.http.request(method, path, **options) as response:

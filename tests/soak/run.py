@@ -22,6 +22,7 @@ from tests.soak.server import INJECTED
 from tests.soak.visits import LINGERING, SEEDS, VOICES, Visit, seeded_request
 from wyoming_vibevoice.files.stock_phrases import apology
 from wyoming_vibevoice.speech.pool.limits import PoolLimits
+from wyoming_vibevoice.text.language import languages_with_rules
 
 CLIENTS = 8  # at once, besides those that linger
 MAX_LINGERING = 200
@@ -115,6 +116,8 @@ class Soak:
             await self._pay(visit)
             # The cache gets cleared, and there may be no lull in which to make it again.
             await mischief.pin(apology("en"), voice)
+        for code in languages_with_rules():  # a few random words may be taken for any of them
+            await mischief.preview(code)
         for seed in range(SEEDS):
             visit = Visit("reference", "wants a seed")
             visit.request = seeded_request(seed)

@@ -10,19 +10,19 @@ _GRAPH, _OUTPUT, _NAME = b"\x3a", b"\x62", b"\x0a"  # the tags of those fields i
 _UNSTRESSED = str.maketrans("", "", "ˈˌː")
 
 
-def with_durations(model: bytes) -> bytes:
-    """The same model, which also gives the frames of each phoneme, if it is of the usual kind.
+def with_durations(model: bytes) -> list[bytes]:
+    """The parts of a model that also gives the frames of each phoneme, if it is of the usual kind.
 
     Protobuf merges what is appended to a message, so the 60 MB need no parsing.
     """
     end = model.find(b"\x22\x04Ceil") + 6
     found = _CEIL.search(model, max(0, end - 256), end)
     if not found or found[1][0] != len(found[2]):
-        return model
+        return [model]
     field = found[2]
     for tag in (_NAME, _OUTPUT, _GRAPH):
         field = tag + bytes([len(field)]) + field
-    return model + field
+    return [model, field]
 
 
 def first_phonemes(words: list[str], said: str) -> list[int]:

@@ -1,21 +1,25 @@
 """The only importer of `piper`, which is optional and under the GPL."""
 
 import json
+import os
 import re
+import sys
+import tempfile
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import onnxruntime
 import soxr
 from numpy.typing import NDArray
-from piper import PhonemeType, PiperConfig, PiperVoice, SynthesisConfig
+from piper import PhonemeType, PiperConfig, PiperVoice, SynthesisConfig, espeakbridge
 from piper.const import BOS, PAD
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples, silence
+from wyoming_vibevoice.engines.piper_leaks import stop_leaks
 from wyoming_vibevoice.engines.piper_numbers import spell_numbers
 from wyoming_vibevoice.engines.piper_timing import first_phonemes, with_durations
 from wyoming_vibevoice.errors import VoiceError, explain
@@ -24,6 +28,8 @@ MAX_PHONEMES = 300  # in one inference, whose memory grows with the square of it
 _PHONEME_MARKUP = re.compile(r"\[(?=\[)")  # Piper takes [[this]] for phonemes
 _NO_DIGITS = (PhonemeType.TEXT, PhonemeType.HEBREW)  # these phonemisers drop them
 _MARKS = re.compile(r"[^\w'-]+")
+
+stop_leaks(espeakbridge)
 
 
 class LoadedPiperVoice:
@@ -69,10 +75,20 @@ def _open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
     options.enable_mem_pattern = False
     options.log_severity_level = 3
     options.add_session_config_entry("session.force_spinning_stop", "1")  # VibeVoice may be next
-    model = with_durations(path.read_bytes())
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    session._model_bytes = None  # it keeps them only to try other providers
-    return session
+    # Given bytes and not a file, ONNX Runtime would stop every other thread while it copies them.
+    with _scratch_file() as copy:
+        copy.writelines(with_durations(path.read_bytes()))
+        copy.seek(0)
+        return onnxruntime.InferenceSession(
+            f"/dev/fd/{copy.fileno()}", options, providers=["CPUExecutionProvider"]
+        )
+
+
+def _scratch_file() -> IO[bytes]:
+    """In memory where that can be had, which spares a memory card and needs no free disk."""
+    if sys.platform == "linux":
+        return open(os.memfd_create("piper voice"), "w+b")
+    return tempfile.TemporaryFile()
 
 
 class Synthesis:

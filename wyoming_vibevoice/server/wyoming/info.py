@@ -1,5 +1,8 @@
 """The answer to `describe`."""
 
+from functools import lru_cache
+from typing import Any
+
 from wyoming.event import Event
 from wyoming.info import Attribution, Info, TtsProgram, TtsVoice
 
@@ -10,6 +13,8 @@ from wyoming_vibevoice.server.traits import traits_of
 from wyoming_vibevoice.speech.presets import offered
 from wyoming_vibevoice.speech.service import SpeechService
 from wyoming_vibevoice.text.regions import with_regions
+
+_REMEMBERED_VOICES = 1024
 
 
 async def describe(service: SpeechService, limits: ServerLimits, *, traits: bool = False) -> Event:
@@ -29,22 +34,35 @@ async def describe(service: SpeechService, limits: ServerLimits, *, traits: bool
         installed=True,
         version=__version__,
         supports_synthesize_streaming=True,
-        voices=[
-            TtsVoice(
-                name=voice.name,
-                description=OUR_DEFAULT + voice.label if voice == default else voice.label,
-                attribution=Attribution(*credits.get(voice.engine) or (voice.engine, "")),
-                installed=True,
-                version=None,
-                languages=with_regions(voice.languages, service.library.region),
-            )
-            for voice in voices
-        ],
+        voices=[],
     )
-    event = Info(tts=[program]).event()
+    entries = [
+        _entry(
+            voice.name,
+            OUR_DEFAULT + voice.label if voice == default else voice.label,
+            credits.get(voice.engine) or (voice.engine, ""),
+            voice.languages,
+            service.library.region,
+        )
+        for voice in voices
+    ]
     if traits:
         told = await traits_of(service, voices, default)
-        for entry, its_traits in zip(event.data["tts"][0]["voices"], told, strict=True):
-            entry["traits"] = its_traits
-    event.data["instance"] = service.pool.instance
+        entries = [entry | {"traits": own} for entry, own in zip(entries, told, strict=True)]
+    event = Info(tts=[program]).event()
+    event.data["tts"][0]["voices"], event.data["instance"] = entries, service.pool.instance
     return event
+
+
+@lru_cache(_REMEMBERED_VOICES)  # `to_dict` copies each tag deeply, which would stop the event loop
+def _entry(
+    name: str, label: str, credit: tuple[str, str], languages: tuple[str, ...], region: str | None
+) -> dict[str, Any]:
+    return TtsVoice(
+        name=name,
+        description=label,
+        attribution=Attribution(*credit),
+        installed=True,
+        version=None,
+        languages=with_regions(languages, region),
+    ).to_dict()
