@@ -5,17 +5,18 @@ from bisect import bisect_right
 import numpy as np
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
-from wyoming_vibevoice.audio.arrays import EMPTY, joined, whole_blocks
+from wyoming_vibevoice.audio.arrays import EMPTY, whole_blocks
 
 _WINDOW = SAMPLE_RATE // 100
 _WINDOW_S = _WINDOW / SAMPLE_RATE
 _LEAST_WINDOWS = 4
 _QUIET = 1e-3  # of the loudest window's energy
 _LEAST_ENERGY = _WINDOW * 0.002**2  # as for trimming
+_MAX_UNMEASURED = 4 * SAMPLE_RATE  # most sentences end sooner, and nobody has asked by then
 
 
 class Pauses:
-    """`push` only measures, which costs little. The rest is as of the last `update`.
+    """`push` costs little. All that it tells is as of the last `update`.
 
     Times are in seconds of *sound*, which stand still during a pause.
     """
@@ -23,7 +24,7 @@ class Pauses:
     def __init__(self) -> None:
         self.samples = 0  # pushed
         self.found: list[tuple[float, float]] = []  # the time and length of each that has ended
-        self._rest = EMPTY
+        self._unmeasured, self._measured = [EMPTY], 0
         self._unread: list[Samples] = []  # the energies of windows
         self._loudest = 0.0
         self._sound = self._quiet = self._paused = 0  # windows: so far, in a row, and in pauses
@@ -40,11 +41,18 @@ class Pauses:
 
     def push(self, samples: Samples) -> None:
         self.samples += len(samples)
-        windows, self._rest = whole_blocks(joined(self._rest, samples), _WINDOW)
-        self._unread.append(np.einsum("ij,ij->i", windows, windows))
+        self._unmeasured.append(samples)
+        if self.samples - self._measured > _MAX_UNMEASURED:
+            self._measure()
+
+    def _measure(self) -> None:
+        windows, rest = whole_blocks(np.concatenate(self._unmeasured), _WINDOW)
+        self._unmeasured, self._measured = [rest], self.samples
+        self._unread.append(np.vecdot(windows, windows))
 
     def update(self) -> None:
-        energies, self._unread = np.concatenate([EMPTY, *self._unread]).tolist(), []
+        self._measure()
+        energies, self._unread = np.concatenate(self._unread).tolist(), []
         for energy in energies:
             self._loudest = max(self._loudest, energy)
             if energy < max(_LEAST_ENERGY, _QUIET * self._loudest):

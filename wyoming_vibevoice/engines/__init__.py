@@ -12,12 +12,13 @@ from wyoming_vibevoice.engines.forecast import Forecast
 from wyoming_vibevoice.engines.precision import AutoPrecision
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.engines.self_check import SelfCheck
-from wyoming_vibevoice.errors import SpeechError
+from wyoming_vibevoice.errors import SpeechError, VoiceError
 from wyoming_vibevoice.files.catalogue import CatalogueEntry
 from wyoming_vibevoice.files.download import OnProgress, fetch
 from wyoming_vibevoice.files.remote import RemoteFile
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.text import Piece
+from wyoming_vibevoice.text.scripts import foreign_script, scripts_of
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,12 @@ class Runtime(NamedTuple):
 
 class ShortageError(SpeechError):
     """The machine has too little memory or disk space for an engine."""
+
+
+def check_script(voice: Voice, text: str) -> None:
+    """For a text that got no speech. If its script is the cause, the engine is well."""
+    if script := foreign_script(text, scripts_of(voice.all_languages)):
+        raise VoiceError(f"{voice.name} cannot speak {script} script")
 
 
 class Engine(ABC):

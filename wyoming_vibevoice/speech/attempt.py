@@ -10,9 +10,9 @@ from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
 from wyoming_vibevoice.audio.leveler import Leveler
 from wyoming_vibevoice.audio.loudness import loudness
 from wyoming_vibevoice.audio.pauses import Pauses
-from wyoming_vibevoice.engines import Boundary, Output
+from wyoming_vibevoice.engines import Boundary, Output, check_script
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
-from wyoming_vibevoice.errors import SpeechError, VoiceError
+from wyoming_vibevoice.errors import SpeechError
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.model.network.solvers import fewer_steps
 from wyoming_vibevoice.speech.estimates import learnt
@@ -24,7 +24,6 @@ from wyoming_vibevoice.speech.segments import Segment, TextSpan
 from wyoming_vibevoice.speech.validation import AudioCheck
 from wyoming_vibevoice.speech.watchdog import Watchdog
 from wyoming_vibevoice.speech.words.takeover import resume_at
-from wyoming_vibevoice.text.scripts import foreign_script, scripts_of
 
 _SEED_BITS = 31
 _MEASURABLE_S = 1.0  # of audio, for a voice's loudness
@@ -165,9 +164,8 @@ class Attempt:
                 yield samples
 
     def _judge(self, flaw: str | None, text: str = "") -> None:
-        if flaw and (script := foreign_script(text, scripts_of(self.voice.languages))):
-            raise VoiceError(f"{self.voice.name} cannot speak {script} script")
         if flaw:
+            check_script(self.voice, text)
             raise SpeechError(f"{self.state.engine.title} gave {flaw}")
 
     def _level(self, samples: Samples) -> Samples:

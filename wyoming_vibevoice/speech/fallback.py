@@ -149,7 +149,9 @@ class FallbackSynthesis:
                     ):
                         return False
                 elif first:
-                    await asyncio.sleep(0)  # so that it is sent before more is taken in
+                    # In the next turn it is sent, as is the first audio of a burst's other replies.
+                    await asyncio.sleep(0)
+                    await asyncio.sleep(0)
                 listener.playback.dry_at = channel.dry_at(listener.speed)
                 if between and not segment.ends_at(self._place):
                     await self._pool.make_way(attempt.state, self.request.priority, listener)

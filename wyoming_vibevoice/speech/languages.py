@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from wyoming_vibevoice.engines import check_script
 from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import VoiceError
 from wyoming_vibevoice.files.voices import base_language
@@ -115,14 +116,11 @@ class TextLanguages:
         await asyncio.to_thread(service.library.detector.load)
 
 
-async def unspoken_script(feed: TextFeed, candidates: VoiceCandidates) -> VoiceError | None:
-    """Why a reply has had no audio, if that is the script of its text."""
+async def check_silent_reply(feed: TextFeed, candidates: VoiceCandidates) -> None:
+    """Raises if it has had no audio because of its text's script."""
     text = feed.written(0, feed.chars)
-    if not candidates.voices or text.isascii():
-        return None
-    voice, words = candidates.voices[0], await asyncio.to_thread(_opening, text)
-    script = foreign_script(words, scripts_of(voice.all_languages))
-    return VoiceError(f"{voice.name} cannot speak {script} script") if script else None
+    if candidates.voices and not text.isascii():
+        check_script(candidates.voices[0], await asyncio.to_thread(_opening, text))
 
 
 def _opening(text: str, chars: int = OPENING_CHARS) -> str:

@@ -29,7 +29,7 @@ from wyoming_vibevoice.model.network.solvers import Sampling
 from wyoming_vibevoice.speech.channel import Message, Subscription
 from wyoming_vibevoice.speech.events import Event, Progress, Sentence, Voiced
 from wyoming_vibevoice.speech.feed import TextFeed
-from wyoming_vibevoice.speech.languages import unspoken_script
+from wyoming_vibevoice.speech.languages import check_silent_reply
 from wyoming_vibevoice.speech.phrases.lookahead import Lookahead
 from wyoming_vibevoice.speech.phrases.pins import VoicePins
 from wyoming_vibevoice.speech.report import Report, Stopwatch
@@ -65,7 +65,7 @@ class Reply:
         self.stopwatch = Stopwatch(self.report, feed, self.sample_rate)
         self._service, self._feed, self._request = service, feed, request
         self._chain, self._chunker = Chain(request.sound), Chunker(request.sound)
-        self._words = WordTimer(request, feed, self._chain, self.stopwatch)
+        self._words = request.words and WordTimer(request, feed, self._chain, self.stopwatch)
         self._style = PLAIN  # of the present segment, like the next five
         self._language: Language | None = None
         self._candidates = VoiceCandidates(None, None, [])
@@ -128,10 +128,11 @@ class Reply:
                         upcoming = await self._open(upcoming, pieces)
                     elif isinstance(upcoming, Opened):
                         segment, source, messages = upcoming
-                        self._words.begin(segment, self._earlier, self._language)
+                        if self._words:
+                            self._words.begin(segment, self._earlier, self._language)
                         while (message := await self._next(messages, segment)) is not None:
                             events = self._events_for(message, segment, source)
-                            if self._request.words:
+                            if self._words:
                                 events = self._words.among(events, message, messages)
                             for event in events:
                                 yield event
@@ -162,8 +163,9 @@ class Reply:
         rest = self._chain.flush()
         if not (self.stopwatch.samples or len(rest)):
             # Home Assistant would keep the silence as the message.
-            if unspoken := self._left_out or await unspoken_script(feed, self._candidates):
-                raise unspoken
+            if self._left_out:
+                raise self._left_out
+            await check_silent_reply(feed, self._candidates)
             rest = np.zeros(round(EMPTY_REPLY_S * self.sample_rate), np.float32)
         for chunk in self._chunks(rest, waiting=True):
             yield chunk

@@ -69,20 +69,9 @@ class Watchdog:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """One timer serves all frames. It checks whether the deadline has moved."""
-        loop, every_s = asyncio.get_running_loop(), self._patience_s / _CHECKS
-        timer: asyncio.TimerHandle
-
-        def check() -> None:
-            nonlocal timer
-            left_s = self._left_s()
-            if left_s is not None and left_s <= 0:
-                timeout.reschedule(loop.time())
-            else:
-                timer = loop.call_later(min(left_s or every_s, every_s), check)
-
-        timer = loop.call_later(every_s, check)
         try:
             async with asyncio.timeout(None) as timeout:
+                self._check(timeout)
                 yield
         except TimeoutError:
             if not timeout.expired():
@@ -91,7 +80,15 @@ class Watchdog:
             title, limit_s = self._state.engine.title, round(self._limit_s(), 1)
             raise LateError(f"{title} {fault} for {limit_s:g} s") from None
         finally:
-            timer.cancel()
+            self._timer.cancel()
+
+    def _check(self, timeout: asyncio.Timeout) -> None:
+        loop, every_s = asyncio.get_running_loop(), self._patience_s / _CHECKS
+        left_s = self._left_s()
+        if left_s is not None and left_s <= 0:
+            timeout.reschedule(loop.time())
+        else:
+            self._timer = loop.call_later(min(left_s or every_s, every_s), self._check, timeout)
 
     def begin(self, span: TextSpan) -> None:
         self._span, self._segment = span, span.segment

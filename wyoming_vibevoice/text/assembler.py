@@ -68,10 +68,11 @@ class Assembler:
             else:
                 self._add_mark(" " if part.isspace() else part)
 
-    def add_letter(self, letter: str, origin: Span) -> None:
-        """Of a wide script, once `begin_word` has seen it."""
+    def add_word(self, word: str, origin: Span) -> None:
+        """Letters whose first `begin_word` has seen, and perhaps a space behind them."""
         self.source = (origin,)
-        self._add_letters(letter)
+        self._add_letters(letters := word.rstrip(" "))
+        self._gap = word[len(letters) :]
 
     def restyle(self, origin: int, style: Style) -> None:
         """For the words that begin from there on. A reading such as "5 °C" is never parted."""

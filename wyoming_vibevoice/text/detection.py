@@ -28,11 +28,13 @@ _DIGITS = re.compile(r"\d+")
 _PARTICLES = {"van", "von", "de", "del", "den", "der", "da", "di", "du", "los", "dos"}
 # Of words with a capital (N) and particles (p). One capital at the start is only the sentence's.
 _NAME = re.compile("N(?:p{0,2}N)+|(?<=.)N")
-_ONLY_ENGLISH = re.compile(
-    "the|and|with|this|that|there|it|its|you|your|been|not|from|what|now|off|please|hello|good"
-    "|turned|someone|ready|done|finished|closed|playing|calling|called|arrived|home|here"
+_ONLY_ENGLISH = frozenset(
+    _WORD.findall(
+        "the and with this that there it its you your been not from what now off please hello good "
+        "turned someone ready done finished closed playing calling called arrived home here"
+    )
 )
-_ALSO_ENGLISH = re.compile("is|was|are|has|have|will|can|to|of|on|at|for|open")
+_ALSO_ENGLISH = frozenset(_WORD.findall("is was are has have will can to of on at for open"))
 
 
 def needs_detection(text: str, usual: str) -> bool:
@@ -40,10 +42,10 @@ def needs_detection(text: str, usual: str) -> bool:
     words = _WORD.findall(text.lower())
     if usual != "en" or not words:
         return bool(words)
-    if not all(map(str.isascii, _without_names(text))):
+    if not (text.isascii() or all(map(str.isascii, _without_names(text)))):
         return True
-    sure = sum(bool(_ONLY_ENGLISH.fullmatch(word)) for word in set(words))
-    points = 2 * sure + sum(bool(_ALSO_ENGLISH.fullmatch(word)) for word in set(words))
+    sure = len(_ONLY_ENGLISH.intersection(words))
+    points = 2 * sure + len(_ALSO_ENGLISH.intersection(words))
     return len(words) > 1 and (not sure or 4 * points < len(set(words)))
 
 

@@ -8,13 +8,13 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
 
-from wyoming_vibevoice.text import PLAIN, Pause, Piece, Span, Style, stops
+from wyoming_vibevoice.text import Pause, Piece, Span, stops
 from wyoming_vibevoice.text.characters import STOPS
 from wyoming_vibevoice.text.glossary import Glossary, Section
 from wyoming_vibevoice.text.language import Language
 from wyoming_vibevoice.text.markup import Markup
 from wyoming_vibevoice.text.script_runs import ScriptReader
-from wyoming_vibevoice.text.scripts import ALL_SCRIPTS, Scripts, has_foreign_letters
+from wyoming_vibevoice.text.scripts import ALL_SCRIPTS, has_foreign_letters
 from wyoming_vibevoice.text.ssml import Element, Lookups, OpenElements, Rules
 
 MAX_SOUND_CONTENT_CHARS = 2000  # past this, an <audio> is taken not to have been closed
@@ -38,14 +38,11 @@ class Preparer:
     ) -> None:
         self.language = language
         rules = language, list(pronunciations)
-        glossary = _glossary(rules)
         self._chars_written = self._plain_chars = 0
-        self._markup = Markup(language, glossary, text_format)
+        self._markup = Markup(language, _glossary(rules), text_format)
         self._lookups = lookups = lookups or Lookups()
         self._open = OpenElements(rules, lookups)
-        self._reader = ScriptReader(
-            language, glossary, lookups.scripts(PLAIN), self._hand_over, self._take_back
-        )
+        self._reader = ScriptReader(self._open, lookups, _glossary)
         self.reads_files = False  # from now on, since other voices may have to be found
         self._unread: deque[Item] = deque()
         self._ended = False
@@ -155,21 +152,6 @@ class Preparer:
             self._reader.known, self.reads_files = self._lookups.scripts(opened.style), True
         if opened.style != style:
             reader.out.restyle(element.end, opened.style)
-
-    def _hand_over(self, script: str, sample: str) -> Scripts | None:
-        if not (speaker := self._lookups.speaker_of(script, sample, self._open.style)):
-            return None
-        self._go_on_with(*speaker)
-        return self._lookups.scripts(speaker[0])
-
-    def _take_back(self) -> None:
-        self._go_on_with(self._open.style, self._open.rules)
-
-    def _go_on_with(self, style: Style, rules: Rules) -> None:
-        reader = self._reader
-        reader.out.pause(0)
-        reader.set_rules(rules[0], _glossary(rules))
-        reader.out.restyle(reader.out.origin, style)
 
     def _skip_sound_content(self) -> bool:
         """False until it is known whether the tag is closed. If not, no words must be lost."""

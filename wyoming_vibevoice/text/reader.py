@@ -113,12 +113,16 @@ class Reader:
         if character.isalnum():
             self.out.begin_word(character)  # the word before need not wait for this one to settle
             if self._is_ordinary_letter(character):
-                self.out.add_letter(character, self._origins[self.cursor.at])
+                self.out.add_word(character, self._origins[self.cursor.at])
                 self.cursor.at, self._last = self.cursor.at + 1, None
                 return
             if word := self._take_ordinary_word():
-                self._pass(word)
-                self.out.origin = self._origins[self.cursor.at - 1][0]
+                origins = self._origins
+                if self._last:
+                    self._pass(word[0])
+                else:
+                    self.out.add_word(word[0], (self.out.origin, origins[word.end(1) - 1][1]))
+                self.out.origin = origins[word.end() - 1][0]
                 return
         elif character == " ":
             self._read_gap(character)
@@ -144,19 +148,19 @@ class Reader:
         else:
             self._pass(self._take_plain(character))
 
-    def _take_ordinary_word(self) -> str:
+    def _take_ordinary_word(self) -> re.Match[str] | None:
         """With the space behind it. It is only a short cut: the rules would pass it on too."""
         cursor, language = self.cursor, self._language
         word = self._mode == tags.AS_USUAL and _ORDINARY_WORD.match(cursor.text, cursor.at)
         if word and word.end(1) == len(cursor.text):
             cursor.peek(len(word[1]))  # a streamed word waits here, before any rule is tried
-            return ""
+            return None
         if not word or (language and word[1] in language.entry_starts):
-            return ""
+            return None
         if cursor.glossary.has_entry_from(word[1]):
-            return ""
+            return None
         cursor.at = word.end()
-        return word[0]
+        return word
 
     def _is_ordinary_letter(self, character: str) -> bool:
         """The same short cut, for scripts that are read a letter at a time."""

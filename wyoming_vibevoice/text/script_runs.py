@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 
+from wyoming_vibevoice.text import Style
 from wyoming_vibevoice.text.characters import STOPS
 from wyoming_vibevoice.text.glossary import Glossary
-from wyoming_vibevoice.text.language import Language
 from wyoming_vibevoice.text.reader import Reader
 from wyoming_vibevoice.text.scripts import (
     Scripts,
@@ -14,6 +14,7 @@ from wyoming_vibevoice.text.scripts import (
     has_foreign_letters,
     script_of,
 )
+from wyoming_vibevoice.text.ssml import Lookups, OpenElements, Rules
 
 SAMPLE_CHARS = 24  # of a run, by which its language is told
 
@@ -27,17 +28,11 @@ class ScriptReader(Reader):
     """A run lasts until a Latin word that stands apart, or a sentence that starts otherwise."""
 
     def __init__(
-        self,
-        language: Language | None,
-        glossary: Glossary,
-        known: Scripts,
-        hand_over: Callable[[str, str], Scripts | None],
-        take_back: Callable[[], None],
+        self, opened: OpenElements, lookups: Lookups, glossary_of: Callable[[Rules], Glossary]
     ) -> None:
-        """`hand_over` gets a script and a sample, and tells what the new voice knows, if any."""
-        super().__init__(language, glossary)
-        self.known = known  # to the voice outside a run
-        self._hand_over, self._take_back = hand_over, take_back
+        super().__init__(opened.rules[0], glossary_of(opened.rules))
+        self.known = lookups.scripts(opened.style)  # to the voice outside a run
+        self._opened, self._lookups, self._glossary_of = opened, lookups, glossary_of
         self._run: Scripts | None = None  # known inside the present one
         self._left_out = False
 
@@ -67,14 +62,22 @@ class ScriptReader(Reader):
             return
         sample = cursor.look(_SAMPLE, _SAMPLE_END, SAMPLE_CHARS)
         if sample and (script := foreign_script(sample[0], self.known)):
-            known = self._hand_over(script, sample[0])
+            known = None
+            if speaker := self._lookups.speaker_of(script, sample[0], self._opened.style):
+                self._go_on_with(*speaker)
+                known = self._lookups.scripts(speaker[0])
             own = {script for _, script in foreign_letters(sample[0], self.known)}
             self._run, self._left_out = known or frozenset(own), known is None
 
     def _close_run(self) -> None:
         if self._run is not None and not self._left_out:
-            self._take_back()
+            self._go_on_with(self._opened.style, self._opened.rules)
         self._run, self._left_out = None, False
+
+    def _go_on_with(self, style: Style, rules: Rules) -> None:
+        self.out.pause(0)
+        self.set_rules(rules[0], self._glossary_of(rules))
+        self.out.restyle(self.out.origin, style)
 
     def _run_ends_at(self, character: str) -> bool:
         if script := script_of(character):

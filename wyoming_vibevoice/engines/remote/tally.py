@@ -4,11 +4,10 @@ import math
 import time
 
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
+from wyoming_vibevoice.engines import check_script
 from wyoming_vibevoice.engines.remote.faults import Fault
 from wyoming_vibevoice.engines.remote.parts import MIN_PART_CHARS, Parts
-from wyoming_vibevoice.errors import VoiceError
 from wyoming_vibevoice.files.voices import Voice
-from wyoming_vibevoice.text.scripts import foreign_script, scripts_of
 
 FIRST_WAIT_S = 1.0  # that a first part should take a server that sends whole sentences
 _MIN_LIMIT_CHARS = 40
@@ -43,8 +42,7 @@ class Tally:
     def check_heard(self, voice: Voice) -> None:
         if self._sounded == self._parts.number:
             return
-        if script := foreign_script("".join(self._parts.words), scripts_of(voice.all_languages)):
-            raise VoiceError(f"{voice.name} cannot speak {script} script")  # its server is well
+        check_script(voice, "".join(self._parts.words))
         if self._heard != self._parts.number:
             raise Fault("it sent no audio")
 

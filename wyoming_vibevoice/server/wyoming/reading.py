@@ -71,8 +71,9 @@ def request_of(event: Event, settings: Settings) -> SpeechRequest:
     priority, relays = _asked(event, "priority"), _asked(event, "relays")
     text_format, passed = event.data.get("text_format"), {}
     for name, check in _PASSED.items():
-        with suppress(vol.Invalid):
-            passed[name] = check(_asked(event, name))
+        if (value := _asked(event, name)) is not None:
+            with suppress(vol.Invalid):
+                passed[name] = check(value)
     sampling = {name: passed.pop(name) for name in ("cfg", "steps") if name in passed}
     return SpeechRequest.of(
         settings,

@@ -63,7 +63,7 @@ class Pins:
                 try:
                     self._known[voice, language] = self._read(voice, language)
                 except StoreError as error:
-                    self._warn(f"Your pinned recordings cannot be played: {error}")
+                    self._warn_unplayable(error)
             return self._known.get((voice, language), {})
 
     def of_candidates(self, candidates: VoiceCandidates) -> list[VoicePins]:
@@ -82,7 +82,7 @@ class Pins:
                 try:
                     recording = self._book.pinned(pin.phrase.text, pin.phrase.voice)
                 except StoreError as error:
-                    self._warn(f"Your pinned recordings cannot be played: {error}")
+                    self._warn_unplayable(error)
                     continue
                 if recording and (parts := split(recording, wording, pin.phrase.spoken)):
                     return Match(pin, recording, parts)
@@ -99,6 +99,9 @@ class Pins:
         pins = self.of_voices(languages)
         if unknown := {pin.phrase: pin.wording for pin in pins if pin.phrase.spoken is None}:
             self._book.note_spoken(unknown)
+
+    def _warn_unplayable(self, error: StoreError) -> None:
+        self._warn(f"Your pinned recordings cannot be played: {error}")
 
     def _read(self, voice: str, language: str | None) -> VoicePins:
         pins: VoicePins = {}
