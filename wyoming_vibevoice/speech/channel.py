@@ -17,7 +17,7 @@ from wyoming_vibevoice.tasks import Change
 
 AHEAD_S = 0.3  # of audio may wait for the quickest listener, before its engine has to
 
-_BLOCK = 3 * FRAME_SAMPLES  # the audio chain costs far less for these than for single frames
+_BLOCK = 4 * FRAME_SAMPLES  # the audio chain costs far less for these than for single frames
 
 Message = Samples | Boundary | Voiced
 

@@ -16,7 +16,7 @@ from wyoming_vibevoice.tasks import cancel, spawn
 MAX_MESSAGE_BYTES = 8 << 20  # some servers send a whole sentence as one chunk
 _READ_BYTES = 1 << 16
 _EVENTS_IN_A_TURN = 32  # a flood of buffered events would never yield
-_GATHER_S = 0.02
+_GATHER_S = 0.04  # a tenth of the lead that it takes
 
 
 class Link:
