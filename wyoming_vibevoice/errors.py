@@ -99,3 +99,8 @@ def explain(error: BaseException) -> str:
     if isinstance(error, SpeechError):
         return str(error)
     return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def drop_frames(error: BaseException) -> None:
+    """Of one that is kept. They may hold a reply or a model, which then waits for the collector."""
+    error.__traceback__ = error.__cause__ = error.__context__ = None

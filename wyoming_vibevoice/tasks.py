@@ -77,7 +77,10 @@ async def first_of(*works: Awaitable[Result], timeout_s: float | None = None) ->
         done, _ = await asyncio.wait(tasks, timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED)
     finally:
         await cancel(*tasks)
-    results = [task.result() for task in done]
+    results = []
+    tasks.clear()  # or a failure's traceback would lead back to it, through this frame
+    while done:
+        results.append(done.pop().result())
     return results[0] if results else None
 
 

@@ -86,6 +86,24 @@ async def test_an_engine_that_passes_probes_but_fails_replies_rests_and_says_so(
     assert pool_facts(service.pool)["verdict"]["level"] == "good"
 
 
+async def test_a_sole_engine_that_fails_its_replies_is_not_ready_while_it_rests(start, fake):
+    remote = await fake(error_after_s=0)
+    service = await start(remote, pool_limits=PoolLimits(rest=Backoff(1000, 1000)))
+    [state], ready = service.pool.states, []
+    for _ in range(3):
+        with pytest.raises(SpeechError):
+            await spoken(service, "The door is locked.")
+        await settled(state)
+        ready.append(pool_facts(service.pool)["ready"])
+    assert ready == [True, True, False]
+    assert "last 3 replies failed" in pool_facts(service.pool)["speaking"]["why"]
+    rests_until, state.health.rests_until = state.health.rests_until, 0
+    assert pool_facts(service.pool)["ready"]  # so that a load balancer lets it try again
+    remote.error_after_s, state.health.rests_until = None, rests_until
+    assert await who_speaks(service) == "fake"  # it is asked even while it rests
+    assert pool_facts(service.pool)["ready"]
+
+
 async def test_health_checks_find_a_remote_gone_and_back(start, fake, caplog):
     first, second = await fake(), await fake(voices=OTHER)
     service = await start(first, second, pool_limits=QUICK)

@@ -1,4 +1,4 @@
-"""The way from a reply's text to its listener: its depth, and its trips to threads."""
+"""The way from a reply's text to its listener: its depth, its garbage and its trips."""
 
 import asyncio
 import gc
@@ -10,10 +10,16 @@ from wyoming.client import AsyncClient
 
 import wyoming_vibevoice
 from tests.speech.test_fallback import TEXT
+from tests.support import until
 from tests.wyoming_client import read_until, send
+from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
 from wyoming_vibevoice.settings import Address
+from wyoming_vibevoice.speech.attempt import Attempt
+from wyoming_vibevoice.speech.fallback import FallbackSynthesis
 from wyoming_vibevoice.speech.phrases.batching import BatchedCalls
+from wyoming_vibevoice.speech.segments import Segment
+from wyoming_vibevoice.text.preparer import Preparer
 
 PACKAGE = str(Path(wyoming_vibevoice.__file__).parent)
 
@@ -40,6 +46,28 @@ async def test_a_frame_passes_at_most_seven_generators(start, fake, tiny, engine
     others = ("pieces", "take", "running", "connect")
     passed = [name for name in names if name.rpartition(".")[2] not in others]
     assert "Attempt.speak" in passed and len(passed) <= 7, passed
+
+
+@pytest.mark.parametrize("fault", [None, "error", "zeros"])
+async def test_a_reply_is_freed_without_the_collector(start, fake, fault):
+    first = await fake(fault_in="poison", fault=fault)
+    service = await start(first, await fake())
+    async with (
+        WyomingServer(service, Address("127.0.0.1", 0)) as server,
+        AsyncClient.from_uri(server.uri) as client,
+    ):
+        gc.collect()
+        gc.set_debug(gc.DEBUG_SAVEALL)
+        try:
+            await send(client, "synthesize", text=f"This is poison. {TEXT}", voice={"name": "fake"})
+            await read_until(client, "audio-stop")
+            await until(lambda: not service.syntheses)
+            gc.collect()
+            kinds = {type(each) for each in gc.garbage}
+        finally:
+            gc.set_debug(0)
+            gc.garbage.clear()
+    assert not kinds & {Preparer, Segment, FallbackSynthesis, Attempt, SpeechRequest}
 
 
 async def test_lookups_that_share_a_trip_get_their_own_answers():

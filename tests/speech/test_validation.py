@@ -10,8 +10,10 @@ from tests.speech.test_fallback import SENTENCES, TEXT, texts
 from tests.speech.test_phrases import kept, source_of
 from tests.support import spoken, who_speaks
 from wyoming_vibevoice.audio import SAMPLE_RATE, silence
+from wyoming_vibevoice.engines import check_script
 from wyoming_vibevoice.engines.piper_voice import Synthesis
-from wyoming_vibevoice.errors import SpeechError
+from wyoming_vibevoice.errors import SpeechError, VoiceError
+from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.speech.validation import AudioCheck, implausible
 
 DOOR = SENTENCES[0]
@@ -96,3 +98,10 @@ async def test_a_sentence_in_a_script_that_the_voice_lacks_does_not_end_the_repl
     service = await start(remote)
     await spoken(service, f"Да. {DOOR}", seed=None)
     assert texts(remote) == [DOOR]
+
+
+def test_bad_audio_is_blamed_on_a_script_only_if_the_voice_lacks_it():
+    clone = Voice("clone", "remote", "clone", ("en",), None, also_speaks=frozenset({"zh"}))
+    check_script(clone, "有两盏灯亮着。")
+    with pytest.raises(VoiceError, match="clone cannot speak Thai script"):
+        check_script(clone, "เปิดไฟแล้ว")

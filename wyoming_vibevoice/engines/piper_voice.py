@@ -87,7 +87,7 @@ def _open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
 def _scratch_file() -> IO[bytes]:
     """In memory where that can be had, which spares a memory card and needs no free disk."""
     if sys.platform == "linux":
-        return open(os.memfd_create("piper voice"), "w+b")
+        return os.fdopen(os.memfd_create("piper voice"), "w+b")
     return tempfile.TemporaryFile()
 
 

@@ -71,7 +71,7 @@ class Subscription:
         self._channel = channel
         self._messages: deque[Message] = deque()
         self._most = FRAME_SAMPLES  # so that the first leaves before the rest is processed
-        self._run = 0  # messages since other tasks last had a turn
+        self._gave_audio = False  # since other tasks last had a turn
 
     @classmethod
     def of(cls, messages: Iterable[Message], playback: Playback) -> Self:
@@ -94,8 +94,8 @@ class Subscription:
 
     async def next(self) -> Message | None:
         """None at the end, unless it ends in a failure."""
-        channel, self._run = self._channel, self._run + 1
-        if self._messages and self._run % 4 == 0:
+        channel, gave_audio, self._gave_audio = self._channel, self._gave_audio, False
+        if gave_audio and self._messages:
             await asyncio.sleep(0)
         while not self._messages:
             if channel.failure:
@@ -104,11 +104,10 @@ class Subscription:
                 return None
             self.arrived.clear()
             await self.arrived.wait()
-            self._run = 0
         message = self._messages.popleft()
         if isinstance(message, (Boundary, Voiced)):
             return message
-        message, self._most = self._block(message), _BLOCK
+        message, self._most, self._gave_audio = self._block(message), _BLOCK, True
         self.unread -= len(message)
         if self.unread <= AHEAD_S * SAMPLE_RATE < self.unread + len(message):
             channel.read.announce()

@@ -8,7 +8,14 @@ from dataclasses import replace
 
 from wyoming_vibevoice.engines import Boundary
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
-from wyoming_vibevoice.errors import DownloadError, LimitError, SpeechError, VoiceError, explain
+from wyoming_vibevoice.errors import (
+    DownloadError,
+    LimitError,
+    SpeechError,
+    VoiceError,
+    drop_frames,
+    explain,
+)
 from wyoming_vibevoice.priority import Priority
 from wyoming_vibevoice.speech.attempt import Attempt
 from wyoming_vibevoice.speech.channel import AHEAD_S, Channel
@@ -111,6 +118,7 @@ class FallbackSynthesis:
             if self.segment.failure:
                 raise self.segment.failure from None
             failure, fault = error, self._give_up_on(choice, error)
+            drop_frames(error)
         finally:
             outcome = Outcome(state, choice.voice, finished=finished, failure=failure, fault=fault)
             if attempt and turn:

@@ -17,7 +17,7 @@ from typing import TypeVar
 import numpy as np
 
 from wyoming_vibevoice.audio import Samples
-from wyoming_vibevoice.errors import LimitError
+from wyoming_vibevoice.errors import LimitError, drop_frames
 from wyoming_vibevoice.model.backends.memory import is_out_of_memory
 from wyoming_vibevoice.model.runtime.batch import Batch
 from wyoming_vibevoice.model.runtime.generation import Generation
@@ -211,8 +211,7 @@ class Runner:
 
     def _fail(self, streams: list[Stream], error: Exception) -> None:
         _LOGGER.error("A step of the model failed\n%s", "".join(format_exception(error)).rstrip())
-        # Its traceback would keep the weights in memory while they are loaded anew.
-        error.__traceback__ = None
+        drop_frames(error)
         for stream in streams:
             self._finish(stream, error)
 

@@ -19,9 +19,12 @@ MAX_NAME_CHARS = 256
 
 _EVENTS_AT_ONCE = 8  # a flood of buffered events would otherwise never yield
 _PRIORITIES = {priority.name.lower(): priority for priority in Priority}
-_NAME = vol.Maybe(vol.All(str, vol.Length(max=MAX_NAME_CHARS)))
+# Not `vol.Maybe`: it tries None first, and each miss leaves a cycle that holds the connection.
+_NAME = vol.Any(vol.All(str, vol.Length(max=MAX_NAME_CHARS)), None)
 _TEXT = vol.Schema({vol.Required("text"): str}, extra=vol.ALLOW_EXTRA)
-_VOICE = vol.Schema({"voice": vol.Maybe({"name": _NAME, "language": _NAME})}, extra=vol.ALLOW_EXTRA)
+_VOICE = vol.Schema(
+    {"voice": vol.Any({"name": _NAME, "language": _NAME}, None)}, extra=vol.ALLOW_EXTRA
+)
 _PASSED = {
     "instructions": INSTRUCTIONS,
     "seed": SEED,

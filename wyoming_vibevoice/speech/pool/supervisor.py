@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from wyoming_vibevoice import machine
 from wyoming_vibevoice.engines.forecast import TooSlowError
-from wyoming_vibevoice.errors import DownloadError, SpeechError, VoiceError
+from wyoming_vibevoice.errors import DownloadError, SpeechError, VoiceError, drop_frames
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.speech.pool.probe import ProbeError, cause_of, probe
 from wyoming_vibevoice.speech.pool.rtf import FAST_ENOUGH_AGAIN, RtfEstimator
@@ -48,7 +48,7 @@ class Supervisor:
             backoff = limits.probe_retry if isinstance(why, ProbeError) else limits.remote_retry
         self._restart(state, backoff.wait_s(retries[backoff]) if retry else None)
         retries[backoff] += 1
-        why.__traceback__ = why.__cause__ = why.__context__ = None  # which may hold half a model
+        drop_frames(why)
         state.failure, state.health = why, Health(retries=retries)
         passing = state.remote or isinstance(why, DownloadError)
         self._set(state, "retrying" if passing else "failed", cause_of(why))

@@ -33,7 +33,7 @@ EXPECTED_S = 15.0  # how long after an `init` a hand-over waits for the reply th
 _UPDATES = [f"update_{name}" for name in ("cfg", "steps", "speed", "bitrate")]
 _ACTIONS = ["init", "text", "flush", "end", "interrupt", *_UPDATES]
 _ACTION = vol.Schema({vol.Required("action"): one_of(*_ACTIONS)}, extra=vol.ALLOW_EXTRA)
-_ID = vol.Any(None, vol.Match(r"[\w.:-]{1,64}\Z"), msg="must be up to 64 letters, digits and _.:-")
+_ID = vol.Any(vol.Match(r"[\w.:-]{1,64}\Z"), None, msg="must be up to 64 letters, digits and _.:-")
 _TEXT = vol.Schema({vol.Required("text"): vol.All(str, msg="must be text"), "id": _ID})
 _WHICH = vol.Schema({"id": _ID})
 _VALUE = vol.Schema({vol.Required("value"): object})
