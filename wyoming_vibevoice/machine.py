@@ -17,7 +17,6 @@ import psutil
 # One stream is bound by memory bandwidth, so further threads mostly wait.
 MAX_DEFAULT_THREADS = 8
 _YOUNG_OBJECTS = 4000  # about ten replies
-_SWITCH_S = 0.0005
 _M_ARENA_MAX = -8
 
 
@@ -108,7 +107,7 @@ def peak_resident_bytes() -> int:
     return peak if sys.platform == "darwin" else peak * 1024
 
 
-def tune_for_serving() -> None:
+def tune_memory_for_serving() -> None:
     # glibc gives threads heaps of their own, whose free ends it cannot be made to hand back.
     if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
         set_option(_M_ARENA_MAX, 1)
@@ -116,8 +115,6 @@ def tune_for_serving() -> None:
     # Yet a burst of requests should not be gone through again and again while it starts.
     gc.set_threshold(_YOUNG_OBJECTS, 3, 1)
     gc.freeze()  # what has been imported, so that no collection goes through it
-    # After each system call, the event loop waits this long for a thread that is running Python.
-    sys.setswitchinterval(_SWITCH_S)
 
 
 def collect_and_return_memory() -> None:

@@ -8,7 +8,7 @@ import signal
 from wyoming_vibevoice.cli.reloading import Reloader
 from wyoming_vibevoice.cli.stopping import Stopper
 from wyoming_vibevoice.errors import DeviceLostError, UnavailableError
-from wyoming_vibevoice.machine import tune_for_serving
+from wyoming_vibevoice.machine import tune_memory_for_serving
 from wyoming_vibevoice.restart import may_restart, restart
 from wyoming_vibevoice.server import descriptors
 from wyoming_vibevoice.server.agent import Agent
@@ -31,7 +31,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(settings: Settings, options: argparse.Namespace) -> int:
-    tune_for_serving()
+    tune_memory_for_serving()
     descriptors.raise_limit()
     stopper = Stopper()
     service = SpeechService(settings)

@@ -14,7 +14,7 @@ from wyoming_vibevoice.cli.terminal import start_logging
 from wyoming_vibevoice.engines import Engine
 from wyoming_vibevoice.engines.vibevoice import VibeVoiceEngine
 from wyoming_vibevoice.errors import SpeechError
-from wyoming_vibevoice.machine import peak_resident_bytes, resident_bytes, tune_for_serving
+from wyoming_vibevoice.machine import peak_resident_bytes, resident_bytes, tune_memory_for_serving
 from wyoming_vibevoice.model.loaded import LoadedModel
 from wyoming_vibevoice.model.runtime.bandwidth import floor_factor
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
@@ -73,7 +73,7 @@ async def own_server(settings: Settings) -> AsyncIterator[tuple[Host, Started]]:
 def _host(settings: Settings, pipe: Connection) -> None:
     start_logging(logging.INFO)
     logging.getLogger(Reply.__module__).setLevel(logging.WARNING)
-    tune_for_serving()
+    tune_memory_for_serving()
     with suppress(EOFError, KeyboardInterrupt):
         asyncio.run(_obey(settings, pipe))
 
