@@ -1,5 +1,6 @@
 import asyncio
 import gc
+import os
 import shutil
 import threading
 import weakref
@@ -10,7 +11,7 @@ import onnxruntime
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
-from tests.support import local_settings, set_limits, spoken, until, who_speaks
+from tests.support import PIPER_VOICE, local_settings, set_limits, spoken, until, who_speaks
 from wyoming_vibevoice.audio import SAMPLE_RATE
 from wyoming_vibevoice.engines import piper_voice
 from wyoming_vibevoice.engines.request import SpeechRequest
@@ -32,6 +33,18 @@ async def test_a_sentence_has_the_length_and_level_of_speech(service):
     audio = await spoken(service, SENTENCE)
     assert 2.5 < len(audio) / SAMPLE_RATE < 5
     assert 0.1 < abs(audio).max() < 0.999  # not scaled to full peak
+
+
+@pytest.mark.parametrize("lack", ["the function", "room"])
+def test_a_voice_loads_where_it_cannot_be_copied_to_a_file_in_memory(piper_data, monkeypatch, lack):
+    if lack == "room":
+        monkeypatch.setattr(os, "memfd_create", lambda _: os.open("/dev/full", os.O_WRONLY))
+    else:
+        monkeypatch.delattr(os, "memfd_create", raising=False)
+    path = piper_data / "models" / "piper" / f"{PIPER_VOICE}.onnx"
+    synthesis = piper_voice.LoadedPiperVoice(path, 1, piper_data).synthesis()
+    assert len(synthesis.say("Good morning.")) > SAMPLE_RATE / 2
+    assert len(synthesis.starts_of(["Good", " morning."])) == 2
 
 
 async def test_a_sentence_is_spoken_while_the_next_is_being_written(service):

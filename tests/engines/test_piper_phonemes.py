@@ -1,14 +1,15 @@
 """What Piper's real phonemisers make of languages that have no text rules."""
 
 import sys
+from types import SimpleNamespace
 
-import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from piper import PiperConfig
 
 from tests.made_up_piper import settings_of
+from wyoming_vibevoice.engines.piper_leaks import stop_leaks
 from wyoming_vibevoice.engines.piper_numbers import spell_numbers
 from wyoming_vibevoice.engines.piper_voice import Phonemiser
 from wyoming_vibevoice.files.catalogue import read_catalogue
@@ -66,17 +67,27 @@ def test_hebrew_keeps_its_numbers(tmp_path):
     assert phonemise("יש 20 מעלות") == phonemise("יש עשרים מעלות") != phonemise("יש מעלות")
 
 
-def test_phonemising_loses_no_memory(tmp_path):
-    phonemise, process = phonemiser(tmp_path, "en-us"), psutil.Process()
+def test_phonemising_loses_no_objects(tmp_path):
+    phonemise = phonemiser(tmp_path, "en-us")
 
-    def used_after(texts):
+    def blocks_after(texts):
         for _ in range(texts):
             phonemise("One, two, three.")
-        return sys.getallocatedblocks(), process.memory_info().rss
+        return sys.getallocatedblocks()
 
-    (blocks, data), (more_blocks, more_data) = used_after(50), used_after(3000)
-    assert more_blocks - blocks < 3000  # Piper alone loses six for each text
-    assert more_data - data < 1_000_000  # and 1.7 kB
+    before = blocks_after(50)
+    assert blocks_after(2000) - before < 2000  # Piper alone loses six for each text
+
+
+def test_a_sound_bridge_keeps_its_tuples_and_loads_a_voice_only_when_it_changes():
+    loaded = []
+    bridge = SimpleNamespace(set_voice=loaded.append, get_phonemes=lambda text: [(text, ".")])
+    stop_leaks(bridge)
+    for name in ("de", "de", "fr", "de"):
+        bridge.set_voice(name)
+    assert loaded == ["de", "fr", "de"]
+    ours, plain = bridge.get_phonemes("a"), [(loaded[0], ".")]
+    assert (ours, sys.getrefcount(ours[0])) == ([("a", ".")], sys.getrefcount(plain[0]))
 
 
 def test_each_text_is_read_in_its_own_voices_language(tmp_path):

@@ -7,10 +7,10 @@ import time
 
 import pytest
 from wyoming.client import AsyncClient
-from wyoming.event import async_read_event
+from wyoming.event import Event, async_read_event
 from wyoming.info import Info
 
-from tests.support import FRAME, set_limits, until
+from tests.support import FRAME, local_settings, set_limits, until
 from tests.wyoming_client import (
     ask,
     audio_of,
@@ -23,6 +23,7 @@ from wyoming_vibevoice.errors import SettingsError
 from wyoming_vibevoice.server.limits import ServerLimits
 from wyoming_vibevoice.server.wyoming import info
 from wyoming_vibevoice.server.wyoming.listener import WyomingServer
+from wyoming_vibevoice.server.wyoming.reading import request_of
 
 TEXT = "Turned on the kitchen lights."  # about 17 frames
 LONG_TEXT = "The washing machine has finished, so please empty it. " * 200
@@ -367,3 +368,9 @@ async def test_describe_is_answered_while_the_disk_hangs(server, service, monkey
         assert await asyncio.wait_for(ask(server.uri, "describe", "info"), 30) == usual
     finally:
         disk_is_back.set()
+
+
+@pytest.mark.parametrize(("context", "cfg"), [(None, 2.5), ({"cfg": None}, 2.5), ({"cfg": 2}, 2)])
+def test_the_cfg_setting_holds_unless_the_request_names_one(tmp_path, context, cfg):
+    event = Event("synthesize", {"text": TEXT, "context": context})
+    assert request_of(event, local_settings(tmp_path, cfg=2.5)).sampling.cfg == cfg

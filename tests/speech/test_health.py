@@ -5,6 +5,7 @@ import gc
 import logging
 import threading
 import weakref
+from contextlib import aclosing
 from dataclasses import replace
 
 import numpy as np
@@ -98,7 +99,8 @@ async def test_a_sole_engine_that_fails_its_replies_is_not_ready_while_it_rests(
     assert ready == [True, True, False]
     assert "last 3 replies failed" in pool_facts(service.pool)["speaking"]["why"]
     rests_until, state.health.rests_until = state.health.rests_until, 0
-    assert pool_facts(service.pool)["ready"]  # so that a load balancer lets it try again
+    facts = pool_facts(service.pool)
+    assert (facts["ready"], facts["verdict"]["level"]) == (True, "unknown")
     remote.error_after_s, state.health.rests_until = None, rests_until
     assert await who_speaks(service) == "fake"  # it is asked even while it rests
     assert pool_facts(service.pool)["ready"]
@@ -193,6 +195,25 @@ async def test_a_bad_voice_is_passed_over_and_its_engine_stays(start, fake, monk
     assert (state.phase, speaking["engine"]) == ("ready", "r0")
     assert speaking["why"].startswith("amy cannot speak: ")
     assert await who_speaks(service) == speaking["voice"] != "amy"
+
+
+async def test_one_mute_voice_does_not_make_a_local_engine_unready(start, tiny, monkeypatch):
+    service = await start(model=tiny, engine="vibevoice", voice="en-Ada_woman", precision="float32")
+    [state] = service.pool.states
+    speak = state.engine.speak
+
+    async def mute_as_ben(text, voice, *rest):
+        async with aclosing(speak(text, voice, *rest)) as outputs:
+            async for output in outputs:
+                mute = voice.name == "en-Ben_man" and isinstance(output, np.ndarray)
+                yield 0 * output if mute else output
+
+    monkeypatch.setattr(state.engine, "speak", mute_as_ben)
+    for _ in range(4):
+        with pytest.raises(SpeechError, match="silence"):
+            await spoken(service, "The front door is locked.", "en-Ben_man")
+        await settled(state)
+    assert pool_facts(service.pool)["ready"]
 
 
 async def test_an_engine_that_hangs_is_found_out_although_it_is_never_alone(start, fake):

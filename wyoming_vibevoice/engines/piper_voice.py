@@ -3,13 +3,12 @@
 import json
 import os
 import re
-import sys
-import tempfile
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
+from contextlib import ExitStack, suppress
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -75,20 +74,22 @@ def _open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
     options.enable_mem_pattern = False
     options.log_severity_level = 3
     options.add_session_config_entry("session.force_spinning_stop", "1")  # VibeVoice may be next
-    # Given bytes and not a file, ONNX Runtime would stop every other thread while it copies them.
-    with _scratch_file() as copy:
-        copy.writelines(with_durations(path.read_bytes()))
-        copy.seek(0)
-        return onnxruntime.InferenceSession(
-            f"/dev/fd/{copy.fileno()}", options, providers=["CPUExecutionProvider"]
-        )
+    with ExitStack() as stack:
+        model = _for_loading(with_durations(path.read_bytes()), stack)
+        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    session._model_bytes = None  # it keeps them only to try other providers
+    return session
 
 
-def _scratch_file() -> IO[bytes]:
-    """In memory where that can be had, which spares a memory card and needs no free disk."""
-    if sys.platform == "linux":
-        return os.fdopen(os.memfd_create("piper voice"), "w+b")
-    return tempfile.TemporaryFile()
+def _for_loading(parts: list[bytes], stack: ExitStack) -> str | bytes:
+    """A file in memory, if there can be one. ONNX Runtime stops all threads to copy bytes."""
+    if hasattr(os, "memfd_create"):
+        with suppress(OSError):
+            stack.callback(os.close, file := os.memfd_create("piper voice"))
+            with Path(name := f"/dev/fd/{file}").open("wb") as copy:
+                copy.writelines(parts)
+            return name
+    return b"".join(parts)
 
 
 class Synthesis:

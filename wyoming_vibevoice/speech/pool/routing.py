@@ -23,9 +23,7 @@ def route(states: Sequence[EngineState], resolver: VoiceResolver) -> Routing:
     first = min([*unlisted, *(s for s, _ in choices[:1])], key=states.index, default=states[0])
     if not usual.name:
         first = states[0]
-    # One that keeps failing counts again after its rest, or a balancer would never let it try.
-    working = [(s, voice) for s, voice in choices if s.up and not (s.failing and s.resting)]
-    able = [(s, voice) for s, voice in working if not resolver.failure_of(voice)]
+    able = [(s, voice) for s, voice in choices if s.working and not resolver.failure_of(voice)]
     state, voice = min(able, key=lambda choice: choice[0].rank(live=True), default=(None, None))
     passed_over = [] if first.up else [str(first)]
     for other, wanted in choices:

@@ -102,6 +102,11 @@ class EngineState:
         return bool(self.health.suspect) or time.monotonic() < self.health.rests_until
 
     @property
+    def working(self) -> bool:
+        """One that keeps failing counts again after its rest, or no balancer would let it try."""
+        return self.up and not (self.failing and self.resting)
+
+    @property
     def trouble(self) -> str:
         """Of an engine that is up."""
         if not (self.up and (self.failing or self.health.suspect)):

@@ -94,9 +94,9 @@ class Supervisor:
             if len(voices) == 1 or (error.timed_out and voices[0] == usual):
                 raise
             factor = await trial(state.engine, voices[1])
+            state.health.failed_replies = 0
             if state.remote:
                 self._resolver.note_failure(voices[0], error)
-                state.health.failed_replies = 0
         else:
             if state.remote and not state.too_slow and factor > FAST_ENOUGH_AGAIN:
                 factor = await trial(state.engine, voices[0])  # it may have had to load its model

@@ -62,7 +62,7 @@ def _verdict(routing: Routing) -> Values:
     title, factor = state.engine.title, state.factor_alone
     pace = f"it takes {factor:.2f} s for each second of speech"
     load = factor * state.settings.sound.speed
-    if state.down or state.failing:
+    if state.down or (state.up and not state.working):
         return verdict("unavailable", str(state), [_remedy(state)])
     if state.up and not routing.state:
         advice = "Repair that voice, or choose another default voice in Settings."

@@ -118,7 +118,7 @@ class _State(Collector):
     def _engines(self) -> Iterator[Metric]:
         states = self._service.pool.states
         for name, about, values in (
-            ("up", "Whether it can speak.", [s.up and not s.failing for s in states]),
+            ("up", "Whether it can speak.", [s.working for s in states]),
             ("too_slow", "Whether it is too slow for live replies.", [s.too_slow for s in states]),
             ("streams", "Replies that it is speaking.", [s.admission.active for s in states]),
             ("queue", "Replies that wait for a turn.", [s.admission.waiting for s in states]),
