@@ -111,7 +111,7 @@ def tune_memory_for_serving() -> None:
     # glibc gives threads heaps of their own, whose free ends it cannot be made to hand back.
     if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
         set_option(_M_ARENA_MAX, 1)
-    # Failed replies end in reference cycles. Freeing many at once would stop the event loop.
+    # Some failed replies end in reference cycles. Freeing many at once would stop the event loop.
     # Yet a burst of requests should not be gone through again and again while it starts.
     gc.set_threshold(_YOUNG_OBJECTS, 3, 1)
     gc.freeze()  # what has been imported, so that no collection goes through it

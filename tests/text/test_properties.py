@@ -1,4 +1,5 @@
 import re
+import string
 from itertools import pairwise
 
 import pytest
@@ -64,6 +65,22 @@ def test_any_way_of_cutting_gives_the_same_pieces(text, tag, places):
 def test_every_case_gives_the_same_pieces_a_character_at_a_time():
     for case in (*read_cases("spoken"), *read_cases("sentences")):
         assert pieces_of(case["text"], case["lang"]) == pieces_of([case["text"]], case["lang"])
+
+
+def test_the_short_wait_after_a_sentence_never_cuts_the_next_word_in_two():
+    def said(pieces):
+        return re.findall(r"\w+", "".join(getattr(piece, "text", "") for piece in pieces))
+
+    cases = [(case["text"], case["lang"]) for case in read_cases("sentences")]
+    for before in ("It is on. ", "Is it on?\n", "Cups, plates, etc.\n", "It is **on.** "):
+        cases += [(f"{before}{letter}ouse is here.", "en") for letter in string.ascii_letters]
+    for text, tag in cases:
+        preparer, pieces = Preparer(load_language(tag), PRONUNCIATIONS), []
+        for letter, following in pairwise(text + " "):
+            pieces += preparer.push(letter)
+            if (letter + following).isalpha() and preparer.holding and preparer.looks_finished:
+                pieces += preparer.stall()
+        assert said(pieces + preparer.flush()) == said(pieces_of([text], tag))
 
 
 @settings(max_examples=1000)

@@ -41,6 +41,8 @@ def test_words_are_released_once_they_are_settled(preparer, text, released):
         ("It is 21.", False),
         ("Ask Dr.", False),
         ("Let me check", False),
+        ("It is on. H", False),  # held back, as it may open a made-up turn: "Human:"
+        ("It is on the 13. \nFl", False),  # held back until the line break is understood
         ("Done. ", None),
         ("<think>Hm.", None),
     ],

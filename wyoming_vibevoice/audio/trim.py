@@ -52,7 +52,7 @@ class Trimmer:
         )
         samples = joined(self._held, samples)
         audible = self._audible(samples)
-        after_silence = audible - np.concatenate([[-closure], audible[:-1]]) >= closure
+        after_silence = np.diff(audible, prepend=-closure) >= closure
         onsets = np.maximum.accumulate(audible * after_silence)
         sure = (np.abs(samples[audible]) >= SPEECH_PEAK) | (audible - onsets >= lasting)
         if not sure.any():

@@ -20,12 +20,12 @@ def stop_leaks(bridge: ModuleType) -> None:
 
     def get_phonemes_and_release(text: str) -> list[tuple[object, ...]]:
         """The bridge forgets one reference to each new tuple. A mended one is left alone."""
-        clauses = get_phonemes(text)
+        clauses: list[tuple[object, ...]] = get_phonemes(text)
         clauses.append((text,))  # which shows the count of a tuple that only this list holds
         *counts, sound = map(sys.getrefcount, clauses)
         for clause, count in zip(clauses, counts, strict=False):
             if count > sound:
                 ctypes.pythonapi.Py_DecRef(ctypes.py_object(clause))
-        return list(clauses[:-1])
+        return clauses[:-1]
 
     vars(bridge).update(set_voice=set_voice_if_changed, get_phonemes=get_phonemes_and_release)

@@ -71,6 +71,11 @@ class Lines:
         cursor.text, self._origins = cursor.text[start:], self._origins[start:]
         return given, given_origins
 
+    @property
+    def holding(self) -> bool:
+        """Words, that is, behind a line break that is not understood yet."""
+        return any(map(str.isalnum, self._cursor.text))
+
     def _add(self, text: str) -> str:
         self._line = (self._line + text)[-2 * _MAX_CHARS :]
         return text

@@ -128,6 +128,8 @@ class Preparer:
     @property
     def looks_finished(self) -> bool:
         """What it holds is very likely the end of a sentence."""
+        if self._markup.held_chars or self._reader.lines.holding:
+            return False  # the next word has begun, though the reader has not seen it
         cursor = self._reader.cursor
         word = cursor.text.rstrip().rpartition(" ")[2]
         language = self._open.rules[0]

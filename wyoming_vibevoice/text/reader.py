@@ -71,7 +71,7 @@ class Reader:
     def __init__(self, language: Language | None, glossary: Glossary) -> None:
         self.out = Assembler()
         self.cursor = Cursor()
-        self._lines = Lines()
+        self.lines = Lines()
         self.set_rules(language, glossary)
         self._origins: list[Span] = []  # of each character in the cursor
         self._start = 0  # of the token, in the cursor
@@ -83,15 +83,15 @@ class Reader:
         """For the text that has yet to be read."""
         self._language, self.cursor.glossary = language, glossary
         self._ruled_out = 0  # rules that need not be tried again when more of the token has come
-        self._lines.language = language
+        self.lines.language = language
         self.full_stop: str = language.data["full_stop"] if language else "."
 
     def push(self, text: str, origins: list[Span], *, final: bool = False) -> None:
-        self._read(*self._lines.push(text, origins, final=final), final=final)
+        self._read(*self.lines.push(text, origins, final=final), final=final)
 
     def end_line(self) -> None:
         """Stop waiting to see whether the last line break lies inside a sentence."""
-        self._read(*self._lines.push("", [], final=True), final=False)
+        self._read(*self.lines.push("", [], final=True), final=False)
 
     def _read(self, text: str, origins: list[Span], *, final: bool) -> None:
         cursor = self.cursor
