@@ -42,7 +42,16 @@ def test_words_are_released_once_they_are_settled(preparer, text, released):
         ("Ask Dr.", False),
         ("Let me check", False),
         ("It is on. H", False),  # held back, as it may open a made-up turn: "Human:"
-        ("It is on the 13. \nFl", False),  # held back until the line break is understood
+        ("It is on the 1013. \nFl", False),  # held back until the line break is understood
+        ("It rose by .", False),
+        ("Steps:\n1. **", False),
+        ("It is on the 12. ", False),
+        ("It is 10:30. ", True),
+        ("It is 21.5%.", True),
+        ("It is set for 6:30 p.m.", False),
+        ("Go to www.", False),
+        ("Go to www.example.", False),
+        ("Write to info@example.", False),
         ("Done. ", None),
         ("<think>Hm.", None),
     ],

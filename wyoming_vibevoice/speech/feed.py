@@ -12,6 +12,7 @@ from wyoming_vibevoice.text.preparer import Preparer
 
 MAX_REPLY_CHARS = 100_000
 _SLICE_CHARS = 300  # prepared in one turn of the event loop
+_PACE_WRITES = 8  # by which the writer's pace is judged
 
 
 def check_length(chars: int) -> None:
@@ -39,6 +40,8 @@ class TextFeed:
         self._written = io.StringIO(newline="")
         self._unread: deque[tuple[str, float]] = deque()  # with its time; "" is a flush
         self._first_read: list[tuple[str, float]] | None = []  # kept until the first piece is out
+        self._in_sentence = False  # where the latest text ended
+        self._gaps_s: deque[float] = deque(maxlen=_PACE_WRITES)  # between writes in mid-sentence
         self._changed = asyncio.Event()
         self._failure: Exception | None = None
 
@@ -56,7 +59,10 @@ class TextFeed:
 
     def write(self, text: str) -> None:
         check_length(self.chars + len(text))
-        self.written_at = now = asyncio.get_running_loop().time()
+        now = asyncio.get_running_loop().time()
+        if self._in_sentence:
+            self._gaps_s.append(now - self.written_at)
+        self.written_at, self._in_sentence = now, text.rstrip()[-1:].isalnum()
         self._written.seek(self.chars)
         self.chars += self._written.write(text)
         self.began_at = self.began_at or (now if text else None)
@@ -114,7 +120,7 @@ class TextFeed:
                 if preparer.chars_to_speak > known:
                     words_at, idle = written_at, False
             elif preparer.holding:
-                patience_s = limits.sentence_s if preparer.looks_finished else limits.stall_s
+                patience_s = self._sentence_s(limits) if preparer.looks_finished else limits.stall_s
                 if not await self._more_by(words_at + patience_s):
                     ready = await _stall(preparer)
             else:
@@ -133,6 +139,11 @@ class TextFeed:
         for piece in await _prepare(preparer, "", final=True):
             self.used_up = False
             yield piece
+
+    def _sentence_s(self, limits: ReplyLimits) -> float:
+        """A slow writer takes as long over the dot in "example.com" as over any other token."""
+        gap_s = max((gap_s for gap_s in self._gaps_s if gap_s < limits.stall_s), default=0)
+        return max(limits.sentence_s, min(2 * gap_s, limits.stall_s))
 
     def _next_unread(self) -> tuple[str, float]:
         if self._first_read is not None:

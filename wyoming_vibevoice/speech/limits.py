@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class ReplyLimits:
-    sentence_s: float = 0.2  # for more text, after what looks like the end of a sentence
+    sentence_s: float = 0.2  # at least, for more text after what looks like a sentence's end
     stall_s: float = 1.5  # after anything else: the writer has stopped, perhaps to call a tool
     idle_s: float = 2.0  # without words, between sentences: the reply then gives up its turn
     pin_lull_s: float = 1.0  # for more of a pinned phrase, once the preparer has let go of a word

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from operator import itemgetter
 
 from wyoming_vibevoice.text import Pause, Piece, Span, stops
-from wyoming_vibevoice.text.characters import STOPS
+from wyoming_vibevoice.text.cursor import CONTEXT_CHARS
 from wyoming_vibevoice.text.glossary import Glossary, Section
 from wyoming_vibevoice.text.language import Language
 from wyoming_vibevoice.text.markup import Markup
@@ -19,7 +19,6 @@ from wyoming_vibevoice.text.ssml import Element, Lookups, OpenElements, Rules
 
 MAX_SOUND_CONTENT_CHARS = 2000  # past this, an <audio> is taken not to have been closed
 
-_LOOKS_FINISHED = re.compile(rf"(?:(?<!\d)\.|\.\s|[{STOPS[1:]}])[{stops.CLOSERS}\s]*\Z")
 _OPEN_SIGN = re.compile(r"(?<![^\W_])[-−–+$€£]+\Z")
 _ONLY_WORDS = re.compile(r"(?:[^\W\d_]|[-' ,.!?])*")
 
@@ -130,11 +129,7 @@ class Preparer:
         """What it holds is very likely the end of a sentence."""
         if self._markup.held_chars or self._reader.lines.holding:
             return False  # the next word has begun, though the reader has not seen it
-        cursor = self._reader.cursor
-        word = cursor.text.rstrip().rpartition(" ")[2]
-        language = self._open.rules[0]
-        abbreviated = len(word) == 2 or (language and word in language.abbreviations.prefixes)
-        return bool(_LOOKS_FINISHED.search(cursor.text[-16:])) and not abbreviated
+        return stops.looks_finished(self._reader.cursor.text[-CONTEXT_CHARS:], self._open.rules[0])
 
     def _follow(self, element: Element) -> None:
         reader, opened = self._reader, self._open

@@ -12,6 +12,23 @@ _MAX_MARKS = 8
 _OPENERS = "\"'(¿¡-–—「『"
 # Without a language's abbreviations, a stop after a number or a very short word proves little.
 _DOUBTFUL = re.compile(r"(?:\d|\b\w{1,2})\Z")
+_LAST_STOP = re.compile(rf"(?:(?<!\d)\.|\.\s|[{STOPS[1:]}])[{CLOSERS}\s]*\Z")
+_OPEN_STOP = re.compile(
+    r"""(?: \s\.                            # ".5"
+          | (?<![\d:.,])\d{1,3}\.\s+        # an ordinal, or the number in a list
+          | (?:[^\W\d]\.|@|://)\S*\w\.\s*   # "p.m.", or part of an address
+          | \bwww\.
+        )\Z""",
+    re.VERBOSE,
+)
+
+
+def looks_finished(text: str, language: Language | None) -> bool:
+    """Whether a text that has paused here has very likely ended its sentence."""
+    if not _LAST_STOP.search(text) or _OPEN_STOP.search(text):
+        return False
+    word = text.split()[-1]
+    return not (len(word) == 2 or (language and word in language.abbreviations.prefixes))
 
 
 def take_stop(
