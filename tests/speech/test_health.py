@@ -197,6 +197,30 @@ async def test_a_bad_voice_is_passed_over_and_its_engine_stays(start, fake, monk
     assert await who_speaks(service) == speaking["voice"] != "amy"
 
 
+@pytest.mark.parametrize(("failures", "bad_voice_s"), [(2, 1000), (5, 0.05)])
+async def test_a_voice_that_failed_for_a_while_comes_back_without_a_request(
+    start, fake, monkeypatch, failures, bad_voice_s
+):
+    remote = await fake(voices={"amy": ["en"], "bert": ["de"]})
+    answer, failed = remote._answer, []
+
+    async def failing_as_amy(request, writer):
+        if request.voice == "amy" and len(failed) < failures:
+            failed.append(request)
+            return writer.close()
+        return await answer(request, writer)
+
+    limits = replace(QUICK, bad_voice_s=bad_voice_s)
+    service = await start(remote, voice="amy", pool_limits=limits)
+    monkeypatch.setattr(remote, "_answer", failing_as_amy)
+    with pytest.raises(SpeechError):
+        await spoken(service, "The door is locked.")
+    await settled(service.pool.states[0])
+    await until(lambda: (voice := service.pool.routing.voice) and voice.name == "amy")
+    assert len(failed) == failures
+    assert pool_facts(service.pool)["verdict"]["level"] == "good"
+
+
 async def test_one_mute_voice_does_not_make_a_local_engine_unready(start, tiny, monkeypatch):
     service = await start(model=tiny, engine="vibevoice", voice="en-Ada_woman", precision="float32")
     [state] = service.pool.states

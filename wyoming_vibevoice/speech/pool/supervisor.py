@@ -95,14 +95,36 @@ class Supervisor:
                 raise
             factor = await trial(state.engine, voices[1])
             state.health.failed_replies = 0
-            if state.remote:
+            if state.remote and error.timed_out:
                 self._resolver.note_failure(voices[0], error)
+            elif state.remote:  # the whole server may have been failing until just now
+                await self._probe_voice(state, voices[0])
         else:
+            self._resolver.failures.pop(voices[0], None)
             if state.remote and not state.too_slow and factor > FAST_ENOUGH_AGAIN:
                 factor = await trial(state.engine, voices[0])  # it may have had to load its model
         _LOGGER.debug("%s: real-time factor %.2f", state.engine.title, factor)
         if not state.admission.active:
             state.rtf.replace_alone(factor)
+
+    async def _probe_voice(self, state: EngineState, voice: Voice) -> None:
+        """Of a remote whose other voices work."""
+        try:
+            await probe(state.engine, voice, state.settings, self._limits.probe_s)
+        except ProbeError as error:
+            self._resolver.note_failure(voice, error)
+        else:
+            self._resolver.failures.pop(voice, None)
+
+    async def _probe_failed_default(self, state: EngineState) -> None:
+        """While it counts as failed, a load balancer may send no request that would try it."""
+        resolver = self._resolver
+        for voice in resolver.choose(resolver.last_listed).voices:
+            failed = voice.engine == state.engine.name and resolver.failure_of(voice)
+            if failed and not resolver.failure_of(voice, self._limits.bad_voice_s):
+                await self._probe_voice(state, voice)
+                self._pool.review()
+                return
 
     def _restart(self, state: EngineState, after_s: float | None) -> None:
         """It unloads first, so memory never holds two copies."""
@@ -229,6 +251,7 @@ class Supervisor:
                 elif not state.users:  # some servers answer nothing while they work
                     await state.engine.load()
                     state.health.retries.clear()
+                    await self._probe_failed_default(state)
         finally:
             await cancel(*beside)
 
