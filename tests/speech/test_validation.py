@@ -86,6 +86,15 @@ async def test_with_no_other_engine_silence_is_an_error_and_a_repeat_is_made_ane
     assert [await source_of(service, TEXT) for _ in range(2)] == ["made", "stored"]
 
 
+async def test_audio_far_shorter_than_the_voice_usually_gives_is_played_but_not_kept(start, fake):
+    remote = await fake()
+    service = await start(remote, cache=True, render_ahead=False)
+    remote.samples_for = lambda sentence: tone(SECONDS_PER_CHAR * len(sentence) / 3)
+    assert await source_of(service, TEXT) == "made"
+    del remote.samples_for
+    assert [await source_of(service, TEXT) for _ in range(2)] == ["made", "stored"]
+
+
 async def test_a_local_engine_is_checked_too(start, fake, piper_data, monkeypatch):
     monkeypatch.setattr(Synthesis, "say", lambda *_: silence(1))
     assert await who_speaks(await start(await fake(), data_dir=piper_data, engine="piper,r0")) == (

@@ -15,7 +15,7 @@ from wyoming_vibevoice.engines.request import Listener, SpeechRequest
 from wyoming_vibevoice.errors import SpeechError
 from wyoming_vibevoice.files.voices import Voice
 from wyoming_vibevoice.model.network.solvers import fewer_steps
-from wyoming_vibevoice.speech.estimates import learnt
+from wyoming_vibevoice.speech.estimates import learnt, words_s
 from wyoming_vibevoice.speech.pacing import HOPELESS_HOLD_S, Pacer
 from wyoming_vibevoice.speech.pool.rtf import STRAINED
 from wyoming_vibevoice.speech.pool.state import EngineState, VoiceNotes
@@ -25,6 +25,7 @@ from wyoming_vibevoice.speech.validation import AudioCheck
 from wyoming_vibevoice.speech.watchdog import Watchdog
 from wyoming_vibevoice.speech.words.takeover import resume_at
 
+DOUBTFUL_SHARE = 0.4  # of the time that its voice usually takes for such a text
 _SEED_BITS = 31
 _MEASURABLE_S = 1.0  # of audio, for a voice's loudness
 
@@ -50,6 +51,7 @@ class Attempt:
         self.seed = request.seed
         self.reduced = state.engine.reduced
         self.degraded = False  # it gave less than was asked of this voice
+        self.doubtful = False  # some of it was so short that words may be missing
         self.cut = False  # it was ended so that the rest is another take
         self._notes = state.notes.setdefault(voice.name, VoiceNotes())
         self.watchdog = Watchdog(state, self._notes, listener, patience_s, hurried=hurried)
@@ -145,6 +147,8 @@ class Attempt:
                 place = span.start + output.chars
                 text = self._segment.text(self.place, place)
                 self._judge(self._check.flaw(text), text)
+                usual_s = words_s(text.strip()) * self._notes.length_ratio
+                self.doubtful |= self._check.sound_s < DOUBTFUL_SHARE * usual_s
                 if self._pacer and len(held := self._pacer.flush()):
                     yield held
                 self._check, self._pauses = AudioCheck(), Pauses()

@@ -13,8 +13,12 @@ _LEARNING_RATE = 0.3
 
 
 def expected_s(text: str) -> float:
+    return EDGES_S + words_s(text)
+
+
+def words_s(text: str) -> float:
     wide = wide_chars(text)
-    return EDGES_S + (len(text) - wide) / CHARS_PER_S + wide / WIDE_CHARS_PER_S
+    return (len(text) - wide) / CHARS_PER_S + wide / WIDE_CHARS_PER_S
 
 
 def at_most_s(sentence: str) -> float:

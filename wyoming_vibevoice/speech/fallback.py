@@ -72,6 +72,11 @@ class FallbackSynthesis:
         )
 
     @property
+    def worth_keeping(self) -> bool:
+        """A doubtful take is played, since its voice may only be quick, but never played again."""
+        return self.faithful and not any(attempt.doubtful for attempt in self.attempts)
+
+    @property
     def reduced(self) -> bool:
         """An engine spoke in a lower precision than its usual one."""
         return any(attempt.reduced for attempt in self.attempts)

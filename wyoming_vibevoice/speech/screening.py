@@ -16,7 +16,7 @@ from wyoming_vibevoice.audio.loudness import loudness
 from wyoming_vibevoice.audio.trim import SPEECH_PEAK
 from wyoming_vibevoice.engines import Boundary, Output
 from wyoming_vibevoice.errors import SpeechError
-from wyoming_vibevoice.speech.estimates import EDGES_S, expected_s, is_short
+from wyoming_vibevoice.speech.estimates import expected_s, is_short, words_s
 from wyoming_vibevoice.speech.pool.state import VoiceNotes
 from wyoming_vibevoice.speech.segments import SHORT_CHARS, TextSpan
 
@@ -121,7 +121,7 @@ class Screen:
         elif self._first is None:
             flaw = "too quiet"
         else:
-            least_s = _FASTEST * _words_s(self._span.segment.text(self._place, place))
+            least_s = _FASTEST * words_s(self._span.segment.text(self._place, place))
             flaw = "too short" if self._end - self._first < least_s * SAMPLE_RATE else None
         if flaw and self._length and self._rejects(flaw):
             return []
@@ -178,7 +178,7 @@ def flaw_of(samples: Samples, text: str) -> str | None:
     if lufs > LOUDEST_LUFS:
         return "too loud"
     speech_s = (audible[-1] - audible[0]) / SAMPLE_RATE
-    if speech_s < _FASTEST * _words_s(text):
+    if speech_s < _FASTEST * words_s(text):
         return "too short"
     return "too long" if _is_too_long(speech_s, len(samples) / SAMPLE_RATE, text) else None
 
@@ -186,7 +186,7 @@ def flaw_of(samples: Samples, text: str) -> str | None:
 def _pauses_after(samples: Samples, text: str) -> list[int]:
     """A place in each pause by which a quick speaker would have said those words."""
     loud = np.flatnonzero(np.abs(samples) >= SPEECH_PEAK)
-    said = loud[0] + round(_QUICK * _words_s(text) * SAMPLE_RATE)
+    said = loud[0] + round(_QUICK * words_s(text) * SAMPLE_RATE)
     places = np.maximum(loud + round(_PAUSE_S * SAMPLE_RATE), said)
     in_pause = places <= np.append(loud[1:], len(samples))
     return [int(place) for place in places[in_pause]]
@@ -194,7 +194,3 @@ def _pauses_after(samples: Samples, text: str) -> list[int]:
 
 def _is_too_long(speech_s: float, take_s: float, text: str) -> bool:
     return max(speech_s, take_s - _MOST_SILENCE_S) > _SLOWEST * expected_s(text) + _SLACK_S
-
-
-def _words_s(text: str) -> float:
-    return expected_s(text) - EDGES_S

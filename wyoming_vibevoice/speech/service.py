@@ -219,7 +219,7 @@ class SpeechService:
             return
         if not self.settings.cache:  # it was turned off during the reply
             return
-        if synthesis.faithful:
+        if synthesis.worth_keeping:
             await asyncio.to_thread(self.phrases.keep, phrase, synthesis)
             if not self.settings.cache:  # or even during that write
                 self.phrases.cache.clear_soon()

@@ -153,7 +153,7 @@ class Takes:
         for stretch in self.stretches:
             synthesis = service.synthesis(Segment.of(stretch), self._candidates, request)
             await synthesis.run()
-            if not (synthesis.faithful and synthesis.attempts):
+            if not (synthesis.worth_keeping and synthesis.attempts):
                 raise BadTakeError(f"{voice.name} made no usable recording of the phrase")
             parts.append(recording_of(synthesis.channel.history or []))
             attempt, reduced = synthesis.attempts[-1], reduced or synthesis.reduced
