@@ -21,6 +21,7 @@ from wyoming_vibevoice.files.catalogue import read_bundled
 from wyoming_vibevoice.files.stock_phrases import probe_text
 from wyoming_vibevoice.files.voices import find_voice
 from wyoming_vibevoice.settings import Remote, make_settings
+from wyoming_vibevoice.speech.estimates import wide_chars
 from wyoming_vibevoice.tasks import cancel
 from wyoming_vibevoice.text import Piece
 
@@ -37,8 +38,8 @@ def tone(seconds, rate=SAMPLE_RATE, hertz=400):
 
 
 def tone_for(text, rate=SAMPLE_RATE, hertz=400):
-    """What the fakes say."""
-    return tone(SECONDS_PER_CHAR * len(text.strip()), rate, hertz)
+    """What the fakes say. A Chinese character takes as long as three letters."""
+    return tone(SECONDS_PER_CHAR * (len(text.strip()) + 2 * wide_chars(text)), rate, hertz)
 
 
 def wav_start(rate=SAMPLE_RATE, width=2, channels=1, length=0xFFFFFFFF, coding=1, extra=b""):
