@@ -61,7 +61,7 @@ async def test_pronunciations_are_edited_heard_and_merged_without_loss(site):
     await expect(tab.button("Undo the removal of Hue")).to_be_focused()
     assert "Hue" not in file.read_text()
     await tab.page.keyboard.press("Enter")
-    await tab.sees("#words", "hyoo")
+    await expect(tab.button("Remove Hue")).to_be_visible()
 
     before, theirs = file.read_text(), "HA = ha ha\nHue = hyoo\noops\n[de]\nKüche = Kü che\n"
     await choose_file(tab, theirs.encode("utf-16"))

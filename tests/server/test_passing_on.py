@@ -6,11 +6,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from goldens import signal_to_error_db
 
 from tests.remotes import FakeVoicebox, profile
 from tests.server.test_stream import one
 from tests.support import COMMAND, PIPER_VOICE, spoken, until
 from tests.wyoming_client import ask
+from wyoming_vibevoice.audio import to_pcm
 from wyoming_vibevoice.engines.request import SpeechRequest
 from wyoming_vibevoice.errors import VoiceError
 from wyoming_vibevoice.model.network.solvers import Sampling
@@ -119,11 +121,24 @@ async def test_a_server_of_ours_gets_seed_cfg_and_steps(
         await spoken(front, "Hello there.", seed=seed, sampling=Sampling(3, 2.0, usual))
         for seed in (1, 1, 2)
     ]
-    assert np.array_equal(takes[0], takes[1]) and not np.array_equal(takes[0], takes[2])
+    # Not always to the bit: how many frames are decoded together depends on the listener's lead.
+    assert signal_to_error_db(takes[0], takes[1]) > 60 and not np.array_equal(takes[0], takes[2])
     assert (reports[0].seed, reports[0].sampling) == (1, Sampling(3, 2.0, usual))
     assert {(v.name, v.experimental) for v in front.engines[0].voices()} == {
         (v.name, v.experimental) for v in await service.resolver.voices()
     }
+
+
+async def test_a_seed_gives_the_same_level_however_the_remotes_audio_arrives(start, fake):
+    service = await start(remote := await fake(rtf=0.1))
+    in_chunks = await spoken(service, text := "The front door is locked now.", seed=1)
+    remote.rtf = 0
+    remote.chunks_of = lambda sentence: at_once(to_pcm(remote.samples_for(sentence)))
+    assert signal_to_error_db(in_chunks, await spoken(service, text, seed=1)) > 60
+
+
+async def at_once(pcm):
+    yield pcm
 
 
 async def test_a_box_keeps_its_own_steps_unless_a_client_asks(start, start_api, tiny, tmp_path):

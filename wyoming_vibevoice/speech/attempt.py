@@ -176,10 +176,13 @@ class Attempt:
         if self._request.sound.loudness is None:
             return samples
         if not self._leveler:
-            if len(samples) >= _MEASURABLE_S * SAMPLE_RATE:  # a whole sentence at once
+            # A seed must give the same take whatever was spoken before, and however it arrives.
+            repeatable = self._request.seed is not None
+            whole = len(samples) >= _MEASURABLE_S * SAMPLE_RATE  # a sentence at once
+            if whole and not (repeatable and self.state.remote):
                 expected = loudness(samples)
-            else:  # a seed must give the same take whatever was spoken before
-                expected = self._notes.lufs if self._request.seed is None else None
+            else:
+                expected = None if repeatable else self._notes.lufs
             if expected is None and self.state.engine.abilities.seeded:
                 expected = MODEL_LUFS
             self._leveler = Leveler(expected)
