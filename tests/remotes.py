@@ -118,7 +118,8 @@ class FakeVoice:
     """How both kinds of fake server say a sentence. Its fields may be changed at any time.
 
     A `fault` is one of these: "zeros" of the right length; "one byte"; "short", which is 0.1 s;
-    "trickle", which is 80 ms every `trickle_s`; "error", although it lists its voices.
+    "static", which is its bytes in the wrong order; "trickle", which is 80 ms every `trickle_s`;
+    "error", although it lists its voices.
     The pool's `probes` meet these too, but are not among the `requests`.
     """
 
@@ -143,7 +144,7 @@ class FakeVoice:
         """Of 16-bit samples, each when it is due."""
         fault, pcm = self.fault_of(sentence), to_pcm(self.samples_for(sentence))
         faulty = {"zeros": bytes(len(pcm)), "one byte": b"\1", "short": pcm[: self.rate // 10 * 2]}
-        pcm = faulty.get(fault, pcm)
+        pcm = pcm[::-1] if fault == "static" else faulty.get(fault, pcm)
         step = 2 * round((TRICKLE_CHUNK_S if fault == "trickle" else CHUNK_S) * self.rate)
         await asyncio.sleep(self.delay_s + self.whole * self.rtf * len(pcm) / 2 / self.rate)
         for start in range(0, len(pcm), step):

@@ -24,6 +24,7 @@ _CAUSES = {
     "sends zeros": "silence",
     "sends one byte": "no audio",
     "sends 0.1 s": r"0\.10 s",
+    "sends static": "loud static",
     "errs": "error|HTTP 500",
     "trickles": r"\d s",
     "breaks": INJECTED,

@@ -22,6 +22,7 @@ _AILMENTS = {
     "sends zeros": {"fault": "zeros"},
     "sends one byte": {"fault": "one byte"},
     "sends 0.1 s": {"fault": "short"},
+    "sends static": {"fault": "static"},
     "loses a sentence": {"fault": "zeros", "fault_in": LOST_WORD},
     "trickles": {"fault": "trickle"},
 }

@@ -18,6 +18,8 @@ from wyoming_vibevoice.speech.validation import AudioCheck, implausible
 
 DOOR = SENTENCES[0]
 ROOM_NOISE = np.random.default_rng(0).normal(0, 0.0007, 2 * SAMPLE_RATE).astype(np.float32)
+HISS = np.random.default_rng(0).uniform(-1, 1, 2 * SAMPLE_RATE)  # as any other bytes sound
+STATIC = "loud static, as if its audio were not in the format that it states"
 OTHER = {"voices": {"other": ["en"]}}
 
 
@@ -42,6 +44,11 @@ OTHER = {"voices": {"other": ["en"]}}
         (DOOR, 3 * ROOM_NOISE, "only a faint, steady noise"),
         (DOOR, np.r_[3 * ROOM_NOISE, ROOM_NOISE], None),  # as a whisper rises and falls
         (DOOR, tone(1.5) + 0.05, None),
+        (DOOR, HISS, STATIC),
+        ("No.", HISS[: SAMPLE_RATE // 3], STATIC),
+        (DOOR, tone(1.5).view(np.int16) / 2**15, STATIC),  # floats taken for integers
+        ("Shhh!", 0.3 * HISS, None),
+        (DOOR, np.r_[HISS[: SAMPLE_RATE // 2], np.clip(9 * tone(1.5), -1, 1)], None),  # overdriven
         (DOOR, tone(0.1), "only 0.10 s of audio for 25 characters"),
         (DOOR, np.r_[tone(0.1), silence(2)], "only 0.13 s of audio for 25 characters"),
         ("電気をつけました。", tone(0.1), "only 0.10 s of audio for 9 characters"),
@@ -62,7 +69,7 @@ def test_speech_passes_however_it_is_cut(places, seconds):
 
 
 @pytest.mark.parametrize("program", ["fake", "vibevoice", "openai"])
-@pytest.mark.parametrize("fault", ["zeros", "one byte", "short"])
+@pytest.mark.parametrize("fault", ["zeros", "one byte", "short", "static"])
 @pytest.mark.parametrize("lost", [0, 2])
 async def test_another_engine_speaks_the_sentence_and_nothing_is_stored(
     start, fake, program, fault, lost
@@ -84,6 +91,22 @@ async def test_with_no_other_engine_silence_is_an_error_and_a_repeat_is_made_ane
         await spoken(service, TEXT, seed=None)
     remote.fault = None
     assert [await source_of(service, TEXT) for _ in range(2)] == ["made", "stored"]
+
+
+def test_static_is_stopped_before_its_end():
+    assert AudioCheck().push(HISS[: round(1.2 * SAMPLE_RATE)].astype(np.float32)) == STATIC
+
+
+async def test_none_of_streamed_static_is_heard(start, fake):
+    spare = await fake(**OTHER)
+    service = await start(await fake(fault="static", rtf=0.1), spare)
+    assert np.array_equal(await spoken(service, DOOR), await spoken(await start(spare), DOOR))
+
+
+async def test_a_burst_of_static_before_speech_is_not_lost(start, fake):
+    remote, samples = await fake(rtf=0.1), np.r_[0.9 * HISS[: SAMPLE_RATE // 3], tone(1.5)]
+    remote.samples_for = lambda _: samples.astype(np.float32)
+    assert np.count_nonzero(await spoken(await start(remote), DOOR)) > 0.97 * len(samples)
 
 
 async def test_audio_far_shorter_than_the_voice_usually_gives_is_played_but_not_kept(start, fake):

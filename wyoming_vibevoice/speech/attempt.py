@@ -6,6 +6,8 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from dataclasses import replace
 
+import numpy as np
+
 from wyoming_vibevoice.audio import SAMPLE_RATE, Samples
 from wyoming_vibevoice.audio.leveler import Leveler
 from wyoming_vibevoice.audio.loudness import loudness
@@ -57,6 +59,7 @@ class Attempt:
         self.watchdog = Watchdog(state, self._notes, listener, patience_s, hurried=hurried)
         self._segment, self._request, self._listener, self._last = segment, request, listener, last
         self._check, self._pauses = AudioCheck(), Pauses()  # since the last boundary
+        self._static: list[Samples] = []  # held until speech follows it, if any does
         self._leveler: Leveler | None = None
         self._pacer: Pacer | None = None
         self._span_s = 0.0  # of audio for the present span
@@ -149,8 +152,8 @@ class Attempt:
                 self._judge(self._check.flaw(text), text)
                 usual_s = words_s(text.strip()) * self._notes.length_ratio
                 self.doubtful |= self._check.sound_s < DOUBTFUL_SHARE * usual_s
-                if self._pacer and len(held := self._pacer.flush()):
-                    yield held
+                if self._pacer and len(rest := self._pacer.flush()):
+                    yield rest
                 self._check, self._pauses = AudioCheck(), Pauses()
                 self.place, self.heard_s = place, 0.0
                 self.degraded |= not output.faithful
@@ -158,7 +161,11 @@ class Attempt:
                 continue
             self._judge(self._check.push(output))
             self._span_s += len(output) / SAMPLE_RATE
-            samples = self._level(output)
+            if self._check.mostly_static:
+                self._static.append(output)
+                continue
+            held, self._static = self._static, []
+            samples = self._level(np.concatenate([*held, output]) if held else output)
             if self._pacer and self._pacer.holding:
                 length_s = span.expected_s and span.expected_s * self._notes.length_ratio
                 samples = self._pacer.push(samples, length_s, self._factor, time.monotonic())

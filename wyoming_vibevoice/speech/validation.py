@@ -15,10 +15,14 @@ MAX_SILENCE_S = 4.0  # in one run
 MAX_LETTERS_PER_S = 75.0  # five times a usual pace; a wide character counts as two
 _SHORTEST_WORD_S = 0.03
 _FAINT_RMS, _STEADY = 0.003, 1.5  # under -50 dBFS, speech is told from hiss by its changing level
+# Bytes in another format than the stated one are far louder than any "s", and as uncorrelated.
+_STATIC_RMS, _STATIC_CORRELATION = 0.3, 0.6
+_STATIC_SHARE, _STATIC_S = 2 / 3, 1.0  # of the sound; enough of it to judge before the end
+_STATIC = "loud static, as if its audio were not in the format that it states"
 
 
 class AudioCheck:
-    """For the audio up to one boundary. It holds nothing back.
+    """For the audio up to one boundary.
 
     A flaw is worded to follow "The engine gave".
     """
@@ -26,7 +30,13 @@ class AudioCheck:
     def __init__(self) -> None:
         self.sound_s = 0.0
         self._silent_s = 0.0  # since the last sound
+        self._static_s = 0.0  # of the sound
         self._least_rms, self._most_rms = math.inf, 0.0  # of a frame
+
+    @property
+    def mostly_static(self) -> bool:
+        """So far. Unless that changes, it is a flaw."""
+        return self._static_s > _STATIC_SHARE * self.sound_s
 
     def push(self, samples: Samples) -> str | None:
         """The flaw, if it shows before the end."""
@@ -43,10 +53,16 @@ class AudioCheck:
                 self._silent_s += len(frame) / SAMPLE_RATE
                 if self._silent_s > MAX_SILENCE_S:
                     return f"over {MAX_SILENCE_S:g} s of silence"
+            if rms >= _STATIC_RMS and _correlation(wave) < _STATIC_CORRELATION:
+                self._static_s += len(frame) / SAMPLE_RATE
+                if self._static_s > _STATIC_S and self.mostly_static:
+                    return _STATIC
         return None
 
     def flaw(self, text: str) -> str | None:
         """Once all audio for that text has been pushed."""
+        if self.mostly_static:
+            return _STATIC
         # "Hmmmmm" is no longer than "Hm".
         if not (letters := "".join(letter for letter, _ in groupby(text) if letter.isalnum())):
             return None
@@ -58,6 +74,11 @@ class AudioCheck:
         if self.sound_s < least_s:
             return f"only {self.sound_s:.2f} s of audio for {len(text.strip())} characters"
         return None
+
+
+def _correlation(wave: Samples) -> float:
+    """Of each sample with the next."""
+    return float(np.vdot(wave[1:], wave[:-1]) / np.vdot(wave, wave))
 
 
 def implausible(samples: Samples, text: str) -> str | None:
