@@ -38,8 +38,9 @@ def tone(seconds, rate=SAMPLE_RATE, hertz=400):
 
 
 def tone_for(text, rate=SAMPLE_RATE, hertz=400):
-    """What the fakes say. A Chinese character takes as long as three letters."""
-    return tone(SECONDS_PER_CHAR * (len(text.strip()) + 2 * wide_chars(text)), rate, hertz)
+    """What the fakes say. A Chinese character, or the shortest word, takes three letters' time."""
+    chars = len(text.strip()) + 2 * wide_chars(text)
+    return tone(SECONDS_PER_CHAR * (chars and max(3, chars)), rate, hertz)
 
 
 def wav_start(rate=SAMPLE_RATE, width=2, channels=1, length=0xFFFFFFFF, coding=1, extra=b""):

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import aclosing
+from unittest.mock import AsyncMock
 
 import numpy as np
 import pytest
@@ -233,10 +234,32 @@ async def test_piper_waits_while_a_running_reply_is_short_of_audio(
         assert (await patient, set(worked)) == (PIPER_VOICE, {2})
 
 
+async def test_piper_waits_longer_to_load_a_voice_than_to_speak(
+    start, tiny, piper_data, monkeypatch
+):
+    limits = PoolLimits(make_way_s=0.1, make_way_to_load_s=1000)
+    values = {"pacing": True, "precision": "float32", "pool_limits": limits}
+    service = await start(model=tiny, data_dir=piper_data, **values)
+    first, piper = service.pool.states
+    monkeypatch.setattr(first.rtf, "_factors", lambda now: {})
+    service.pool.judge_speed(first)
+    monkeypatch.setattr(piper.engine, "prepare", prepare := AsyncMock(wraps=piper.engine.prepare))
+    piper.phase, running = "ready", Listener(held_s=0.3)
+    async with first.admission.take(REPLY, 0, running):
+        waiting = spawn(who_speaks(service, PIPER_VOICE))
+        await asyncio.sleep(5 * limits.make_way_s)
+        prepare.assert_not_called()
+        running.held_s = 2
+        assert await waiting == PIPER_VOICE
+        running.held_s = 0.3
+        assert await asyncio.wait_for(who_speaks(service, PIPER_VOICE), 30) == PIPER_VOICE
+
+
 async def test_piper_does_not_wait_for_an_engine_that_is_too_slow_anyway(
     start, tiny, piper_data, monkeypatch
 ):
-    values = {"pacing": True, "precision": "float32", "pool_limits": PoolLimits(make_way_s=1000)}
+    limits = PoolLimits(make_way_s=1000, make_way_to_load_s=1000)
+    values = {"pacing": True, "precision": "float32", "pool_limits": limits}
     service = await start(model=tiny, data_dir=piper_data, **values)
     first = service.pool.states[0]
     monkeypatch.setattr(first.rtf, "_factors", lambda now: {1: 3.0})

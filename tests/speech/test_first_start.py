@@ -153,3 +153,32 @@ async def test_on_a_slow_line_the_first_engine_to_arrive_speaks_and_one_voice_is
             "downloading",
         )
     assert sorted(name for name, _ in hub.requests if ".onnx" in name) == sorted(served)
+
+
+async def test_a_voice_on_its_way_speaks_for_another_that_is_not(hub, tiny, piper_files, tmp_path):
+    entries, man = hub.publish_model(tiny), "en_US-john-medium"
+    served = hub.publish_piper(entries, man, *(path.read_bytes() for path in piper_files))
+    hub.rates = {".safetensors": 100, ".onnx": 50_000_000}
+    catalogue, limits = Catalogue(tmp_path, None, entries), PoolLimits(quiet_s=1000)
+    async with SpeechService(local_settings(tmp_path), catalogue, pool_limits=limits) as service:
+        await until(lambda: (served[-1], None) in hub.requests)
+        assert await who_speaks(service, "en-Ada_woman") == man
+    assert sorted(name for name, _ in hub.requests if ".onnx" in name) == sorted(served)
+
+
+async def test_a_default_voice_is_soon_tried_again_and_not_for_each_phrase(
+    hub, tiny, piper_files, piper_data
+):
+    entries, german = hub.publish_model(tiny), "de_DE-thorsten-medium"
+    config, _ = hub.publish_piper(entries, german, *(path.read_bytes() for path in piper_files))
+    body = hub.files.pop(config)
+    settings = local_settings(piper_data, engine="piper", voice=german, cache=True)
+    limits = PoolLimits(quiet_s=0.01, start_retry=Backoff(0.5, 0.5))
+    async with SpeechService(
+        settings, Catalogue(piper_data, None, entries), pool_limits=limits
+    ) as service:
+        await until(lambda: len(hub.requests) >= 4)
+        await asyncio.sleep(0.2)
+        assert len(hub.requests) < 10 and not service.pool.speaking
+        hub.files[config] = body
+        await until(lambda: service.pool.speaking)

@@ -13,7 +13,7 @@ import pytest
 
 from tests.remotes import FakeOpenAiServer, tone
 from tests.speech.test_phrases import scripted
-from tests.support import spoken, until, who_speaks
+from tests.support import PIPER_VOICE, spoken, until, who_speaks
 from wyoming_vibevoice.audio import SAMPLE_RATE, silence
 from wyoming_vibevoice.engines import vibevoice
 from wyoming_vibevoice.engines.request import SpeechRequest
@@ -234,10 +234,52 @@ async def test_one_mute_voice_does_not_make_a_local_engine_unready(start, tiny, 
 
     monkeypatch.setattr(state.engine, "speak", mute_as_ben)
     for _ in range(4):
-        with pytest.raises(SpeechError, match="silence"):
-            await spoken(service, "The front door is locked.", "en-Ben_man")
-        await settled(state)
+        assert await who_speaks(service, "en-Ben_man") == "in-Dev_man"
+        await until(lambda: service.resolver.failures and not state.health.suspect)
     assert pool_facts(service.pool)["ready"]
+
+
+@pytest.fixture
+def own_voice(piper_data, piper_files):
+    """The settings for a Piper voice of the user's own as the default, beside the usual one."""
+    (piper_data / "voices").mkdir()
+    for path in piper_files:
+        (piper_data / "voices" / path.name.replace(PIPER_VOICE, "en_US-own")).symlink_to(path)
+    return {"data_dir": piper_data, "engine": "piper", "voice": "en_US-own"}
+
+
+async def test_a_mute_default_voice_is_replaced_is_reported_and_comes_back(
+    start, own_voice, monkeypatch
+):
+    service = await start(**own_voice, pool_limits=replace(QUICK, bad_voice_s=0.2))
+    speak = service.engines[0].speak
+
+    async def mute_as_own(text, voice, *rest):
+        async with aclosing(speak(text, voice, *rest)) as outputs:
+            async for output in outputs:
+                mute = voice.name == "en_US-own" and isinstance(output, np.ndarray)
+                yield 0 * output if mute else output
+
+    with monkeypatch.context() as patch:
+        patch.setattr(service.engines[0], "speak", mute_as_own)
+        assert await who_speaks(service) == PIPER_VOICE
+        await until(lambda: service.resolver.failures)
+        assert await who_speaks(service) == PIPER_VOICE
+        speaking = pool_facts(service.pool)["speaking"]
+        assert speaking["voice"] == PIPER_VOICE
+        assert speaking["why"] == "en_US-own cannot speak: for a test sentence it gave silence."
+        assert "en_US-own" not in [voice.name for voice in await service.resolver.voices()]
+    await until(lambda: service.pool.routing.voice.name == "en_US-own")
+
+
+async def test_a_voice_that_breaks_after_loading_is_loaded_anew(start, own_voice):
+    service = await start(**own_voice)
+    [state] = service.pool.states
+    [loaded] = state.engine._voice_cache._loaded.values()
+    loaded.synthesis = lambda _: 1 / 0
+    assert await who_speaks(service) == PIPER_VOICE
+    await until(lambda: loaded not in state.engine._voice_cache._loaded.values())
+    assert await who_speaks(service) == "en_US-own"
 
 
 async def test_an_engine_that_hangs_is_found_out_although_it_is_never_alone(start, fake):

@@ -30,8 +30,9 @@ OTHER = {"voices": {"other": ["en"]}}
         (DOOR, tone(0.35), None),  # a remote at four times its speed
         (DOOR, 0.02 * tone(1.5), None),  # at -49 dBFS
         (DOOR, np.r_[ROOM_NOISE, tone(1.5), silence(2)], None),
-        ("No.", tone(0.1), None),
-        ("Nooooooooooo!!!!!!!!!!!!!!!!", tone(0.1), None),
+        ("No.", tone(0.13), None),
+        ("No.", tone(0.1), "only 0.10 s of audio for 3 characters"),
+        ("Nooooooooooo!!!!!!!!!!!!!!!!", tone(0.13), None),
         ("電気をつけました。", tone(0.3), None),
         ("… !", silence(0), None),
         ("…", silence(1), None),

@@ -153,6 +153,12 @@ class Engine(ABC):
     async def prepare(self, voice: Voice) -> None:
         """Download and load a voice. That goes on if the caller stops waiting."""
 
+    def is_prepared(self, voice: Voice) -> bool:
+        return True
+
+    def forget(self, voice: Voice) -> None:
+        """Undoes `prepare`, so that the voice is read from its file again."""
+
     @abstractmethod
     def speak(
         self, text: AsyncIterator[Piece], voice: Voice, request: SpeechRequest, listener: Listener

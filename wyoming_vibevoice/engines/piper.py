@@ -66,7 +66,7 @@ class PiperEngine(Engine):
 
     async def remove_voice(self, voice: Voice) -> None:
         await asyncio.to_thread(self._files.remove, voice)
-        self._voice_cache.forget(model_of(voice)[0])
+        self.forget(voice)
 
     async def load(self) -> None:
         if not self.installed():
@@ -79,6 +79,12 @@ class PiperEngine(Engine):
             if not voice.downloaded:  # else it speaks without being listed
                 raise VoiceError(str(error)) from error
         await self._voice_cache.get(model_of(voice)[0])
+
+    def is_prepared(self, voice: Voice) -> bool:
+        return model_of(voice)[0] in self._voice_cache
+
+    def forget(self, voice: Voice) -> None:
+        self._voice_cache.forget(model_of(voice)[0])
 
     async def speak(
         self, text: AsyncIterator[Piece], voice: Voice, request: SpeechRequest, listener: Listener

@@ -145,6 +145,12 @@ class VibeVoiceEngine(Engine):
         if not self._loaded:  # a reply may have waited for its turn meanwhile
             raise UnavailableError("VibeVoice has been unloaded")
 
+    def is_prepared(self, voice: Voice) -> bool:
+        return voice in self._voice_cache
+
+    def forget(self, voice: Voice) -> None:
+        self._voice_cache.forget(voice)
+
     async def speak(
         self, text: AsyncIterator[Piece], voice: Voice, request: SpeechRequest, listener: Listener
     ) -> AsyncGenerator[Output]:

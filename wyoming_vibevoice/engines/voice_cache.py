@@ -33,6 +33,9 @@ class VoiceCache(Generic[Loaded]):
             raise UnavailableError(f"its engine was unloaded before {voice.name} was ready")
         return loading.result()
 
+    def __contains__(self, voice: Voice) -> bool:
+        return voice in self._loaded
+
     def forget(self, voice: Voice) -> None:
         self._loaded.pop(voice, None)
 

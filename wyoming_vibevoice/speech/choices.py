@@ -67,9 +67,9 @@ class Choices:
             await self._wait_for_change((worth_s if best else limits.engine_wait_s) - waited_s)
 
     async def prepare(self, choice: Choice, heard_by: Listener | None = None) -> None:
-        await self._pool.make_way(choice.state, self._request.priority, heard_by)
+        await self._pool.make_way(choice.state, choice.voice, self._request.priority, heard_by)
         limits = self._limits
-        wait_s = limits.voice_wait_s if self._has_substitute(choice) else limits.engine_wait_s
+        wait_s = limits.voice_wait_s if self._substitutes(choice) else limits.engine_wait_s
         try:
             async with asyncio.timeout(wait_s):
                 await (choice.download or self._pool.supervisor.prepare(choice.state, choice.voice))
@@ -81,6 +81,12 @@ class Choices:
 
     def drop(self, state: EngineState) -> None:
         self.left = [choice for choice in self.left if choice.state is not state]
+
+    def last_resort(self, failed: Choice) -> Choice | None:
+        """With no other engine, a local one's next voice, as the fault may be in a voice's file."""
+        if failed.patient or failed.state.remote or self.besides(failed.state):
+            return None
+        return next((c for c in self._substitutes(failed) if c.state is failed.state), None)
 
     def besides(self, state: EngineState) -> list[Choice]:
         """Those of the other engines that are not down."""
@@ -130,7 +136,7 @@ class Choices:
             return self._request.settings.fallback_after_s
         first_start = not state.has_worked and (state.progress or not choice.voice.downloaded)
         if choice.voice != self._candidates.voices[0] or (
-            first_start and self._has_substitute(choice)
+            first_start and self._substitutes(choice)
         ):
             return 0.0
         # A fallback would save seconds, but Home Assistant would cache the wrong voice.
@@ -140,20 +146,21 @@ class Choices:
         request, wait_s = self._request, self._limits.voice_wait_s
         if not request.urgent:
             return wait_s
-        replaceable = self._has_substitute(choice) and choice.voice in self._candidates.wanted
+        replaceable = self._substitutes(choice) and choice.voice in self._candidates.wanted
         if request.engine or replaceable:
             return min(wait_s, self._limits.download_wait_s)
         # Any voice at hand then has another language. With none, the first to arrive speaks.
-        foreign = any(other.at_hand for other in self.left) and not self._has_substitute(choice)
+        foreign = any(other.at_hand for other in self.left) and not self._substitutes(choice)
         return wait_s if foreign and not self._behind_another(choice) else 0.0
 
-    def _has_substitute(self, choice: Choice) -> bool:
-        """Whether another voice of its language could speak now."""
+    def _substitutes(self, choice: Choice) -> list[Choice]:
+        """The other voices of its language that could speak now."""
         language = base_language(choice.voice.languages[0])
-        return any(
-            other.at_hand and language in map(base_language, other.voice.languages)
+        return [
+            other
             for other in self.left
-        )
+            if other.at_hand and language in map(base_language, other.voice.languages)
+        ]
 
     def _behind_another(self, choice: Choice) -> bool:
         """An engine downloads one voice for a reply, and a second only if that one fails."""

@@ -167,7 +167,9 @@ class FallbackSynthesis:
                     await asyncio.sleep(0)
                 listener.playback.dry_at = channel.dry_at(listener.speed)
                 if between and not segment.ends_at(self._place):
-                    await self._pool.make_way(attempt.state, self.request.priority, listener)
+                    await self._pool.make_way(
+                        attempt.state, attempt.voice, self.request.priority, listener
+                    )
         return True
 
     def _reach(self, boundary: Boundary) -> None:
@@ -217,10 +219,13 @@ class FallbackSynthesis:
             return "voice"
         if not isinstance(error, SpeechError):
             _LOGGER.warning("%s failed", state.engine.title, exc_info=error)
+        other_voice = choices.last_resort(choice)
         choices.drop(state)
-        may_pass = isinstance(error, LateError | NoTurnInTimeError | BadTakeError)
-        if may_pass and choices.left and not choice.patient:
-            choices.try_again(choice, first=False)
+        if isinstance(error, LateError | NoTurnInTimeError | BadTakeError):
+            if choices.left and not choice.patient:
+                choices.try_again(choice, first=False)
+        elif other_voice and not isinstance(error, LimitError):
+            choices.try_again(other_voice, first=False)
         if isinstance(error, LimitError) or (
             isinstance(error, LateError) and state.admission.active
         ):

@@ -13,7 +13,7 @@ from wyoming_vibevoice.speech.estimates import wide_chars
 SILENT_RMS = 0.001  # -60 dBFS: over the model's room noise, and half of what trimming removes
 MAX_SILENCE_S = 4.0  # in one run
 MAX_LETTERS_PER_S = 75.0  # five times a usual pace; a wide character counts as two
-_SHORTEST_WORD_S = 0.03
+_SHORTEST_WORD_S = 0.12  # "No." at well over twice its usual speed
 _FAINT_RMS, _STEADY = 0.003, 1.5  # under -50 dBFS, speech is told from hiss by its changing level
 # Bytes in another format than the stated one are far louder than any "s", and as uncorrelated.
 _STATIC_RMS, _STATIC_CORRELATION = 0.3, 0.6

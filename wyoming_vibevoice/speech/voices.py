@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from wyoming_vibevoice.engines import Engine
 from wyoming_vibevoice.errors import DownloadError, SpeechError, VoiceError
@@ -36,6 +37,12 @@ class VoiceCandidates:
     def wanted(self) -> list[Voice]:
         """The others are fallbacks."""
         return [voice for voice in self.voices if voice.name == self.voices[0].name]
+
+
+class VoiceFailure(NamedTuple):
+    cause: str
+    at: float
+    in_speaking: bool  # and not in its download or load, so only speaking can clear it
 
 
 def rank_voices(
@@ -73,7 +80,8 @@ class VoiceResolver:
         self.default: str | None = None
         self.last_listed: list[Voice] = []
         self.in_use: dict[str, str] = {}  # the voice last wanted in each language, oldest first
-        self.failures: dict[Voice, tuple[str, float]] = {}  # each cause, and when it was met
+        self.failures: dict[Voice, VoiceFailure] = {}
+        self._arriving: list[str] = []  # the voices that are being downloaded or loaded
         self._catalogue = catalogue
         self._warned: set[str] = set()
         self._listed_at = -math.inf
@@ -178,23 +186,32 @@ class VoiceResolver:
                 del self.in_use[next(iter(self.in_use))]
 
     def failure_of(self, voice: Voice, max_age_s: float = math.inf) -> str:
-        cause, at = self.failures.get(voice, ("", 0.0))
-        return voice.damage or (cause if time.monotonic() - at < max_age_s else "")
+        failure = self.failures.get(voice)
+        recent = failure.cause if failure and time.monotonic() - failure.at < max_age_s else ""
+        return voice.damage or recent
+
+    def failed_in_speaking(self, voice: Voice) -> bool:
+        return voice in self.failures and self.failures[voice].in_speaking
 
     def note_failure(self, voice: Voice, error: SpeechError) -> None:
         listed = set(self.last_listed)
         self.failures = {other: why for other, why in self.failures.items() if other in listed}
-        self.failures[voice] = str(error), time.monotonic()
+        in_speaking = not isinstance(error, VoiceError | DownloadError)
+        self.failures[voice] = VoiceFailure(str(error), time.monotonic(), in_speaking)
 
     @contextmanager
     def noting_failure(self, voice: Voice) -> Iterator[None]:
         """Around its download or load."""
+        self._arriving.append(voice.name)
         try:
             yield
         except (VoiceError, DownloadError) as error:
             self.note_failure(voice, error)
             raise
-        self.failures.pop(voice, None)
+        finally:
+            self._arriving.remove(voice.name)
+        if not self.failed_in_speaking(voice):
+            self.failures.pop(voice, None)
 
     def warn_once(self, message: str) -> None:
         if message not in self._warned:
@@ -240,17 +257,18 @@ class VoiceResolver:
     ) -> list[Voice]:
         """The best few of each engine in turn, but all speakers of the language first.
 
-        In the place of a voice that they should be `like`, those on the disk come first, and of
-        those a man's for a man's.
+        In the place of a voice that they should be `like`, those on the disk come first, then
+        those on their way there, and of each a man's for a man's.
         """
         gender = like and self._catalogue.gender_of(like)
 
         def unfit(voice: Voice) -> bool:
             return bool(self._damage(voice) or (language and not _speaks(voice, language)))
 
-        def unlike(voice: Voice) -> tuple[bool, bool, bool]:
+        def unlike(voice: Voice) -> tuple[bool, bool, bool, bool]:
             alike = gender and self._catalogue.gender_of(voice.name) == gender
-            return unfit(voice), bool(like) and not voice.downloaded, not alike
+            absent = bool(like) and not voice.downloaded
+            return unfit(voice), absent, absent and voice.name not in self._arriving, not alike
 
         closest: list[Voice] = []
         for engine in self.engines:

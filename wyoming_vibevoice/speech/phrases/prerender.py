@@ -101,6 +101,9 @@ class Prerenderer:
         state = service.pool.state(voice)
         if not (state and state.usable and service.settings.cache):
             return
+        if service.resolver.failure_of(voice, self._limits.bad_voice_s):
+            self._plan_again_within(self._limits.background_retry_s)
+            return
         try:
             takes = await (Takes.of_spoken if spoken else Takes.of)(service, text, voice)
             ahead = service.settings.render_ahead and not state.resting
@@ -109,8 +112,11 @@ class Prerenderer:
                 if not await takes.pinned() and (ahead or await takes.listed()):
                     await takes.perfect()
         except SpeechError as error:
-            self._plan_expires_at = time.monotonic() + self._limits.background_retry_s
+            self._plan_again_within(self._limits.background_retry_s)
             service.resolver.warn_once(f"A phrase could not be made ahead or checked: {error}")
+
+    def _plan_again_within(self, wait_s: float) -> None:
+        self._plan_expires_at = min(self._plan_expires_at, time.monotonic() + wait_s)
 
     async def _make_plan(self) -> None:
         """Anew whenever something has changed that it, or a take, depends on."""
@@ -164,7 +170,7 @@ class Prerenderer:
                 if not service.pool.speaking:  # and a load balancer sends no request that would try
                     wait_s = min(wait_s, self._limits.start_retry.wait_s(self._failed_fetches))
                 self._failed_fetches = 0 if service.pool.speaking else self._failed_fetches + 1
-                self._plan_expires_at = time.monotonic() + wait_s
+                self._plan_again_within(wait_s)
                 _LOGGER.debug("The voice %s is not at hand: %s", voice.name, error)
 
     async def _time_slow_engines_again(self) -> None:

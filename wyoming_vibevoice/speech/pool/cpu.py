@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from wyoming_vibevoice.engines.request import Listener
 from wyoming_vibevoice.priority import Priority
+from wyoming_vibevoice.speech.pool.limits import PoolLimits
 from wyoming_vibevoice.speech.pool.state import EngineState
 
 AMPLE_LEAD_S = 1.0  # more than a sentence or a voice's load takes from the other engine
@@ -17,19 +18,26 @@ _LOOK_EVERY_S = 0.05  # leads change with time alone
 class CpuShare:
     """Lowering the thread's priority would not do: it could be put off while it holds the GIL."""
 
-    def __init__(self, patience_s: float) -> None:
-        self._patience_s = patience_s
-        self._give_up_at = self._waited_at = -math.inf
+    def __init__(self, limits: PoolLimits) -> None:
+        self._limits = limits
+        self._began_at = self._waited_at = -math.inf
 
     async def make_way(
-        self, others: Sequence[EngineState], priority: Priority, heard_by: Listener | None
+        self,
+        others: Sequence[EngineState],
+        priority: Priority,
+        heard_by: Listener | None,
+        loads: bool,
     ) -> None:
         """Once its own reply is `heard_by` someone, that has begun too, and must not run dry."""
+        limits = self._limits
+        patience_s = limits.make_way_to_load_s if loads else limits.make_way_s
         while _least_lead_s(others, priority, now := time.monotonic()) < AMPLE_LEAD_S:
-            if now - self._waited_at > self._patience_s:  # waits in a row share one limit
-                self._give_up_at = now + self._patience_s
+            if now - self._waited_at > limits.make_way_s:  # waits in a row share one limit
+                self._began_at = now
             self._waited_at = now
-            if now >= self._give_up_at or (heard_by and heard_by.lead_s(now) < SHORT_LEAD_S):
+            runs_dry = heard_by and heard_by.lead_s(now) < SHORT_LEAD_S
+            if runs_dry or now - self._began_at >= patience_s:
                 return
             await asyncio.sleep(_LOOK_EVERY_S)
         self._waited_at = -math.inf

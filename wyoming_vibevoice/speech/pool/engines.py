@@ -41,7 +41,7 @@ class EnginePool:
         self._catalogue, self._resolver = catalogue, resolver
         self._retired: dict[EngineState, asyncio.Task[None]] = {}
         self._stays = False  # the server goes on, even if every engine fails
-        self._log, self._cpu = EngineLog(), CpuShare(limits.make_way_s)
+        self._log, self._cpu = EngineLog(), CpuShare(limits)
 
     def configure(self, settings: Settings) -> None:
         """An engine that is no longer wanted finishes its replies first."""
@@ -130,11 +130,12 @@ class EnginePool:
         return not (self._stays or overrulable) and all(s.phase == "failed" for s in self.states)
 
     async def make_way(
-        self, state: EngineState, priority: Priority, heard_by: Listener | None = None
+        self, state: EngineState, voice: Voice, priority: Priority, heard_by: Listener | None = None
     ) -> None:
         """Before a light engine's next work: another engine's running replies come first."""
         if state.engine.abilities.light:
-            await self._cpu.make_way(self.states, priority, heard_by)
+            loads = not state.engine.is_prepared(voice)
+            await self._cpu.make_way(self.states, priority, heard_by, loads)
 
     def report(self, outcome: Outcome) -> None:
         """Every try of an engine ends here, once. It had counted itself among the `users`."""

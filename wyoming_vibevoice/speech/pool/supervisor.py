@@ -63,12 +63,14 @@ class Supervisor:
 
     async def prepare(self, state: EngineState, voice: Voice) -> None:
         """Loads the voice, and notes whether it can be used."""
-        if state.remote:
-            if cause := self._resolver.failure_of(voice, self._limits.bad_voice_s):
-                raise VoiceError(f"{state.engine.title} cannot speak as {voice.name}: {cause}")
-            return
-        with self._resolver.noting_failure(voice):
-            await state.engine.prepare(voice)
+        resolver = self._resolver
+        if resolver.failed_in_speaking(voice) and (
+            cause := resolver.failure_of(voice, self._limits.bad_voice_s)
+        ):
+            raise VoiceError(f"{state.engine.title} cannot speak as {voice.name}: {cause}")
+        if not state.remote:
+            with resolver.noting_failure(voice):
+                await state.engine.prepare(voice)
 
     def adjust_precision(self, state: EngineState) -> bool:
         """Of an engine that nobody is using. Whether it is now being reloaded in another."""
@@ -95,9 +97,9 @@ class Supervisor:
                 raise
             factor = await trial(state.engine, voices[1])
             state.health.failed_replies = 0
-            if state.remote and error.timed_out:
+            if error.timed_out and state.remote:
                 self._resolver.note_failure(voices[0], error)
-            elif state.remote:  # the whole server may have been failing until just now
+            else:  # the whole engine may have been failing until just now
                 await self._probe_voice(state, voices[0])
         else:
             self._resolver.failures.pop(voices[0], None)
@@ -108,10 +110,12 @@ class Supervisor:
             state.rtf.replace_alone(factor)
 
     async def _probe_voice(self, state: EngineState, voice: Voice) -> None:
-        """Of a remote whose other voices work."""
+        """Of an engine whose other voices work. It is loaded anew, which may mend it."""
+        state.engine.forget(voice)
         try:
             await probe(state.engine, voice, state.settings, self._limits.probe_s)
         except ProbeError as error:
+            state.engine.forget(voice)
             self._resolver.note_failure(voice, error)
         else:
             self._resolver.failures.pop(voice, None)
@@ -120,7 +124,7 @@ class Supervisor:
         """While it counts as failed, a load balancer may send no request that would try it."""
         resolver = self._resolver
         for voice in resolver.choose(resolver.last_listed).voices:
-            failed = voice.engine == state.engine.name and resolver.failure_of(voice)
+            failed = voice.engine == state.engine.name and resolver.failed_in_speaking(voice)
             if failed and not resolver.failure_of(voice, self._limits.bad_voice_s):
                 await self._probe_voice(state, voice)
                 self._pool.review()
@@ -239,7 +243,7 @@ class Supervisor:
 
     async def _watch(self, state: EngineState) -> None:
         """Raises once the engine has failed."""
-        check_s = self._limits.health_check_s if state.remote else None
+        check_s = self._limits.health_check_s
         stocking = state.engine.stock_up(
             self._limits.stock_pause_s, self._limits.background_retry_s
         )
@@ -249,8 +253,9 @@ class Supervisor:
                 if await self._changed.until(lambda: state.health.suspect, check_s):
                     await self._verify(state, state.health)
                 elif not state.users:  # some servers answer nothing while they work
-                    await state.engine.load()
-                    state.health.retries.clear()
+                    if state.remote:
+                        await state.engine.load()
+                        state.health.retries.clear()
                     await self._probe_failed_default(state)
         finally:
             await cancel(*beside)

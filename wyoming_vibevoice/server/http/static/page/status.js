@@ -16,7 +16,7 @@ const VERDICTS = {
   strained: ["It barely keeps up", "warning"],
   "too-slow": ["It is too slow", "error"],
   unavailable: ["The preferred engine cannot speak", "error"],
-  unknown: ["Not measured yet", "info"],
+  unknown: ["Not known yet", "info"],
 };
 
 const section = document.querySelector('[data-view="status"]');

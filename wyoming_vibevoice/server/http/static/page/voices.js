@@ -125,7 +125,6 @@ function row(voice, markExperimental) {
 }
 
 async function preview(voice, stopped) {
-  if (!voice.downloaded) toast("Downloading this voice first. It speaks once it has arrived.");
   const options = { ...tuning(), voice: voice.name, engine: voice.engine, lang: voice.languages[0] };
   while (!stopped.aborted) {
     try {
@@ -133,6 +132,7 @@ async function preview(voice, stopped) {
       break;
     } catch (error) {
       if (!error.message.includes("is being downloaded")) throw error;
+      toast("Downloading this voice first. It speaks once it has arrived.");
       await arrival(voice, stopped);
     }
   }
