@@ -76,7 +76,7 @@ def test_slots_step_down_under_load_and_back_up_later():
     assert meter.capacity(1, now=rtf.LOAD_EXPIRES_S + 1) > 4
 
 
-@pytest.mark.parametrize(("alone", "replies"), [(0.3, 5), (0.55, 2), (0.8, 1), (3, 1)])
+@pytest.mark.parametrize(("alone", "replies"), [(0.3, 4), (0.4, 3), (0.55, 2), (0.65, 1), (3, 1)])
 def test_a_first_burst_is_limited_by_the_pace_of_one_reply(alone, replies):
     meter = RtfEstimator()
     meter.record(1, alone, 1, now=0)

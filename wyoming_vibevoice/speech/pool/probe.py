@@ -36,9 +36,11 @@ async def probe(
     """
     text = await asyncio.to_thread(probe_text, voice.languages[0])
     outputs = say(engine, text, voice, SpeechRequest.of(settings, fresh=True))
-    parts, began_at, spent_s, audio_s = [silence(0)], time.monotonic(), 0.0, 0.0
+    parts, spent_s, audio_s = [silence(0)], 0.0, 0.0
     try:
         async with asyncio.timeout(timeout_s), aclosing(outputs):
+            await engine.prepare(voice)
+            began_at = time.monotonic()
             async for output in outputs:
                 if isinstance(output, Boundary):
                     continue

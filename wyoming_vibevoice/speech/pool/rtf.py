@@ -14,6 +14,7 @@ LOAD_EXPIRES_S = 120.0  # what was measured under load is then tried again
 _EVIDENCE_S = 0.25  # of audio, before a factor counts
 _LOAD_EVIDENCE_S = 2.0
 _BUSY_ALONE = 0.25  # a GPU is far below this, and further replies cost it next to nothing
+_PLANNED_LOAD = 0.87  # replies that begin together have no lead yet, and a CPU's pace varies
 
 
 class _Tally(NamedTuple):
@@ -49,7 +50,8 @@ class RtfEstimator:
         alone = factors.pop(1, 0.0)
         limits = [replies / factor for replies, factor in factors.items() if factor > 1]
         if local and alone > _BUSY_ALONE:  # a remote's may be the network's delay
-            limits.append(2 / alone - 1)  # on a CPU, a further reply costs about half of the first
+            # On a CPU, a further reply costs about half of the first.
+            limits.append(2 * _PLANNED_LOAD / alone - 1)
         return max(1, math.floor(min(limits))) if limits else math.inf
 
     def _factors(self, now: float) -> dict[int, float]:
