@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from wyoming_vibevoice.engines.request import Listener, SpeechRequest
@@ -69,7 +70,7 @@ class Choices:
     async def prepare(self, choice: Choice, heard_by: Listener | None = None) -> None:
         await self._pool.make_way(choice.state, choice.voice, self._request.priority, heard_by)
         limits = self._limits
-        wait_s = limits.voice_wait_s if self._substitutes(choice) else limits.engine_wait_s
+        wait_s = limits.voice_wait_s if any(self._substitutes(choice)) else limits.engine_wait_s
         try:
             async with asyncio.timeout(wait_s):
                 await (choice.download or self._pool.supervisor.prepare(choice.state, choice.voice))
@@ -136,7 +137,7 @@ class Choices:
             return self._request.settings.fallback_after_s
         first_start = not state.has_worked and (state.progress or not choice.voice.downloaded)
         if choice.voice != self._candidates.voices[0] or (
-            first_start and self._substitutes(choice)
+            first_start and any(self._substitutes(choice))
         ):
             return 0.0
         # A fallback would save seconds, but Home Assistant would cache the wrong voice.
@@ -146,21 +147,21 @@ class Choices:
         request, wait_s = self._request, self._limits.voice_wait_s
         if not request.urgent:
             return wait_s
-        replaceable = self._substitutes(choice) and choice.voice in self._candidates.wanted
-        if request.engine or replaceable:
+        has_substitute = any(self._substitutes(choice))
+        if request.engine or (has_substitute and choice.voice in self._candidates.wanted):
             return min(wait_s, self._limits.download_wait_s)
         # Any voice at hand then has another language. With none, the first to arrive speaks.
-        foreign = any(other.at_hand for other in self.left) and not self._substitutes(choice)
+        foreign = any(other.at_hand for other in self.left) and not has_substitute
         return wait_s if foreign and not self._behind_another(choice) else 0.0
 
-    def _substitutes(self, choice: Choice) -> list[Choice]:
+    def _substitutes(self, choice: Choice) -> Iterator[Choice]:
         """The other voices of its language that could speak now."""
         language = base_language(choice.voice.languages[0])
-        return [
+        return (
             other
             for other in self.left
             if other.at_hand and language in map(base_language, other.voice.languages)
-        ]
+        )
 
     def _behind_another(self, choice: Choice) -> bool:
         """An engine downloads one voice for a reply, and a second only if that one fails."""
