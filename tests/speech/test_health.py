@@ -221,18 +221,22 @@ async def test_a_voice_that_failed_for_a_while_comes_back_without_a_request(
     assert pool_facts(service.pool)["verdict"]["level"] == "good"
 
 
+def mute_voice(monkeypatch, engine, name):
+    speak = engine.speak
+
+    async def muted(text, voice, *rest):
+        async with aclosing(speak(text, voice, *rest)) as outputs:
+            async for output in outputs:
+                mute = voice.name == name and isinstance(output, np.ndarray)
+                yield 0 * output if mute else output
+
+    monkeypatch.setattr(engine, "speak", muted)
+
+
 async def test_one_mute_voice_does_not_make_a_local_engine_unready(start, tiny, monkeypatch):
     service = await start(model=tiny, engine="vibevoice", voice="en-Ada_woman", precision="float32")
     [state] = service.pool.states
-    speak = state.engine.speak
-
-    async def mute_as_ben(text, voice, *rest):
-        async with aclosing(speak(text, voice, *rest)) as outputs:
-            async for output in outputs:
-                mute = voice.name == "en-Ben_man" and isinstance(output, np.ndarray)
-                yield 0 * output if mute else output
-
-    monkeypatch.setattr(state.engine, "speak", mute_as_ben)
+    mute_voice(monkeypatch, state.engine, "en-Ben_man")
     for _ in range(4):
         assert await who_speaks(service, "en-Ben_man") == "in-Dev_man"
         await until(lambda: service.resolver.failures and not state.health.suspect)
@@ -252,16 +256,8 @@ async def test_a_mute_default_voice_is_replaced_is_reported_and_comes_back(
     start, own_voice, monkeypatch
 ):
     service = await start(**own_voice, pool_limits=replace(QUICK, bad_voice_s=0.2))
-    speak = service.engines[0].speak
-
-    async def mute_as_own(text, voice, *rest):
-        async with aclosing(speak(text, voice, *rest)) as outputs:
-            async for output in outputs:
-                mute = voice.name == "en_US-own" and isinstance(output, np.ndarray)
-                yield 0 * output if mute else output
-
     with monkeypatch.context() as patch:
-        patch.setattr(service.engines[0], "speak", mute_as_own)
+        mute_voice(patch, service.engines[0], "en_US-own")
         assert await who_speaks(service) == PIPER_VOICE
         await until(lambda: service.resolver.failures)
         assert await who_speaks(service) == PIPER_VOICE
